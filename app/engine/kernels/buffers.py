@@ -1,0 +1,150 @@
+"""Memory that the kernels read and write. Each object owns what its `address` points to."""
+
+import contextlib
+import ctypes
+import math
+import mmap
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.engine.formats import GROUP, WeightFormat, padded
+from app.engine.kernels.library import CActivations, CMatrix, CRouting
+
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+NO_EXPERT = 0xFFFF
+BLOCK_BYTES = 40
+_ALIGNMENT = 64
+_OWN_MAPPING_BYTES = 1 << 16
+
+
+def zeros(shape: Sequence[int], dtype: type[Scalar], dense: bool = False) -> NDArray[Scalar]:
+    """Aligned, and if large, given back to the system when dropped.
+
+    `dense` promises that all of it will be used, which makes huge pages worth their size.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < _OWN_MAPPING_BYTES:
+        raw = np.zeros(size + _ALIGNMENT, np.uint8)
+        start = -raw.ctypes.data % _ALIGNMENT
+        return raw[start : start + size].view(dtype).reshape(shape)
+    try:
+        if sys.platform == "win32":
+            memory = mmap.mmap(-1, size)
+        else:
+            memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    except (OSError, OverflowError):
+        raise MemoryError from None
+    if sys.platform == "linux" and dense:
+        with contextlib.suppress(OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, dtype).reshape(shape)
+
+
+def address_of(array: NDArray[Any]) -> int:
+    if not array.flags.c_contiguous:
+        raise ValueError("kernels need contiguous memory")
+    return array.ctypes.data
+
+
+class Matrix:
+    """Packed weights."""
+
+    def __init__(self, data: Bytes, rows: int, columns: int, form: WeightFormat) -> None:
+        if form.bits == 32 or data.nbytes != form.bytes_for(rows, columns):
+            raise ValueError("the bytes do not fit this shape and format")
+        self.data, self.rows, self.columns, self.form = data, rows, columns, form
+        self.struct = CMatrix(address_of(data), padded(rows), padded(columns), form.bits, form.table)
+        self.address = ctypes.addressof(self.struct)
+
+
+class Matrices:
+    """Matrices that read the same input. Their products stand side by side, each padded."""
+
+    def __init__(self, *parts: Matrix) -> None:
+        (self.columns,) = {part.columns for part in parts}
+        self.parts, self.count = parts, len(parts)
+        self.rows = sum(padded(part.rows) for part in parts)
+        self._structs = (CMatrix * len(parts))(*(part.struct for part in parts))
+        self.address = ctypes.addressof(self._structs)
+
+
+class FloatRows:
+    """Weights that are kept as float32: a norm's single row, or a router."""
+
+    def __init__(self, data: Bytes, rows: int, columns: int) -> None:
+        self.values = data.view(np.float32).reshape(rows, padded(columns))
+        self.rows, self.columns = rows, columns
+        self.address = address_of(self.values)
+
+
+class Expert:
+    """A gated feed-forward network."""
+
+    def __init__(self, gate: Matrix, up: Matrix, down: Matrix) -> None:
+        if not (gate.rows, gate.columns) == (up.rows, up.columns) == (down.columns, down.rows):
+            raise ValueError("an expert's matrices do not fit together")
+        self.gate, self.up, self.down = gate, up, down
+        self._structs = (CMatrix * 3)(gate.struct, up.struct, down.struct)
+        self.address = ctypes.addressof(self._structs)
+
+
+class ExpertTable:
+    """Those of a layer's experts that are on this machine."""
+
+    def __init__(self, count: int, width: int, held: Mapping[int, Expert]) -> None:
+        shapes = {(expert.gate.rows, expert.gate.columns) for expert in held.values()}
+        if len(shapes) > 1 or any(columns != width for _, columns in shapes):
+            raise ValueError("a layer's experts must have one shape")
+        self.count, self.width, self.held = count, width, dict(held)
+        self._pointers = (ctypes.c_void_p * count)()
+        for index, expert in held.items():
+            self._pointers[index] = expert.address
+        self.address = ctypes.addressof(self._pointers)
+
+
+class Activations:
+    """Up to `capacity` rows, as floats and as quantized blocks."""
+
+    def __init__(self, capacity: int, width: int) -> None:
+        self.capacity, self.width, self.stride = capacity, width, padded(width)
+        self.values = zeros((capacity, self.stride), np.float32)
+        self.blocks = zeros((capacity, self.stride // GROUP, BLOCK_BYTES), np.uint8)
+        self._struct = CActivations(address_of(self.values), address_of(self.blocks), width)
+        self.address = ctypes.addressof(self._struct)
+
+
+class Routing:
+    """The experts that each row chose, and their weights."""
+
+    def __init__(self, capacity: int, per_row: int) -> None:
+        self.capacity, self.per_row = capacity, per_row
+        self.experts = zeros((capacity, per_row), np.uint16)
+        self.gates = zeros((capacity, per_row), np.float32)
+        self._struct = CRouting(address_of(self.experts), address_of(self.gates), per_row)
+        self.address = ctypes.addressof(self._struct)
+
+
+class Totals:
+    """Sums of expert outputs, in units of 2 ** -24."""
+
+    def __init__(self, capacity: int, width: int) -> None:
+        self.capacity, self.width = capacity, width
+        self.values = zeros((capacity, padded(width)), np.int64)
+        self.address = address_of(self.values)
+
+
+class ExpertBatch:
+    """What goes into a layer's experts and what comes out, wherever they run."""
+
+    def __init__(self, capacity: int, width: int, per_row: int) -> None:
+        self.capacity, self.width = capacity, width
+        self.inputs = Activations(capacity, width)
+        self.routing = Routing(capacity, per_row)
+        self.totals = Totals(capacity, width)

@@ -1,0 +1,60 @@
+/* The operations that Python calls. Each cuts its outputs into tasks for the pool. An engine serves
+   one caller at a time, who has checked every shape and index. Those that return int give 0 when
+   memory ran out. */
+#pragma once
+#include "pool.h"
+
+typedef struct {
+    const kernel_set *kernels;
+    pool *pool;
+    int threads;
+    void *scratch;
+    size_t scratch_bytes;
+} engine;
+
+/* A batch of activations, as floats and quantized. Rows are padded with zeros to 32 columns. */
+typedef struct {
+    float *values;
+    block *blocks;
+    int32_t width;
+} activations;
+
+/* The experts that each row chose, and their weights in the sum. */
+typedef struct {
+    uint16_t *experts;
+    float *gates;
+    int32_t per_row;
+} routing;
+
+/* Aligned to 64 bytes, and valid until the next call. */
+void *borrow_scratch(engine *e, size_t bytes);
+
+/* Where part `index` of `parts` begins when `count` things are divided evenly. */
+static inline int part_start(int count, int parts, int index) { return (int)((int64_t)count * index / parts); }
+
+EXPORT engine *potluck_start(const char *kernel_set, int threads, int background);
+EXPORT void potluck_stop(engine *e);
+
+EXPORT void potluck_embed(engine *e, const matrix *m, const int32_t *tokens, int rows, float factor, activations *out);
+EXPORT void potluck_normalize(engine *e, const activations *x, int rows, const float *weight, float epsilon,
+                              activations *out);
+/* The products of several matrices stand side by side in `out`. */
+EXPORT void potluck_multiply(engine *e, const matrix *matrices, int count, const activations *x, int rows,
+                             float factor, int add, activations *out);
+EXPORT int potluck_attend(engine *e, const cache *c, const activations *qkv, int position, int rows,
+                          activations *out);
+EXPORT void potluck_exponentiate(engine *e, float *x, int count);
+/* `weights` has the padded shape of `m`. */
+EXPORT void potluck_pack(engine *e, const matrix *m, const float *weights, const float *importance, uint8_t *out);
+
+EXPORT int potluck_route(engine *e, const float *router, int experts, const activations *x, int rows, routing *out);
+/* Overwrites `totals` with the sum over the chosen experts that `table` holds; the others are NULL. */
+EXPORT int potluck_run_experts(engine *e, const expert *const *table, int experts, const activations *x, int rows,
+                               const routing *chosen, int64_t *totals);
+EXPORT void potluck_add_totals(engine *e, const int64_t *totals, int rows, float factor, activations *x);
+
+/* Blocks and totals in the form that crosses the network. */
+EXPORT void potluck_import_blocks(const uint8_t *wire, int count, block *out);
+EXPORT int potluck_export_totals(const int64_t *totals, int count, uint8_t *wire);
+EXPORT void potluck_merge_totals(const uint8_t *wire, int bytes_each, const int64_t *rows, int count, int width,
+                                 int64_t *totals);

@@ -1,0 +1,158 @@
+/* Choosing experts, running them on the rows that chose them, and adding up. */
+#include <string.h>
+
+#include "engine.h"
+
+enum { ROWS_PER_TASK = 8 };
+
+static int row_tasks(int rows) { return (rows + ROWS_PER_TASK - 1) / ROWS_PER_TASK; }
+
+typedef struct {
+    const kernel_set *kernels;
+    const float *router, *x;
+    int experts, width, rows;
+    float *logits; /* [row][expert] */
+    routing *out;
+} routing_job;
+
+/* Keeps the best so far in order; a later expert must be strictly better to pass an earlier one. */
+static void choose_experts(const routing_job *j, int row) {
+    int wanted = j->out->per_row;
+    const float *logits = j->logits + (size_t)row * j->experts;
+    uint16_t *chosen = j->out->experts + (size_t)row * wanted;
+    float *gates = j->out->gates + (size_t)row * wanted;
+    for (int e = 0; e < j->experts; e++) {
+        int place = smaller(e, wanted);
+        for (; place > 0 && logits[e] > logits[chosen[place - 1]]; place--)
+            if (place < wanted) chosen[place] = chosen[place - 1];
+        if (place < wanted) chosen[place] = (uint16_t)e;
+    }
+    for (int i = 0; i < wanted; i++) gates[i] = logits[chosen[i]] - logits[chosen[0]];
+    j->kernels->exponentiate(gates, wanted);
+    float sum = 0;
+    for (int i = 0; i < wanted; i++) sum += gates[i];
+    for (int i = 0; i < wanted; i++) gates[i] /= sum;
+}
+
+static void route_rows(const void *job, int index, int thread) {
+    const routing_job *j = job;
+    for (int r = index * ROWS_PER_TASK; r < smaller(j->rows, (index + 1) * ROWS_PER_TASK); r++) {
+        j->kernels->score_experts(j->router, j->experts, j->width, j->x + (size_t)r * j->width,
+                                  j->logits + (size_t)r * j->experts);
+        choose_experts(j, r);
+    }
+}
+
+int potluck_route(engine *e, const float *router, int experts, const activations *x, int rows, routing *out) {
+    float *logits = borrow_scratch(e, sizeof(float) * rows * experts);
+    if (!logits) return 0;
+    routing_job job = {e->kernels, router, x->values, experts, round_up(x->width, GROUP), rows, logits, out};
+    pool_run(e->pool, route_rows, &job, row_tasks(rows));
+    return 1;
+}
+
+typedef struct {
+    const kernel_set *kernels;
+    assignment *assignments;
+    int count, parts, rows, width;
+    int64_t *totals;
+} experts_job;
+
+static void expand_part(const void *job, int index, int thread) {
+    const experts_job *j = job;
+    const assignment *a = &j->assignments[index / j->parts];
+    int tiles = a->weights->gate.rows / TILE, part = index % j->parts;
+    j->kernels->expand(a, part_start(tiles, j->parts, part), part_start(tiles, j->parts, part + 1));
+}
+
+/* A task owns some columns of the totals, and takes them through every expert. */
+static void contract_part(const void *job, int index, int thread) {
+    const experts_job *j = job;
+    int first = part_start(j->width / TILE, j->parts, index), last = part_start(j->width / TILE, j->parts, index + 1);
+    for (int r = 0; r < j->rows; r++)
+        memset(j->totals + (size_t)r * j->width + first * TILE, 0, sizeof(int64_t) * (last - first) * TILE);
+    for (int i = 0; i < j->count; i++) {
+        const matrix *next = i + 1 < j->count ? &j->assignments[i + 1].weights->down : NULL;
+        j->kernels->contract(&j->assignments[i], first, last, j->totals,
+                             next ? next->data + first * tile_bytes(next) : NULL);
+    }
+}
+
+static void *take(char **space, size_t bytes) {
+    void *start = *space;
+    *space += bytes;
+    return start;
+}
+
+/* Sorts the batch's choices by expert, into scratch memory. */
+static int assign(engine *e, const expert *const *table, int experts, const activations *x, const routing *chosen,
+                  experts_job *job) {
+    size_t choices = (size_t)job->rows * chosen->per_row, groups = 0;
+    for (size_t i = 0; i < choices && !groups; i++)
+        if (chosen->experts[i] < experts && table[chosen->experts[i]])
+            groups = table[chosen->experts[i]]->gate.rows / GROUP;
+    char *space = borrow_scratch(e, experts * (sizeof(assignment) + sizeof(int)) +
+                                        choices * (2 * sizeof(block *) + 2 * sizeof(float) + groups * sizeof(block)));
+    if (!space) return 0;
+    job->assignments = take(&space, experts * sizeof(assignment));
+    const block **inputs = take(&space, choices * sizeof(block *));
+    block **hidden = take(&space, choices * sizeof(block *));
+    block *blocks = take(&space, choices * groups * sizeof(block));
+    int32_t *rows = take(&space, choices * sizeof(int32_t));
+    float *gates = take(&space, choices * sizeof(float));
+    int *places = memset(space, 0, experts * sizeof(int));
+
+    for (size_t i = 0; i < choices; i++)
+        if (chosen->experts[i] < experts) places[chosen->experts[i]]++;
+    for (int id = 0, start = 0; id < experts; id++) {
+        int count = table[id] ? places[id] : 0;
+        if (count)
+            job->assignments[job->count++] =
+                (assignment){table[id], count, rows + start, gates + start, inputs + start, hidden + start};
+        places[id] = start;
+        start += count;
+    }
+    for (size_t i = 0; i < choices; i++) {
+        int id = chosen->experts[i];
+        if (id >= experts || !table[id]) continue;
+        int place = places[id]++;
+        rows[place] = (int32_t)(i / chosen->per_row);
+        gates[place] = chosen->gates[i];
+        inputs[place] = x->blocks + (size_t)rows[place] * (job->width / GROUP);
+        hidden[place] = blocks + place * groups;
+    }
+    return 1;
+}
+
+int potluck_run_experts(engine *e, const expert *const *table, int experts, const activations *x, int rows,
+                        const routing *chosen, int64_t *totals) {
+    experts_job job = {e->kernels, .rows = rows, .width = round_up(x->width, GROUP), .totals = totals};
+    if (!assign(e, table, experts, x, chosen, &job)) return 0;
+    if (job.count) {
+        int wanted = rows == 1 ? e->threads : 4 * e->threads;
+        job.parts = smaller(job.assignments->weights->gate.rows / TILE, wanted);
+        pool_run(e->pool, expand_part, &job, job.count * job.parts);
+    }
+    job.parts = smaller(job.width / TILE, rows == 1 ? e->threads : 8 * e->threads);
+    pool_run(e->pool, contract_part, &job, job.parts);
+    return 1;
+}
+
+typedef struct {
+    const kernel_set *kernels;
+    const int64_t *totals;
+    int rows, width;
+    float factor, *x;
+} totals_job;
+
+static void add_rows(const void *job, int index, int thread) {
+    const totals_job *j = job;
+    size_t start = (size_t)index * ROWS_PER_TASK * j->width;
+    int rows = smaller(ROWS_PER_TASK, j->rows - index * ROWS_PER_TASK);
+    j->kernels->add_totals(j->totals + start, rows * j->width, j->factor, j->x + start);
+}
+
+void potluck_add_totals(engine *e, const int64_t *totals, int rows, float factor, activations *x) {
+    totals_job job = {e->kernels, totals, rows, round_up(x->width, GROUP), factor, x->values};
+    pool_run(e->pool, add_rows, &job, row_tasks(rows));
+}

@@ -1,0 +1,11 @@
+/* AVX2: Haswell, Zen and later. */
+#define KERNEL_SET avx2_kernels
+#define STRIPS 1
+#define MAX_ROWS 5
+#include "x86_256.h"
+
+#define X86(op) _mm256_##op
+typedef __m256i x86_vector;
+#include "x86_pairs.h"
+
+#include "kernel_set.h"

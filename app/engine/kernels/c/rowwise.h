@@ -1,0 +1,53 @@
+/* Kernels on a single row of floats. */
+#pragma once
+
+static void normalize(const float *x, const float *weight, int width, float epsilon, float *out) {
+    int padded = round_up(width, GROUP);
+    floats squares[SUM_VECTORS] = {0};
+    for (int i = 0; i < padded; i += SUM_LANES)
+        UNROLLED for (int v = 0; v < SUM_VECTORS; v++) {
+            floats part = load(x + i + v * LANES);
+            squares[v] += part * part;
+        }
+    float inverse = 1.0f / __builtin_sqrtf(fold(squares) / (float)width + epsilon);
+    for (int i = 0; i < padded; i += LANES)
+        store(out + i, settle(load(x + i) * inverse * load(weight + i)));
+}
+
+static void quantize(const float *x, int groups, block *out) {
+    for (int g = 0; g < groups; g++) {
+        floats group[GROUP_VECTORS];
+        UNROLLED for (int v = 0; v < GROUP_VECTORS; v++) group[v] = load(x + g * GROUP + v * LANES);
+        quantize_group(group, out + g);
+    }
+}
+
+static void exponentiate(float *x, int count) {
+    int i = 0;
+    for (; i + LANES <= count; i += LANES) store(x + i, exponential(without_nan(load(x + i))));
+    for (; i < count; i++) x[i] = exponential(without_nan(splat(x[i])))[0];
+}
+
+/* Several experts at once, because each sum must wait for its own last addition. */
+INLINE void score_some(const int together, const float *router, int width, const float *x, float *logits) {
+    floats sums[4][SUM_VECTORS] = {0};
+    for (int i = 0; i < width; i += SUM_LANES)
+        UNROLLED for (int e = 0; e < together; e++)
+            UNROLLED for (int v = 0; v < SUM_VECTORS; v++)
+                sums[e][v] += load(x + i + v * LANES) * load(router + (size_t)e * width + i + v * LANES);
+    UNROLLED for (int e = 0; e < together; e++) logits[e] = settle_one(fold(sums[e]));
+}
+
+static void score_experts(const float *router, int count, int width, const float *x, float *logits) {
+    int e = 0;
+    for (; e + 4 <= count; e += 4) score_some(4, router + (size_t)e * width, width, x, logits + e);
+    for (; e < count; e++) score_some(1, router + (size_t)e * width, width, x, logits + e);
+}
+
+static void add_totals(const int64_t *totals, int count, float factor, float *x) {
+    for (int i = 0; i < count; i += LANES) {
+        float sums[LANES];
+        for (int lane = 0; lane < LANES; lane++) sums[lane] = (float)totals[i + lane];
+        store(x + i, settle(load(x + i) + load(sums) * 0x1p-24f * factor));
+    }
+}

@@ -1,0 +1,44 @@
+/* Vector types of the width that the including instruction set chose as LANES. */
+#pragma once
+#include <string.h>
+
+#include "kernels.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+typedef float floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t ints __attribute__((vector_size(4 * LANES)));
+typedef uint16_t words __attribute__((vector_size(4 * LANES)));
+typedef uint8_t bytes __attribute__((vector_size(4 * LANES)));
+
+INLINE floats load(const float *p) { floats v; memcpy(&v, p, sizeof v); return v; }
+INLINE bytes load_bytes(const uint8_t *p) { bytes v; memcpy(&v, p, sizeof v); return v; }
+INLINE void store(float *p, floats v) { memcpy(p, &v, sizeof v); }
+INLINE int32_t four_codes(const int8_t *p) { int32_t v; memcpy(&v, p, sizeof v); return v; }
+/* Subtracting zero keeps the sign of -0, which adding would lose. */
+INLINE floats splat(float x) { return x - (floats){0}; }
+INLINE floats to_floats(ints v) { return __builtin_convertvector(v, floats); }
+INLINE floats choose(ints mask, floats yes, floats no) {
+    return (floats)(((ints)yes & mask) | ((ints)no & ~mask));
+}
+
+/* For CPUs that cannot convert float16. Subnormals never reach the float unit, where they are slow. */
+INLINE floats widen_halves(ints half) {
+    ints size = half & 0x7FFF;
+    ints normal = (size << 13) + (112 << 23);
+    normal += (size >= 0x7C00) & (112 << 23);
+    floats value = choose(size < 0x400, to_floats(size) * 0x1p-24f, (floats)normal);
+    return choose(half > 0x7FFF, -value, value);
+}
+
+/* An instruction set defines LANES, STRIPS and MAX_ROWS (the registers of a matrix product),
+   includes this file, defines the following, and includes kernel_set.h:
+
+   lesser, greater            of floats that are not NaN
+   greatest, total            across the lanes of floats, of ints
+   load_halves, load_shorts   LANES float16, LANES int16, as floats
+   store_codes                LANES ints as int8
+   look_up                    each byte (0..15) in a table that load_table prepared
+   wants_signed(bits)         whether dot8 takes signed weights, or unsigned with a zero point
+   dot8                       sums + weights (two planes) . eight activation codes */

@@ -1,0 +1,47 @@
+/* Activations and totals as they cross the network. Any bytes at all give a defined result. */
+#include <string.h>
+
+#include "engine.h"
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "Packs and messages are little-endian."
+#endif
+
+void potluck_import_blocks(const uint8_t *wire, int count, block *out) {
+    for (; count; count--, wire += offsetof(block, minus_sum), out++) {
+        memcpy(out, wire, offsetof(block, minus_sum));
+        int32_t sum = 0;
+        for (int i = 0; i < GROUP; i++) {
+            out->codes[i] += out->codes[i] == -128;
+            sum += out->codes[i];
+        }
+        out->minus_sum = -sum;
+    }
+}
+
+/* Writes each total in the fewest bytes that hold them all, and returns that number.
+   `wire` has room for eight bytes each. */
+int potluck_export_totals(const int64_t *totals, int count, uint8_t *wire) {
+    int64_t used = 0;
+    for (int i = 0; i < count; i++) used |= totals[i] ^ (totals[i] >> 63);
+    int bytes_each = 1;
+    while (bytes_each < 8 && used >> (8 * bytes_each - 1)) bytes_each++;
+    for (int i = 0; i < count; i++) memcpy(wire + (size_t)i * bytes_each, &totals[i], 8);
+    return bytes_each;
+}
+
+/* Adds `count` rows to the given rows of `totals`, wrapping around if a peer sent absurd ones. */
+void potluck_merge_totals(const uint8_t *wire, int bytes_each, const int64_t *rows, int count, int width,
+                          int64_t *totals) {
+    const uint8_t *end = wire + (size_t)count * width * bytes_each;
+    int unused = 64 - 8 * bytes_each;
+    for (int r = 0; r < count; r++) {
+        uint64_t *row = (uint64_t *)totals + rows[r] * width;
+        for (int i = 0; i < width; i++, wire += bytes_each) {
+            uint64_t raw = 0;
+            if (end - wire >= 8) memcpy(&raw, wire, 8);
+            else memcpy(&raw, wire, bytes_each);
+            row[i] += (uint64_t)((int64_t)(raw << unused) >> unused);
+        }
+    }
+}

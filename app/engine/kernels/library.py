@@ -1,0 +1,85 @@
+"""The C library's structures and functions, as c/kernels.h and c/engine.h declare them."""
+
+import ctypes
+import functools
+import sys
+from ctypes import c_char_p, c_float, c_int, c_int8, c_void_p
+from pathlib import Path
+
+from app.engine.kernels.build import library_name
+from app.errors import PotluckError
+
+
+class CMatrix(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("rows", c_int),
+        ("columns", c_int),
+        ("bits", c_int),
+        ("table", c_int8 * 16),
+    )
+
+
+class CActivations(ctypes.Structure):
+    _fields_ = (("values", c_void_p), ("blocks", c_void_p), ("width", c_int))
+
+
+class CRouting(ctypes.Structure):
+    _fields_ = (("experts", c_void_p), ("gates", c_void_p), ("per_row", c_int))
+
+
+class CCache(ctypes.Structure):
+    _fields_ = (
+        *((name, c_void_p) for name in ("keys", "values", "key_scales", "value_scales", "rotations")),
+        *((name, c_int) for name in ("capacity", "heads", "kv_heads", "head_size")),
+        ("scale", c_float),
+    )
+
+
+# Result, then arguments: p(ointer), i(nt), f(loat), s(tring) or v(oid).
+_SIGNATURES = {
+    "kernel_set": "s i",
+    "compiler": "s ",
+    "source_hash": "s ",
+    "lower_priority": "v ",
+    "start": "p sii",
+    "stop": "v p",
+    "embed": "v pppifp",
+    "normalize": "v ppipfp",
+    "multiply": "v ppipifip",
+    "attend": "i pppiip",
+    "exponentiate": "v ppi",
+    "pack": "v ppppp",
+    "route": "i ppipip",
+    "run_experts": "i ppipipp",
+    "add_totals": "v ppifp",
+    "import_blocks": "v pip",
+    "export_totals": "i pip",
+    "merge_totals": "v pipiip",
+}
+_TYPES = {"p": c_void_p, "i": c_int, "f": c_float, "s": c_char_p}
+
+
+def open_library(path: Path) -> ctypes.CDLL:
+    try:
+        opened = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise PotluckError(f"The kernels cannot be loaded ({error}). Install Potluck again.") from None
+    for name, signature in _SIGNATURES.items():
+        function = getattr(opened, f"potluck_{name}")
+        function.restype = _TYPES.get(signature[0])
+        function.argtypes = [_TYPES[letter] for letter in signature[2:]]
+    return opened
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    return open_library(Path(__file__).with_name(library_name(sys.platform)))
+
+
+def kernel_sets() -> list[str]:
+    """Those that this CPU can run, fastest first."""
+    names: list[str] = []
+    while name := library().potluck_kernel_set(len(names)):
+        names.append(name.decode())
+    return names

@@ -1,0 +1,131 @@
+"""The operations that models are made of. Shapes are checked here, before C sees them."""
+
+import os
+import weakref
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.engine.formats import WeightFormat, padded
+from app.engine.kernels.buffers import (
+    Activations,
+    ExpertBatch,
+    ExpertTable,
+    FloatRows,
+    Floats,
+    Matrices,
+    Matrix,
+    address_of,
+    zeros,
+)
+from app.engine.kernels.cache import LayerCache
+from app.engine.kernels.cores import usable_cores
+from app.engine.kernels.library import kernel_sets, library
+from app.errors import PotluckError
+
+MAX_THREADS = 256
+_MISFIT = "the operands do not fit together"
+
+
+def chosen_kernel_set(wanted: str = "") -> str:
+    wanted = (wanted or os.environ.get("POTLUCK_KERNELS", "")).strip().lower()
+    available = kernel_sets()
+    if wanted and wanted not in available:
+        raise PotluckError(
+            f"This CPU cannot run the kernels {wanted!r}. "
+            f"Unset POTLUCK_KERNELS, or set it to one of: {', '.join(available)}."
+        )
+    return wanted or available[0]
+
+
+def lower_thread_priority() -> None:
+    """For the rest of its life, the calling thread yields to the PC's owner."""
+    library().potluck_lower_priority()
+
+
+class Kernels:
+    """A kernel set on a pool of threads. It serves one caller at a time."""
+
+    def __init__(self, threads: int = 0, name: str = "", background: bool = False) -> None:
+        self.name = chosen_kernel_set(name)
+        self.threads = min(threads or usable_cores(), MAX_THREADS)
+        self._c = library()
+        self._engine: int = self._c.potluck_start(self.name.encode(), self.threads, background)
+        if not self._engine:
+            raise MemoryError
+        # At exit another thread may still be computing.
+        weakref.finalize(self, self._c.potluck_stop, self._engine).atexit = False
+
+    def embed(self, table: Matrix, tokens: Sequence[int], factor: float, out: Activations) -> None:
+        rows = len(tokens)
+        if rows > out.capacity or table.columns != out.width or min(tokens) < 0 or max(tokens) >= table.rows:
+            raise ValueError(_MISFIT)
+        ids = np.array(tokens, np.int32)
+        self._c.potluck_embed(self._engine, table.address, ids.ctypes.data, rows, factor, out.address)
+
+    def normalize(self, x: Activations, rows: int, weight: FloatRows, epsilon: float, out: Activations) -> None:
+        """RMS normalization, which also quantizes its result."""
+        if rows > x.capacity or rows > out.capacity or not x.width == weight.columns == out.width:
+            raise ValueError(_MISFIT)
+        self._c.potluck_normalize(self._engine, x.address, rows, weight.address, epsilon, out.address)
+
+    def multiply(
+        self, weights: Matrices, x: Activations, rows: int, out: Activations, factor: float = 1, add: bool = False
+    ) -> None:
+        """Sets `out` to `factor` times the product with the quantized `x`, or adds that to it."""
+        if rows > x.capacity or rows > out.capacity or weights.columns != x.width or weights.rows != out.stride:
+            raise ValueError(_MISFIT)
+        self._c.potluck_multiply(
+            self._engine, weights.address, weights.count, x.address, rows, factor, add, out.address
+        )
+
+    def attend(self, cache: LayerCache, qkv: Activations, position: int, rows: int, out: Activations) -> None:
+        """Stores the rows' keys and values from `position` on, attends, and quantizes the result."""
+        if rows > qkv.capacity or rows > out.capacity or not 0 <= position <= cache.capacity - rows:
+            raise ValueError(_MISFIT)
+        if qkv.width != cache.qkv_width or out.width != cache.output_width:
+            raise ValueError(_MISFIT)
+        if not self._c.potluck_attend(self._engine, cache.address, qkv.address, position, rows, out.address):
+            raise MemoryError
+
+    def route(self, router: FloatRows, batch: ExpertBatch, rows: int) -> None:
+        """Chooses each row's best experts, and weighs them by a softmax over those alone."""
+        if rows > batch.capacity or router.columns != batch.width or batch.routing.per_row > router.rows:
+            raise ValueError(_MISFIT)
+        if not self._c.potluck_route(
+            self._engine, router.address, router.rows, batch.inputs.address, rows, batch.routing.address
+        ):
+            raise MemoryError
+
+    def run_experts(self, table: ExpertTable, batch: ExpertBatch, rows: int) -> None:
+        """Sets the batch's totals to the sum over those of its chosen experts that the table holds."""
+        if rows > batch.capacity or table.width != batch.width:
+            raise ValueError(_MISFIT)
+        inputs, routing, totals = batch.inputs.address, batch.routing.address, batch.totals.address
+        if not self._c.potluck_run_experts(self._engine, table.address, table.count, inputs, rows, routing, totals):
+            raise MemoryError
+
+    def add_totals(self, batch: ExpertBatch, rows: int, factor: float, x: Activations) -> None:
+        if rows > batch.capacity or rows > x.capacity or batch.width != x.width:
+            raise ValueError(_MISFIT)
+        self._c.potluck_add_totals(self._engine, batch.totals.address, rows, factor, x.address)
+
+    def exp(self, x: Floats) -> Floats:
+        result = np.array(x, np.float32, order="C")
+        self._c.potluck_exponentiate(self._engine, address_of(result), result.size)
+        return result
+
+    def pack(self, weights: Floats, form: WeightFormat, importance: Floats | None = None) -> Matrix:
+        """`importance` weighs each column's squared error."""
+        rows, columns = weights.shape
+        if rows != padded(rows) or columns != padded(columns):
+            weights = np.pad(weights, ((0, padded(rows) - rows), (0, padded(columns) - columns)))
+        weights = np.ascontiguousarray(weights, np.float32)
+        column_weights = np.ones(padded(columns), np.float32)
+        if importance is not None:
+            column_weights[:columns] = importance
+        packed = Matrix(zeros((form.bytes_for(rows, columns),), np.uint8), rows, columns, form)
+        self._c.potluck_pack(
+            self._engine, packed.address, address_of(weights), address_of(column_weights), address_of(packed.data)
+        )
+        return packed

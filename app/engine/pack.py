@@ -1,0 +1,85 @@
+"""A pack: a model in the engine's layout, as named files. docs/store.md lists them."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from app.engine.families import FAMILIES
+from app.engine.formats import WeightFormat, padded
+from app.engine.kernels.buffers import Bytes, Expert, zeros
+from app.engine.state import Model
+from app.engine.tensors import Role, Weights
+from app.errors import PotluckError
+
+PACK_FORMAT = 1
+PACK_FILE = "pack.json"
+TOKENIZER_FILE = "tokenizer.json"
+CHAT_FILE = "chat.json"
+MAX_DESCRIPTION_BYTES = 64 << 20  # of each of those three
+
+
+class PackFile(msgspec.Struct, forbid_unknown_fields=True):
+    format: int
+    family: str
+    precision: Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9_]{1,16}\Z")]
+    config: dict[str, Any]
+    formats: dict[str, WeightFormat]
+    tensors: dict[str, str]  # the name of each tensor's format
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def tensor_path(name: str) -> str:
+    return f"tensors/{name}"
+
+
+class Pack:
+    """A pack's description, checked against the sizes of its files, since it may come from anyone."""
+
+    def __init__(self, description: bytes, file_sizes: Mapping[str, int]) -> None:
+        try:
+            if msgspec.json.decode(description, type=_Versioned).format != PACK_FORMAT:
+                raise PotluckError("This model was packed by a newer Potluck. Update this one.")
+            file = msgspec.json.decode(description, type=PackFile)
+            if file.family not in FAMILIES:
+                raise PotluckError(f"This Potluck cannot run the family {file.family!r:.40}. Update it.")
+            self.config = msgspec.convert(file.config, FAMILIES[file.family])
+            specs = itertools.islice(self.config.tensors(), len(file.tensors) + 1)
+            self.specs = {spec.name: spec for spec in specs}
+            self._formats = {name: file.formats[file.tensors[name]] for name in self.specs}
+            self.sizes = {name: file_sizes[tensor_path(name)] for name in self.specs}
+            for name, spec in self.specs.items():
+                form = self._formats[name]
+                if (form.bits == 32) != (spec.role is Role.EXACT):
+                    raise ValueError(f"{name} has the wrong format")
+                if self.sizes[name] != form.bytes_for(spec.rows, spec.columns):
+                    raise ValueError(f"{name} has the wrong size")
+        except (msgspec.MsgspecError, ValueError, KeyError, RecursionError) as error:
+            raise PotluckError(f"This model's pack is malformed ({error}). Add the model again.") from None
+        self.precision = file.precision
+        self.shape = self.config.shape()
+        self.dense_names = [name for name, spec in self.specs.items() if spec.expert is None]
+        self.expert_names: list[list[str]] = [[] for _ in range(self.shape.layers * self.shape.experts)]
+        for name, spec in self.specs.items():
+            if spec.expert is not None:
+                self.expert_names[spec.expert].append(name)
+        self.dense_bytes = sum(self.sizes[name] for name in self.dense_names)
+        self.expert_bytes = np.array([sum(map(self.sizes.__getitem__, n)) for n in self.expert_names], np.int64)
+
+    def allocate(self, names: Iterable[str]) -> dict[str, Bytes]:
+        """Empty memory for the tensors, in one piece."""
+        sizes = {name: self.sizes[name] for name in names}
+        *starts, end = itertools.accumulate((padded(size, 64) for size in sizes.values()), initial=0)
+        memory = zeros((end,), np.uint8, dense=True)
+        return {name: memory[start : start + sizes[name]] for name, start in zip(sizes, starts, strict=True)}
+
+    def model(self, dense: Mapping[str, Bytes]) -> Model:
+        return self.config.model(Weights(self.specs, self._formats, dense))
+
+    def expert(self, number: int, tensors: Mapping[str, Bytes]) -> Expert:
+        return Weights(self.specs, self._formats, tensors).expert(*self.expert_names[number])

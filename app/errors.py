@@ -1,0 +1,29 @@
+"""Failures that a user can act on. Each message is one line: the cause, then the way out."""
+
+
+class PotluckError(Exception):
+    pass
+
+
+class CancelledError(PotluckError):
+    def __init__(self) -> None:
+        super().__init__("Stopped.")
+
+
+def explain(error: BaseException) -> str:
+    """One line for any failure, expected or not."""
+    if isinstance(error, PotluckError):
+        text = str(error)
+    elif isinstance(error, MemoryError):
+        text = "This PC ran out of memory. Close other programs, or use a shorter text or a smaller model."
+    elif isinstance(error, OSError):
+        place = f": {error.filename}" if error.filename else ""
+        text = f"{error.strerror or error}{place}. Check that it exists, has room and may be used."
+    else:
+        text = f"Internal error ({type(error).__name__}: {error}). Please report it, with potluck.log."
+    return printable(" ".join(text.split()))
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Replaces control characters, with which a peer or a model could drive a terminal."""
+    return "".join("\ufffd" if (c < " " or "\x7f" <= c <= "\x9f") and c not in keep else c for c in text)
