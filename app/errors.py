@@ -10,6 +10,14 @@ class CancelledError(PotluckError):
         super().__init__("Stopped.")
 
 
+class BusyError(PotluckError):
+    """Another process holds what is needed."""
+
+
+class ConsentError(PotluckError):
+    """It could be done on peers, if the user agreed."""
+
+
 def explain(error: BaseException) -> str:
     """One line for any failure, expected or not."""
     if isinstance(error, PotluckError):

@@ -5,11 +5,16 @@ import json
 import os
 import secrets
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import filelock
+import msgspec
 
 from app.errors import PotluckError
 from app.sizes import format_size
 
+Record = TypeVar("Record", bound=msgspec.Struct)
+_MAX_RECORD_BYTES = 1 << 20
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -55,3 +60,31 @@ def write_whole(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def read_record(path: Path, kind: type[Record]) -> Record:
+    """One of our own small JSON files. The default of its `format` field is the version that we read."""
+    raw = read_json_object(path, _MAX_RECORD_BYTES)
+    version = next(field.default for field in msgspec.structs.fields(kind) if field.name == "format")
+    if raw.get("format", version) != version:
+        raise PotluckError(f"{path} was written by a newer Potluck. Update this one.")
+    try:
+        return msgspec.convert(raw, kind)
+    except msgspec.ValidationError as error:
+        raise PotluckError(
+            f"{path} is damaged ({error}). Restore it from a backup, or move it away."
+        ) from None
+
+
+def write_record(path: Path, record: msgspec.Struct) -> None:
+    write_whole(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+
+
+def try_lock(path: Path) -> filelock.BaseFileLock | None:
+    """The system releases the lock when its process ends, however that happens."""
+    lock = filelock.FileLock(path, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        return None
+    return lock

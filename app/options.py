@@ -1,8 +1,14 @@
 """What a user may choose for one reply. Front ends import this without loading the engine."""
 
+import math
+import os
 from typing import Annotated, Literal
 
 import msgspec
+
+from app.errors import PotluckError
+
+MAX_TEXT_CHARACTERS = 4_000_000  # about a million tokens
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Natural = Annotated[int, msgspec.Meta(ge=0)]
@@ -17,6 +23,25 @@ class Sampling(msgspec.Struct, frozen=True):
     seed: Natural | None = None
 
 
+def _from_environment(name: str, largest: float) -> float | None:
+    for variable in (f"POTLUCK_{name}", f"LUMABRI_{name}"):
+        if text := os.environ.get(variable, "").strip():
+            try:
+                value = float(text.removesuffix("%"))
+            except ValueError:
+                value = math.nan
+            if not 0 <= value <= largest:
+                raise PotluckError(
+                    f"{variable} is {text!r:.40}. Set it to a number from 0 to {largest:,.0f}."
+                )
+            return value
+    return None
+
+
+def strict_builds() -> bool:
+    return os.environ.get("POTLUCK_STRICT_BUILDS", "").strip().lower() not in ("", "0", "false", "no", "off")
+
+
 class Placement(msgspec.Struct, frozen=True):
     """Where the work may be done."""
 
@@ -24,6 +49,8 @@ class Placement(msgspec.Struct, frozen=True):
     ram: Natural | None = None  # for experts on this PC
     use_peers: bool = False  # the user's consent to compute on other PCs
     threads: Natural = 0
+    verify_percent: float | None = msgspec.field(default_factory=lambda: _from_environment("VERIFY", 100))
+    hedge_ms: float | None = msgspec.field(default_factory=lambda: _from_environment("HEDGE_MS", 600_000))
 
 
 class Message(msgspec.Struct, frozen=True):

@@ -4,6 +4,8 @@ The safetensors package gives NumPy no bfloat16 and maps whole files, so the hea
 """
 
 import math
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,7 +18,8 @@ from app.engine.pack import MAX_DESCRIPTION_BYTES
 from app.errors import PotluckError
 from app.files import read_json_object
 
-SINGLE_FILE = "model.safetensors"
+_SINGLE_FILE = "model.safetensors"
+_SHARD_NAME = re.compile(r"[\w .-]{1,200}\.safetensors")
 INDEX_FILE = "model.safetensors.index.json"
 _MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 _DTYPES = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
@@ -34,6 +37,7 @@ class StoredTensor:
     name: str
     path: Path
     offset: int
+    size: int
     dtype: str
     shape: tuple[int, ...]
 
@@ -52,7 +56,7 @@ def _truncated(path: Path) -> PotluckError:
     return PotluckError(f"{path} is truncated. Download or copy it again.")
 
 
-def _read_header(path: Path) -> dict[str, StoredTensor]:
+def read_header(path: Path) -> dict[str, StoredTensor]:
     size = path.stat().st_size
     with path.open("rb") as file:
         start = file.read(8)
@@ -74,43 +78,49 @@ def _read_header(path: Path) -> dict[str, StoredTensor]:
             if 8 + length + end > size:
                 raise _truncated(path)
             dtype = _DTYPES.get(entry.dtype)
-            if dtype and end - begin != math.prod(entry.shape) * np.dtype(dtype).itemsize:
+            if end < begin or (dtype and end - begin != math.prod(entry.shape) * np.dtype(dtype).itemsize):
                 raise ValueError(f"the size of {name} does not fit its shape")
-            tensors[name] = StoredTensor(name, path, 8 + length + begin, entry.dtype, entry.shape)
+            tensors[name] = StoredTensor(
+                name, path, 8 + length + begin, end - begin, entry.dtype, entry.shape
+            )
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise PotluckError(f"{path} has a damaged header ({error}). Download it again.") from None
     return tensors
 
 
-def read_config(folder: Path, name: str, required: bool = False) -> dict[str, Any]:
-    if (folder / name).is_file():
-        return read_json_object(folder / name, MAX_DESCRIPTION_BYTES)
-    if required:
-        raise PotluckError(f"The model has no {name}. Choose a Hugging Face checkpoint that has one.")
-    return {}
+@dataclass(frozen=True)
+class Checkpoint:
+    locate: Callable[[str], Path]  # where the file of each name is, or would be
 
+    def config(self, name: str, required: bool = False) -> dict[str, Any]:
+        if self.locate(name).is_file():
+            return read_json_object(self.locate(name), MAX_DESCRIPTION_BYTES)
+        if required:
+            raise PotluckError(f"The model has no {name}. Choose a Hugging Face checkpoint that has one.")
+        return {}
 
-def weight_files(folder: Path) -> list[str]:
-    """The names of the files that should hold the weights."""
-    if (folder / SINGLE_FILE).is_file() or not (index := read_config(folder, INDEX_FILE)):
-        return [SINGLE_FILE]
-    places = index.get("weight_map")
-    names = list(places.values()) if isinstance(places, dict) else [None]
-    if not all(isinstance(name, str) and not set(name) & set("/\\:\0") for name in names):
-        raise PotluckError(f"{INDEX_FILE} names something that is not a file beside it. Download it again.")
-    return sorted(set(names))
-
-
-def read_tensors(folder: Path) -> dict[str, StoredTensor]:
-    tensors: dict[str, StoredTensor] = {}
-    for name in weight_files(folder):
-        if not (folder / name).is_file():
+    def weight_files(self) -> list[str]:
+        """The names of the files that should hold the weights."""
+        if self.locate(_SINGLE_FILE).is_file() or not (index := self.config(INDEX_FILE)):
+            return [_SINGLE_FILE]
+        places = index.get("weight_map")
+        names = list(places.values()) if isinstance(places, dict) else [""]
+        if not all(isinstance(name, str) and _SHARD_NAME.fullmatch(name) for name in names):
             raise PotluckError(
-                f"The checkpoint lacks {name}. Potluck needs all the weights as safetensors; "
-                "it never opens pickled ones (.bin, .pt), which can run code."
+                f"{INDEX_FILE} names something that is not a file beside it. Download it again."
             )
-        tensors |= _read_header(folder / name)
-    return tensors
+        return sorted(set(names))
+
+    def tensors(self) -> dict[str, StoredTensor]:
+        tensors: dict[str, StoredTensor] = {}
+        for name in self.weight_files():
+            if not self.locate(name).is_file():
+                raise PotluckError(
+                    f"The checkpoint lacks {name}. Potluck needs all the weights as safetensors; "
+                    "it never opens pickled ones (.bin, .pt), which can run code."
+                )
+            tensors |= read_header(self.locate(name))
+        return tensors
 
 
 def check_dtype(tensor: StoredTensor) -> None:

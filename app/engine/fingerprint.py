@@ -6,7 +6,15 @@ import math
 import numpy as np
 
 from app.engine.formats import FORMATS
-from app.engine.kernels.buffers import Activations, Expert, ExpertBatch, ExpertTable, FloatRows, Floats, Matrices
+from app.engine.kernels.buffers import (
+    Activations,
+    Expert,
+    ExpertBatch,
+    ExpertTable,
+    FloatRows,
+    Floats,
+    Matrices,
+)
 from app.engine.kernels.cache import Heads, LayerCache
 from app.engine.kernels.library import library
 from app.engine.kernels.operations import Kernels

@@ -69,7 +69,9 @@ class Pack:
             if spec.expert is not None:
                 self.expert_names[spec.expert].append(name)
         self.dense_bytes = sum(self.sizes[name] for name in self.dense_names)
-        self.expert_bytes = np.array([sum(map(self.sizes.__getitem__, n)) for n in self.expert_names], np.int64)
+        self.expert_bytes = np.array(
+            [sum(map(self.sizes.__getitem__, n)) for n in self.expert_names], np.int64
+        )
 
     def allocate(self, names: Iterable[str]) -> dict[str, Bytes]:
         """Empty memory for the tensors, in one piece."""

@@ -1,12 +1,11 @@
 """Converts a checkpoint to a pack's tensors, a few rows at a time."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from app.engine.checkpoint import StoredTensor, check_dtype, read_config, read_tensors
+from app.engine.checkpoint import Checkpoint, StoredTensor, check_dtype
 from app.engine.families import FAMILIES
 from app.engine.families.config import DecoderConfig
 from app.engine.families.parts import HEAD
@@ -21,9 +20,9 @@ _WEIGHTS_AT_ONCE = 1 << 20
 _LARGEST_WEIGHT = 65504.0  # any more could outgrow a float16 scale
 
 
-def read_family(folder: Path) -> tuple[str, DecoderConfig]:
+def read_family(checkpoint: Checkpoint) -> tuple[str, DecoderConfig]:
     """Needs only config.json, so that a model can be refused before its weights are downloaded."""
-    raw = read_config(folder, "config.json", required=True)
+    raw = checkpoint.config("config.json", required=True)
     family = raw.get("model_type")
     if not isinstance(family, str) or family not in FAMILIES:
         raise PotluckError(
@@ -36,13 +35,15 @@ def read_family(folder: Path) -> tuple[str, DecoderConfig]:
 class Packer:
     """Checks the whole checkpoint when it is made, before anything is written."""
 
-    def __init__(self, folder: Path, precision: str | None) -> None:
-        self._family, self.config = read_family(folder)
-        self._sources = _match(self.config, read_tensors(folder))
+    def __init__(self, checkpoint: Checkpoint, precision: str | None) -> None:
+        self._family, self.config = read_family(checkpoint)
+        self._sources = _match(self.config, checkpoint.tensors())
         self.specs = list(self._sources)
         self.precision = precision or default_precision(self.specs)
         self._formats = choose_formats(self.specs, self.precision)
-        self.total_bytes = sum(FORMATS[self._formats[s.name]].bytes_for(s.rows, s.columns) for s in self.specs)
+        self.total_bytes = sum(
+            FORMATS[self._formats[s.name]].bytes_for(s.rows, s.columns) for s in self.specs
+        )
 
     def description(self) -> bytes:
         formats = {name: FORMATS[name] for name in self._formats.values()}

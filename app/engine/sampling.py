@@ -19,7 +19,9 @@ def _weights(kernels: Kernels, gaps: Floats) -> NDArray[np.int64]:
     return (kernels.exp(gaps) * np.float32(_CERTAIN)).astype(np.int64)
 
 
-def choose_token(kernels: Kernels, logits: Floats, history: Sequence[int], settings: Sampling, seed: int) -> int:
+def choose_token(
+    kernels: Kernels, logits: Floats, history: Sequence[int], settings: Sampling, seed: int
+) -> int:
     """`history` is every token so far, the prompt's too."""
     if settings.repetition_penalty != 1:
         logits, penalty = logits.copy(), np.float32(settings.repetition_penalty)
@@ -31,7 +33,9 @@ def choose_token(kernels: Kernels, logits: Floats, history: Sequence[int], setti
     count = min(settings.top_k or len(logits), len(logits))
     candidates = np.flatnonzero(logits >= np.partition(logits, -count)[-count])
     candidates = candidates[np.argsort(-logits[candidates], kind="stable")[:count]]
-    weights = _weights(kernels, (logits[candidates] - logits[candidates[0]]) / np.float32(settings.temperature))
+    weights = _weights(
+        kernels, (logits[candidates] - logits[candidates[0]]) / np.float32(settings.temperature)
+    )
     running = np.cumsum(weights)
     within_top_p = int(np.searchsorted(running, int(settings.top_p * int(running[-1])))) + 1
     within_min_p = int(np.count_nonzero(weights >= int(settings.min_p * _CERTAIN)))
@@ -44,4 +48,6 @@ def choose_token(kernels: Kernels, logits: Floats, history: Sequence[int], setti
 def log_probability(kernels: Kernels, logits: Floats, token: int) -> float:
     gaps = logits - logits.max()
     context = decimal.Context(prec=17)
-    return float(gaps[token]) - float(context.ln(context.divide(int(_weights(kernels, gaps).sum()), _CERTAIN)))
+    return float(gaps[token]) - float(
+        context.ln(context.divide(int(_weights(kernels, gaps).sum()), _CERTAIN))
+    )

@@ -13,7 +13,7 @@ class Session:
     """The arrays of logits that it returns are overwritten by the next call."""
 
     def __init__(self, model: Model, shape: Shape) -> None:
-        self._model, self._shape = model, shape
+        self.model, self._shape = model, shape
         self._state = State(shape)
         self._logits = Activations(_SCORED_AT_ONCE, shape.vocabulary)
         self.tokens: list[int] = []
@@ -27,7 +27,11 @@ class Session:
         return common
 
     def feed(
-        self, tokens: Sequence[int], kernels: Kernels, experts: Experts, check: Callable[[], None] = lambda: None
+        self,
+        tokens: Sequence[int],
+        kernels: Kernels,
+        experts: Experts,
+        check: Callable[[], None] = lambda: None,
     ) -> Floats:
         """The logits after the last of the tokens."""
         self._state.reserve(len(self.tokens) + len(tokens))
@@ -37,7 +41,11 @@ class Session:
         return row
 
     def feed_each(
-        self, tokens: Sequence[int], kernels: Kernels, experts: Experts, check: Callable[[], None] = lambda: None
+        self,
+        tokens: Sequence[int],
+        kernels: Kernels,
+        experts: Experts,
+        check: Callable[[], None] = lambda: None,
     ) -> Iterator[Floats]:
         """The logits after each of the tokens."""
         self._state.reserve(len(self.tokens) + len(tokens))
@@ -46,10 +54,15 @@ class Session:
             yield from self._step(batch, len(batch), kernels, experts, check)
 
     def _step(
-        self, tokens: Sequence[int], wanted: int, kernels: Kernels, experts: Experts, check: Callable[[], None]
+        self,
+        tokens: Sequence[int],
+        wanted: int,
+        kernels: Kernels,
+        experts: Experts,
+        check: Callable[[], None],
     ) -> Floats:
         step = Step(kernels, self._state, experts, len(self.tokens), len(tokens), wanted, check)
-        self._model.forward(step, tokens, self._logits)
+        self.model.forward(step, tokens, self._logits)
         # Only now, so that a step that failed halfway leaves the cache as it was.
         self.tokens += tokens
         return self._logits.values[:wanted, : self._shape.vocabulary]

@@ -26,7 +26,9 @@ _HARMLESS = re.compile(
 )
 
 
-class DecoderConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class DecoderConfig(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
+):
     """Names and defaults are those of transformers."""
 
     vocab_size: Annotated[int, msgspec.Meta(ge=1, le=1 << 21)]

@@ -54,14 +54,19 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
         prefix = f"model.layers.{layer}.block_sparse_moe"
         router = Source((f"{prefix}.router.layer.weight", _router_name(layer)), (count, width))
         yield TensorSpec(_router_name(layer), count, width, Role.EXACT, router)
-        inward = (f"{prefix}.input_linear.weight", f"{prefix}.experts.gate_up_proj"), (count, 2 * inner, width)
+        inward = (
+            (f"{prefix}.input_linear.weight", f"{prefix}.experts.gate_up_proj"),
+            (count, 2 * inner, width),
+        )
         outward = (f"{prefix}.output_linear.weight", f"{prefix}.experts.down_proj"), (count, width, inner)
         for expert in range(count):
             name, number = f"{prefix}.experts.{expert}", layer * count + expert
             gate, up = Source(*inward, 2 * expert * inner), Source(*inward, (2 * expert + 1) * inner)
             yield TensorSpec(f"{name}.gate", inner, width, Role.GATE, gate, number)
             yield TensorSpec(f"{name}.up", inner, width, Role.UP, up, number)
-            yield TensorSpec(f"{name}.down", width, inner, Role.DOWN, Source(*outward, expert * width), number)
+            yield TensorSpec(
+                f"{name}.down", width, inner, Role.DOWN, Source(*outward, expert * width), number
+            )
 
     def model(self, weights: Weights) -> "GraniteMoe":
         return GraniteMoe(self, weights)

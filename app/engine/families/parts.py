@@ -17,7 +17,9 @@ class Vocabulary:
     @staticmethod
     def tensors(config: DecoderConfig) -> Iterator[TensorSpec]:
         shape = config.vocab_size, config.hidden_size
-        yield TensorSpec.whole(EMBEDDINGS, Role.HEAD if config.tie_word_embeddings else Role.EMBEDDING, *shape)
+        yield TensorSpec.whole(
+            EMBEDDINGS, Role.HEAD if config.tie_word_embeddings else Role.EMBEDDING, *shape
+        )
         yield TensorSpec.whole("model.norm.weight", Role.EXACT, config.hidden_size)
         if not config.tie_word_embeddings:
             yield TensorSpec.whole(HEAD, Role.HEAD, *shape)

@@ -45,14 +45,14 @@ def default_compiler() -> list[str]:
     return shlex.split(os.environ.get("CC", "gcc" if os.name == "nt" else "cc"), posix=os.name != "nt")
 
 
-def build(
-    output: Path, compiler: Sequence[str], flags: Sequence[str] = (), main: Path | None = None
-) -> None:
+def build(output: Path, compiler: Sequence[str], flags: Sequence[str] = (), main: Path | None = None) -> None:
     """Builds the shared library or, given a C file with a `main`, a program."""
     try:
         target = subprocess.check_output([*compiler, "-dumpmachine"], text=True).strip()
     except FileNotFoundError:
-        raise SystemExit(f"No C compiler named {compiler[0]}: install GCC 11 or Clang 12, or newer.") from None
+        raise SystemExit(
+            f"No C compiler named {compiler[0]}: install GCC 11 or Clang 12, or newer."
+        ) from None
     cpu = target.split("-")[0].replace("arm64", "aarch64")
     command = [*compiler, *COMMON_FLAGS.split(), f'-DSOURCE_HASH="{source_hash()}"', f"-I{SOURCES}", *flags]
     link_flags = [] if main else ["-shared"]

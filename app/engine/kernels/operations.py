@@ -63,17 +63,30 @@ class Kernels:
         ids = np.array(tokens, np.int32)
         self._c.potluck_embed(self._engine, table.address, ids.ctypes.data, rows, factor, out.address)
 
-    def normalize(self, x: Activations, rows: int, weight: FloatRows, epsilon: float, out: Activations) -> None:
+    def normalize(
+        self, x: Activations, rows: int, weight: FloatRows, epsilon: float, out: Activations
+    ) -> None:
         """RMS normalization, which also quantizes its result."""
         if rows > x.capacity or rows > out.capacity or not x.width == weight.columns == out.width:
             raise ValueError(_MISFIT)
         self._c.potluck_normalize(self._engine, x.address, rows, weight.address, epsilon, out.address)
 
     def multiply(
-        self, weights: Matrices, x: Activations, rows: int, out: Activations, factor: float = 1, add: bool = False
+        self,
+        weights: Matrices,
+        x: Activations,
+        rows: int,
+        out: Activations,
+        factor: float = 1,
+        add: bool = False,
     ) -> None:
         """Sets `out` to `factor` times the product with the quantized `x`, or adds that to it."""
-        if rows > x.capacity or rows > out.capacity or weights.columns != x.width or weights.rows != out.stride:
+        if (
+            rows > x.capacity
+            or rows > out.capacity
+            or weights.columns != x.width
+            or weights.rows != out.stride
+        ):
             raise ValueError(_MISFIT)
         self._c.potluck_multiply(
             self._engine, weights.address, weights.count, x.address, rows, factor, add, out.address
@@ -102,7 +115,9 @@ class Kernels:
         if rows > batch.capacity or table.width != batch.width:
             raise ValueError(_MISFIT)
         inputs, routing, totals = batch.inputs.address, batch.routing.address, batch.totals.address
-        if not self._c.potluck_run_experts(self._engine, table.address, table.count, inputs, rows, routing, totals):
+        if not self._c.potluck_run_experts(
+            self._engine, table.address, table.count, inputs, rows, routing, totals
+        ):
             raise MemoryError
 
     def add_totals(self, batch: ExpertBatch, rows: int, factor: float, x: Activations) -> None:
@@ -126,6 +141,10 @@ class Kernels:
             column_weights[:columns] = importance
         packed = Matrix(zeros((form.bytes_for(rows, columns),), np.uint8), rows, columns, form)
         self._c.potluck_pack(
-            self._engine, packed.address, address_of(weights), address_of(column_weights), address_of(packed.data)
+            self._engine,
+            packed.address,
+            address_of(weights),
+            address_of(column_weights),
+            address_of(packed.data),
         )
         return packed

@@ -1,9 +1,12 @@
 """An expert batch as bytes, so that another machine can compute it."""
 
+import ctypes
+
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.kernels.buffers import ExpertBatch, address_of
+from app.engine.formats import GROUP, padded
+from app.engine.kernels.buffers import ExpertBatch, Totals, address_of
 from app.engine.kernels.library import library
 
 _WIRE_BLOCK_BYTES = 36  # the codes and the scale; the receiver adds up the codes itself
@@ -15,28 +18,44 @@ def export_inputs(batch: ExpertBatch, rows: RowNumbers) -> bytes:
     return batch.inputs.blocks[rows, :, :_WIRE_BLOCK_BYTES].tobytes()
 
 
-def import_call(batch: ExpertBatch, rows: int, inputs: bytes, experts: bytes, gates: bytes) -> None:
-    """Raises ValueError unless the bytes are exactly `rows` rows."""
-    blocks = rows * batch.inputs.blocks.shape[1]
-    if not 0 < rows <= batch.capacity or len(inputs) != blocks * _WIRE_BLOCK_BYTES:
+def call_sizes(width: int, per_row: int, rows: int) -> tuple[int, int, int]:
+    """The bytes of a call's inputs, experts and gates."""
+    return rows * padded(width) // GROUP * _WIRE_BLOCK_BYTES, rows * per_row * 2, rows * per_row * 4
+
+
+def import_call(
+    batch: ExpertBatch, first: int, rows: int, inputs: bytes, experts: bytes, gates: bytes
+) -> None:
+    """Fills rows from `first` on. Raises ValueError unless the bytes are exactly `rows` rows."""
+    routing, end = batch.routing, first + rows
+    if (
+        not 0 <= first < end <= batch.capacity
+        or len(inputs) != call_sizes(batch.width, routing.per_row, rows)[0]
+    ):
         raise ValueError("the inputs do not fit the model")
-    routing = batch.routing
-    routing.experts[:rows] = np.frombuffer(experts, np.uint16).reshape(rows, routing.per_row)
-    routing.gates[:rows] = np.frombuffer(gates, np.float32).reshape(rows, routing.per_row)
-    library().potluck_import_blocks(inputs, blocks, address_of(batch.inputs.blocks))
+    routing.experts[first:end] = np.frombuffer(experts, np.uint16).reshape(rows, routing.per_row)
+    routing.gates[first:end] = np.frombuffer(gates, np.float32).reshape(rows, routing.per_row)
+    library().potluck_import_blocks(
+        inputs, len(inputs) // _WIRE_BLOCK_BYTES, address_of(batch.inputs.blocks[first])
+    )
 
 
-def export_totals(batch: ExpertBatch, rows: int) -> bytes:
-    totals = batch.totals.values[:rows]
-    wire = np.empty(totals.nbytes, np.uint8)
-    bytes_each = library().potluck_export_totals(batch.totals.address, totals.size, address_of(wire))
-    return wire[: totals.size * bytes_each].tobytes()
+def export_totals(batch: ExpertBatch, first: int, rows: int) -> bytes:
+    totals = batch.totals.values[first : first + rows]
+    wire = ctypes.create_string_buffer(totals.nbytes)
+    bytes_each = library().potluck_export_totals(address_of(totals), totals.size, wire)
+    return ctypes.string_at(wire, totals.size * bytes_each)
 
 
-def merge_totals(batch: ExpertBatch, rows: RowNumbers, wire: bytes) -> None:
-    """Adds exported totals to the given rows, which ascend. Raises ValueError if the length is wrong."""
-    width = batch.inputs.stride
-    bytes_each, rest = divmod(len(wire), len(rows) * width)
-    if rest or not 1 <= bytes_each <= 8 or rows[0] < 0 or rows[-1] >= batch.capacity:
+def fits_call(wire: bytes, width: int, rows: int) -> bool:
+    bytes_each, rest = divmod(len(wire), rows * padded(width))
+    return not rest and 1 <= bytes_each <= 8
+
+
+def merge_totals(totals: Totals, rows: RowNumbers, wire: bytes) -> None:
+    """Adds exported totals to the given rows, which ascend."""
+    if not fits_call(wire, totals.width, len(rows)) or rows[0] < 0 or rows[-1] >= totals.capacity:
         raise ValueError("the totals do not fit the call")
-    library().potluck_merge_totals(wire, bytes_each, address_of(rows), len(rows), width, batch.totals.address)
+    width = padded(totals.width)
+    bytes_each = len(wire) // (len(rows) * width)
+    library().potluck_merge_totals(wire, bytes_each, address_of(rows), len(rows), width, totals.address)

@@ -1,0 +1,126 @@
+"""The owner's own use of models: one request at a time, on a model that stays loaded for a while."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+
+from app.chat.generate import score_tokens, write_reply
+from app.chat.language import Language, TextStream
+from app.engine.pack import CHAT_FILE, TOKENIZER_FILE
+from app.engine.session import Session
+from app.errors import PotluckError
+from app.jobs import Job
+from app.options import Message, Placement, Sampling
+from app.reports import Reply, Scores
+from app.swarm.chatter import Chatter, Runner
+from app.swarm.library import Library
+from app.swarm.model import PackedModel
+from app.swarm.remote import DisagreementError
+
+_UNLOAD_AFTER_S = 600.0  # a pause for thought should not cost a reload
+
+
+class Desk:
+    def __init__(self, library: Library, donated: Callable[[str], Sequence[int]]) -> None:
+        """`donated` gives the experts of a root that this PC runs for others."""
+        self._library, self._donated = library, donated
+        self._chatter = Chatter(library)
+        self._lock = threading.Lock()
+        self._timer: threading.Timer | None = None
+        self._root = ""
+        self._language: Language | None = None
+        self._session: Session | None = None
+        self._bans = 0
+
+    def unload(self) -> None:
+        """Unless it is in use."""
+        if self._lock.acquire(blocking=False):
+            self._chatter.unload()
+            self._language = self._session = None
+            self._lock.release()
+
+    @contextlib.contextmanager
+    def turn(self, job: Job) -> Iterator[None]:
+        if not self._lock.acquire(timeout=0.5):
+            job.notify("Waiting for another reply to finish.")
+            while not self._lock.acquire(timeout=0.1):
+                job.check()
+        try:
+            if self._timer:
+                self._timer.cancel()
+            self._chatter.fetched_bytes = 0
+            yield
+        except DisagreementError:
+            self._session = None
+            raise
+        finally:
+            self._timer = threading.Timer(_UNLOAD_AFTER_S, self.unload)
+            self._timer.daemon = True
+            self._timer.start()
+            self._lock.release()
+
+    def _open(self, reference: str, wishes: Placement, job: Job) -> tuple[PackedModel, Language]:
+        root = self._chatter.resolve(reference, wishes.threads, job)
+        if root != self._root:
+            self._root, self._language, self._session = root, None, None
+        packed = self._chatter.open(root, job)
+        if self._language is None:
+            tokenizer, chat = (self._chatter.read(packed, path, job) for path in (TOKENIZER_FILE, CHAT_FILE))
+            self._language = Language(tokenizer, chat, packed.shape.vocabulary)
+        return packed, self._language
+
+    @contextlib.contextmanager
+    def _running(self, packed: PackedModel, wishes: Placement, job: Job) -> Iterator[tuple[Session, Runner]]:
+        with self._chatter.running(packed, wishes, self._donated(packed.root), job) as runner:
+            # A cache that a since blocked peer may have touched is not used again.
+            bans = self._library.network.reputation.changes
+            if self._session is None or self._session.model is not runner.model or bans != self._bans:
+                self._session, self._bans = Session(runner.model, packed.shape), bans
+            yield self._session, runner
+
+    def reply(
+        self,
+        reference: str,
+        prompt: Sequence[Message] | str,
+        sampling: Sampling,
+        max_tokens: int | None,
+        wishes: Placement,
+        say: Callable[[str], None],
+        job: Job,
+    ) -> Reply:
+        """A string is continued as it is; messages go through the chat template."""
+        with self.turn(job):
+            packed, language = self._open(reference, wishes, job)
+            tokens = language.encode(prompt) if isinstance(prompt, str) else language.encode_chat(prompt)
+            if not tokens:
+                raise PotluckError("The prompt is empty. Give some text.")
+            room = _room_after(tokens, packed.shape.context - 1) + 1
+            stream = TextStream(language, tokens if isinstance(prompt, str) else ())
+            with self._running(packed, wishes, job) as (session, runner):
+                limit = room if max_tokens is None else min(max_tokens, room)
+                reply = write_reply(
+                    session, runner, tokens, sampling, limit, language.stop_tokens, stream, say, job
+                )
+            reply.weight_bytes_fetched = self._chatter.fetched_bytes
+            if runner.swarm:
+                runner.swarm.describe(reply)
+            return reply
+
+    def score(self, reference: str, text: str, wishes: Placement, job: Job) -> Scores:
+        with self.turn(job):
+            packed, language = self._open(reference, wishes, job)
+            tokens = language.encode(text)
+            if len(tokens) < 2:
+                raise PotluckError("The text has fewer than two tokens, so there is nothing to score.")
+            _room_after(tokens, packed.shape.context)
+            with self._running(packed, wishes, job) as (session, runner):
+                return score_tokens(session, runner, tokens, job)
+
+
+def _room_after(tokens: Sequence[int], context: int) -> int:
+    if len(tokens) > context:
+        raise PotluckError(
+            f"The text has {len(tokens):,} tokens, and this model takes {context:,}. "
+            "Shorten it, or start a new chat."
+        )
+    return context - len(tokens)

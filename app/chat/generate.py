@@ -1,0 +1,82 @@
+"""Writes a reply token by token, and scores a text."""
+
+import hashlib
+import math
+import secrets
+import time
+from collections.abc import Callable, Sequence, Set
+
+from app.chat.language import TextStream
+from app.engine.kernels.buffers import Floats
+from app.engine.sampling import choose_token, log_probability
+from app.engine.session import Session
+from app.engine.state import MAX_BATCH
+from app.errors import CancelledError
+from app.jobs import Job, Meter
+from app.options import Sampling
+from app.reports import Reply, Scores
+from app.swarm.chatter import Runner
+
+
+def _read_prompt(session: Session, runner: Runner, tokens: Sequence[int], job: Job) -> Floats:
+    meter = Meter(job if len(tokens) > MAX_BATCH else Job(), "Reading", len(tokens), unit="tokens")
+    for start in range(0, len(tokens), MAX_BATCH):
+        batch = tokens[start : start + MAX_BATCH]
+        logits = session.feed(batch, runner.kernels, runner.experts, job.check)
+        meter.advance(len(batch))
+    return logits
+
+
+def write_reply(
+    session: Session,
+    runner: Runner,
+    prompt: Sequence[int],
+    sampling: Sampling,
+    max_tokens: int,
+    stop_tokens: Set[int],
+    stream: TextStream,
+    say: Callable[[str], None],
+    job: Job,
+) -> Reply:
+    """When cancelled, it returns what it has. A stop token is not part of the reply."""
+    seed = secrets.randbits(32) if sampling.seed is None else sampling.seed
+    cached = session.rewind_to(prompt)
+    reply = Reply("", [], len(prompt), cached, "", 0, 0, 0, "length", seed)
+    digest, pieces, steps = hashlib.sha256(), [], 0
+    started = first = last = time.perf_counter()
+    try:
+        logits = _read_prompt(session, runner, prompt[cached:], job)
+        first = last = time.perf_counter()
+        reply.prompt_tokens_per_s = (len(prompt) - cached) / (first - started)
+        while max_tokens:
+            digest.update(logits.data)
+            token = choose_token(runner.kernels, logits, session.tokens, sampling, seed)
+            if token in stop_tokens:
+                reply.finish = "stop"
+                break
+            reply.tokens.append(token)
+            if text := stream.push(token):
+                pieces.append(text)
+                say(text)
+            if len(reply.tokens) == max_tokens:
+                break
+            logits = session.feed([token], runner.kernels, runner.experts, job.check)
+            now = time.perf_counter()
+            reply.longest_pause_s, last, steps = max(reply.longest_pause_s, now - last), now, steps + 1
+    except CancelledError:
+        reply.finish = "cancelled"
+    reply.text, reply.logits_sha256 = "".join(pieces), digest.hexdigest()
+    reply.tokens_per_s = steps / (last - first) if steps else 0
+    return reply
+
+
+def score_tokens(session: Session, runner: Runner, tokens: list[int], job: Job) -> Scores:
+    session.tokens.clear()
+    scores, meter = Scores(tokens, [], [], 0), Meter(job, "Scoring", len(tokens) - 1, unit="tokens")
+    rows = session.feed_each(tokens[:-1], runner.kernels, runner.experts, job.check)
+    for logits, token in zip(rows, tokens[1:], strict=True):
+        scores.logprobs.append(log_probability(runner.kernels, logits, token))
+        scores.top.append(int(logits.argmax()))
+        meter.advance(1)
+    scores.perplexity = math.exp(min(-math.fsum(scores.logprobs) / len(scores.logprobs), 700))
+    return scores

@@ -1,0 +1,114 @@
+"""Renders a model's chat template as transformers does. The template may be hostile."""
+
+import datetime
+import json
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from types import FrameType
+from typing import Any, NoReturn
+
+import jinja2
+import jinja2.ext
+import jinja2.nodes
+import jinja2.parser
+import psutil
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from app.engine.prompting import MAX_TEMPLATE_BYTES
+from app.errors import PotluckError
+from app.options import MAX_TEXT_CHARACTERS
+
+_MAX_CPU_S = 3.0
+_MAX_GROWTH_BYTES = 200 << 20
+_MAX_RESULT = 2 * MAX_TEXT_CHARACTERS
+# These make a result of any size from one small number, in a single step.
+_INFLATING_FILTERS = ("center", "wordwrap", "batch", "slice", "format", "pprint")
+_INFLATING_METHODS = ("center", "ljust", "rjust", "zfill", "expandtabs", "to_bytes")
+
+
+class _Generation(jinja2.ext.Extension):
+    """`{% generation %}` marks text for training, and renders as its content."""
+
+    tags = {"generation"}
+
+    def parse(self, parser: jinja2.parser.Parser) -> list[jinja2.nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**"})
+
+    def call_binop(self, context: jinja2.runtime.Context, operator: str, left: Any, right: Any) -> Any:
+        sizes = [len(x) if isinstance(x, str | list | tuple) else abs(x) for x in (left, right)]
+        if max(sizes) > 64 if operator == "**" else sizes[0] * sizes[1] > _MAX_RESULT:
+            raise jinja2.TemplateError("it makes something too large")
+        return super().call_binop(context, operator, left, right)
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        return attr not in _INFLATING_METHODS and super().is_safe_attribute(obj, attr, value)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+def _to_json(value: Any, ensure_ascii: bool = False, indent: int | None = None, **options: Any) -> str:
+    """Jinja's own escapes HTML, which a model was not trained on."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent and min(indent, 16), **options)
+
+
+class _Watchdog:
+    """A trace function that stops the rendering when it takes too much time or memory."""
+
+    def __init__(self) -> None:
+        self._process = psutil.Process()
+        self._memory_limit = self._process.memory_info().rss + _MAX_GROWTH_BYTES
+        self._deadline = time.thread_time() + _MAX_CPU_S
+        self._next_look = 0.0
+
+    def __call__(self, frame: FrameType, event: str, argument: Any) -> "_Watchdog":
+        if time.perf_counter() > self._next_look:
+            if time.thread_time() > self._deadline or self._process.memory_info().rss > self._memory_limit:
+                raise jinja2.TemplateError("it takes too much time or memory")
+            self._next_look = time.perf_counter() + 0.001
+        return self
+
+
+class ChatTemplate:
+    def __init__(self, source: str, special_tokens: Mapping[str, str]) -> None:
+        self._source, self._special_tokens = source, dict(special_tokens)
+        self._compiled: jinja2.Template | None = None
+
+    def _compile(self) -> jinja2.Template:
+        if len(self._source) > MAX_TEMPLATE_BYTES:
+            raise jinja2.TemplateError("it is too long")
+        extensions = [_Generation, jinja2.ext.loopcontrols]
+
+        sandbox = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=extensions)
+        for name in _INFLATING_FILTERS:
+            del sandbox.filters[name]
+        del sandbox.globals["lipsum"]
+        sandbox.filters["tojson"] = _to_json
+        sandbox.globals["raise_exception"] = _refuse
+        sandbox.globals["strftime_now"] = lambda pattern: datetime.datetime.now().strftime(pattern)
+        return sandbox.from_string(self._source)
+
+    def render(self, messages: Sequence[Mapping[str, str]]) -> str:
+        """The prompt for the assistant's next turn."""
+        variables = {"messages": messages, "add_generation_prompt": True, "tools": None, "documents": None}
+        tracer = sys.gettrace()
+        try:
+            self._compiled = self._compiled or self._compile()
+            sys.settrace(_Watchdog())
+            text = self._compiled.render(self._special_tokens | variables)
+            if len(text) > _MAX_RESULT:
+                raise jinja2.TemplateError("its result is too long")
+        except Exception as error:
+            raise PotluckError(
+                f"The model's chat template failed: {error!s:.200}. Change the messages, or use --raw."
+            ) from None
+        finally:
+            sys.settrace(tracer)
+        return text

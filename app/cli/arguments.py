@@ -1,0 +1,196 @@
+"""The command line's grammar."""
+
+import argparse
+import math
+import os
+from collections.abc import Callable
+from typing import NoReturn
+
+from app import VERSION
+from app.control.commands import Connect
+from app.errors import PotluckError
+from app.options import Sampling, strict_builds
+from app.sizes import parse_size
+
+MODEL_HELP = "a name, a hub id or a root in hex"
+
+
+class UsageError(PotluckError):
+    pass
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def _size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except PotluckError as error:
+        raise argparse.ArgumentTypeError(str(error).rstrip(".")) from None
+
+
+def _number(kind: Callable[[str], float], lowest: float, highest: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            value = kind(text)
+        except ValueError:
+            value = math.nan
+        if not lowest <= value <= highest:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a number from {lowest} to {highest}")
+        return value
+
+    return parse
+
+
+def _network_flags(parser: argparse.ArgumentParser, hidden: bool = False) -> None:
+    """Hidden ones are accepted so that a script can pass the same flags to every command."""
+
+    def flag(name: str, metavar: str, text: str, action: str = "store") -> None:
+        shown = argparse.SUPPRESS if hidden else text
+        parser.add_argument(name, metavar=metavar, help=shown, action=action, default=argparse.SUPPRESS)
+
+    flag("--listen", "HOST:PORT", "where to accept peers")
+    flag(
+        "--peer",
+        "HOST:PORT",
+        "a peer to connect to, which is consent to compute on peers; repeatable",
+        "append",
+    )
+    flag("--discover", "off|lan", "whether to find peers by mDNS (default: lan)")
+
+
+def _computing_flags(parser: argparse.ArgumentParser, placed: bool = False) -> None:
+    parser.add_argument(
+        "--threads", type=_number(int, 1, 256), default=0, metavar="N", help="default: the cores"
+    )
+    if placed:
+        parser.add_argument(
+            "--split", choices=("auto", "local", "experts"), default="auto", help="where experts run"
+        )
+        parser.add_argument("--ram", type=_size, metavar="SIZE", help="for experts on this PC; 0 keeps none")
+
+
+def _chat_flags(chat: argparse.ArgumentParser) -> None:
+    chat.add_argument("model", nargs="?", metavar="MODEL", help=MODEL_HELP)
+    chat.add_argument("--prompt", metavar="TEXT", help="give one reply to this, instead of a conversation")
+    chat.add_argument("--system", metavar="TEXT", help="the system prompt")
+    chat.add_argument("--raw", action="store_true", help="continue the text, without the chat template")
+    chat.add_argument("--max-tokens", type=_number(int, 0, 1 << 31), metavar="N")
+    chat.add_argument("--seed", type=_number(int, 0, (1 << 63) - 1), metavar="S")
+    for flag, kind in (
+        ("temperature", _number(float, 0, 100)),
+        ("top_k", _number(int, 0, 1 << 31)),
+        ("top_p", _number(float, 0, 1)),
+        ("min_p", _number(float, 0, 1)),
+        ("repetition_penalty", _number(float, 0.01, 100)),
+    ):
+        default = getattr(Sampling(), flag)
+        chat.add_argument(
+            f"--{flag.replace('_', '-')}", type=kind, default=default, metavar="X", help=f"default: {default}"
+        )
+    _computing_flags(chat, placed=True)
+
+
+def _serve_flags(serve: argparse.ArgumentParser) -> None:
+    serve.add_argument("--model", action="append", default=[], metavar="MODEL", help="donate only to these")
+    serve.add_argument("--ram", type=_size, metavar="SIZE", help="for experts; with 0 it serves only bytes")
+    serve.add_argument("--disk", type=_size, metavar="SIZE", help="for chunks of others' models")
+    serve.add_argument(
+        "--from-disk", action="store_true", default=None, help="also run experts from the disk"
+    )
+    serve.add_argument("--upload-limit", type=_size, metavar="SIZE", help="model bytes a second")
+    serve.add_argument("--download-limit", type=_size, metavar="SIZE", help="model bytes a second")
+    _computing_flags(serve)
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="potluck",
+        description="Run large language models on several PCs together. Without a command, opens the app.",
+    )
+    parser.add_argument("--version", action="version", version=f"Potluck {VERSION}")
+    _network_flags(parser)
+    top = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(
+        name: str, text: str, online: bool = False, group: "argparse._SubParsersAction[Parser]" = top
+    ) -> Parser:
+        sub = group.add_parser(name, help=text, description=text)
+        sub.add_argument(
+            "--json", action="store_true", default=argparse.SUPPRESS, help="print one JSON object"
+        )
+        _network_flags(sub, hidden=not online)
+        return sub
+
+    add = command("add", "pack a model from the hub or from a folder of safetensors")
+    add.add_argument("source", metavar="SOURCE")
+    add.add_argument("--name", metavar="N")
+    add.add_argument("--precision", choices=("q8", "q4"), help="default: q8 up to 2 billion weights, then q4")
+    _computing_flags(add)
+    publish = command("publish", "share a folder of model files as it is")
+    publish.add_argument("folder", metavar="FOLDER")
+    publish.add_argument("--name", metavar="N")
+    get = command("get", "fetch all of a model from peers", online=True)
+    get.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    get.add_argument("--output", metavar="FOLDER", help="also write its files there")
+    command("models", "list the models on this PC and on the network", online=True)
+    command("remove", "remove a model from this PC").add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    _serve_flags(command("serve", "donate, without a window", online=True))
+    _chat_flags(command("chat", "talk to a model", online=True))
+    score = command("score", "how likely a model finds each token of a text", online=True)
+    score.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    score.add_argument("file", metavar="FILE")
+    _computing_flags(score, placed=True)
+    command("status", "what the node holds, and whom it knows", online=True)
+    bench = command("bench", "measure this PC's speed")
+    bench.add_argument(
+        "model", nargs="?", metavar="MODEL", help="default: random weights, so nothing is downloaded"
+    )
+    _computing_flags(bench)
+
+    change = command("set", "show the settings, or change one")
+    change.add_argument("name", nargs="?", metavar="NAME")
+    change.add_argument("value", nargs="*", metavar="VALUE")
+    store = command("store", "check or move the store").add_subparsers(dest="action", required=True)
+    command("verify", "read every chunk, and drop the damaged", group=store)
+    command("move", "move the store to another folder or drive", group=store).add_argument(
+        "folder", metavar="FOLDER"
+    )
+
+    key = command("key", "show the key that signs this PC's models").add_subparsers(dest="action")
+    command("new", "make a key in a file, to be kept offline", group=key).add_argument("file", metavar="FILE")
+    sign = command("sign", "print a signed claim that a name means a root", group=key)
+    sign.add_argument("name", metavar="NAME")
+    sign.add_argument("root", metavar="ROOT")
+    sign.add_argument("--key", metavar="FILE", help="default: this PC's key")
+    command("attach", "give a model a claim from `key sign`", group=key).add_argument(
+        "claim", metavar="CLAIM"
+    )
+    trust = command("trust", "list the publishers whose names count here, or add or remove one")
+    trust.add_argument("key", nargs="?", metavar="KEY")
+    trust.add_argument("--label", default="", metavar="TEXT")
+    trust.add_argument("--remove", action="store_true")
+    block = command("block", "refuse to work with a peer")
+    block.add_argument("key", metavar="KEY")
+    block.add_argument("--remove", action="store_true", help="lift the block")
+
+    _network_flags(top.add_parser("node"))  # the window's child process
+    return parser
+
+
+def network_wish(arguments: argparse.Namespace) -> Connect:
+    discover = getattr(arguments, "discover", os.environ.get("POTLUCK_DISCOVER", "")).strip().lower()
+    if discover not in ("", "off", "lan"):
+        raise UsageError(
+            f"This version cannot discover peers by {discover!r}. Use off or lan, or name them with --peer."
+        )
+    return Connect(
+        "off" if discover == "off" else "lan",
+        bool(discover),
+        getattr(arguments, "listen", None),
+        getattr(arguments, "peer", []),
+        os.environ.get("POTLUCK_KERNELS", "").strip().lower(),
+        strict_builds(),
+    )

@@ -1,0 +1,118 @@
+"""`potluck chat` and `potluck score`."""
+
+import argparse
+import contextlib
+import sys
+from pathlib import Path
+
+from app.cli.access import ask, node_for
+from app.cli.arguments import UsageError, network_wish
+from app.cli.terminal import ProgressDisplay, show, show_json, warn
+from app.control.client import NoNodeError, Request
+from app.control.commands import Chat, Event, Score, Text
+from app.errors import PotluckError, explain, printable
+from app.files import read_text
+from app.options import MAX_TEXT_CHARACTERS, Message, Placement, Sampling
+from app.reports import Reply
+from app.settings import Profile
+
+PRIVACY = "Other PCs may compute this chat. They see numbers from which its text can be recovered."
+
+
+def _placement(arguments: argparse.Namespace) -> Placement:
+    consent = arguments.split == "experts" or (hasattr(arguments, "peer") and arguments.split == "auto")
+    return Placement(arguments.split, arguments.ram, consent, arguments.threads)
+
+
+def _reply(profile: Profile, command: Chat, as_json: bool) -> Reply:
+    """Streams the text. Ctrl+C stops the reply, and a second one the program."""
+    display, pieces = ProgressDisplay(), []
+
+    def hear(event: Event) -> None:
+        display.hear(event)
+        if isinstance(event, Text):
+            pieces.append(event.text)
+            if not as_json:
+                print(
+                    printable(event.text, "\n\t") if sys.stdout.isatty() else event.text, end="", flush=True
+                )
+
+    with contextlib.closing(Request(profile, command)) as request, contextlib.closing(display):
+        try:
+            try:
+                reply = request.wait(hear)
+            except KeyboardInterrupt:
+                request.cancel()
+                reply = request.wait(hear)
+        except PotluckError as error:
+            if pieces and as_json:
+                show_json({"text": "".join(pieces), "error": explain(error)})
+            raise
+        finally:
+            if pieces and not as_json:
+                print(flush=True)
+    if as_json:
+        show_json(reply)
+    elif sys.stderr.isatty():
+        warn(f"[{reply.summary()}]")
+    elif reply.checked == "unchecked":
+        warn("This reply is unchecked: no second PC repeated the work of some donors.")
+    return reply
+
+
+def chat(profile: Profile, arguments: argparse.Namespace) -> int:
+    if arguments.raw and arguments.system is not None:
+        raise UsageError("--system needs the chat template, which --raw skips. Leave one of them out.")
+    sampling = Sampling(**{name: getattr(arguments, name) for name in Sampling.__struct_fields__})
+    placement = _placement(arguments)
+    history = [] if arguments.system is None else [Message("system", arguments.system)]
+
+    def answer(text: str) -> Reply:
+        prompt = (
+            "".join(m.content for m in history) + text if arguments.raw else [*history, Message("user", text)]
+        )
+        reply = _reply(
+            profile, Chat(arguments.model, prompt, sampling, arguments.max_tokens, placement), arguments.json
+        )
+        history.extend([Message("user", text), Message("assistant", reply.text)])
+        return reply
+
+    with node_for(profile, network_wish(arguments)):
+        if placement.use_peers and sys.stderr.isatty():
+            warn(PRIVACY)
+        if arguments.prompt is not None:
+            return 130 if answer(arguments.prompt).finish == "cancelled" else 0
+        interactive = sys.stdin.isatty()
+        if interactive:
+            with contextlib.suppress(ImportError):
+                import readline  # noqa: F401 (gives `input` line editing)
+            warn("Type a message. Ctrl+C stops a reply, /new starts afresh, and /quit leaves.")
+        while (text := _next_message(interactive)) not in (None, "/quit"):
+            if text == "/new":
+                del history[arguments.system is not None :]
+            elif text:
+                try:
+                    answer(text)
+                except PotluckError as error:
+                    if not interactive or isinstance(error, NoNodeError):
+                        raise
+                    warn(explain(error))
+    return 0
+
+
+def _next_message(interactive: bool) -> str | None:
+    try:
+        return input("> " if interactive else "").removeprefix("\ufeff").strip()
+    except EOFError:
+        return None
+
+
+def score(profile: Profile, arguments: argparse.Namespace) -> int:
+    text = read_text(Path(arguments.file), 4 * MAX_TEXT_CHARACTERS)
+    with node_for(profile, network_wish(arguments)):
+        scores = ask(profile, Score(arguments.model, text, _placement(arguments)))
+    if arguments.json:
+        show_json(scores)
+    else:
+        show(f"{len(scores.tokens):,} tokens, perplexity {scores.perplexity:.3f}")
+    return 0

@@ -1,0 +1,70 @@
+"""The commands about keys: publishers' and peers'."""
+
+import argparse
+import contextlib
+from pathlib import Path
+
+import filelock
+
+from app.cli.models import describe_added, run
+from app.cli.terminal import show, show_json, table
+from app.control import client, commands
+from app.errors import PotluckError
+from app.keys import create_key, lasting_key, public_key, read_key
+from app.settings import Profile
+from app.store.claims import PUBLISHER_KEY, Claim, TrustedKeys, is_root
+
+
+def _hex(text: str, what: str) -> str:
+    if not is_root(text.strip()):
+        raise PotluckError(f"{text!r:.80} is not a {what}. Give all of its 64 hex digits.")
+    return text.strip().lower()
+
+
+def _print(arguments: argparse.Namespace, name: str, value: str) -> None:
+    if arguments.json:
+        show_json({name: value})
+    else:
+        show(value)
+
+
+def key(profile: Profile, arguments: argparse.Namespace) -> None:
+    """Making a key and signing need no node, no store and no network."""
+    if arguments.action == "attach":
+        run(profile, arguments, commands.AttachClaim(arguments.claim), describe_added)
+        return
+    if arguments.action == "new":
+        signer = create_key(Path(arguments.file))
+    elif getattr(arguments, "key", None):
+        signer = read_key(Path(arguments.key))
+    else:
+        profile.create()
+        signer = lasting_key(profile.config / PUBLISHER_KEY)
+    if arguments.action == "sign":
+        _print(arguments, "claim", Claim.sign(arguments.name, _hex(arguments.root, "root"), signer).token())
+    else:
+        _print(arguments, "key", public_key(signer))
+
+
+def trust(profile: Profile, arguments: argparse.Namespace) -> None:
+    profile.create()
+    with filelock.FileLock(profile.config / "trusted.lock"):
+        trusted = TrustedKeys.load(profile.config)
+        if arguments.key is not None or arguments.remove:
+            chosen = _hex(arguments.key or "", "key")
+            if not arguments.remove:
+                trusted.keys[chosen] = arguments.label
+            elif trusted.keys.pop(chosen, None) is None:
+                raise PotluckError(f"The key {chosen} is not trusted. `potluck trust` lists those that are.")
+            trusted.save(profile.config)
+            with contextlib.suppress(client.NoNodeError):
+                client.call(profile, commands.Configure())
+    if arguments.json:
+        show_json({"keys": trusted.keys})
+    else:
+        show(table(list(trusted.keys.items())) or "No publisher's key is trusted yet.")
+
+
+def block(profile: Profile, arguments: argparse.Namespace) -> None:
+    command = commands.Block(_hex(arguments.key, "key"), not arguments.remove)
+    run(profile, arguments, command, lambda _: "The block is lifted." if arguments.remove else "Blocked.")

@@ -1,0 +1,83 @@
+"""The `potluck` command's entry point."""
+
+import argparse
+import importlib
+import io
+import os
+import signal
+import sys
+from types import FrameType
+from typing import NoReturn
+
+from app.cli.arguments import UsageError, build_parser, network_wish
+from app.cli.terminal import warn
+from app.errors import PotluckError, explain
+from app.settings import Profile
+
+# Imported on use, so that a command pays only for what it needs.
+_COMMANDS = {
+    **{name: f"models.{name}" for name in ("add", "publish", "get", "remove", "models", "status", "store")},
+    **{name: f"keys.{name}" for name in ("key", "trust", "block")},
+    "set": "models.change",
+    "chat": "chat.chat",
+    "score": "chat.score",
+    "serve": "serve.serve",
+    "node": "serve.child_node",
+    "bench": "bench.bench",
+}
+
+
+class _Terminated(SystemExit):
+    pass
+
+
+def _terminate(number: int, frame: FrameType | None) -> NoReturn:
+    raise _Terminated(128 + number)
+
+
+def _has_display() -> bool:
+    variables = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    return sys.platform in ("win32", "darwin") or any(os.environ.get(name) for name in variables)
+
+
+def _run(words: list[str]) -> int:
+    parser, profile = build_parser(), Profile.current()
+    arguments = parser.parse_args(words, argparse.Namespace(json=False))
+    if os.environ.get("LUMABRI_ENCRYPT", "").strip() == "0":
+        warn("LUMABRI_ENCRYPT=0 changes nothing: encryption stays on.")
+    if arguments.command is None:
+        if _has_display():
+            from app.ui.main import run_app
+
+            network_wish(arguments)
+            return run_app(profile, words)
+        warn("There is no display, so this is the terminal chat.")
+        return _run([*words, "chat"])
+    module, function = _COMMANDS[arguments.command].split(".")
+    try:
+        return int(getattr(importlib.import_module(f"app.cli.{module}"), function)(profile, arguments) or 0)
+    except _Terminated:
+        if module == "serve":
+            return 0
+        raise
+
+
+def main() -> NoReturn:
+    # Potluck never calls BLAS, whose idle threads would spin on the engine's cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    signal.signal(signal.SIGTERM, _terminate)
+    try:
+        status = _run(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 141
+    except (PotluckError, OSError, MemoryError) as error:
+        warn(f"potluck: {explain(error)}")
+        status = 2 if isinstance(error, UsageError) else 1
+    sys.exit(status)

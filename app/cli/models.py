@@ -1,0 +1,167 @@
+"""The commands about models, the store and the node's state."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from app import reports
+from app.cli.access import ask, node_for
+from app.cli.arguments import UsageError, network_wish
+from app.cli.terminal import show, show_json, table
+from app.control import commands
+from app.control.commands import Command, Result
+from app.errors import PotluckError
+from app.settings import SIZES, Profile, Settings
+from app.sizes import format_size
+
+_SIGNERS = {
+    "you": "added by you",
+    "catalogue": "catalogue",
+    "trusted": "trusted key",
+    "untrusted": "UNTRUSTED name",
+}
+
+
+def run(
+    profile: Profile,
+    arguments: argparse.Namespace,
+    command: Command[Result],
+    describe: Callable[[Result], str],
+    online: bool = False,
+) -> Result:
+    with node_for(profile, network_wish(arguments) if online else None):
+        result = ask(profile, command)
+    if arguments.json:
+        show_json({} if result is None else result)
+    else:
+        show(describe(result))
+    return result
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().resolve())
+
+
+def describe_added(added: reports.Added) -> str:
+    return f"{added.name}, {format_size(added.bytes)}\nroot {added.root}"
+
+
+def add(profile: Profile, arguments: argparse.Namespace) -> None:
+    source = arguments.source
+    if source and Path(source).expanduser().exists():
+        source = _absolute(source)
+    run(
+        profile,
+        arguments,
+        commands.Add(source, arguments.name, arguments.precision, arguments.threads),
+        describe_added,
+    )
+
+
+def publish(profile: Profile, arguments: argparse.Namespace) -> None:
+    run(profile, arguments, commands.Publish(_absolute(arguments.folder), arguments.name), describe_added)
+
+
+def get(profile: Profile, arguments: argparse.Namespace) -> None:
+    folder = _absolute(arguments.output) if arguments.output else None
+    run(profile, arguments, commands.Get(arguments.model, folder), describe_added, online=True)
+
+
+def remove(profile: Profile, arguments: argparse.Namespace) -> None:
+    run(profile, arguments, commands.Remove(arguments.model), lambda removed: f"Removed {arguments.model}.")
+
+
+def _model_row(model: reports.ModelInfo) -> list[str]:
+    places = [reports.counted(model.peers, "peer")] if model.peers else []
+    if model.stored_bytes:
+        places.insert(0, "all here" if model.complete else f"{format_size(model.stored_bytes)} here")
+    # Only the whole root names a model that no trusted key does.
+    root = model.root if model.signer == "untrusted" else model.root[:12]
+    return [model.name, format_size(model.bytes), model.kind, _SIGNERS[model.signer], ", ".join(places), root]
+
+
+def _describe_models(found: reports.Models) -> str:
+    known = {model.name for model in found.models}
+    others = [
+        [m.name, f"{format_size(m.download_bytes)} download", m.licence]
+        for m in found.catalogue
+        if m.name not in known
+    ]
+    sections = {
+        "On this PC": table([_model_row(model) for model in found.models]) or "  none",
+        "On the network": table([_model_row(model) for model in found.network]),
+        "In the catalogue": table(others),
+    }
+    return "\n".join(f"{title}\n{rows}" for title, rows in sections.items() if rows)
+
+
+def models(profile: Profile, arguments: argparse.Namespace) -> None:
+    run(profile, arguments, commands.ListModels(), _describe_models, online=True)
+
+
+def _describe_status(status: reports.Status) -> str:
+    ram, disk = format_size(status.settings.ram), format_size(status.settings.disk)
+    facts = [
+        ["key", status.key],
+        ["swarm", status.swarm],
+        ["listening", status.listening or "no"],
+        ["discovery", status.discover],
+        ["kernels", status.kernels],
+        ["store", status.store],
+    ]
+    if status.contributing:
+        facts.append(["RAM", f"{format_size(status.ram_used)} of {ram}"])
+        facts.append(["disk", f"{format_size(status.disk_used)} of {disk}"])
+        facts.append(["given", f"{status.calls_served:,} calls, {format_size(status.bytes_served)}"])
+    sections = {
+        status.activity: table(facts),
+        "Shares": table([[share.name, share.summary()] for share in status.shares]),
+        "Peers": table(
+            [[p.name, p.address, f"{p.latency_ms:.1f} ms", p.summary(), p.key] for p in status.peers]
+        )
+        or "  none",
+        "Blocked": table([[key, reason] for key, reason in status.blocked.items()]),
+        "Problems": table([[problem] for problem in status.problems]),
+    }
+    return "\n".join(f"{title}\n{rows}" for title, rows in sections.items() if rows)
+
+
+def status(profile: Profile, arguments: argparse.Namespace) -> None:
+    run(profile, arguments, commands.GetStatus(), _describe_status, online=True)
+
+
+def _describe_settings(settings: Settings) -> str:
+    values = msgspec.structs.asdict(settings)
+    rows = [
+        [name, format_size(value) if name in SIZES else "on" if value else "off"]
+        for name, value in values.items()
+        if name not in ("format", "store")
+    ]
+    return table(rows)
+
+
+def change(profile: Profile, arguments: argparse.Namespace) -> None:
+    if arguments.name and not arguments.value:
+        raise UsageError(f"The setting {arguments.name!r} needs a value, as in `potluck set ram 4GB`.")
+    changes = {arguments.name: " ".join(arguments.value)} if arguments.name else {}
+    run(profile, arguments, commands.Configure(changes), _describe_settings)
+
+
+def store(profile: Profile, arguments: argparse.Namespace) -> None:
+    if arguments.action == "move":
+        folder = _absolute(arguments.folder)
+        run(profile, arguments, commands.MoveStore(folder), lambda _: f"The store is now in {folder}.")
+        return
+    found = run(
+        profile,
+        arguments,
+        commands.VerifyStore(),
+        lambda v: f"{v.chunks:,} chunks read, {v.damaged:,} damaged and dropped.",
+    )
+    if found.incomplete:
+        raise PotluckError(
+            f"Parts of {', '.join(found.incomplete)} are missing. "
+            "Mend that with `potluck get` or `potluck add`."
+        )

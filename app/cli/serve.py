@@ -1,0 +1,49 @@
+"""The commands that are the node: `potluck serve`, and the window's child."""
+
+import argparse
+import contextlib
+import sys
+import time
+
+from app.cli.arguments import network_wish
+from app.cli.terminal import ProgressDisplay, warn
+from app.errors import PotluckError
+from app.jobs import Job
+from app.node import Node
+from app.settings import Profile
+from app.sizes import format_size
+
+_FLAGS = ("ram", "disk", "from_disk", "upload_limit", "download_limit")
+
+
+def serve(profile: Profile, arguments: argparse.Namespace) -> int:
+    wish, job = network_wish(arguments), Job(ProgressDisplay().hear)
+    flags = {name: value for name in _FLAGS if (value := getattr(arguments, name)) is not None}
+    with (
+        contextlib.closing(Node(profile, True, arguments.threads)) as node,
+        contextlib.suppress(KeyboardInterrupt),
+    ):
+        node.connect(wish, job)
+        node.serve(flags, arguments.model, job)
+        status = node.status()
+        warn(f"Listening on {status.listening}, with {format_size(status.ram_used)} of experts in RAM.")
+        print("ready", flush=True)
+        told: set[str] = set()
+        while True:
+            problems = set(node.problems())
+            for problem in problems - told:
+                warn(problem)
+            told = problems
+            time.sleep(1)
+    return 0
+
+
+def child_node(profile: Profile, arguments: argparse.Namespace) -> int:
+    """Lives until its parent closes its input, which a crash of the parent does too."""
+    with contextlib.closing(Node(profile, lasting=True)) as node, contextlib.suppress(KeyboardInterrupt):
+        node.connect(network_wish(arguments), Job())
+        with contextlib.suppress(PotluckError, OSError):  # the status tells of it
+            node.apply_settings()
+        print("ready", flush=True)
+        sys.stdin.read()
+    return 0

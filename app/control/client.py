@@ -1,0 +1,77 @@
+"""A client's side of the control socket."""
+
+import contextlib
+from collections.abc import Callable
+from multiprocessing import AuthenticationError, connection
+from typing import Generic
+
+import msgspec
+
+from app.control.commands import MAX_MESSAGE_BYTES, Command, Contact, Done, Event, Failed, Result
+from app.errors import ConsentError, PotluckError
+from app.files import read_record
+from app.settings import Profile
+
+_MESSAGES: msgspec.msgpack.Decoder[Event | Done | Failed] = msgspec.msgpack.Decoder(Event | Done | Failed)
+
+
+class NoNodeError(PotluckError):
+    def __init__(self) -> None:
+        super().__init__("The Potluck node has stopped. Run the command again.")
+
+
+class Request(Generic[Result]):
+    """A command on its way. It raises NoNodeError if no node is running."""
+
+    def __init__(self, profile: Profile, command: Command[Result]) -> None:
+        self._returns = command.returns
+        try:
+            encoded = msgspec.msgpack.encode(command)
+        except (UnicodeError, OverflowError):
+            raise PotluckError(
+                "An argument is not valid Unicode, or is too large a number. Correct it."
+            ) from None
+        try:
+            contact = read_record(profile.contact_file, Contact)
+            self._connection = connection.Client(contact.address, authkey=contact.secret)
+            self._connection.send_bytes(encoded)
+        except (OSError, EOFError, AuthenticationError):
+            raise NoNodeError from None
+
+    def cancel(self) -> None:
+        """For any thread. A chat then ends with what it has so far."""
+        with contextlib.suppress(OSError):
+            self._connection.send_bytes(b"")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def wait(self, hear: Callable[[Event], None] = lambda event: None) -> Result:
+        """After a KeyboardInterrupt it can be called again."""
+        while True:
+            try:
+                message = _MESSAGES.decode(self._connection.recv_bytes(MAX_MESSAGE_BYTES))
+            except (OSError, EOFError):
+                raise NoNodeError from None
+            if isinstance(message, Failed):
+                raise (ConsentError if message.needs_consent else PotluckError)(message.message)
+            if isinstance(message, Done):
+                result: Result = msgspec.convert(message.result, self._returns)
+                return result
+            hear(message)
+
+
+def call(
+    profile: Profile, command: Command[Result], hear: Callable[[Event], None] = lambda event: None
+) -> Result:
+    with contextlib.closing(Request(profile, command)) as request:
+        return request.wait(hear)
+
+
+def is_running(profile: Profile) -> bool:
+    try:
+        contact = read_record(profile.contact_file, Contact)
+        connection.Client(contact.address, authkey=contact.secret).close()
+    except (OSError, EOFError, AuthenticationError):
+        return False
+    return True

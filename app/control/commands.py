@@ -1,0 +1,139 @@
+"""What a client may ask of the node. Each command names the type of its result."""
+
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+import msgspec
+
+from app import reports
+from app.jobs import Notice, Progress
+from app.options import Message, Natural, Placement, Sampling
+from app.settings import Settings
+
+CONTROL_VERSION = 1
+MAX_MESSAGE_BYTES = 128 << 20
+
+Result = TypeVar("Result")
+
+
+class Command(msgspec.Struct, Generic[Result], tag=True):
+    returns: ClassVar[Any] = None
+
+
+class Connect(Command[None]):
+    """Joins the network, as far as the node has not already. It says what it cannot honour."""
+
+    discover: Literal["off", "lan"]
+    discover_was_given: bool = False
+    listen: str | None = None
+    peers: list[str] = []
+    kernels: str = ""
+    strict_builds: bool = False
+
+
+class Add(Command[reports.Added]):
+    returns = reports.Added
+    source: str  # an absolute path or a hub id
+    name: str | None = None
+    precision: Literal["q8", "q4"] | None = None
+    threads: Natural = 0
+
+
+class Publish(Command[reports.Added]):
+    returns = reports.Added
+    folder: str
+    name: str | None = None
+
+
+class Get(Command[reports.Added]):
+    """Fetches all of a model from peers, and perhaps writes its files out."""
+
+    returns = reports.Added
+    model: str
+    folder: str | None = None
+
+
+class Remove(Command[reports.Removed]):
+    returns = reports.Removed
+    model: str
+
+
+class ListModels(Command[reports.Models]):
+    returns = reports.Models
+
+
+class Chat(Command[reports.Reply]):
+    returns = reports.Reply
+    model: str | None
+    prompt: list[Message] | str
+    sampling: Sampling = Sampling()
+    max_tokens: Natural | None = None
+    placement: Placement = msgspec.field(default_factory=Placement)
+
+
+class Score(Command[reports.Scores]):
+    returns = reports.Scores
+    model: str
+    text: str
+    placement: Placement = msgspec.field(default_factory=Placement)
+
+
+class GetStatus(Command[reports.Status]):
+    returns = reports.Status
+
+
+class Watch(Command[None]):
+    """Sends an Overview now and after every change, until it is cancelled."""
+
+
+class Configure(Command[Settings]):
+    """Also makes the node read the trusted keys again."""
+
+    returns = Settings
+    changes: dict[str, Any] = {}
+
+
+class AttachClaim(Command[reports.Added]):
+    returns = reports.Added
+    token: str
+
+
+class VerifyStore(Command[reports.Verified]):
+    returns = reports.Verified
+
+
+class MoveStore(Command[None]):
+    folder: str
+
+
+class Block(Command[None]):
+    key: str
+    blocked: bool = True
+
+
+class Text(msgspec.Struct, tag=True):
+    text: str
+
+
+class Overview(msgspec.Struct, tag=True):
+    status: reports.Status
+    models: reports.Models
+
+
+class Done(msgspec.Struct, tag=True):
+    result: Any
+
+
+class Failed(msgspec.Struct, tag=True):
+    message: str
+    needs_consent: bool = False
+
+
+Event = Progress | Notice | Text | Overview
+
+
+class Contact(msgspec.Struct):
+    """How to reach the running node. Only its user can read this file."""
+
+    address: str
+    secret: bytes
+    format: int = CONTROL_VERSION

@@ -1,0 +1,1 @@
+"""Encrypted connections between machines. It knows nothing of models. See docs/protocol.md."""

@@ -1,0 +1,69 @@
+"""The lasting connection between two peers, which carries announcements and measures latency."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+
+from app.net.channel import Channel
+from app.net.errors import LinkError, ProtocolError
+
+MAX_ANNOUNCEMENT_BYTES = 1 << 20
+PING_EVERY_S = 5.0
+SILENCE_S = 3 * PING_EVERY_S
+_PAUSE_AFTER_NEWS_S = 0.02  # bounds the work that a peer can cause by announcing
+_ANNOUNCEMENT, _PING, _PONG = b"A", b"?", b"!"
+
+
+class Link:
+    def __init__(self, channel: Channel, current: Callable[[], bytes]) -> None:
+        self.channel, self._current = channel, current
+        self.latency_s = channel.round_trip_s
+        self._wake = threading.Event()
+        self._ended = self._owes_pong = False
+        self._pinged_at = 0.0
+
+    def poke(self) -> None:
+        """The current announcement has changed."""
+        self._wake.set()
+
+    def run(self, hear: Callable[[bytes], None]) -> None:
+        """Passes on announcements until the link fails, which raises LinkError."""
+        speaker = threading.Thread(target=self._speak, name="link", daemon=True)
+        speaker.start()
+        try:
+            while True:
+                message = self.channel.receive(MAX_ANNOUNCEMENT_BYTES, SILENCE_S)
+                if message[:1] == _ANNOUNCEMENT:
+                    hear(message[1:])
+                    time.sleep(_PAUSE_AFTER_NEWS_S)
+                elif message == _PING:
+                    self._owes_pong = True
+                    self._wake.set()
+                elif message == _PONG:
+                    self.latency_s += (time.monotonic() - self._pinged_at - self.latency_s) / 2
+                elif not message:
+                    raise ProtocolError("sent an empty message")
+        finally:
+            self._ended = True
+            self._wake.set()
+            self.channel.hang_up()
+            speaker.join()
+
+    def _speak(self) -> None:
+        """On a thread of its own, so that a slow peer holds up nobody else."""
+        told = None
+        with contextlib.suppress(LinkError):
+            while not self._ended:
+                if self._owes_pong:
+                    self._owes_pong = False
+                    self.channel.send(_PONG)
+                if time.monotonic() - self._pinged_at >= PING_EVERY_S:
+                    self._pinged_at = time.monotonic()
+                    self.channel.send(_PING)
+                if (news := self._current()) != told:
+                    self.channel.send(_ANNOUNCEMENT + (told := news))
+                    time.sleep(_PAUSE_AFTER_NEWS_S)
+                self._wake.wait(self._pinged_at + PING_EVERY_S - time.monotonic())
+                self._wake.clear()
+        self.channel.hang_up()

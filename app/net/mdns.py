@@ -1,0 +1,132 @@
+"""Finds peers on the local network, and lets them find this machine."""
+
+import contextlib
+import ipaddress
+import logging
+import secrets
+import threading
+import time
+from typing import Any
+
+import ifaddr
+import zeroconf
+
+from app.net.address import Address
+from app.net.mesh import Mesh
+
+SERVICE = "_potluck._tcp.local."
+_LOOK_EVERY_S = 3.0  # zeroconf notices neither a change of network nor waking from sleep
+_RESOLVE_MS = 1500
+_MAX_ADDRESSES = 8
+log = logging.getLogger(__name__)
+
+
+def local_networks() -> list[ipaddress.IPv4Interface]:
+    """This machine's IPv4 addresses. Loopback counts only if there is no other."""
+    found = sorted(
+        ipaddress.IPv4Interface((ip.ip, ip.network_prefix))
+        for adapter in ifaddr.get_adapters()
+        for ip in adapter.ips
+        if isinstance(ip.ip, str)
+    )
+    return [network for network in found if not network.is_loopback] or found
+
+
+class Mdns:
+    def __init__(self, mesh: Mesh[Any]) -> None:
+        self._mesh = mesh
+        self._instance = f"potluck-{secrets.token_hex(6)}"  # says nothing about this PC or its owner
+        self._wake = threading.Event()
+        self._visible = self._closed = False
+        self._found: set[str] = set()
+        self.problem = ""
+        self._thread = threading.Thread(target=self._run, name="mdns", daemon=True)
+        self._thread.start()
+
+    def set_visible(self, visible: bool) -> None:
+        self._visible = visible
+        self._wake.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self._wake.set()
+        self._thread.join(1)
+
+    def _networks(self) -> list[ipaddress.IPv4Interface]:
+        """Only the one that the node listens on, if it was told to listen on one."""
+        networks, address = local_networks(), self._mesh.address
+        if address and address.host.startswith("127."):
+            return [ipaddress.IPv4Interface((address.host, 8))]
+        return [n for n in networks if address and str(n.ip) == address.host] or networks
+
+    def _run(self) -> None:
+        while not self._closed:
+            try:
+                self._stay_on(self._networks())
+            except (OSError, RuntimeError, zeroconf.Error) as error:
+                if not self.problem:
+                    log.warning("mDNS failed: %r", error)
+                self.problem = (
+                    f"mDNS does not work here ({error or type(error).__name__}), so name peers with --peer"
+                )
+                self._wake.wait(_LOOK_EVERY_S)
+                self._wake.clear()
+
+    def _stay_on(self, networks: list[ipaddress.IPv4Interface]) -> None:
+        """Returns when the networks have changed, or the PC has slept."""
+        hosts = [str(network.ip) for network in networks]
+
+        def changed(zeroconf: zeroconf.Zeroconf, service_type: str, name: str, state_change: Any) -> None:
+            self._service_changed(zeroconf, name, state_change, networks)
+
+        with (
+            zeroconf.Zeroconf(interfaces=hosts) as responder,
+            zeroconf.ServiceBrowser(responder, SERVICE, handlers=[changed]),
+        ):
+            self.problem, advert = "", None
+            while not self._closed and networks == self._networks():
+                if self._visible and not advert and self._mesh.address:
+                    advert = zeroconf.ServiceInfo(
+                        SERVICE,
+                        f"{self._instance}.{SERVICE}",
+                        port=self._mesh.address.port,
+                        properties={"key": self._mesh.identity.key},
+                        server=f"{self._instance}.local.",
+                        parsed_addresses=hosts,
+                    )
+                    # The name is random, so probing for a clash would only delay it.
+                    responder.register_service(advert, cooperating_responders=True)
+                elif advert and not self._visible:
+                    responder.unregister_service(advert)
+                    advert = None
+                before = time.time()
+                self._wake.wait(_LOOK_EVERY_S)
+                self._wake.clear()
+                if time.time() - before > 3 * _LOOK_EVERY_S:
+                    break
+        while self._found:
+            self._mesh.forget(self._found.pop())
+
+    def _service_changed(
+        self,
+        responder: zeroconf.Zeroconf,
+        name: str,
+        change: zeroconf.ServiceStateChange,
+        networks: list[ipaddress.IPv4Interface],
+    ) -> None:
+        if change is zeroconf.ServiceStateChange.Removed:
+            self._found.discard(name)
+            self._mesh.forget(name)
+        elif not name.startswith(self._instance):
+            with contextlib.suppress(zeroconf.Error):
+                info = responder.get_service_info(SERVICE, name, _RESOLVE_MS)
+                if info and info.port:
+                    # An advert must not make this PC dial beyond its own networks.
+                    hosts = info.ip_addresses_by_version(zeroconf.IPVersion.V4Only)
+                    near = [
+                        Address(str(h), info.port) for h in hosts if any(h in n.network for n in networks)
+                    ]
+                    if near:
+                        self._found.add(name)
+                        key = (info.properties.get(b"key") or b"").decode(errors="replace")
+                        self._mesh.seek(name, near[:_MAX_ADDRESSES], key)

@@ -1,0 +1,120 @@
+"""Noise_XX_25519_ChaChaPoly_SHA256, revision 34, on libsodium's primitives. No I/O."""
+
+import hashlib
+import hmac
+import secrets
+
+from nacl import bindings
+from nacl.exceptions import CryptoError
+
+from app.net.errors import ProtocolError
+
+PROTOCOL_NAME = b"Noise_XX_25519_ChaChaPoly_SHA256"
+KEY_BYTES = 32
+TAG_BYTES = 16
+MAX_RECORD_BYTES = 65535
+_PATTERN = (("e",), ("e", "ee", "s", "es"), ("s", "se"))
+
+
+class KeyPair:
+    def __init__(self) -> None:
+        self._secret = secrets.token_bytes(KEY_BYTES)
+        self.public: bytes = bindings.crypto_scalarmult_base(self._secret)
+
+    def agree(self, public: bytes) -> bytes:
+        try:
+            return bindings.crypto_scalarmult(self._secret, public)
+        except CryptoError:
+            raise ProtocolError("sent a key that is not valid") from None
+
+
+class Cipher:
+    """One direction of traffic. The nonce counts records, so none can be replayed, dropped or reordered."""
+
+    def __init__(self, key: bytes) -> None:
+        self._key, self._count = key, 0
+
+    def _nonce(self) -> bytes:
+        self._count += 1
+        return bytes(4) + (self._count - 1).to_bytes(8, "little")
+
+    def seal(self, plain: bytes, context: bytes | None = None) -> bytes:
+        return bindings.crypto_aead_chacha20poly1305_ietf_encrypt(plain, context, self._nonce(), self._key)
+
+    def open(self, sealed: bytes, context: bytes | None = None) -> bytes:
+        try:
+            if len(sealed) >= TAG_BYTES:
+                return bindings.crypto_aead_chacha20poly1305_ietf_decrypt(
+                    sealed, context, self._nonce(), self._key
+                )
+        except CryptoError:
+            pass
+        raise ProtocolError("sent something that does not decrypt")
+
+
+def _derive(chain: bytes, material: bytes) -> tuple[bytes, bytes]:
+    extracted = hmac.digest(chain, material, "sha256")
+    first = hmac.digest(extracted, b"\x01", "sha256")
+    return first, hmac.digest(extracted, first + b"\x02", "sha256")
+
+
+class Handshake:
+    """The initiator writes, reads and writes; the responder reads, writes and reads."""
+
+    def __init__(self, initiator: bool, static: KeyPair, prologue: bytes) -> None:
+        self._initiator = initiator
+        self._mine = {"s": static, "e": KeyPair()}
+        self._theirs: dict[str, bytes] = {}
+        self._messages = iter(_PATTERN)
+        self._cipher: Cipher | None = None
+        self._chain = self.transcript = PROTOCOL_NAME  # exactly as long as a hash
+        self._absorb(prologue)
+
+    @property
+    def their_static(self) -> bytes:
+        return self._theirs["s"]
+
+    def _absorb(self, data: bytes) -> bytes:
+        self.transcript = hashlib.sha256(self.transcript + data).digest()
+        return data
+
+    def _agree(self, token: str) -> None:
+        mine, theirs = (token[0], token[1]) if self._initiator else (token[1], token[0])
+        self._chain, key = _derive(self._chain, self._mine[mine].agree(self._theirs[theirs]))
+        self._cipher = Cipher(key)
+
+    def _seal(self, plain: bytes) -> bytes:
+        return self._absorb(self._cipher.seal(plain, self.transcript) if self._cipher else plain)
+
+    def _open(self, sealed: bytes) -> bytes:
+        plain = self._cipher.open(sealed, self.transcript) if self._cipher else sealed
+        self._absorb(sealed)
+        return plain
+
+    def write(self, payload: bytes) -> bytes:
+        message = b""
+        for token in next(self._messages):
+            if token == "e":
+                message += self._absorb(self._mine["e"].public)
+            elif token == "s":
+                message += self._seal(self._mine["s"].public)
+            else:
+                self._agree(token)
+        return message + self._seal(payload)
+
+    def read(self, message: bytes) -> bytes:
+        for token in next(self._messages):
+            if len(token) == 2:
+                self._agree(token)
+                continue
+            length = KEY_BYTES + (TAG_BYTES if token == "s" else 0)
+            if len(message) < length:
+                raise ProtocolError("sent a handshake that is too short")
+            part, message = message[:length], message[length:]
+            self._theirs[token] = self._open(part) if token == "s" else self._absorb(part)
+        return self._open(message)
+
+    def finish(self) -> tuple[Cipher, Cipher]:
+        """The ciphers for sending and for receiving."""
+        first, second = map(Cipher, _derive(self._chain, b""))
+        return (first, second) if self._initiator else (second, first)

@@ -1,0 +1,156 @@
+"""What a node tells its clients. With `--json`, these are what the commands print."""
+
+from typing import Literal
+
+import msgspec
+
+from app.settings import Settings
+from app.sizes import format_size
+
+# Who stands behind a model's name.
+Signer = Literal["you", "catalogue", "trusted", "untrusted"]
+Checked = Literal["local", "spot-checked", "unchecked"]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _slower(count: int) -> str:
+    return f", and {count:,} more slowly from the disk" if count else ""
+
+
+class Added(msgspec.Struct):
+    name: str
+    root: str
+    bytes: int
+
+
+class ModelInfo(msgspec.Struct):
+    name: str
+    root: str
+    signer: Signer
+    key: str = ""  # that signed the name
+    kind: str = "pack"
+    bytes: int = 0
+    stored_bytes: int = 0
+    mine: bool = False
+    peers: int = 0  # that offer some of it
+    donors: int = 0  # that run some of its experts
+
+    @property
+    def complete(self) -> bool:
+        return 0 < self.bytes == self.stored_bytes
+
+
+class CatalogueEntry(msgspec.Struct):
+    name: str
+    licence: str
+    download_bytes: int
+
+
+class Models(msgspec.Struct):
+    models: list[ModelInfo]
+    network: list[ModelInfo]
+    catalogue: list[CatalogueEntry]
+
+
+class Removed(msgspec.Struct):
+    root: str
+
+
+class Verified(msgspec.Struct):
+    chunks: int
+    damaged: int
+    incomplete: list[str]  # the owner's models that now lack something
+
+
+class Reply(msgspec.Struct):
+    text: str
+    tokens: list[int]
+    prompt_tokens: int
+    cached_tokens: int
+    logits_sha256: str
+    prompt_tokens_per_s: float
+    tokens_per_s: float
+    longest_pause_s: float
+    finish: Literal["stop", "length", "cancelled"]
+    seed: int
+    split: str = "local"
+    peers_used: int = 0
+    failovers: int = 0
+    hedges: int = 0
+    checks: int = 0
+    checked: Checked = "local"
+    weight_bytes_fetched: int = 0
+
+    def summary(self) -> str:
+        parts = [f"{self.tokens_per_s:.0f} tokens a second"] if self.tokens_per_s else []
+        if self.peers_used:
+            parts += [f"computed with {counted(self.peers_used, 'other PC')}", self.checked]
+        else:
+            parts.append("computed on this PC")
+        parts += {"stop": [], "length": ["reached its length limit"], "cancelled": ["stopped"]}[self.finish]
+        return " · ".join(parts)
+
+
+class Scores(msgspec.Struct):
+    tokens: list[int]
+    logprobs: list[float]
+    top: list[int]
+    perplexity: float
+
+
+class ShareInfo(msgspec.Struct):
+    name: str
+    root: str
+    experts: int  # run from RAM
+    slow_experts: int  # run from the disk
+    all_experts: int
+    uncovered_experts: int  # run by nobody in sight
+    stored_bytes: int
+
+    def summary(self) -> str:
+        stored = f"{format_size(self.stored_bytes)} stored"
+        if not self.all_experts:
+            return stored
+        gap = (
+            f"{self.uncovered_experts:,} run nowhere yet"
+            if self.uncovered_experts
+            else "the swarm runs them all"
+        )
+        return f"runs {self.experts:,} of {self.all_experts:,} experts{_slower(self.slow_experts)}; {gap}; {stored}"
+
+
+class PeerInfo(msgspec.Struct):
+    name: str
+    key: str
+    address: str
+    latency_ms: float
+    isa: str
+    experts: dict[str, int]  # by root
+    slow_experts: dict[str, int]
+
+    def summary(self) -> str:
+        slow = sum(self.slow_experts.values())
+        return f"runs {counted(sum(self.experts.values()) - slow, 'expert')}{_slower(slow)}"
+
+
+class Status(msgspec.Struct):
+    key: str
+    listening: str | None
+    discover: str
+    kernels: str
+    store: str
+    settings: Settings  # as they hold now, with the flags of `serve`
+    contributing: bool
+    activity: str
+    ram_used: int
+    disk_used: int
+    calls_served: int
+    bytes_served: int
+    shares: list[ShareInfo]
+    peers: list[PeerInfo]
+    blocked: dict[str, str]  # why, by key
+    problems: list[str]
+    swarm: str = "open"

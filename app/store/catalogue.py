@@ -1,0 +1,39 @@
+"""The models that Potluck knows by name. Each root was made by packing that revision."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str  # also its id on the Hugging Face hub
+    revision: str
+    licence: str
+    download_bytes: int
+    roots: dict[str, str]  # by precision; the first is what `potluck add` makes unasked
+
+
+CATALOGUE = (
+    Listing(
+        "ibm-granite/granite-3.1-1b-a400m-instruct",
+        "0da7a48b0276d500ce5922fd2b33944091fc6c09",
+        "Apache-2.0",
+        2_669_283_096,
+        {"q8": "GRANITE_Q8", "q4": "GRANITE_Q4"},
+    ),
+    Listing(
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+        "Apache-2.0",
+        269_060_552,
+        {"q8": "SMOL_Q8", "q4": "SMOL_Q4"},
+    ),
+)
+STARTER = CATALOGUE[0].name
+
+
+def listing_named(name: str) -> Listing | None:
+    return next((listing for listing in CATALOGUE if listing.name.casefold() == name.casefold()), None)
+
+
+def listing_of(root: str) -> Listing | None:
+    return next((listing for listing in CATALOGUE if root in listing.roots.values()), None)

@@ -1,0 +1,93 @@
+"""A publisher's signed word that a name means a root, and the publishers whose word counts here."""
+
+import base64
+import time
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from nacl.signing import SigningKey
+
+from app.errors import PotluckError
+from app.files import read_record, write_record
+from app.keys import Hex32, is_signed, public_key
+
+PUBLISHER_KEY = "publisher.key"
+MAX_NAME_LENGTH = 200
+MAX_CLAIMS = 16  # on one model
+_TOKEN_PREFIX = "potluck-claim:"
+
+Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)]
+
+
+def is_good_name(name: str) -> bool:
+    """A name must not hide characters, or pass for a root."""
+    return (
+        0 < len(name) <= MAX_NAME_LENGTH and name.isprintable() and name == name.strip() and not is_root(name)
+    )
+
+
+def is_root(text: str) -> bool:
+    return len(text) == 64 and set(text) <= set("0123456789abcdefABCDEF")
+
+
+def check_name(name: str) -> str:
+    if not is_good_name(name):
+        raise PotluckError(
+            f"{name!r:.80} cannot be a model's name. Choose up to {MAX_NAME_LENGTH} printable characters."
+        )
+    return name
+
+
+class Claim(msgspec.Struct, frozen=True):
+    name: Name
+    root: Hex32
+    signed_at: Annotated[int, msgspec.Meta(ge=0, le=1 << 53)]  # milliseconds; a name's newest claim wins
+    key: Hex32
+    signature: Annotated[bytes, msgspec.Meta(max_length=64)] = b""
+    format: int = 1
+
+    @classmethod
+    def sign(cls, name: str, root: str, key: SigningKey) -> "Claim":
+        claim = cls(check_name(name), root, time.time_ns() // 1_000_000, public_key(key))
+        return msgspec.structs.replace(claim, signature=key.sign(claim._statement()).signature)
+
+    def _statement(self) -> bytes:
+        return f"potluck claim {self.format}\n{self.root}\n{self.signed_at}\n{self.name}".encode()
+
+    def is_genuine(self) -> bool:
+        return (
+            self.format == 1
+            and is_good_name(self.name)
+            and is_signed(self.key, self._statement(), self.signature)
+        )
+
+    def token(self) -> str:
+        """One line, to carry from the machine that holds the key."""
+        return _TOKEN_PREFIX + base64.urlsafe_b64encode(msgspec.msgpack.encode(self)).decode()
+
+    @classmethod
+    def from_token(cls, token: str) -> "Claim":
+        try:
+            packed = base64.urlsafe_b64decode("".join(token.split()).removeprefix(_TOKEN_PREFIX))
+            claim = msgspec.msgpack.decode(packed, type=cls)
+        except (ValueError, msgspec.MsgspecError, RecursionError):
+            claim = None
+        if claim is None or not claim.is_genuine():
+            raise PotluckError(
+                "That is not a validly signed claim. Copy the whole line from `potluck key sign`."
+            )
+        return claim
+
+
+class TrustedKeys(msgspec.Struct):
+    keys: dict[Hex32, str] = {}  # each with the owner's label for it
+    format: int = 1
+
+    @classmethod
+    def load(cls, folder: Path) -> "TrustedKeys":
+        path = folder / "trusted.json"
+        return read_record(path, cls) if path.exists() else cls()
+
+    def save(self, folder: Path) -> None:
+        write_record(folder / "trusted.json", self)

@@ -1,0 +1,94 @@
+"""The donated part of the store, which never exceeds its quota."""
+
+import contextlib
+import shutil
+import threading
+from collections.abc import Iterable, Mapping, Set
+
+from app.errors import BusyError, PotluckError
+from app.files import try_lock
+from app.store.shelf import spare_space
+from app.store.store import Store
+
+
+class QuotaError(PotluckError):
+    def __init__(self) -> None:
+        super().__init__("The donated disk is full. Give more of it, to hold more.")
+
+
+class Donation:
+    """One process at a time holds this. Others may take donated chunks away, but never add one."""
+
+    def __init__(self, store: Store) -> None:
+        store.check_present()
+        lock = try_lock(store.folder / "donor.lock")
+        if lock is None:
+            raise BusyError(f"Another Potluck is donating from {store.folder}. Turn that one off first.")
+        self._exclusive, self._store, self._shelf = lock, store, store.donated
+        self._drafts = store.donated.folder / "drafts"
+        shutil.rmtree(self._drafts, ignore_errors=True)
+        self._drafts.mkdir()
+        self._lock = threading.Lock()
+        self._sizes: dict[str, int] = {}
+        self._limit = self.used = 0
+        self.recount()
+
+    def close(self) -> None:
+        self._exclusive.release()
+
+    def recount(self) -> None:
+        """Call this while nothing is being put."""
+        present = self._shelf.inventory()
+        self._sizes = {digest: size for digest, size in self._sizes.items() if digest in present}
+        for digest in present - self._sizes.keys():
+            with contextlib.suppress(FileNotFoundError):
+                self._sizes[digest] = self._shelf.path(digest).stat().st_size
+        self.used = sum(self._sizes.values())
+
+    def set_quota(self, quota: int) -> int:
+        """Returns the bytes that chunks may take. A hundredth is left for records and the file system."""
+        self._limit = min(quota - quota // 100, self.used + spare_space(self._shelf.folder))
+        return self._limit
+
+    def digests(self) -> Set[str]:
+        return self._sizes.keys()
+
+    def put(self, digest: str, data: bytes) -> None:
+        """Space is charged before the first byte is written, and a draft becomes the chunk itself."""
+        with self._lock:
+            if digest in self._sizes:
+                if self._shelf.path(digest).exists():
+                    return
+                self.used -= self._sizes.pop(digest)
+            if self.used + len(data) > self._limit:
+                raise QuotaError
+            self._shelf.write(digest, data, self._drafts)
+            self._sizes[digest] = len(data)
+            self.used += len(data)
+
+    def make_room(self, needed: int, expendable: Iterable[str]) -> None:
+        """Evicts from `expendable`, in order, until `needed` more bytes fit."""
+        for digest in expendable:
+            if self.used + needed <= self._limit:
+                return
+            self.evict(digest)
+
+    def evict_unplanned(self, planned: Mapping[str, Set[str]], to_come: int = 0) -> None:
+        """`planned` has the chunks to hold of each model on offer. Other models' stay while there is room."""
+        resting = [record for record in self._store.records() if record.root not in planned]
+        dormant: set[str] = set()
+        for record in resting:
+            with contextlib.suppress(PotluckError):
+                dormant.update(manifest.digests if (manifest := self._store.manifest(record.root)) else ())
+        wanted, roots = set(planned).union(*planned.values()), [record.root for record in resting]
+        for digest in self._sizes.keys() - wanted - dormant - set(roots):
+            self.evict(digest)
+        self.make_room(to_come, [*(dormant - wanted), *roots])
+        for record in resting:
+            if not record.mine and record.root not in self._sizes:
+                self._store.forget(record.root)
+
+    def evict(self, digest: str) -> None:
+        with self._lock:
+            if digest in self._sizes and self._shelf.drop(digest):
+                self.used -= self._sizes.pop(digest)

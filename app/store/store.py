@@ -1,0 +1,239 @@
+"""The store: chunks that the owner keeps, chunks that are donated, and a record of each model."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import filelock
+import msgspec
+
+from app.errors import PotluckError
+from app.files import read_record, try_lock, write_record
+from app.keys import Hex32
+from app.store.claims import Claim
+from app.store.manifest import MAX_CHUNK_BYTES, Chunk, Manifest, digest_of
+from app.store.shelf import Shelf
+
+MARKER_FILE = "store.json"
+FOLDERS = ("kept", "donated", "models", "work", "downloads")
+_LOCK_PATIENCE_S = 120  # longer than sweeping a million chunks takes
+
+
+class Marker(msgspec.Struct):
+    format: int = 1
+
+
+class ModelRecord(msgspec.Struct):
+    root: Hex32
+    mine: bool = False  # the owner asked for it, so its kept chunks stay until it is removed
+    names: dict[str, float] = {}  # those that the owner gave it, and when
+    claims: list[Claim] = []
+    format: int = 1
+
+    def add_claim(self, claim: Claim) -> None:
+        self.claims = [*(old for old in self.claims if (old.key, old.name) != (claim.key, claim.name)), claim]
+
+
+class Store:
+    """Any number of threads and processes may use one folder at once."""
+
+    def __init__(self, folder: Path, create: bool = True) -> None:
+        self.folder = folder
+        self.kept, self.donated = Shelf(folder / "kept"), Shelf(folder / "donated")
+        self._manifests: dict[str, Manifest] = {}
+        if create and not (folder / MARKER_FILE).exists():
+            for name in FOLDERS:
+                (folder / name).mkdir(parents=True, exist_ok=True)
+            write_record(folder / MARKER_FILE, Marker())
+        self.check_present()
+        read_record(folder / MARKER_FILE, Marker)
+        # A store that cannot be written to can still be read.
+        with contextlib.suppress(OSError):
+            for name in FOLDERS:
+                (folder / name).mkdir(exist_ok=True)
+            if any((folder / "work").iterdir()):
+                self.sweep()
+
+    def check_present(self) -> None:
+        if not (self.folder / MARKER_FILE).is_file():
+            raise PotluckError(
+                f"The store is no longer at {self.folder}. "
+                "Plug its drive in, or empty `store` in settings.json."
+            )
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        self.check_present()
+        try:
+            with filelock.FileLock(self.folder / "lock", timeout=_LOCK_PATIENCE_S):
+                yield
+        except filelock.Timeout:
+            raise PotluckError(
+                f"Another Potluck keeps {self.folder} locked. Let it finish, or end it."
+            ) from None
+
+    def _record_path(self, root: str) -> Path:
+        return self.folder / "models" / f"{root}.json"
+
+    def record(self, root: str) -> ModelRecord | None:
+        try:
+            return read_record(self._record_path(root), ModelRecord)
+        except FileNotFoundError:
+            return None
+        except PotluckError:
+            # Only its names are lost: the file's own name is the root, and its chunks stay.
+            return ModelRecord(root, mine=True)
+
+    def records(self) -> list[ModelRecord]:
+        self.check_present()
+        roots = sorted(path.stem for path in (self.folder / "models").glob("?" * 64 + ".json"))
+        return [record for root in roots if (record := self.record(root))]
+
+    def update(self, root: str, change: Callable[[ModelRecord], None]) -> None:
+        with self.locked():
+            before = self.record(root)
+            record = msgspec.json.decode(msgspec.json.encode(before or ModelRecord(root)), type=ModelRecord)
+            change(record)
+            if record != before:
+                write_record(self._record_path(root), record)
+
+    def forget(self, root: str) -> None:
+        """Removes the model, and frees the kept chunks that no other uses."""
+        with self.locked():
+            # If the sweep is cut short or must wait, this note has a later one finish it.
+            (self.folder / "work" / "unswept").touch()
+            self._record_path(root).unlink(missing_ok=True)
+            self._manifests.pop(root, None)
+        self.sweep()
+
+    def manifest(self, root: str) -> Manifest | None:
+        if root not in self._manifests and (data := self.read(root)) is not None:
+            self._manifests[root] = Manifest(data)
+        return self._manifests.get(root)
+
+    def read(self, digest: str) -> bytes | None:
+        # A chunk may move from donated to kept at any moment, so they are tried in that order.
+        return self.donated.read(digest) or self.kept.read(digest)
+
+    def read_into(self, digest: str, out: memoryview) -> bool:
+        return self.donated.read_into(digest, out) or self.kept.read_into(digest, out)
+
+    def inventory(self) -> set[str]:
+        self.check_present()
+        return self.donated.inventory() | self.kept.inventory()
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator["Writer"]:
+        """While any writer is at work, nothing is swept."""
+        drafts = self.folder / "work" / secrets.token_hex(8)
+        with self.locked():
+            drafts.mkdir()
+            alive = try_lock(drafts / "lock")
+        assert alive
+        finished = False
+        try:
+            yield Writer(self, drafts)
+            finished = True
+        finally:
+            alive.release()
+            with contextlib.suppress(OSError, PotluckError):
+                if finished:
+                    with self.locked():
+                        shutil.rmtree(drafts, ignore_errors=True)
+                if any(drafts.parent.iterdir()):
+                    self.sweep()
+
+    def has_writers(self) -> bool:
+        """Call this with the store locked."""
+        for drafts in (self.folder / "work").glob("*/"):
+            if drafts.is_dir():
+                if not (lock := try_lock(drafts / "lock")):
+                    return True
+                lock.release()
+        return False
+
+    def sweep(self) -> None:
+        """Deletes what dead writers left, and the kept chunks that no model of the owner lists."""
+        with self.locked():
+            if self.has_writers():
+                return
+            listed: set[str] = set()
+            for record in self.records():
+                manifest = self.manifest(record.root)
+                if manifest is None and record.mine:
+                    return  # until it is mended or removed, nobody knows which chunks are its own
+                if manifest and record.mine:
+                    listed.update(manifest.digests, [record.root])
+            for digest in self.kept.inventory() - listed:
+                self.kept.drop(digest)
+            for leftover in [*(self.folder / "models").glob(".*.tmp"), *(self.folder / "work").iterdir()]:
+                if leftover.is_dir():
+                    shutil.rmtree(leftover, ignore_errors=True)
+                else:
+                    leftover.unlink()
+
+
+class Writer:
+    """Adds chunks that the owner keeps."""
+
+    def __init__(self, store: Store, drafts: Path) -> None:
+        self._store, self._drafts = store, drafts
+
+    def put(self, digest: str, data: bytes) -> None:
+        """`data` has been checked against `digest`."""
+        self._store.kept.write(digest, data, self._drafts)
+        self._store.donated.drop(digest)
+
+    def adopt(self, digest: str) -> bool:
+        """Makes a donated chunk a kept one, so that it cannot be evicted."""
+        try:
+            self._store.kept.take(digest, self._store.donated.path(digest))
+        except (FileNotFoundError, PermissionError):
+            return False
+        return True
+
+    def add(self, data: bytes) -> Chunk:
+        digest = digest_of(data)
+        # Reading what is there already means that adding a model again mends it.
+        if self._store.kept.read(digest) is None:
+            self.put(digest, data)
+        return digest, len(data)
+
+    def add_stream(self, pieces: Iterable[bytes]) -> list[Chunk]:
+        """Where the chunks end depends only on the bytes, not on how they arrive."""
+        chunks, waiting = [], b""
+        for piece in pieces:
+            waiting += piece
+            whole = len(waiting) - len(waiting) % MAX_CHUNK_BYTES
+            chunks += [
+                self.add(waiting[at : at + MAX_CHUNK_BYTES]) for at in range(0, whole, MAX_CHUNK_BYTES)
+            ]
+            waiting = waiting[whole:]
+        return [*chunks, self.add(waiting)] if waiting else chunks
+
+    def commit(self, manifest: Manifest, claim: Claim) -> None:
+        """Names a model whose chunks have all been added. They reach the disk before its record does."""
+        self.add(manifest.data)
+        for digest in {*manifest.digests, manifest.root}:
+            self._flush(digest)
+
+        def name_it(record: ModelRecord) -> None:
+            record.mine = True
+            record.names[claim.name] = time.time()
+            record.add_claim(claim)
+
+        self._store.update(manifest.root, name_it)
+
+    def keep(self, manifest: Manifest) -> None:
+        """Makes a model the owner's before its chunks are fetched, so that an interruption loses none."""
+        self.add(manifest.data)
+        self._flush(manifest.root)
+        self._store.update(manifest.root, lambda record: setattr(record, "mine", True))
+
+    def _flush(self, digest: str) -> None:
+        with self._store.kept.path(digest).open("r+b") as file:
+            os.fsync(file.fileno())

@@ -1,0 +1,133 @@
+"""Runs peers' expert calls on a donor: in turn, and together where they are for the same layer."""
+
+import threading
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from app.engine.kernels import wire
+from app.engine.kernels.buffers import NO_EXPERT, ExpertBatch, ExpertTable
+from app.engine.kernels.operations import Kernels
+from app.engine.state import MAX_BATCH
+from app.errors import PotluckError
+from app.jobs import Job
+from app.net.errors import ProtocolError
+from app.swarm.messages import Answer, Data, Refusal, RunExperts
+from app.swarm.model import PackedModel, Supply
+from app.swarm.offer import Offer
+
+MAX_WAITING_ROWS = 8 * MAX_BATCH  # beyond this, waiting would take longer than asking elsewhere
+
+
+def answer_calls(
+    kernels: Kernels,
+    model: PackedModel,
+    table: ExpertTable,
+    batch: ExpertBatch,
+    calls: Sequence[RunExperts],
+    supply: Supply,
+) -> list[bytes]:
+    """The totals of each call, all for one layer. Experts that the table lacks are read one at a time."""
+    starts, rows = [], 0
+    for call in calls:
+        wire.import_call(batch, rows, call.rows, call.inputs, call.experts, call.gates)
+        starts.append(rows)
+        rows += call.rows
+    kernels.run_experts(table, batch, rows)
+    totals = batch.totals.values[:rows]
+    for index in set(batch.routing.experts[:rows].ravel().tolist()) - table.held.keys() - {NO_EXPERT}:
+        so_far, number = totals.copy(), calls[0].layer * table.count + index
+        single = ExpertTable(
+            table.count, table.width, {index: model.load_experts([number], supply, Job())[number]}
+        )
+        kernels.run_experts(single, batch, rows)
+        totals += so_far
+        del single  # before the next one is read
+    return [wire.export_totals(batch, start, call.rows) for start, call in zip(starts, calls, strict=True)]
+
+
+def _nothing_to_fetch(chunks: Sequence[int]) -> None:
+    raise PotluckError("An expert is missing from the disk.")
+
+
+@dataclass(eq=False)
+class _Ticket:
+    call: RunExperts
+    answer: Answer | None = None
+    woken: threading.Event = field(default_factory=threading.Event)
+
+
+class Compute:
+    """The thread that received a call computes it, so a lone chatter meets no hand-off."""
+
+    def __init__(self, threads: int) -> None:
+        self._kernels = Kernels(threads, background=True)
+        self._batch = ExpertBatch(1, 1, 1)
+        self._lock = threading.Lock()
+        self._waiting: deque[_Ticket] = deque()
+        self._busy = False
+        self.calls = self.batches = 0
+
+    def run(self, offer: Offer, call: RunExperts) -> Answer:
+        model = offer.packed
+        if model is None or call.layer >= model.shape.layers:
+            raise ProtocolError("asked for a layer that the model does not have")
+        shape = model.shape
+        sizes = wire.call_sizes(shape.width, shape.experts_per_row, call.rows)
+        if (len(call.inputs), len(call.experts), len(call.gates)) != sizes:
+            raise ProtocolError("sent a call that does not fit the model")
+        chosen = set(np.frombuffer(call.experts, np.uint16).tolist()) - {NO_EXPERT}
+        running, first = offer.running, call.layer * shape.experts
+        if not all(index < shape.experts and running[first + index] for index in chosen):
+            return Refusal("does not run that expert")
+
+        ticket = _Ticket(call)
+        with self._lock:
+            if sum(other.call.rows for other in self._waiting) + call.rows > MAX_WAITING_ROWS:
+                return Refusal("is busy", busy=True)
+            must_wait, self._busy = self._busy, True
+            self._waiting.append(ticket)
+        if must_wait:
+            ticket.woken.wait()
+        return ticket.answer or self._take_turn(model, offer.tables[call.layer], ticket)
+
+    def _take_turn(self, model: PackedModel, table: ExpertTable, own: _Ticket) -> Answer:
+        group, rows = [], 0
+        with self._lock:
+            for ticket in list(self._waiting):
+                call = ticket.call
+                if (call.root, call.layer) == (
+                    own.call.root,
+                    own.call.layer,
+                ) and rows + call.rows <= MAX_BATCH:
+                    group.append(ticket)
+                    rows += call.rows
+                    self._waiting.remove(ticket)
+        answers: list[Answer] = [Refusal("failed")] * len(group)
+        try:
+            shape = model.shape
+            if (self._batch.width, self._batch.routing.per_row, self._batch.capacity) != (
+                shape.width,
+                shape.experts_per_row,
+                MAX_BATCH,
+            ):
+                self._batch = ExpertBatch(MAX_BATCH, shape.width, shape.experts_per_row)
+            calls = [ticket.call for ticket in group]
+            answers = list(
+                map(Data, answer_calls(self._kernels, model, table, self._batch, calls, _nothing_to_fetch))
+            )
+        except (PotluckError, OSError, MemoryError) as error:
+            answers = [Refusal(f"could not run an expert ({type(error).__name__})")] * len(group)
+        finally:
+            with self._lock:
+                self.calls += len(group)
+                self.batches += 1
+                for ticket, answer in zip(group, answers, strict=True):
+                    ticket.answer = answer
+                    ticket.woken.set()
+                self._busy = bool(self._waiting)
+                if self._waiting:
+                    self._waiting[0].woken.set()
+        return answers[0]

@@ -1,0 +1,87 @@
+"""Turns donating on and off, and says how it is going."""
+
+import contextlib
+
+from app.errors import BusyError
+from app.reports import PeerInfo, ShareInfo
+from app.settings import Settings
+from app.store.donation import Donation
+from app.swarm.compute import Compute
+from app.swarm.donor import Donor, Terms
+from app.swarm.library import Library
+from app.swarm.messages import union
+from app.swarm.network import Neighbour
+from app.swarm.serving import Server
+
+
+class Contribution:
+    def __init__(self, library: Library, threads: int) -> None:
+        self._library, self._network, self._threads = library, library.network, threads
+        self.roots: tuple[str, ...] = ()
+        self.donor: Donor | None = None
+        self.server: Server | None = None
+
+    def start(self, settings: Settings) -> None:
+        """Or, if it has started, changes its terms."""
+        terms = Terms(settings.ram, settings.disk, settings.from_disk, self.roots)
+        if self.donor:
+            self.donor.set_terms(terms)
+            return
+        self.donor = Donor(self._library, terms)
+        self.server = Server(self._library, self.donor, Compute(self._threads))
+        self._network.serve = self.server.serve
+
+    def stop(self) -> None:
+        if self.donor:
+            self._network.serve = lambda channel: None
+            self.donor.stop()
+            self.donor = self.server = None
+
+    def tidy(self, settings: Settings) -> None:
+        """Evicts what is over the quota or belongs to no model. A donor at work does so by itself."""
+        if self.donor:
+            self.donor.interrupt()
+            return
+        store = self._library.store
+        if store.donated.inventory():
+            with contextlib.suppress(BusyError), contextlib.closing(Donation(store)) as donation:
+                donation.set_quota(settings.disk)
+                donation.evict_unplanned({})
+
+    def experts_of(self, root: str) -> list[int]:
+        offer = self.donor.offers.get(root) if self.donor else None
+        return list(offer.experts) if offer else []
+
+    def shares(self) -> list[ShareInfo]:
+        shares = []
+        for offer in self.donor.offers.values() if self.donor else ():
+            others = union((h.running for _, h in self._network.holders(offer.root)), len(offer.running))
+            shares.append(
+                ShareInfo(
+                    self._library.name_of(offer.root),
+                    offer.root,
+                    len(offer.experts),
+                    int((offer.running & offer.slow_share).sum()),
+                    len(offer.running),
+                    int((~(offer.running | others)).sum()),
+                    int(offer.manifest.sizes[offer.present].sum()),
+                )
+            )
+        return shares
+
+
+def describe_peer(peer: Neighbour) -> PeerInfo:
+    running = {root: int.from_bytes(holding.running, "little") for root, holding in peer.news.items()}
+    slow = {
+        root: running[root] & int.from_bytes(holding.slow_share, "little")
+        for root, holding in peer.news.items()
+    }
+    return PeerInfo(
+        peer.hello.name,
+        peer.key,
+        str(peer.addresses[0]) if peer.addresses else "",
+        round(min(peer.latency_s, 60) * 1000, 2),
+        peer.hello.build.isa,
+        {root: bits.bit_count() for root, bits in running.items()},
+        {root: bits.bit_count() for root, bits in slow.items() if bits},
+    )

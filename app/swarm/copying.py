@@ -1,0 +1,41 @@
+"""Fetches all of a model, and writes its files out."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from app.errors import PotluckError
+from app.jobs import Job, Meter
+from app.reports import Added
+from app.store.shelf import require_space
+from app.swarm.chatter import Chatter
+from app.swarm.library import Library
+from app.swarm.model import read_verified
+
+
+def get(library: Library, reference: str, folder: Path | None, job: Job) -> Added:
+    if folder and folder.exists() and any(folder.iterdir()):
+        raise PotluckError(f"{folder} is not empty. Choose an empty or a new folder.")
+    chatter = Chatter(library)
+    manifest = chatter.manifest(chatter.resolve(reference, 0, job), job)
+    chatter.keep(manifest, np.ones(len(manifest.digests), np.bool_), job)
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+        require_space(folder, manifest.total_bytes)
+        meter, supply = (
+            Meter(job, "Writing", manifest.total_bytes),
+            functools.partial(chatter.supply, manifest, job),
+        )
+        for name, chunks in manifest.files.items():
+            path = folder.joinpath(*name.split("/"))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = folder / f".{manifest.root}.part"
+            try:
+                with draft.open("wb") as file:
+                    for index in chunks:
+                        meter.advance(file.write(read_verified(library.store, manifest, index, supply)))
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+    return Added(library.name_of(manifest.root), manifest.root, manifest.total_bytes)

@@ -1,0 +1,276 @@
+"""Keeps this machine's share and spare chunks in step with its terms and its neighbours."""
+
+import contextlib
+import functools
+import itertools
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.engine.kernels.operations import lower_thread_priority
+from app.errors import CancelledError, PotluckError, explain
+from app.jobs import Job
+from app.net.link import MAX_ANNOUNCEMENT_BYTES
+from app.store.donation import Donation
+from app.store.manifest import Manifest
+from app.swarm.fetch import Fetch, fetch_manifest
+from app.swarm.library import Library, mask_of
+from app.swarm.messages import MAX_MODELS, Announcement, Mask, encode
+from app.swarm.offer import Offer, Others
+from app.swarm.placement import plan_shares, plan_spares
+
+_SETTLE_S = 0.15  # for neighbours to object to a plan before anything is fetched for it
+_RETRY_S = 5.0
+_BATCH_BYTES = 64 << 20  # fetched between two looks at the plan
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Terms:
+    ram: int
+    disk: int
+    from_disk: bool = False
+    roots: tuple[str, ...] = ()  # none means the owner's models, and those that a trusted name stands for
+
+
+class Donor:
+    def __init__(self, library: Library, terms: Terms) -> None:
+        self._library, self._network, self._terms = library, library.network, terms
+        self._donation = Donation(library.store)
+        self.offers: dict[str, Offer] = {}
+        self.ready = threading.Event()  # the first share is held, or has failed
+        self.activity = "Looking for peers"
+        self.problems: dict[str, str] = {}  # by root, or by "" for the donor as a whole
+        self._retry_at: dict[str, float] = {}
+        self._announced = b""
+        self._stopping = False
+        self._job = Job()
+        self._thread = threading.Thread(target=self._run, name="donor", daemon=True)
+        self._thread.start()
+
+    @property
+    def disk_used(self) -> int:
+        return self._donation.used
+
+    def set_terms(self, terms: Terms) -> None:
+        self._terms = terms
+        self.interrupt()
+
+    def interrupt(self) -> None:
+        """Drops the work in hand, and plans again."""
+        self._job.cancel()
+        self._network.changes.notify()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.interrupt()
+        self._thread.join()
+
+    def _run(self) -> None:
+        lower_thread_priority()
+        changes = self._network.changes
+        with contextlib.suppress(CancelledError):
+            self._network.meet_peers(self._job)
+        try:
+            while True:
+                self._job, seen, started = Job(), changes.count, time.monotonic()
+                if self._stopping:
+                    return
+                try:
+                    if self._step():
+                        continue
+                    self._clear_problem("")
+                    # However often neighbours announce, planning takes a small part of a core.
+                    self._job.sleep(min(4 * (time.monotonic() - started), 1.0))
+                except CancelledError:
+                    continue
+                except Exception as error:
+                    self._note_problem("", error)
+                    self.ready.set()
+                    with contextlib.suppress(CancelledError):
+                        self._job.sleep(1.0)
+                changes.wait(seen, _RETRY_S if self.problems else None)
+        finally:
+            self.offers = {}
+            self._announce()
+            self._donation.close()
+
+    def _note_problem(self, root: str, error: Exception) -> None:
+        if self.problems.get(root) != explain(error):
+            log.warning("%s", explain(error), exc_info=not isinstance(error, PotluckError | OSError))
+            self.problems = self.problems | {root: explain(error)}
+            self._network.changes.notify()
+
+    def _clear_problem(self, root: str) -> None:
+        if root in self.problems:
+            self.problems = {other: text for other, text in self.problems.items() if other != root}
+            self._network.changes.notify()
+
+    def _step(self) -> bool:
+        """Plans, then does one batch of work. False when there is nothing to do."""
+        terms = self._terms
+        self._library.store.check_present()
+        self._donation.recount()
+        room = self._choose_models(terms, self._donation.set_quota(terms.disk))
+        changed = self._plan(terms, room)
+        self._evict()
+        self._announce()
+        if changed and (peers := self._network.peers()):
+            self._job.sleep(_SETTLE_S + 2 * min(peers[-1].latency_s, 1.0))
+            return True
+        return self._work()
+
+    def _choose_models(self, terms: Terms, room: int) -> int:
+        """Returns the room that their descriptions leave."""
+        library = self._library
+        records = {record.root: record for record in library.store.records()}
+        wanted = list(terms.roots) or sorted(
+            {r for r in records if records[r].mine} | library.vouched_roots()
+        )
+        offers = {}
+        for root in wanted[:MAX_MODELS]:
+            offer = self.offers.get(root) if root in records else None
+            if offer is None and time.monotonic() >= self._retry_at.get(root, 0):
+                offer = self._try_opening(root)
+            if offer and (record := library.store.record(root)):
+                offer.claims = library.claims(record)
+                if set(offer.claims) != set(record.claims):
+                    with contextlib.suppress(OSError):
+                        library.remember_claims(root)
+                offers[root] = offer
+        self.problems = {root: text for root, text in self.problems.items() if root in ("", *wanted)}
+        kept, donated = library.store.kept.inventory(), set(self._donation.digests())
+        for root, offer in list(offers.items()):
+            offer.survey(kept, donated)
+            cost = offer.description_bytes() + (0 if root in kept else len(offer.manifest.data))
+            if cost > room:
+                del offers[root]
+            else:
+                room -= cost
+        self.offers = offers
+        return room
+
+    def _try_opening(self, root: str) -> Offer | None:
+        store = self._library.store
+        try:
+            manifest = store.manifest(root) or fetch_manifest(self._network, root, self._job)
+            if not store.kept.path(root).exists():
+                self._make_room(len(manifest.data), root)
+                self._donation.put(root, manifest.data)
+            if store.record(root) is None:
+                self._library.remember_claims(root)
+            supply = functools.partial(self._supply, manifest, pressing=True)
+            offer = Offer(
+                manifest,
+                self._library.packed(manifest, supply, self._job) if manifest.kind == "pack" else None,
+            )
+        except CancelledError:
+            raise
+        except PotluckError as error:
+            self._note_problem(root, error)
+            self._retry_at[root] = time.monotonic() + 1.0
+            return None
+        self._clear_problem(root)
+        return offer
+
+    def _make_room(self, size: int, sparing: str) -> None:
+        """For a model's description, which comes before anything that is merely spare."""
+        needed = {sparing}
+        for offer in self.offers.values():
+            needed.update(itertools.compress(offer.manifest.digests, offer.needed()), [offer.root])
+        roots = {record.root for record in self._library.store.records()}
+        self._donation.make_room(size, sorted(self._donation.digests() - needed, key=roots.__contains__))
+
+    def _others(self, root: str) -> Others:
+        ours = self._network.mesh.identity.key
+        return [(peer.key < ours, holding) for peer, holding in self._network.holders(root)]
+
+    def _plan(self, terms: Terms, room: int) -> bool:
+        offers = list(self.offers.values())
+        before = [offer.holding() for offer in offers]
+        routed = [offer for offer in offers if offer.packed]
+        facts = [offer.expert_facts(self._others(offer.root)) for offer in routed]
+        for offer, model, shares in zip(
+            routed, facts, plan_shares(facts, terms.ram, room, terms.from_disk), strict=True
+        ):
+            offer.share, offer.slow_share = shares
+            offer.hold(offer.experts)
+            room -= int(model.disk_bytes[offer.share | offer.slow_share].sum())
+        spares = plan_spares([offer.chunk_facts(self._others(offer.root)) for offer in offers], room)
+        for offer, spare in zip(offers, spares, strict=True):
+            offer.spare = spare
+        return any(
+            (old.share, old.slow_share, old.spare) != (new.share, new.slow_share, new.spare)
+            for old, new in zip(before, (offer.holding() for offer in offers), strict=True)
+        )
+
+    def _evict(self) -> None:
+        planned, to_come = {}, {}
+        for root, offer in self.offers.items():
+            digests, wanted = offer.manifest.digests, offer.needed() | offer.spare
+            planned[root] = set(itertools.compress(digests, wanted & ~offer.kept))
+            to_come |= {
+                digests[i]: int(offer.manifest.sizes[i]) for i in np.flatnonzero(wanted & ~offer.present)
+            }
+        self._donation.evict_unplanned(planned, sum(to_come.values()))
+        donated = set(self._donation.digests())
+        for offer in self.offers.values():
+            offer.present = offer.kept | mask_of(offer.manifest, donated)
+            offer.hold(offer.experts)
+
+    def _announce(self) -> None:
+        holdings = [offer.holding() for offer in self.offers.values()]
+        while len(announcement := encode(Announcement(tuple(holdings)))) >= MAX_ANNOUNCEMENT_BYTES:
+            holdings.pop()
+        if announcement != self._announced:
+            self._announced = announcement
+            self._network.mesh.announce(announcement)
+            self._network.changes.notify()
+
+    def _supply(self, manifest: Manifest, chunks: Sequence[int], pressing: bool = False) -> None:
+        if pressing:
+            self._make_room(int(manifest.sizes[list(chunks)].sum()), manifest.root)
+        Fetch(self._network, manifest, chunks, self._donation.put, self._job).run()
+
+    def _work(self) -> bool:
+        """The shares come first, then what every chatter needs, then the rest."""
+        for offer in self.offers.values():
+            if offer.packed and (absent := offer.share & ~offer.running).any():
+                self.activity = f"Taking its share: {len(offer.experts)} of {offer.share.sum()} experts"
+                numbers = _batch(np.flatnonzero(absent), offer.packed.pack.expert_bytes)
+                supply = functools.partial(self._supply, offer.manifest)
+                offer.hold(offer.experts | offer.packed.load_experts(numbers, supply, self._job))
+                return True
+        if any(
+            self._fetch_some(offer, offer.needed() | (offer.spare & offer.dense))
+            for offer in self.offers.values()
+        ):
+            return True
+        if any(offer.running.any() for offer in self.offers.values()):
+            self.ready.set()
+        if any(self._fetch_some(offer, offer.spare) for offer in self.offers.values()):
+            return True
+        activity = "Ready" if self.offers else "Waiting for a model to share"
+        if activity != self.activity:
+            self.activity = activity
+            self._network.changes.notify()
+        self.ready.set()
+        return False
+
+    def _fetch_some(self, offer: Offer, wanted: Mask) -> bool:
+        on_offer = offer.on_peers(self._others(offer.root))
+        absent = np.flatnonzero(wanted & ~offer.present & on_offer)
+        if len(absent):
+            self.activity = f"Storing parts of models: {len(absent):,} chunks to go"
+            self._supply(offer.manifest, _batch(absent, offer.manifest.sizes))
+        return bool(len(absent))
+
+
+def _batch(items: np.ndarray, sizes: np.ndarray) -> list[int]:
+    """The first few. A large model gets larger batches, since planning it takes longer."""
+    limit = max(_BATCH_BYTES, int(sizes.sum()) // 200)
+    return list(items[: 1 + np.searchsorted(np.cumsum(sizes[items]), limit)].tolist())

@@ -1,0 +1,213 @@
+"""Fetches chunks from many peers at once, and checks each against its name."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from app.errors import CancelledError, PotluckError
+from app.jobs import Job, Meter
+from app.net.channel import Channel
+from app.net.errors import LinkError, ProtocolError
+from app.sizes import format_size
+from app.store.manifest import MAX_CHUNK_BYTES, Manifest, digest_of
+from app.swarm.messages import (
+    MAX_DATA_BYTES,
+    GetChunk,
+    GetManifest,
+    Holding,
+    Refusal,
+    encode,
+    from_bitmap,
+    read_answer,
+)
+from app.swarm.network import Neighbour, Network
+
+MAX_SOURCES = 6
+_READ_AHEAD_S = 0.25  # of a peer's own pace, which covers any usable round trip
+_MAX_AHEAD = 32
+_SILENCE_S = 15.0
+_OVERDUE_S = 2.0  # after this long, an idle source is asked for the same chunk
+_REST_S = 1.0  # before a source that failed is tried again
+_ATTEMPTS = 3
+_GRACE_S = 3.0  # for a chunk that nobody has to turn up
+log = logging.getLogger(__name__)
+
+
+class UnavailableError(PotluckError):
+    """No peer that can be reached has the bytes."""
+
+
+def _receive(network: Network, channel: Channel, check: Callable[[], None], job: Job) -> bytes | Refusal:
+    def arrived(count: int) -> None:
+        check()
+        network.download.spend(count, job.sleep)
+
+    answer = read_answer(channel.receive(MAX_DATA_BYTES, _SILENCE_S, arrived))
+    return answer if isinstance(answer, Refusal) else answer.payload
+
+
+def fetch_manifest(network: Network, root: str, job: Job) -> Manifest:
+    for peer, holding in network.holders(root):
+        try:
+            with contextlib.closing(network.mesh.open_lane(peer)) as channel:
+                data = bytearray()
+                while len(data) < holding.manifest_bytes:
+                    channel.send(encode(GetManifest(root, len(data))))
+                    piece = _receive(network, channel, job.check, job)
+                    if isinstance(piece, Refusal):
+                        raise LinkError(f"refused: {piece.reason}")
+                    if len(piece) != min(MAX_CHUNK_BYTES, holding.manifest_bytes - len(data)):
+                        raise ProtocolError("sent a manifest of the wrong length")
+                    data += piece
+        except LinkError as error:
+            log.info("%s %s", peer, error)
+            continue
+        if digest_of(memoryview(data)) == root:
+            return Manifest(bytes(data))
+        network.ban(peer, "sent a false manifest")
+    raise UnavailableError(
+        f"No peer that can be reached has the model {root[:12]}. "
+        f"Start Potluck and contribute on a PC that has it, or name that PC with --peer.{network.hint()}"
+    )
+
+
+class Fetch:
+    """Each source has a thread, which takes the next chunk that nobody has asked for, so the fast do most."""
+
+    def __init__(
+        self,
+        network: Network,
+        manifest: Manifest,
+        wanted: Sequence[int],
+        put: Callable[[str, bytes], None],
+        job: Job,
+    ) -> None:
+        self._network, self._manifest, self._put, self._job = network, manifest, put, job
+        # Equal chunks are fetched once.
+        unique = {manifest.digests[index]: index for index in reversed(wanted)}
+        self._missing = np.zeros(len(manifest.digests), np.bool_)
+        self._missing[list(unique.values())] = True
+        self._left = len(unique)
+        self._asked_at = np.zeros(len(manifest.digests))  # 0 while nobody is being asked
+        self._lock = threading.Lock()
+        self._woken = threading.Event()
+        self._sources: dict[str, threading.Thread] = {}
+        self._failures: dict[
+            str, tuple[int, float]
+        ] = {}  # by peer: how many in a row, and the last one's time
+        self._error: BaseException | None = None
+        self._ended = False
+        self.fetched_bytes = 0
+
+    def run(self, activity: str = "Fetching") -> int:
+        self._meter = Meter(self._job, activity, int(self._manifest.sizes[self._missing].sum()))
+        try:
+            last_active = time.monotonic()
+            while self._left and not self._error:
+                self._job.check()
+                self._recruit()
+                if self._sources:
+                    last_active = time.monotonic()
+                elif time.monotonic() - last_active > _GRACE_S:
+                    raise UnavailableError(
+                        f"{format_size(self._manifest.sizes[self._missing].sum())} of the model are on "
+                        "no peer "
+                        f"that can be reached. Contribute on a PC that has all of it.{self._network.hint()}"
+                    )
+                self._woken.wait(0.2)
+                self._woken.clear()
+        finally:
+            with self._lock:  # nothing is put after this
+                self._ended = True
+        if self._error:
+            raise self._error
+        return self.fetched_bytes
+
+    def _recruit(self) -> None:
+        self._sources = {key: thread for key, thread in self._sources.items() if thread.is_alive()}
+        for peer, holding in self._network.holders(self._manifest.root):
+            failures, failed_at = self._failures.get(peer.key, (0, float("-inf")))
+            if peer.key in self._sources or failures >= _ATTEMPTS or time.monotonic() - failed_at < _REST_S:
+                continue
+            if len(self._sources) < MAX_SOURCES and len(self._candidates(holding)):
+                queue = self._assignments(peer)
+                # Taken here, so that the nearest peers get the first chunks.
+                first = next(queue, None)
+                if first is not None:
+                    thread = threading.Thread(target=self._drain, args=(peer, first, queue), daemon=True)
+                    self._sources[peer.key] = thread
+                    thread.start()
+
+    def _candidates(self, holding: Holding) -> list[int]:
+        free = self._asked_at < time.monotonic() - _OVERDUE_S
+        held = np.flatnonzero(self._missing & free & from_bitmap(holding.chunks, len(self._missing)))
+        return list(held[np.argsort(self._asked_at[held], kind="stable")].tolist())
+
+    def _assignments(self, peer: Neighbour) -> Iterator[int]:
+        holding = peer.news.get(self._manifest.root)
+        for index in self._candidates(holding) if holding else ():
+            with self._lock:
+                free = self._missing[index] and self._asked_at[index] < time.monotonic() - _OVERDUE_S
+                if free:
+                    self._asked_at[index] = time.monotonic()
+            if free:
+                yield index
+
+    def _check(self) -> None:
+        if self._ended:
+            raise CancelledError
+
+    def _drain(self, peer: Neighbour, first: int, queue: Iterator[int]) -> None:
+        asked = deque([first])
+        try:
+            with contextlib.closing(self._network.mesh.open_lane(peer)) as channel:
+                channel.send(encode(GetChunk(self._manifest.root, first)))
+                started, count = time.monotonic(), 0
+                while asked:
+                    pace = count / max(time.monotonic() - started, 1e-3)
+                    while len(asked) < min(2 + pace * _READ_AHEAD_S, _MAX_AHEAD):
+                        if (index := next(queue, None)) is None:
+                            break
+                        asked.append(index)
+                        channel.send(encode(GetChunk(self._manifest.root, index)))
+                    self._accept(peer, asked[0], _receive(self._network, channel, self._check, self._job))
+                    asked.popleft()
+                    count += 1
+        except ProtocolError as error:
+            log.warning("%s %s", peer, error)
+            self._failures[peer.key] = _ATTEMPTS, 0
+        except LinkError as error:
+            log.info("%s %s", peer, error)
+            self._failures[peer.key] = self._failures.get(peer.key, (0, 0))[0] + 1, time.monotonic()
+        except Exception as error:
+            if not self._ended:
+                self._error = error
+        finally:
+            self._asked_at[list(asked)] = 0
+            self._woken.set()
+
+    def _accept(self, peer: Neighbour, index: int, data: bytes | Refusal) -> None:
+        if isinstance(data, Refusal):
+            raise LinkError(f"refused a chunk: {data.reason}")
+        digest = self._manifest.digests[index]
+        if digest_of(data) != digest:
+            self._network.ban(peer, "sent a false chunk")
+            raise ProtocolError("sent a false chunk")
+        if len(data) != self._manifest.sizes[index]:
+            raise PotluckError(
+                "The model's manifest gives a chunk a wrong size. Ask its publisher to mend it."
+            )
+        self._failures.pop(peer.key, None)
+        with self._lock:
+            self._check()
+            if self._missing[index]:
+                self._put(digest, data)
+                self._missing[index] = False
+                self._left -= 1
+                self.fetched_bytes += len(data)
+                self._meter.advance(len(data))

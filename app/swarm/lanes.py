@@ -1,0 +1,190 @@
+"""A chatter's connections to the donors of one model, and how fast each has been."""
+
+import contextlib
+import logging
+import queue
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass, field
+
+from app.engine.formats import padded
+from app.engine.kernels import wire
+from app.engine.state import MAX_BATCH
+from app.net.channel import Channel, wait_ready
+from app.net.errors import LinkError, ProtocolError
+from app.swarm.messages import ENVELOPE_BYTES, Refusal, RunExperts, encode, from_bitmap, read_answer
+from app.swarm.model import PackedModel
+from app.swarm.network import Neighbour, Network
+from app.swarm.routing import Source
+
+SILENCE_S = 5.0  # a donor that moves no byte for this long, and far longer than expected, is gone
+_MAX_CALL_S = 120.0
+_REOPEN_S = 1.0
+_BUSY_S = 0.05
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    source: Source
+    request: RunExperts
+    rows: wire.RowNumbers
+    choices: int  # pairs of a row and an expert
+    expected_s: float = 0.0
+    sent_at: float = 0.0
+    answer: bytes | None = None
+    failed: bool = False
+
+
+@dataclass(eq=False)
+class Lane(Source):
+    peer: Neighbour = field(kw_only=True)
+    channel: Channel | None = None
+    opening: bool = False
+    rests_until: float = 0.0
+    calls: deque[Call] = field(default_factory=deque)  # answered in order
+    moved_at: float = 0.0
+    answered: int = 0
+    trouble: str = ""
+    given_up: bool = False  # its work has gone to others, which counts as one failover
+
+
+class Lanes:
+    """For one thread. Only the opening of connections happens on others, so that it stalls no reply."""
+
+    def __init__(self, network: Network, model: PackedModel) -> None:
+        self._network, self._model = network, model
+        self._limit = ENVELOPE_BYTES + MAX_BATCH * padded(model.shape.width) * 8
+        self._opened: queue.SimpleQueue[tuple[Lane, Channel | LinkError]] = queue.SimpleQueue()
+        self._seen = -1
+        self._closed = False
+        self._closing = threading.Lock()
+        self.all: dict[str, Lane] = {}
+        self.failovers = 0
+
+    def close(self) -> None:
+        with self._closing:
+            self._closed = True
+        self._adopt_opened()
+        for lane in self.all.values():
+            if lane.channel:
+                lane.channel.close()
+
+    def usable(self) -> list[Lane]:
+        """Also follows the donors that came, went or changed their shares."""
+        if self._seen != self._network.changes.count:
+            self._follow_announcements()
+        if not self._opened.empty():
+            self._adopt_opened()
+        now, lanes = time.monotonic(), []
+        for lane in self.all.values():
+            if lane.held and now >= lane.rests_until:
+                if lane.channel:
+                    lanes.append(lane)
+                elif not lane.opening:
+                    lane.opening = True
+                    threading.Thread(target=self._open, args=(lane,), name="lane", daemon=True).start()
+        return lanes
+
+    def _follow_announcements(self) -> None:
+        self._seen = self._network.changes.count
+        holders = {peer.key: (peer, holding) for peer, holding in self._network.holders(self._model.root)}
+        for key, lane in self.all.items():
+            if key not in holders:
+                lane.held = set()
+        count, expert_bytes = self._model.expert_count, int(self._model.pack.expert_bytes.max())
+        for key, (peer, holding) in holders.items():
+            if key not in self.all:
+                self.all[key] = Lane(Source.first_guess(expert_bytes), peer=peer)
+            lane, running = self.all[key], from_bitmap(holding.running, count)
+            lane.peer, lane.latency_s = peer, min(peer.latency_s, SILENCE_S)
+            lane.held = set(running.nonzero()[0].tolist())
+            lane.slow = set((running & from_bitmap(holding.slow_share, count)).nonzero()[0].tolist())
+
+    def _open(self, lane: Lane) -> None:
+        try:
+            result: Channel | LinkError = self._network.mesh.open_lane(lane.peer)
+        except LinkError as error:
+            result = error
+        with self._closing:
+            self._opened.put((lane, result))
+            if self._closed and isinstance(result, Channel):
+                result.close()
+
+    def _adopt_opened(self) -> None:
+        with contextlib.suppress(queue.Empty):
+            while True:
+                lane, result = self._opened.get_nowait()
+                lane.opening = False
+                if isinstance(result, Channel):
+                    lane.channel = result
+                else:
+                    lane.trouble, lane.rests_until = str(result), time.monotonic() + _REOPEN_S
+
+    def send(self, lane: Lane, call: Call) -> None:
+        call.sent_at = time.monotonic()
+        if not lane.calls:
+            lane.moved_at = call.sent_at
+        lane.calls.append(call)
+        try:
+            if lane.channel is None:
+                raise LinkError(lane.trouble)
+            lane.channel.post(encode(call.request))
+        except LinkError as error:
+            self._fail(lane, error)
+
+    def pump(self, timeout_s: float) -> None:
+        """Waits up to `timeout_s` for any donor, and marks calls as answered or failed."""
+        waiting = [(lane, lane.channel) for lane in self.all.values() if lane.calls and lane.channel]
+        channels = [channel for _, channel in waiting]
+        ready = wait_ready(channels, [channel for channel in channels if channel.unsent], timeout_s)
+        now = time.monotonic()
+        for lane, channel in waiting:
+            try:
+                if channel.fileno() in ready:
+                    traffic = channel.traffic
+                    channel.pump()
+                    while (message := channel.take(self._limit)) is not None:
+                        self._accept(lane, message, now)
+                    lane.moved_at = now if channel.traffic != traffic else lane.moved_at
+                if lane.calls:
+                    call = lane.calls[0]
+                    if (
+                        now - lane.moved_at > SILENCE_S + min(10 * call.expected_s, 60)
+                        or now - call.sent_at > _MAX_CALL_S
+                    ):
+                        raise LinkError("stopped answering")
+            except LinkError as error:
+                self._fail(lane, error)
+
+    def _accept(self, lane: Lane, message: bytes, now: float) -> None:
+        if not lane.calls:
+            raise ProtocolError("answered what was not asked")
+        answer, call = read_answer(message), lane.calls[0]
+        if isinstance(answer, Refusal):
+            lane.trouble, call.failed = answer.reason, True
+            lane.rests_until = now + (_BUSY_S if answer.busy else _REOPEN_S / 4)
+            if not answer.busy:
+                self.give_up(lane)
+        elif wire.fits_call(answer.payload, self._model.shape.width, call.request.rows):
+            call.answer, lane.trouble, lane.given_up = answer.payload, "", False
+            lane.answered += 1
+            lane.learn(call.request.rows, call.choices, now - call.sent_at)
+        else:
+            raise ProtocolError("sent totals of the wrong size")
+        lane.calls.popleft()
+
+    def give_up(self, lane: Lane) -> None:
+        if not lane.given_up:
+            lane.given_up = True
+            self.failovers += 1
+
+    def _fail(self, lane: Lane, error: LinkError) -> None:
+        log.info("%s %s", lane.peer, error)
+        self.give_up(lane)
+        while lane.calls:
+            lane.calls.pop().failed = True
+        if lane.channel:
+            lane.channel.close()
+        lane.channel, lane.trouble, lane.rests_until = None, str(error), time.monotonic() + _REOPEN_S

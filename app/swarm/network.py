@@ -1,0 +1,140 @@
+"""The swarm as this machine sees it: who holds what."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from app.engine import fingerprint
+from app.engine.kernels.operations import Kernels
+from app.errors import printable
+from app.jobs import Job
+from app.keys import lasting_key
+from app.net.channel import Channel
+from app.net.hello import Build, Identity
+from app.net.mdns import Mdns
+from app.net.mesh import Mesh, Peer
+from app.options import strict_builds
+from app.swarm.messages import Announcement, Holding, encode, read_announcement
+from app.swarm.reputation import Reputation
+from app.throttle import Throttle
+
+# Longer than mDNS takes to repeat a lost question, and than a peer started with this one takes to listen.
+DISCOVERY_S = 3.0
+_FIRST_SIGHT_S = 1.0
+
+Neighbour = Peer[dict[str, Holding]]
+
+
+def this_build() -> Build:
+    kernels = Kernels(threads=1)
+    return Build(
+        fingerprint.ARITHMETIC_VERSION,
+        fingerprint.known_answer(kernels),
+        fingerprint.source_hash(),
+        kernels.name,
+        fingerprint.compiler(),
+    )
+
+
+def this_identity(folder: Path) -> Identity:
+    name = printable(socket.gethostname())[:64]
+    return Identity(lasting_key(folder / "identity.key"), name, this_build(), strict_builds())
+
+
+class Changes:
+    """Lets threads sleep until something that they may care about has happened."""
+
+    def __init__(self) -> None:
+        self._condition = threading.Condition()
+        self.count = 0
+
+    def notify(self) -> None:
+        with self._condition:
+            self.count += 1
+            self._condition.notify_all()
+
+    def wait(self, seen: int, timeout_s: float | None) -> None:
+        with self._condition:
+            self._condition.wait_for(lambda: self.count != seen, timeout_s)
+
+
+class Network:
+    def __init__(self, identity: Identity, reputation: Reputation) -> None:
+        self.reputation = reputation
+        self.changes = Changes()
+        self.upload, self.download = Throttle(), Throttle()
+        self.serve: Callable[[Channel], None] = lambda channel: None
+        self.mesh = Mesh(
+            identity, encode(Announcement()), read_announcement, self.changes.notify, self._answer
+        )
+        self.mdns: Mdns | None = None
+        self.is_private = False
+        self._searching_since = float("-inf")
+
+    def _answer(self, channel: Channel) -> None:
+        if channel.peer.key not in self.reputation.bans:
+            self.serve(channel)
+
+    def start_mdns(self) -> None:
+        self.mdns = Mdns(self.mesh)
+        self.began_searching()
+
+    def began_searching(self) -> None:
+        self._searching_since = time.monotonic()
+
+    def close(self) -> None:
+        self.mesh.close()
+        if self.mdns:
+            self.mdns.close()
+
+    def peers(self) -> list[Neighbour]:
+        """Those that are believed, nearest first."""
+        return [peer for peer in self.mesh.peers() if peer.key not in self.reputation.bans]
+
+    def holders(self, root: str) -> list[tuple[Neighbour, Holding]]:
+        return [(peer, holding) for peer in self.peers() if (holding := peer.news.get(root))]
+
+    def ban(self, peer: Neighbour, reason: str) -> None:
+        self.reputation.ban(peer.key, f"{printable(str(peer))} {reason}")
+        self.changes.notify()
+
+    def set_blocked(self, key: str, blocked: bool) -> None:
+        if blocked:
+            self.reputation.ban(key, "blocked by you")
+        else:
+            self.reputation.pardon(key)
+        self.changes.notify()
+
+    def problems(self) -> list[str]:
+        bans = self.reputation.bans
+        banned = [
+            f"{peer} is blocked ({bans[peer.key].reason})" for peer in self.mesh.peers() if peer.key in bans
+        ]
+        return [
+            *self.mesh.problems(),
+            *banned,
+            *([self.mdns.problem] if self.mdns and self.mdns.problem else []),
+        ]
+
+    def hint(self) -> str:
+        """To end a message about something that was not found."""
+        return "".join(f" Also, {problem}." for problem in self.problems()[:3])
+
+    def meet_peers(self, job: Job) -> None:
+        """A node that has only just started gives its neighbours a moment to turn up."""
+        self.search(lambda: self.mdns is None, job, _FIRST_SIGHT_S)
+
+    def search(self, found: Callable[[], object], job: Job, patience_s: float = DISCOVERY_S) -> bool:
+        """Waits for `found` only while this node is too new to have met its neighbours."""
+        while True:
+            seen = self.changes.count
+            age = time.monotonic() - self._searching_since
+            if self.mesh.is_settled() or age > max(patience_s, DISCOVERY_S) + DISCOVERY_S:
+                if found():
+                    return True
+                if age > patience_s:
+                    return False
+            job.check()
+            self.changes.wait(seen, 0.1)

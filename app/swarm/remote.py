@@ -1,0 +1,285 @@
+"""A layer's experts, computed by donors and by this machine together.
+
+What one donor is asked for is a part. Any set of other machines that covers a part's experts gives
+the same totals, so an attempt at a part can replace another, race it or check it.
+"""
+
+import math
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from app.engine.kernels import wire
+from app.engine.kernels.buffers import NO_EXPERT, ExpertBatch, Totals
+from app.errors import CancelledError, PotluckError
+from app.jobs import Job
+from app.reports import Reply
+from app.swarm.caution import Checking, Hedging
+from app.swarm.fetch import UnavailableError
+from app.swarm.lanes import Call, Lane, Lanes
+from app.swarm.messages import RunExperts
+from app.swarm.network import Network
+from app.swarm.resident import Resident
+from app.swarm.routing import Source, assign
+
+_OVERDUE_S = 0.5  # a call this late, and far later than expected, goes elsewhere even with hedging off
+_LOOK_EVERY_S = 0.05
+_REPAIR_S = 3.0  # for a donor to come back, or for another to announce that it is taking over
+_MAX_WAIT_S = 60.0
+_MAX_LATE = 64
+
+Attempt = list[Call]
+
+
+class DisagreementError(PotluckError):
+    """Nothing that was computed before it can be trusted."""
+
+
+@dataclass(eq=False, slots=True)
+class Part:
+    layer: int
+    needs: dict[int, int]  # how many rows chose each expert
+    attempts: list[Attempt] = field(default_factory=list)
+    wanted: int = 1  # how many attempts must agree
+    stranded_since: float = 0.0
+
+
+def _is_complete(attempt: Attempt) -> bool:
+    return all(call.answer is not None for call in attempt)
+
+
+class SwarmExperts:
+    """For one reply."""
+
+    def __init__(
+        self, network: Network, here: Resident, checking: Checking, hedging: Hedging, job: Job
+    ) -> None:
+        self._network, self._here, self._job = network, here, job
+        self._model, self._shape = here.model, here.model.shape
+        self.checking, self.hedging = checking, hedging
+        self.lanes = Lanes(network, here.model)
+        self._late: list[Part] = []
+
+    def connect(self) -> None:
+        """Gives every donor a moment to answer, so that the first layer can already use them all."""
+        deadline = time.monotonic() + _OVERDUE_S
+        while self.lanes.usable() is not None and any(lane.opening for lane in self.lanes.all.values()):
+            if time.monotonic() > deadline:
+                break
+            self._job.sleep(0.002)
+
+    def finish(self) -> None:
+        """Late answers are still compared, if they come soon."""
+        deadline = time.monotonic() + _OVERDUE_S
+        while self._late and time.monotonic() < deadline and not self._job.cancelled:
+            if all(lane.given_up for lane in self.lanes.all.values() if lane.calls):
+                break
+            self._collect_late(_LOOK_EVERY_S)
+        self._collect_late(0)
+
+    def describe(self, reply: Reply) -> None:
+        reply.split, reply.failovers = "experts", self.lanes.failovers
+        reply.peers_used = sum(lane.answered > 0 for lane in self.lanes.all.values())
+        reply.hedges, reply.checks = self.hedging.made, self.checking.made
+        if reply.peers_used:
+            reply.checked = "spot-checked" if reply.checks and not self.checking.impossible else "unchecked"
+
+    def run(self, layer: int, batch: ExpertBatch, rows: int) -> None:
+        if self._late:
+            self._collect_late(0)
+        self._batch, self._chosen = batch, batch.routing.experts[:rows].copy()
+        needs = Counter(self._chosen.ravel().tolist())
+        for lane in self.lanes.all.values():
+            lane.behind = bool(lane.calls)
+        plan = self._assign(layer, needs, self._sources())
+        parts = [Part(layer, needs)] if plan is None else []
+        own = plan.pop(self._here, None) if plan else None
+        for source, share in (plan or {}).items():
+            parts.append(Part(layer, share, [[self._ask(source, layer, share)]]))
+        for part in parts:
+            if self.checking.is_due(self._keys(part)[0] if part.attempts else ""):
+                part.wanted = 2
+                self._advance(part)
+
+        if own:
+            started = time.monotonic()
+            batch.routing.experts[:rows] = self._only(own)
+            self._here.run(layer, batch, rows)
+            self._here.learn(rows, sum(own.values()), time.monotonic() - started)
+        else:
+            batch.totals.values[:rows] = 0
+        while parts:
+            wait_s = min(self._advance(part) for part in parts)
+            self.lanes.pump(min(wait_s, _LOOK_EVERY_S))
+            parts = [part for part in parts if not self._settle(part)]
+            self._job.check()
+
+    def _sources(self) -> list[Source]:
+        return [self._here, *self.lanes.usable()]
+
+    def _assign(
+        self, layer: int, needs: dict[int, int], sources: list[Source]
+    ) -> dict[Source, dict[int, int]] | None:
+        return assign(needs, layer * self._shape.experts, len(self._chosen), sources)
+
+    def _only(self, share: dict[int, int]) -> np.ndarray:
+        kept = np.full(self._shape.experts, NO_EXPERT, np.uint16)
+        kept[list(share)] = list(share)
+        return kept.take(self._chosen)
+
+    def _ask(self, source: Source, layer: int, share: dict[int, int]) -> Call:
+        experts, batch = self._only(share), self._batch
+        rows = (
+            np.zeros(1, np.int64) if len(experts) == 1 else np.flatnonzero((experts != NO_EXPERT).any(axis=1))
+        )
+        inputs, gates = wire.export_inputs(batch, rows), batch.routing.gates.take(rows, 0).tobytes()
+        request = RunExperts(
+            self._model.root, layer, len(rows), inputs, experts.take(rows, 0).tobytes(), gates
+        )
+        choices = sum(share.values())
+        call = Call(source, request, rows, choices, source.expected_s(len(rows), choices))
+        if isinstance(source, Lane):
+            self.lanes.send(source, call)
+        else:
+            call.answer = self._here.answer(request)
+        return call
+
+    def _attempt(self, part: Part, patient: bool) -> bool:
+        """Asks machines that are not yet at work on the part. Only the patient wait for one that is behind."""
+        involved = {call.source for attempt in part.attempts for call in attempt} - {self._here}
+        sources = [s for s in self._sources() if s not in involved and (patient or not s.behind)]
+        plan = self._assign(part.layer, part.needs, sources)
+        if plan:
+            part.attempts.append([self._ask(source, part.layer, share) for source, share in plan.items()])
+        return plan is not None
+
+    def _advance(self, part: Part) -> float:
+        """Starts what the part needs next. Returns how long it can be left alone."""
+        part.attempts = [attempt for attempt in part.attempts if not any(call.failed for call in attempt)]
+        if not part.attempts and not self._attempt(part, patient=True):
+            return self._rescue(part)
+        if len(part.attempts) < part.wanted and self._keys(part) and not self._check(part):
+            part.wanted = 1
+        pending = [call for attempt in part.attempts for call in attempt if call.answer is None]
+        if not pending:
+            return 0
+        newest = pending[-1]
+        waited = time.monotonic() - newest.sent_at
+        hedge_s, overdue_s = self.hedging.delay_s(newest.expected_s), _OVERDUE_S + 5 * newest.expected_s
+        if waited < min(hedge_s, overdue_s):
+            return min(hedge_s, overdue_s) - waited
+        if not self.checking.is_total and any(map(_is_complete, part.attempts)):
+            part.wanted = 1  # a slow check is compared when it comes
+            return 0
+        if self._attempt(part, patient=waited >= overdue_s):
+            if waited < overdue_s:
+                self.hedging.note_hedge()
+            elif isinstance(newest.source, Lane):
+                self.lanes.give_up(newest.source)
+            return 0
+        return math.inf
+
+    def _check(self, part: Part) -> bool:
+        """Strangers may collude, so what is on this PC's disk is now and then recomputed here."""
+        on_disk = self._here.has_on_disk(part.layer, part.needs)
+        if not (on_disk and self.checking.prefers_here()):
+            if self._attempt(part, patient=self.checking.is_total):
+                return True
+            if not on_disk:
+                self.checking.impossible += self._assign(part.layer, part.needs, self._others(part)) is None
+                return False
+        part.attempts.append([self._ask(self._here, part.layer, part.needs)])
+        return True
+
+    def _others(self, part: Part) -> list[Source]:
+        return [s for s in self._sources() if not isinstance(s, Lane) or s.peer.key not in self._keys(part)]
+
+    def _rescue(self, part: Part) -> float:
+        """Nobody who can be asked holds some of the part's experts."""
+        now = time.monotonic()
+        part.stranded_since = part.stranded_since or now
+        first, sources = part.layer * self._shape.experts, self._sources()
+        lost = [first + i for i in part.needs if not any(first + i in source.held for source in sources)]
+        lanes = [lane for lane in self.lanes.all.values() if lane.held.intersection(lost)]
+        if any(not lane.given_up and lane.trouble in ("", "is busy") for lane in lanes):
+            patience_s = _MAX_WAIT_S
+        elif self._here.take_on(lost, self._job):
+            return 0
+        else:
+            patience_s = _MAX_WAIT_S if self._here.are_promised(lost) else _REPAIR_S
+        if now - part.stranded_since < patience_s:
+            return 0.01
+        troubles = [f"{lane.peer} {lane.trouble}" for lane in self.lanes.all.values() if lane.trouble]
+        raise self._here.missing_error({n for source in sources for n in source.held}, troubles[:2])
+
+    def _settle(self, part: Part) -> bool:
+        """Adds the part to the totals, if enough attempts at it have been answered."""
+        complete = [attempt for attempt in part.attempts if _is_complete(attempt)]
+        if not complete or (len(complete) < part.wanted and self._keys(part)):
+            return False
+        self._compare(complete)
+        now = time.monotonic()
+        for call in complete[0]:
+            assert call.answer is not None
+            wire.merge_totals(self._batch.totals, call.rows, call.answer)
+            if call.sent_at:
+                self.hedging.note_call(now - call.sent_at, call.expected_s)
+        if len(complete) < len(part.attempts):
+            part.attempts = [complete[0], *(attempt for attempt in part.attempts if attempt not in complete)]
+            self._late = [*self._late[-_MAX_LATE:], part]
+        return True
+
+    def _collect_late(self, wait_s: float) -> None:
+        self.lanes.pump(wait_s)
+        for part in self._late:
+            winner, *others = part.attempts
+            self._compare([winner, *filter(_is_complete, others)])
+            others = [a for a in others if not _is_complete(a) and not any(call.failed for call in a)]
+            part.attempts = [winner, *others]
+        self._late = [part for part in self._late if len(part.attempts) > 1]
+        for lane in self.lanes.all.values():
+            if lane.calls and time.monotonic() - lane.moved_at > _OVERDUE_S + 5 * lane.calls[0].expected_s:
+                self.lanes.give_up(lane)
+
+    @staticmethod
+    def _keys(part: Part) -> list[str]:
+        return [c.source.peer.key for attempt in part.attempts for c in attempt if isinstance(c.source, Lane)]
+
+    def _sum(self, attempt: Attempt) -> bytes:
+        totals = Totals(1 + max(int(call.rows[-1]) for call in attempt), self._shape.width)
+        for call in attempt:
+            assert call.answer is not None
+            wire.merge_totals(totals, call.rows, call.answer)
+        return totals.values.tobytes()
+
+    def _compare(self, attempts: list[Attempt]) -> None:
+        if len(attempts) < 2:
+            return
+        calls = [(call.source.peer, call) for a in attempts for call in a if isinstance(call.source, Lane)]
+        if len({self._sum(attempt) for attempt in attempts}) == 1:
+            self.checking.note_agreement([peer.key for peer, _ in calls])
+            return
+        self._job.notify("Two PCs gave different results. Recomputing here to learn which is wrong.")
+        try:
+            liars = [
+                peer
+                for peer, call in calls
+                if self._sum([call])
+                != self._sum(
+                    [Call(self._here, call.request, call.rows, 0, answer=self._here.answer(call.request))]
+                )
+            ]
+        except (UnavailableError, CancelledError, OSError):
+            names = " and ".join(str(peer) for peer, _ in calls)
+            raise DisagreementError(
+                f"{names} gave different results, and this PC could not recompute them. Regenerate the reply."
+            ) from None
+        for peer in liars:
+            self._network.ban(peer, "gave a wrong result")
+        raise DisagreementError(
+            f"{' and '.join(map(str, liars)) or 'A PC'} gave a wrong result and is now blocked, so this "
+            "reply "
+            "cannot be trusted. Regenerate it."
+        )

@@ -1,0 +1,67 @@
+"""Who is asked for which of a layer's experts. No I/O."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+_GUESSED_BYTES_PER_S = 10e9
+_BATCH_ADVANTAGE = 6  # an expert that is read once for many rows
+_DISK_PENALTY = 20
+_BEHIND_S = 10.0  # a source that still owes an earlier answer is the last resort
+
+
+@dataclass(eq=False)
+class Source:
+    """A machine that runs experts, which are numbered through all layers."""
+
+    choice_s: list[float]  # for one row through one expert: alone, and in a batch
+    latency_s: float = 0.0
+    held: set[int] = field(default_factory=set)
+    slow: set[int] = field(default_factory=set)
+    behind: bool = False
+
+    @staticmethod
+    def first_guess(expert_bytes: int) -> list[float]:
+        alone = expert_bytes / _GUESSED_BYTES_PER_S
+        return [alone, alone / _BATCH_ADVANTAGE]
+
+    def expected_s(self, rows: int, choices: int) -> float:
+        return self.latency_s + choices * self.choice_s[rows > 1]
+
+    def learn(self, rows: int, choices: int, elapsed_s: float) -> None:
+        """Load shows as time, like slowness. One stall moves the estimate only a little."""
+        self.latency_s = min(self.latency_s, 0.8 * elapsed_s)
+        known = self.choice_s[rows > 1]
+        sample = min((elapsed_s - self.latency_s) / choices, 4 * known + 1e-5)
+        self.choice_s[rows > 1] = known + (sample - known) / 8
+
+
+def assign(
+    needs: Mapping[int, int], first: int, rows: int, sources: Sequence[Source]
+) -> dict[Source, dict[int, int]] | None:
+    """Shares out a layer's experts so that the last answer comes soonest. None if one has no holder.
+
+    `needs` has how many rows chose each expert, and `first` is the number of the layer's first.
+    """
+    options = [([source for source in sources if first + index in source.held], index) for index in needs]
+    options.sort(key=lambda option: len(option[0]))
+    if not options[0][0]:
+        return None
+    finish = {source: source.latency_s + _BEHIND_S * source.behind for source in sources}
+    plan: dict[Source, dict[int, int]] = {}
+    for holders, index in options:
+        best, soonest = holders[0], float("inf")
+        for source in holders:
+            work = (
+                needs[index]
+                * source.choice_s[rows > 1]
+                * (_DISK_PENALTY if first + index in source.slow else 1)
+            )
+            if finish[source] + work < soonest:
+                best, soonest = source, finish[source] + work
+        finish[best] = soonest
+        plan.setdefault(best, {})[index] = needs[index]
+    for source in sources:
+        # One that was passed over looks a little better each time, until it is tried again.
+        if source not in plan and not source.behind and any(source in holders for holders, _ in options):
+            source.choice_s[rows > 1] *= 0.99
+    return plan

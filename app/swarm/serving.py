@@ -1,0 +1,96 @@
+"""Answers a peer's requests on one lane."""
+
+import contextlib
+import threading
+from collections import Counter
+from collections.abc import Iterator
+
+from app.engine.kernels import wire
+from app.engine.kernels.operations import lower_thread_priority
+from app.engine.state import MAX_BATCH
+from app.net.channel import Channel
+from app.net.errors import ProtocolError
+from app.store.manifest import MAX_CHUNK_BYTES
+from app.swarm.compute import Compute
+from app.swarm.donor import Donor
+from app.swarm.library import Library
+from app.swarm.messages import (
+    ENVELOPE_BYTES,
+    Answer,
+    Data,
+    GetChunk,
+    GetManifest,
+    Refusal,
+    Request,
+    RunExperts,
+    encode,
+    read_request,
+)
+
+MAX_LANES = 48
+MAX_LANES_PER_PEER = 6
+_IDLE_S = 120.0  # a chatter that has been quiet for longer opens a new lane
+
+
+class Server:
+    def __init__(self, library: Library, donor: Donor, compute: Compute) -> None:
+        self._library, self._network, self._donor, self.compute = library, library.network, donor, compute
+        self._lanes: Counter[str] = Counter()
+        self._lock = threading.Lock()
+        self.bytes_served = 0
+
+    def serve(self, channel: Channel) -> None:
+        lower_thread_priority()
+        with self._admitted(channel.peer.key) as admitted:
+            if not admitted:
+                channel.send(encode(Refusal("is busy", busy=True)))
+                return
+            limit = self._request_limit()
+            while channel.peer.key not in self._network.reputation.bans:
+                request = read_request(channel.receive(limit, _IDLE_S))
+                # A limit on uploads is meant for model bytes, and must not slow a reply.
+                throttle = None if isinstance(request, RunExperts) else self._network.upload
+                channel.send(encode(self.answer(request)), throttle)
+
+    @contextlib.contextmanager
+    def _admitted(self, key: str) -> Iterator[bool]:
+        with self._lock:
+            self._lanes[key] += 1
+            admitted = self._lanes[key] <= MAX_LANES_PER_PEER and self._lanes.total() <= MAX_LANES
+        try:
+            yield admitted
+        finally:
+            with self._lock:
+                self._lanes -= Counter([key])
+
+    def _request_limit(self) -> int:
+        shapes = [offer.packed.shape for offer in self._donor.offers.values() if offer.packed]
+        sizes = (sum(wire.call_sizes(shape.width, shape.experts_per_row, MAX_BATCH)) for shape in shapes)
+        return ENVELOPE_BYTES + max(sizes, default=0)
+
+    def answer(self, request: Request) -> Answer:
+        offer = self._donor.offers.get(request.root)
+        if offer is None:
+            return Refusal("does not offer that model")
+        match request:
+            case RunExperts():
+                return self.compute.run(offer, request)
+            case GetManifest():
+                return Data(offer.manifest.data[request.offset : request.offset + MAX_CHUNK_BYTES])
+            case GetChunk():
+                if request.index >= len(offer.manifest.digests):
+                    raise ProtocolError("asked for a chunk that the model does not have")
+                return self._chunk(
+                    offer.manifest.digests[request.index], int(offer.manifest.sizes[request.index])
+                )
+
+    def _chunk(self, digest: str, size: int) -> Answer:
+        try:
+            data = self._library.store.read(digest)
+        except OSError:
+            data = None
+        if data is None or len(data) != size:
+            self._network.changes.notify()  # the donor then stops announcing it, and fetches it again
+            return Refusal("does not have that chunk")
+        self.bytes_served += len(data)
+        return Data(data)

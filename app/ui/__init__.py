@@ -1,0 +1,1 @@
+"""The window and the tray. They only display the node's state and send it commands."""
