@@ -270,6 +270,8 @@ class Node:
                 )
             case commands.Score(model, text, placement):
                 return self._desk.score(model, text, placement, job)
+            case commands.Bench(model, threads):
+                return self._desk.bench(model, threads, job)
             case commands.ListModels():
                 self.network.meet_peers(job)
                 return self.models()

@@ -101,6 +101,19 @@ class Scores(msgspec.Struct):
     perplexity: float
 
 
+class Benchmark(msgspec.Struct):
+    model: str
+    precision: str
+    kernels: str
+    threads: int
+    known_answer: str
+    prompt: float  # tokens a second
+    generation: float
+    generation_after_context: float
+    bytes_per_token: int
+    memory_bandwidth: float  # bytes a second
+
+
 class ShareInfo(msgspec.Struct):
     name: str
     root: str
@@ -119,7 +132,8 @@ class ShareInfo(msgspec.Struct):
             if self.uncovered_experts
             else "the swarm runs them all"
         )
-        return f"runs {self.experts:,} of {self.all_experts:,} experts{_slower(self.slow_experts)}; {gap}; {stored}"
+        runs = f"runs {self.experts:,} of {self.all_experts:,} experts{_slower(self.slow_experts)}"
+        return f"{runs}; {gap}; {stored}"
 
 
 class PeerInfo(msgspec.Struct):

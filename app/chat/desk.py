@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 
 from app.chat.generate import score_tokens, write_reply
 from app.chat.language import Language, TextStream
+from app.engine import speed
+from app.engine.fingerprint import known_answer
+from app.engine.kernels.operations import Kernels
 from app.engine.pack import CHAT_FILE, TOKENIZER_FILE
 from app.engine.session import Session
 from app.errors import PotluckError
 from app.jobs import Job
 from app.options import Message, Placement, Sampling
-from app.reports import Reply, Scores
+from app.reports import Benchmark, Reply, Scores
 from app.swarm.chatter import Chatter, Runner
 from app.swarm.library import Library
 from app.swarm.model import PackedModel
@@ -115,6 +118,21 @@ class Desk:
             _room_after(tokens, packed.shape.context)
             with self._running(packed, wishes, job) as (session, runner):
                 return score_tokens(session, runner, tokens, job)
+
+    def bench(self, reference: str | None, threads: int, job: Job) -> Benchmark:
+        with self.turn(job), contextlib.ExitStack() as stack:
+            kernels, wishes = Kernels(threads), Placement("local", threads=threads)
+            bandwidth = speed.memory_bandwidth(kernels)
+            if reference:
+                packed, _ = self._open(reference, wishes, job)
+                runner = stack.enter_context(self._chatter.running(packed, wishes, (), job))
+                name, pack = self._library.name_of(packed.root), packed.pack
+            else:
+                pack, model, experts = speed.random_model(kernels, "q4")
+                name, runner = "Random weights in the shape of Granite 1B", Runner(kernels, model, experts)
+            speeds = speed.measure(pack, runner.model, runner.kernels, runner.experts, job.check)
+            facts = name, pack.precision, kernels.name, kernels.threads, known_answer(kernels)
+            return Benchmark(*facts, *speeds, speed.bytes_per_token(pack), bandwidth)
 
 
 def _room_after(tokens: Sequence[int], context: int) -> int:

@@ -12,6 +12,7 @@ from typing import NoReturn
 from app.cli.arguments import UsageError, build_parser, network_wish
 from app.cli.terminal import warn
 from app.errors import PotluckError, explain
+from app.options import Placement
 from app.settings import Profile
 
 # Imported on use, so that a command pays only for what it needs.
@@ -49,8 +50,8 @@ def _run(words: list[str]) -> int:
         if _has_display():
             from app.ui.main import run_app
 
-            network_wish(arguments)
-            return run_app(profile, words)
+            Placement()  # refuses a wrong POTLUCK_VERIFY while there is a terminal to say so
+            return run_app(profile, network_wish(arguments), words)
         warn("There is no display, so this is the terminal chat.")
         return _run([*words, "chat"])
     module, function = _COMMANDS[arguments.command].split(".")

@@ -77,6 +77,12 @@ class Score(Command[reports.Scores]):
     placement: Placement = msgspec.field(default_factory=Placement)
 
 
+class Bench(Command[reports.Benchmark]):
+    returns = reports.Benchmark
+    model: str | None = None
+    threads: Natural = 0
+
+
 class GetStatus(Command[reports.Status]):
     returns = reports.Status
 

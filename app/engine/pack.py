@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from app.engine.families import FAMILIES
-from app.engine.formats import WeightFormat, padded
+from app.engine.families.config import DecoderConfig
+from app.engine.formats import FORMATS, WeightFormat, padded
 from app.engine.kernels.buffers import Bytes, Expert, zeros
 from app.engine.state import Model
 from app.engine.tensors import Role, Weights
@@ -36,6 +37,13 @@ class _Versioned(msgspec.Struct):
 
 def tensor_path(name: str) -> str:
     return f"tensors/{name}"
+
+
+def describe(family: str, precision: str, config: DecoderConfig, formats: dict[str, str]) -> bytes:
+    """A pack.json. `formats` names each tensor's."""
+    used = {name: FORMATS[name] for name in formats.values()}
+    file = PackFile(PACK_FORMAT, family, precision, msgspec.to_builtins(config), used, formats)
+    return msgspec.json.encode(file, order="sorted")
 
 
 class Pack:
@@ -80,8 +88,11 @@ class Pack:
         memory = zeros((end,), np.uint8, dense=True)
         return {name: memory[start : start + sizes[name]] for name, start in zip(sizes, starts, strict=True)}
 
+    def weights(self, tensors: Mapping[str, Bytes]) -> Weights:
+        return Weights(self.specs, self._formats, tensors)
+
     def model(self, dense: Mapping[str, Bytes]) -> Model:
-        return self.config.model(Weights(self.specs, self._formats, dense))
+        return self.config.model(self.weights(dense))
 
     def expert(self, number: int, tensors: Mapping[str, Bytes]) -> Expert:
-        return Weights(self.specs, self._formats, tensors).expert(*self.expert_names[number])
+        return self.weights(tensors).expert(*self.expert_names[number])

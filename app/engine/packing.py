@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import msgspec
 import numpy as np
 
 from app.engine.checkpoint import Checkpoint, StoredTensor, check_dtype
@@ -11,7 +10,7 @@ from app.engine.families.config import DecoderConfig
 from app.engine.families.parts import HEAD
 from app.engine.formats import FORMATS, padded
 from app.engine.kernels.operations import Kernels
-from app.engine.pack import PACK_FORMAT, PackFile
+from app.engine.pack import describe
 from app.engine.precision import choose_formats, default_precision
 from app.engine.tensors import TensorSpec
 from app.errors import PotluckError
@@ -46,10 +45,7 @@ class Packer:
         )
 
     def description(self) -> bytes:
-        formats = {name: FORMATS[name] for name in self._formats.values()}
-        config = msgspec.to_builtins(self.config)
-        file = PackFile(PACK_FORMAT, self._family, self.precision, config, formats, self._formats)
-        return msgspec.json.encode(file, order="sorted")
+        return describe(self._family, self.precision, self.config, self._formats)
 
     def convert(self, spec: TensorSpec, kernels: Kernels) -> Iterator[bytes]:
         source, form = self._sources[spec], FORMATS[self._formats[spec.name]]

@@ -80,7 +80,7 @@ def objection(ours: Hello, theirs: Hello) -> str | None:
             older = "this PC" if mine < other else "that PC"
             return f"has {name} {other}, and this PC has {mine}: update Potluck on {older}"
     if ours.build.known_answer != theirs.build.known_answer:
-        return "gives another known-answer digest, so one of the two computes wrongly: run `potluck bench` on both"
+        return "has another known-answer digest, so one of the two computes wrongly: reinstall Potluck"
     if ours.strict or theirs.strict:
         for name, attribute in (("source hash", "source"), ("ISA", "isa"), ("compiler", "compiler")):
             here, there = getattr(ours.build, attribute), getattr(theirs.build, attribute)

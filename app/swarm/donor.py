@@ -209,7 +209,8 @@ class Donor:
         )
 
     def _evict(self) -> None:
-        planned, to_come = {}, {}
+        planned: dict[str, set[str]] = {}
+        to_come: dict[str, int] = {}
         for root, offer in self.offers.items():
             digests, wanted = offer.manifest.digests, offer.needed() | offer.spare
             planned[root] = set(itertools.compress(digests, wanted & ~offer.kept))

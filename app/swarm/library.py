@@ -228,7 +228,7 @@ def _by_name(info: ModelInfo) -> tuple[bool, str]:
 
 
 def _labels(root: str, namings: Sequence[Naming]) -> list[tuple[str, Naming]]:
-    """Each of the owner's names, or else the best one. A name that means another root gets this one's digits."""
+    """The owner's names, or else the best one. A name that means another root gets this one's digits."""
     own = [naming for naming in namings if naming.root == root]
     chosen = (
         [n for n in own if n.signer == "you"] or own[:1] or [Naming(root[:_SHORT_ROOT], root, "untrusted", 0)]

@@ -95,7 +95,8 @@ class PackedModel:
 
     def chunks_for(self, experts: Mask, dense: bool = False) -> Mask:
         """The dense part is everything that is no routed expert, the tokenizer included."""
-        return np.append(experts, dense)[self.expert_of_chunk]
+        chunks: Mask = np.append(experts, dense)[self.expert_of_chunk]
+        return chunks
 
     def experts_within(self, chunks: Mask) -> Mask:
         complete = np.ones(self.expert_count + 1, np.bool_)

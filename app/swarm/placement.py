@@ -79,7 +79,8 @@ def fill(order: Numbers, *budgets: tuple[Numbers, int]) -> Numbers:
 def across_layers(count: int, per_layer: int) -> Numbers:
     """Ranks every layer's first expert before any second one, so that all donors work on each layer."""
     layer, index = np.divmod(np.arange(count, dtype=np.int64), max(per_layer, 1))
-    return index * (count // max(per_layer, 1)) + layer
+    ranks: Numbers = index * (count // max(per_layer, 1)) + layer
+    return ranks
 
 
 def _split(taken: Numbers, lengths: Sequence[int]) -> list[Mask]:

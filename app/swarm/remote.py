@@ -147,7 +147,7 @@ class SwarmExperts:
         return call
 
     def _attempt(self, part: Part, patient: bool) -> bool:
-        """Asks machines that are not yet at work on the part. Only the patient wait for one that is behind."""
+        """Asks machines that are not yet on the part. Only the patient ask one that is behind."""
         involved = {call.source for attempt in part.attempts for call in attempt} - {self._here}
         sources = [s for s in self._sources() if s not in involved and (patient or not s.behind)]
         plan = self._assign(part.layer, part.needs, sources)

@@ -49,6 +49,7 @@ _SIGNATURES = {
     "multiply": "v ppipifip",
     "attend": "i pppiip",
     "exponentiate": "v ppi",
+    "read_through": "v ppi",
     "pack": "v ppppp",
     "route": "i ppipip",
     "run_experts": "i ppipipp",

@@ -9,6 +9,7 @@ import numpy as np
 from app.engine.formats import WeightFormat, padded
 from app.engine.kernels.buffers import (
     Activations,
+    Bytes,
     ExpertBatch,
     ExpertTable,
     FloatRows,
@@ -129,6 +130,10 @@ class Kernels:
         result = np.array(x, np.float32, order="C")
         self._c.potluck_exponentiate(self._engine, address_of(result), result.size)
         return result
+
+    def read_through(self, memory: Bytes) -> None:
+        """Reads each whole MiB and does nothing with it, to measure the memory's bandwidth."""
+        self._c.potluck_read_through(self._engine, address_of(memory), memory.nbytes >> 20)
 
     def pack(self, weights: Floats, form: WeightFormat, importance: Floats | None = None) -> Matrix:
         """`importance` weighs each column's squared error."""

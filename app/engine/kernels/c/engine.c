@@ -176,3 +176,17 @@ void potluck_pack(engine *e, const matrix *m, const float *weights, const float 
     packing_job job = {e->kernels, m, weights, importance, out};
     pool_run(e->pool, pack_one_tile, &job, m->rows / TILE);
 }
+
+typedef struct {
+    const kernel_set *kernels;
+    const uint8_t *memory;
+} reading_job;
+
+static void read_mebibyte(const void *job, int index, int thread) {
+    const reading_job *j = job;
+    j->kernels->read_through(j->memory + ((size_t)index << 20), 1 << 20);
+}
+
+void potluck_read_through(engine *e, const uint8_t *memory, int mebibytes) {
+    pool_run(e->pool, read_mebibyte, &(reading_job){e->kernels, memory}, mebibytes);
+}

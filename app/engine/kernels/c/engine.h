@@ -44,6 +44,7 @@ EXPORT void potluck_multiply(engine *e, const matrix *matrices, int count, const
 EXPORT int potluck_attend(engine *e, const cache *c, const activations *qkv, int position, int rows,
                           activations *out);
 EXPORT void potluck_exponentiate(engine *e, float *x, int count);
+EXPORT void potluck_read_through(engine *e, const uint8_t *memory, int mebibytes);
 /* `weights` has the padded shape of `m`. */
 EXPORT void potluck_pack(engine *e, const matrix *m, const float *weights, const float *importance, uint8_t *out);
 

@@ -20,4 +20,5 @@ const kernel_set KERNEL_SET = {
     .attend = attend,
     .embed = embed,
     .pack_tile = pack_tile,
+    .read_through = read_through,
 };

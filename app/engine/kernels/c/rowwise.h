@@ -51,3 +51,14 @@ static void add_totals(const int64_t *totals, int count, float factor, float *x)
         store(x + i, settle(load(x + i) + load(sums) * 0x1p-24f * factor));
     }
 }
+
+/* Four streams at once, which is as fast as a core reads. `count` is a multiple of 256. */
+static void read_through(const uint8_t *memory, size_t count) {
+    bytes seen = {0};
+    for (size_t at = 0; at < count / 4; at += CACHE_LINE)
+        UNROLLED for (int stream = 0; stream < 4; stream++) {
+            const uint8_t *line = memory + stream * (count / 4) + at;
+            UNROLLED for (size_t i = 0; i < CACHE_LINE; i += sizeof(bytes)) seen ^= load_bytes(line + i);
+        }
+    __asm__ volatile("" : : "m"(seen));
+}

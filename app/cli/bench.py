@@ -1,0 +1,30 @@
+"""`potluck bench`."""
+
+import argparse
+
+from app.cli.models import run
+from app.cli.terminal import table
+from app.control.commands import Bench
+from app.reports import Benchmark
+from app.settings import Profile
+from app.sizes import format_size
+
+
+def _describe(result: Benchmark) -> str:
+    reading = result.generation * result.bytes_per_token
+    share = (
+        f"{reading / result.memory_bandwidth:.0%} of the {format_size(result.memory_bandwidth)}/s measured"
+    )
+    rows = [
+        ["prompt, 512 tokens", f"{result.prompt:,.0f} tokens a second"],
+        ["generation, 128 tokens", f"{result.generation:,.1f} tokens a second"],
+        ["the same after 2,048", f"{result.generation_after_context:,.1f} tokens a second"],
+        ["weights read", f"{format_size(reading)}/s, {share}"],
+        ["known answer", result.known_answer],
+    ]
+    title = f"{result.model} in {result.precision}, {result.kernels} kernels, {result.threads} threads"
+    return f"{title}\n{table(rows)}"
+
+
+def bench(profile: Profile, arguments: argparse.Namespace) -> None:
+    run(profile, arguments, Bench(arguments.model, arguments.threads), _describe)

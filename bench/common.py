@@ -1,0 +1,33 @@
+"""What the benchmarks share."""
+
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from app.store.catalogue import CATALOGUE
+from tests.processes import potluck_json
+
+GRANITE = CATALOGUE[0].name
+
+
+def bench_home() -> Path:
+    """A profile of its own, kept between runs so that Granite is packed once."""
+    return Path(os.environ.get("POTLUCK_BENCH_HOME") or Path(tempfile.gettempdir(), "potluck-bench"))
+
+
+def ensure_model(precision: str) -> dict[str, Any]:
+    for model in potluck_json(bench_home(), "models")["models"]:
+        if model["root"] == CATALOGUE[0].roots[precision] and model["stored_bytes"] == model["bytes"]:
+            return model
+    return potluck_json(
+        bench_home(), "add", GRANITE, "--precision", precision, "--name", f"granite-{precision}"
+    )
+
+
+def llama_bench(command: list[object]) -> list[float]:
+    """The tokens a second of each test that the command asks for."""
+    output = subprocess.run([*map(str, command), "-r", "1", "-o", "json"], capture_output=True, check=True)
+    return [test["avg_ts"] for test in json.loads(output.stdout)]

@@ -1,0 +1,42 @@
+import contextlib
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.checkpoints import make_checkpoint
+from tests.nodes import LiveNode
+
+# Nothing in a test may send a packet beyond loopback, or touch the developer's own profile.
+for name in [name for name in os.environ if name.startswith(("POTLUCK_", "LUMABRI_"))]:
+    del os.environ[name]
+os.environ["POTLUCK_DISCOVER"] = "off"
+os.environ["QT_QPA_PLATFORM"] = "offscreen"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def moe(tmp_path_factory):
+    return make_checkpoint(tmp_path_factory.mktemp("moe") / "tiny")
+
+
+@pytest.fixture
+def stack():
+    with contextlib.ExitStack() as opened:
+        yield opened
+
+
+@pytest.fixture
+def nodes(tmp_path, stack):
+    """Makes nodes in this process, which talk over real sockets."""
+    return lambda name, *peers: stack.enter_context(contextlib.closing(LiveNode(tmp_path / name, *peers)))
+
+
+@pytest.fixture
+def origin(nodes, moe):
+    """Has the model `tiny`, and serves only its bytes."""
+    node = nodes("origin")
+    node.root = node.add(moe).root
+    return node.serve(ram=0)

@@ -1,0 +1,93 @@
+"""Real nodes inside the test's process, and faults to give them."""
+
+import itertools
+import time
+
+from app.control import client, commands
+from app.jobs import Job
+from app.node import Node
+from app.options import Placement, Sampling
+from app.settings import Profile
+from app.swarm.messages import Data
+
+EXPERTS = 24  # of the model `tiny`
+EXPERT_BYTES = 3 * 96 * 64 * 34 // 32
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def folder_bytes(folder):
+    total = 0
+    for path in folder.rglob("*"):
+        try:
+            total += path.stat().st_size if path.is_file() else 0
+        except FileNotFoundError:
+            continue
+    return total
+
+
+class LiveNode:
+    def __init__(self, home, *peers):
+        self.home, self.profile = home, Profile(home, home)
+        self.node, self._open = Node(self.profile, lasting=True, threads=1), True
+        self.call(commands.Connect("off", listen="127.0.0.1:0", peers=[str(getattr(p, "address", p)) for p in peers]))
+        self.network, self.address = self.node.network, self.node.network.mesh.address
+
+    @property
+    def store(self):
+        return self.node.library.store
+
+    @property
+    def key(self):
+        return self.network.mesh.identity.key
+
+    def close(self):
+        if self._open:
+            self._open = False
+            self.node.close()
+
+    def call(self, command, hear=lambda event: None):
+        return client.call(self.profile, command, hear)
+
+    def meet(self, *peers):
+        self.call(commands.Connect("off", peers=[str(peer.address) for peer in peers]))
+
+    def add(self, folder, name=None, precision=None):
+        return self.call(commands.Add(str(folder), name, precision))
+
+    def serve(self, *models, **flags):
+        self.node.serve(flags, models, Job())
+        return self
+
+    def status(self):
+        return self.call(commands.GetStatus())
+
+    def share(self, root):
+        return set(self.node.contribution.experts_of(root))
+
+    def chat(self, model, tokens=12, prompt="Hello there", hear=lambda event: None, **placement):
+        placement = Placement(**{"threads": 1, "use_peers": placement.get("split") == "experts", **placement})
+        return self.call(commands.Chat(model, prompt, Sampling(temperature=0), tokens, placement), hear)
+
+    def corrupt(self, kind, fault):
+        """Passes each honest answer to a request of that kind through `fault(count, payload)`."""
+        server, counter = self.node.contribution.server, itertools.count()
+        honest = server.answer
+
+        def answer(request):
+            result = honest(request)
+            if isinstance(request, kind) and isinstance(result, Data):
+                return Data(fault(next(counter), result.payload))
+            return result
+
+        server.answer = answer
+
+
+def flip_a_bit(payload):
+    return bytes([payload[0] ^ 1]) + payload[1:]
