@@ -51,19 +51,34 @@ def random_tensors(config, seed):
     if not config["tie_word_embeddings"]:
         shapes["lm_head"] = (config["vocab_size"], width)
     for layer in range(config["num_hidden_layers"]):
-        parts = {"input_layernorm": (width,), "post_attention_layernorm": (width,), "self_attn.o_proj": (width, queries)}
-        parts |= {f"self_attn.{name}_proj": (rows, width) for name, rows in zip("qkv", (queries, keys, keys), strict=True)}
+        parts = {
+            "input_layernorm": (width,),
+            "post_attention_layernorm": (width,),
+            "self_attn.o_proj": (width, queries),
+        }
+        parts |= {
+            f"self_attn.{name}_proj": (rows, width)
+            for name, rows in zip("qkv", (queries, keys, keys), strict=True)
+        }
         if experts := config.get("num_local_experts"):
             parts["block_sparse_moe.router.layer"] = (experts, width)
             parts["block_sparse_moe.input_linear"] = (experts, 2 * inner, width)
             parts["block_sparse_moe.output_linear"] = (experts, width, inner)
         else:
-            parts |= {"mlp.gate_proj": (inner, width), "mlp.up_proj": (inner, width), "mlp.down_proj": (width, inner)}
+            parts |= {
+                "mlp.gate_proj": (inner, width),
+                "mlp.up_proj": (inner, width),
+                "mlp.down_proj": (width, inner),
+            }
         shapes |= {f"model.layers.{layer}.{name}": shape for name, shape in parts.items()}
     tensors = {}
     for name, shape in shapes.items():
         step = 2.0 ** -np.round(np.log2(40 * np.sqrt(shape[-1])))
-        whole = noise.integers(80, 200, shape) / 128 if len(shape) == 1 else np.rint(noise.normal(0, 40, shape)) * step
+        whole = (
+            noise.integers(80, 200, shape) / 128
+            if len(shape) == 1
+            else np.rint(noise.normal(0, 40, shape)) * step
+        )
         tensors[f"{name}.weight"] = whole.astype(np.float32)
     if "lm_head.weight" in tensors:
         tensors["lm_head.weight"][257] = 0  # so that a greedy reply never stops by chance
@@ -73,9 +88,17 @@ def random_tensors(config, seed):
 def write_safetensors(path, tensors, dtype="BF16"):
     header, blobs, offset = {"__metadata__": {"format": "pt"}}, [], 0
     for name, values in tensors.items():
-        stored = (values.view(np.uint32) >> 16).astype("<u2") if dtype == "BF16" else values.astype(f"<f{int(dtype[1:]) // 8}")
+        stored = (
+            (values.view(np.uint32) >> 16).astype("<u2")
+            if dtype == "BF16"
+            else values.astype(f"<f{int(dtype[1:]) // 8}")
+        )
         blobs.append(stored.tobytes())
-        header[name] = {"dtype": dtype, "shape": values.shape, "data_offsets": [offset, offset := offset + stored.nbytes]}
+        header[name] = {
+            "dtype": dtype,
+            "shape": values.shape,
+            "data_offsets": [offset, offset := offset + stored.nbytes],
+        }
     encoded = json.dumps(header).encode()
     path.write_bytes(len(encoded).to_bytes(8, "little") + encoded + b"".join(blobs))
 
@@ -89,12 +112,16 @@ def make_checkpoint(folder, family="granitemoe", seed=0, dtype="BF16", shards=1,
     folder.mkdir(parents=True)
     (folder / "config.json").write_text(json.dumps(config, indent=2))
     byte_tokenizer().save(str(folder / "tokenizer.json"))
-    (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": TEMPLATE, "eos_token": "<|end|>"}))
+    (folder / "tokenizer_config.json").write_text(
+        json.dumps({"chat_template": TEMPLATE, "eos_token": "<|end|>"})
+    )
     if shards == 1:
         write_safetensors(folder / "model.safetensors", tensors, dtype)
         return folder
     places = {name: f"model-{i % shards + 1:05}-of-{shards:05}.safetensors" for i, name in enumerate(tensors)}
     for file in set(places.values()):
-        write_safetensors(folder / file, {name: tensors[name] for name in tensors if places[name] == file}, dtype)
+        write_safetensors(
+            folder / file, {name: tensors[name] for name in tensors if places[name] == file}, dtype
+        )
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
     return folder

@@ -13,7 +13,9 @@ for name in [name for name in os.environ if name.startswith(("POTLUCK_", "LUMABR
 os.environ["POTLUCK_DISCOVER"] = "off"
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 

@@ -107,7 +107,9 @@ def embed(matrix, tokens, factor=1):
 def rotate(x, rotations, factor):
     """x is [position, head, size]."""
     (first, second), (cosine, sine) = np.split(x, 2, -1), np.split(rotations[: len(x), None], 2, -1)
-    return settle(np.concatenate([first * cosine - second * sine, second * cosine + first * sine], -1) * F(factor))
+    return settle(
+        np.concatenate([first * cosine - second * sine, second * cosine + first * sine], -1) * F(factor)
+    )
 
 
 def attend(queries, keys, values, rotations, scale):
@@ -161,10 +163,9 @@ def snap(x, form):
     return np.rint(np.clip(x, table[0], table[-1])) + F(0)
 
 
-def pack(weights, form, importance):
+def pack(weights, form):
     """The same two arrays as `unpack` gives, for the rows that are not padding."""
     x = settle(pad(weights)).reshape(len(weights), -1, 32)
-    importance = np.concatenate([importance, np.ones(-len(importance) % 32, F)]).reshape(-1, 32)
     extreme = np.take_along_axis(x, np.abs(x).argmax(-1)[..., None], -1)[..., 0] + F(0)
     best = np.abs(extreme) / F(127)
     if form.bits != 8:
@@ -173,7 +174,7 @@ def pack(weights, form, importance):
             beyond = F(trial // 2 - 4) * F(1.25 if form.bits == 4 else 0.375)
             target = table[-1] + beyond if trial % 2 else table[0] - beyond
             values = snap(x * (inverse_or_zero(extreme) * target)[..., None], form)
-            cross, squares = (ordered_sum(np.moveaxis(values * importance * y, -1, 0)) for y in (x, values))
+            cross, squares = (ordered_sum(np.moveaxis(values * y, -1, 0)) for y in (x, values))
             scale = cross * inverse_or_zero(squares)
             better = scale * cross > best_gain
             best, best_gain = np.where(better, scale, best), np.where(better, scale * cross, best_gain)
@@ -203,7 +204,9 @@ def forward(config, weights, experts, rotations, tokens):
             table = {index: experts[layer * shape.experts + index] for index in range(shape.experts)}
         else:
             chosen, gates = np.zeros((len(x), 1), int), np.ones((len(x), 1), F)
-            table = {0: weights.expert(*(f"{prefix}.mlp.{part}_proj.weight" for part in ("gate", "up", "down")))}
+            table = {
+                0: weights.expert(*(f"{prefix}.mlp.{part}_proj.weight" for part in ("gate", "up", "down")))
+            }
         x = add_totals(x, expert_totals(table, quantize(normed), chosen, gates), residual)
     head = weights.matrix("model.embed_tokens.weight" if config.tie_word_embeddings else "lm_head.weight")
     return multiply(head, quantize(norm(x, "model.norm")), 1 / getattr(config, "logits_scaling", 1))

@@ -25,10 +25,17 @@ TOKENS = np.random.default_rng(1).integers(0, 258, 700).tolist()
 class Loaded:
     def __init__(self, folder, precision="q8"):
         self.kernels, packer = Kernels(2), Packer(Checkpoint(folder.joinpath), precision)
-        self.tensors = {s.name: np.frombuffer(b"".join(packer.convert(s, self.kernels)), np.uint8) for s in packer.specs}
-        self.description, self.sizes = packer.description(), {tensor_path(n): len(t) for n, t in self.tensors.items()}
+        self.tensors = {
+            s.name: np.frombuffer(b"".join(packer.convert(s, self.kernels)), np.uint8) for s in packer.specs
+        }
+        self.description, self.sizes = (
+            packer.description(),
+            {tensor_path(n): len(t) for n, t in self.tensors.items()},
+        )
         self.pack = Pack(self.description, self.sizes)
-        self.held = {number: self.pack.expert(number, self.tensors) for number in range(len(self.pack.expert_names))}
+        self.held = {
+            number: self.pack.expert(number, self.tensors) for number in range(len(self.pack.expert_names))
+        }
 
     def session(self):
         return Session(self.pack.model(self.tensors), self.pack.shape)
@@ -44,14 +51,22 @@ class Loaded:
     [
         {"family": "granitemoe"},
         {"family": "llama", "tie_word_embeddings": True},
-        {"family": "llama", "hidden_size": 40, "intermediate_size": 50, "num_attention_heads": 4, "head_dim": 6},
+        {
+            "family": "llama",
+            "hidden_size": 40,
+            "intermediate_size": 50,
+            "num_attention_heads": 4,
+            "head_dim": 6,
+        },
     ],
 )
 def test_a_model_gives_the_references_logits(tmp_path, options, precision):
     model = Loaded(make_checkpoint(tmp_path / "model", **options), precision)
     shape = model.pack.shape
     rotations = rotation_table(shape.rope.turns_per_position(shape.heads.size), 70)
-    expected = reference.forward(model.pack.config, model.pack.weights(model.tensors), model.held, rotations, TOKENS[:70])
+    expected = reference.forward(
+        model.pack.config, model.pack.weights(model.tensors), model.held, rotations, TOKENS[:70]
+    )
     assert expected.std() > 0.1
     for index, name in enumerate(kernel_sets()):
         rows = model.session().feed_each(TOKENS[:70], *model.using(Kernels(1 + index % 3, name)))
@@ -81,7 +96,10 @@ def test_the_cache_is_reused_and_survives_a_step_that_was_stopped(moe):
 
     with pytest.raises(CancelledError):
         session.feed(TOKENS[300:350], *model.using(), stop_in_the_second_layer)
-    assert session.feed(prompt[40:], *model.using()).tobytes() == model.session().feed(prompt, *model.using()).tobytes()
+    assert (
+        session.feed(prompt[40:], *model.using()).tobytes()
+        == model.session().feed(prompt, *model.using()).tobytes()
+    )
     assert session.rewind_to(prompt) == len(prompt) - 1
 
 
@@ -109,7 +127,10 @@ LOGITS = np.log(np.array([0.05, 0.5, 0.15, 0.3], np.float32))
 
 
 def draws(history=(), logits=LOGITS, **options):
-    kernels, settings = Kernels(1), Sampling(**{"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0, **options})
+    kernels, settings = (
+        Kernels(1),
+        Sampling(**{"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0, **options}),
+    )
     return Counter(choose_token(kernels, logits, list(history), settings, seed) for seed in range(3000))
 
 
@@ -131,7 +152,9 @@ def draws(history=(), logits=LOGITS, **options):
 def test_sampling_follows_its_settings(options, weights):
     counts = draws(**options)
     assert set(counts) == {token for token, weight in enumerate(weights) if weight}
-    np.testing.assert_allclose([counts[token] / 3000 for token in range(4)], np.array(weights) / sum(weights), atol=0.03)
+    np.testing.assert_allclose(
+        [counts[token] / 3000 for token in range(4)], np.array(weights) / sum(weights), atol=0.03
+    )
 
 
 def test_ties_go_to_the_lower_token():

@@ -40,7 +40,9 @@ seeds = st.integers(0, 2**32)
 flavours = st.sampled_from(["plain", "plain", "zeros", "denormal", "huge", "wild", "ties"])
 sizes = st.sampled_from([1, 2, 7, 31, 32, 33, 64, 95, 160])
 batches = st.sampled_from([1, 2, 3, 5, 6, 7, 13, 17, 50, 101])
-forms = st.sampled_from([form for form in FORMATS.values() if form.bits != 32] + [WeightFormat(4, table=tuple(range(-8, 8)))])
+forms = st.sampled_from(
+    [form for form in FORMATS.values() if form.bits != 32] + [WeightFormat(4, table=tuple(range(-8, 8)))]
+)
 
 
 @functools.cache
@@ -137,10 +139,10 @@ def test_the_largest_products_do_not_saturate(name, code_byte, rows):
 @given(seeds, flavours, sizes, sizes, forms)
 def test_pack_and_embed(seed, flavour, rows, width, form):
     noise = np.random.default_rng(seed)
-    weights, importance = values(noise, flavour, rows, width), noise.uniform(0.1, 9, width).astype(np.float32)
-    codes, scales = reference.pack(weights, form, importance)
+    weights = values(noise, flavour, rows, width)
+    codes, scales = reference.pack(weights, form)
     tokens = noise.integers(0, rows, 20).tolist()
-    packed = [kernels.pack(weights, form, importance) for kernels in every_kernels()]
+    packed = [kernels.pack(weights, form) for kernels in every_kernels()]
     assert len({matrix.data.tobytes() for matrix in packed}) == 1
     stored_codes, stored_scales = reference.unpack(packed[0])
     np.testing.assert_array_equal(stored_codes[:rows], codes)
@@ -159,9 +161,20 @@ def test_packing_is_close_to_the_weights(name, bound):
 
 
 @settings(max_examples=40)
-@given(seeds, flavours, st.lists(batches, min_size=1, max_size=3), st.integers(1, 2), st.integers(1, 5), st.sampled_from([2, 8, 24, 64, 80]))
+@given(
+    seeds,
+    flavours,
+    st.lists(batches, min_size=1, max_size=3),
+    st.integers(1, 2),
+    st.integers(1, 5),
+    st.sampled_from([2, 8, 24, 64, 80]),
+)
 def test_attention_in_any_batches(seed, flavour, counts, kv_heads, shared, size):
-    noise, length, heads = np.random.default_rng(seed), sum(counts), Heads(kv_heads * shared, kv_heads, size, 0.37)
+    noise, length, heads = (
+        np.random.default_rng(seed),
+        sum(counts),
+        Heads(kv_heads * shared, kv_heads, size, 0.37),
+    )
     qkv = [values(noise, flavour, length, count, size) for count in (heads.count, kv_heads, kv_heads)]
     rotations = rotation_table(Rope().turns_per_position(size), padded(length, 64))
     expected = reference.attend(*qkv, rotations, heads.scale)
@@ -204,7 +217,9 @@ def test_routing_and_experts(seed, flavour, weight_flavour, rows, width, inner, 
 @given(seeds, batches)
 def test_any_bytes_from_a_peer_give_one_result(seed, rows):
     noise, results = np.random.default_rng(seed), set()
-    table = ExpertTable(2, 64, {0: Expert(*(any_matrix(noise, "plain", 64, 64, FORMATS[n]) for n in ("q8", "q4", "q8")))})
+    table = ExpertTable(
+        2, 64, {0: Expert(*(any_matrix(noise, "plain", 64, 64, FORMATS[n]) for n in ("q8", "q4", "q8")))}
+    )
     inputs, _, gates = (noise.bytes(size) for size in wire.call_sizes(64, 3, rows))
     experts = noise.choice([0, 0, 1, 2, 999, NO_EXPERT], rows * 3).astype(np.uint16).tobytes()
     for kernels in every_kernels():
@@ -225,7 +240,9 @@ def test_totals_cross_the_wire_in_the_fewest_bytes(numbers):
 
 
 def test_exp_is_accurate_and_defined_everywhere():
-    x = np.concatenate([np.linspace(-60, 60, 100_001), [np.nan, np.inf, -np.inf, -0.0, 1e-40]]).astype(np.float32)
+    x = np.concatenate([np.linspace(-60, 60, 100_001), [np.nan, np.inf, -np.inf, -0.0, 1e-40]]).astype(
+        np.float32
+    )
     np.testing.assert_allclose(reference.exp(x[:-5]), np.exp(x[:-5].astype(np.float64)), rtol=4e-7)
     for kernels in every_kernels():
         assert_same_bits(kernels.exp(x)[None], reference.exp(x)[None], kernels)
@@ -241,11 +258,18 @@ def test_the_known_answer():
     assert {known_answer(kernels) for kernels in every_kernels()} == {KNOWN_ANSWER}
 
 
-@pytest.mark.skipif(sys.platform != "linux" or platform.machine() != "x86_64", reason="sets glibc's x86 fenv_t")
+@pytest.mark.skipif(
+    sys.platform != "linux" or platform.machine() != "x86_64", reason="sets glibc's x86 fenv_t"
+)
 def test_another_librarys_float_state_is_neither_inherited_nor_disturbed():
     libm, state = ctypes.CDLL(ctypes.util.find_library("m")), (ctypes.c_uint32 * 8)()
     x, weight = np.full((40, 32), 1e-39, np.float32), np.full((1, 32), 0.7, np.float32)
-    expected, inputs, out, norm = reference.normalize(x, weight, 1), holding(x), Activations(40, 32), float_rows(weight)
+    expected, inputs, out, norm = (
+        reference.normalize(x, weight, 1),
+        holding(x),
+        Activations(40, 32),
+        float_rows(weight),
+    )
     libm.fegetenv(state)
     normal, flushing = state[7], 0xFFC0  # flush to zero, denormals are zero, round toward zero
     try:
@@ -282,7 +306,9 @@ def test_kernels_that_this_cpu_lacks_are_refused():
         Kernels(1, "avx2" if "neon" in kernel_sets() else "neon")
 
 
-@pytest.mark.parametrize(("allowed", "quota", "cores"), [({0, 1, 2, 3}, "max", 2), ({0, 2}, "max", 1), ({0, 1}, "150000", 1)])
+@pytest.mark.parametrize(
+    ("allowed", "quota", "cores"), [({0, 1, 2, 3}, "max", 2), ({0, 2}, "max", 1), ({0, 1}, "150000", 1)]
+)
 def test_the_default_is_the_physical_cores_that_may_be_used(tmp_path, allowed, quota, cores):
     for cpu in range(4):
         (folder := tmp_path / f"devices/system/cpu/cpu{cpu}/topology").mkdir(parents=True)

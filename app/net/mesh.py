@@ -137,7 +137,7 @@ class Mesh(Generic[News]):
             try:
                 channel = Channel.dial(address, self.identity, "lane", _CONNECT_S)
             except LinkError as error:
-                problem = error
+                problem = LinkError(str(error))  # whoever answered has not proved to be the peer
                 continue
             if channel.peer.key == peer.key:
                 return channel

@@ -7,7 +7,7 @@ import secrets
 from nacl import bindings
 from nacl.exceptions import CryptoError
 
-from app.net.errors import ProtocolError
+from app.net.errors import LinkError, ProtocolError
 
 PROTOCOL_NAME = b"Noise_XX_25519_ChaChaPoly_SHA256"
 KEY_BYTES = 32
@@ -49,7 +49,8 @@ class Cipher:
                 )
         except CryptoError:
             pass
-        raise ProtocolError("sent something that does not decrypt")
+        # Anyone on the way could have done this, so it is not held against the peer.
+        raise LinkError("sent something that does not decrypt")
 
 
 def _derive(chain: bytes, material: bytes) -> tuple[bytes, bytes]:

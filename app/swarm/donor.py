@@ -158,7 +158,7 @@ class Donor:
         store = self._library.store
         try:
             manifest = store.manifest(root) or fetch_manifest(self._network, root, self._job)
-            if not store.kept.path(root).exists():
+            if not store.kept.path(root).exists() and root not in self._donation.digests():
                 self._make_room(len(manifest.data), root)
                 self._donation.put(root, manifest.data)
             if store.record(root) is None:

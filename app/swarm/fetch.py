@@ -64,12 +64,13 @@ def fetch_manifest(network: Network, root: str, job: Job) -> Manifest:
                     if len(piece) != min(MAX_CHUNK_BYTES, holding.manifest_bytes - len(data)):
                         raise ProtocolError("sent a manifest of the wrong length")
                     data += piece
+            if digest_of(memoryview(data)) != root:
+                raise ProtocolError("sent a false manifest")
+            return Manifest(bytes(data))
+        except ProtocolError as error:
+            network.ban(peer, str(error))
         except LinkError as error:
             log.info("%s %s", peer, error)
-            continue
-        if digest_of(memoryview(data)) == root:
-            return Manifest(bytes(data))
-        network.ban(peer, "sent a false manifest")
     raise UnavailableError(
         f"No peer that can be reached has the model {root[:12]}. "
         f"Start Potluck and contribute on a PC that has it, or name that PC with --peer.{network.hint()}"
@@ -179,8 +180,7 @@ class Fetch:
                     asked.popleft()
                     count += 1
         except ProtocolError as error:
-            log.warning("%s %s", peer, error)
-            self._failures[peer.key] = _ATTEMPTS, 0
+            self._network.ban(peer, str(error))
         except LinkError as error:
             log.info("%s %s", peer, error)
             self._failures[peer.key] = self._failures.get(peer.key, (0, 0))[0] + 1, time.monotonic()
@@ -196,7 +196,6 @@ class Fetch:
             raise LinkError(f"refused a chunk: {data.reason}")
         digest = self._manifest.digests[index]
         if digest_of(data) != digest:
-            self._network.ban(peer, "sent a false chunk")
             raise ProtocolError("sent a false chunk")
         if len(data) != self._manifest.sizes[index]:
             raise PotluckError(

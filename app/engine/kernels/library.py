@@ -50,7 +50,7 @@ _SIGNATURES = {
     "attend": "i pppiip",
     "exponentiate": "v ppi",
     "read_through": "v ppi",
-    "pack": "v ppppp",
+    "pack": "v pppp",
     "route": "i ppipip",
     "run_experts": "i ppipipp",
     "add_totals": "v ppifp",

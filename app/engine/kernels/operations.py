@@ -135,21 +135,11 @@ class Kernels:
         """Reads each whole MiB and does nothing with it, to measure the memory's bandwidth."""
         self._c.potluck_read_through(self._engine, address_of(memory), memory.nbytes >> 20)
 
-    def pack(self, weights: Floats, form: WeightFormat, importance: Floats | None = None) -> Matrix:
-        """`importance` weighs each column's squared error."""
+    def pack(self, weights: Floats, form: WeightFormat) -> Matrix:
         rows, columns = weights.shape
         if rows != padded(rows) or columns != padded(columns):
             weights = np.pad(weights, ((0, padded(rows) - rows), (0, padded(columns) - columns)))
         weights = np.ascontiguousarray(weights, np.float32)
-        column_weights = np.ones(padded(columns), np.float32)
-        if importance is not None:
-            column_weights[:columns] = importance
         packed = Matrix(zeros((form.bytes_for(rows, columns),), np.uint8), rows, columns, form)
-        self._c.potluck_pack(
-            self._engine,
-            packed.address,
-            address_of(weights),
-            address_of(column_weights),
-            address_of(packed.data),
-        )
+        self._c.potluck_pack(self._engine, packed.address, address_of(weights), address_of(packed.data))
         return packed

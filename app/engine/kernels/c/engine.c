@@ -162,18 +162,18 @@ void potluck_exponentiate(engine *e, float *x, int count) {
 typedef struct {
     const kernel_set *kernels;
     const matrix *format;
-    const float *weights, *importance;
+    const float *weights;
     uint8_t *out;
 } packing_job;
 
 static void pack_one_tile(const void *job, int index, int thread) {
     const packing_job *j = job;
-    j->kernels->pack_tile(j->format, j->weights + (size_t)index * TILE * j->format->columns, j->importance,
+    j->kernels->pack_tile(j->format, j->weights + (size_t)index * TILE * j->format->columns,
                           j->out + index * tile_bytes(j->format));
 }
 
-void potluck_pack(engine *e, const matrix *m, const float *weights, const float *importance, uint8_t *out) {
-    packing_job job = {e->kernels, m, weights, importance, out};
+void potluck_pack(engine *e, const matrix *m, const float *weights, uint8_t *out) {
+    packing_job job = {e->kernels, m, weights, out};
     pool_run(e->pool, pack_one_tile, &job, m->rows / TILE);
 }
 

@@ -46,7 +46,7 @@ EXPORT int potluck_attend(engine *e, const cache *c, const activations *qkv, int
 EXPORT void potluck_exponentiate(engine *e, float *x, int count);
 EXPORT void potluck_read_through(engine *e, const uint8_t *memory, int mebibytes);
 /* `weights` has the padded shape of `m`. */
-EXPORT void potluck_pack(engine *e, const matrix *m, const float *weights, const float *importance, uint8_t *out);
+EXPORT void potluck_pack(engine *e, const matrix *m, const float *weights, uint8_t *out);
 
 EXPORT int potluck_route(engine *e, const float *router, int experts, const activations *x, int rows, routing *out);
 /* Overwrites `totals` with the sum over the chosen experts that `table` holds; the others are NULL. */

@@ -85,6 +85,6 @@ typedef struct {
                    float *scratch);
     void (*embed)(const matrix *m, int row, float factor, float *out);
     /* `weights` is TILE rows of m->columns floats */
-    void (*pack_tile)(const matrix *m, const float *weights, const float *importance, uint8_t *out);
+    void (*pack_tile)(const matrix *m, const float *weights, uint8_t *out);
     void (*read_through)(const uint8_t *memory, size_t count);
 } kernel_set;

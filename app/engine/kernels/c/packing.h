@@ -37,9 +37,8 @@ INLINE floats snap(const int tabled, const grid *g, floats x, ints *code) {
 }
 
 /* Lays the largest weight at several places near each end of the grid, fits a scale to the codes
-   of each by least squares, and keeps the one with the least weighted error. */
-INLINE floats search_scale(const int tabled, const grid *g, const floats x[GROUP], floats extreme,
-                           const float *importance) {
+   of each by least squares, and keeps the one with the least error. */
+INLINE floats search_scale(const int tabled, const grid *g, const floats x[GROUP], floats extreme) {
     floats best_scale = {0}, best_gain = {0}, unit = inverse_or_zero(extreme);
     float step = tabled ? 1.25f : 0.375f;
     for (int trial = 0; trial < SCALE_TRIALS; trial++) {
@@ -48,9 +47,9 @@ INLINE floats search_scale(const int tabled, const grid *g, const floats x[GROUP
         floats cross = {0}, squares = {0};
         for (int i = 0; i < GROUP; i++) {
             ints code;
-            floats value = snap(tabled, g, x[i] * inverse, &code), weighted = value * importance[i];
-            cross += weighted * x[i];
-            squares += weighted * value;
+            floats value = snap(tabled, g, x[i] * inverse, &code);
+            cross += value * x[i];
+            squares += value * value;
         }
         floats scale = cross * inverse_or_zero(squares), gain = scale * cross;
         ints better = gain > best_gain;
@@ -74,8 +73,7 @@ INLINE void write_codes(int bits, const ints codes[GROUP], uint8_t *planes) {
     for (int plane = 0; plane < bits; plane++) memcpy(planes + plane * PLANE, &packed[plane], sizeof(quads));
 }
 
-INLINE void pack_strip(const int tabled, const matrix *m, const grid *g, const float *weights,
-                       const float *importance, uint8_t *scales, uint8_t *planes) {
+INLINE void pack_strip(const int tabled, const matrix *m, const grid *g, const float *weights, uint8_t *scales, uint8_t *planes) {
     float turned[GROUP][LANES];
     for (int lane = 0; lane < LANES; lane++)
         for (int i = 0; i < GROUP; i++) turned[i][lane] = weights[(size_t)lane * m->columns + i];
@@ -85,7 +83,7 @@ INLINE void pack_strip(const int tabled, const matrix *m, const grid *g, const f
         extreme = choose(magnitude(x[i]) > magnitude(extreme), x[i], extreme);
     }
     ints halves = narrow_to_halves(m->bits == 8 ? magnitude(extreme) / 127.0f
-                                                : search_scale(tabled, g, x, extreme, importance));
+                                                : search_scale(tabled, g, x, extreme));
     floats inverse = inverse_or_zero(widen_halves(halves));
     ints codes[GROUP];
     for (int i = 0; i < GROUP; i++) snap(tabled, g, x[i] * inverse, &codes[i]);
@@ -93,7 +91,7 @@ INLINE void pack_strip(const int tabled, const matrix *m, const grid *g, const f
     write_codes(m->bits, codes, planes);
 }
 
-static void pack_tile(const matrix *m, const float *weights, const float *importance, uint8_t *out) {
+static void pack_tile(const matrix *m, const float *weights, uint8_t *out) {
     grid g;
     g.lowest = m->bits == 4 ? m->table[0] : -(1 << (m->bits - 1));
     g.highest = m->bits == 4 ? m->table[15] : (1 << (m->bits - 1)) - 1;
@@ -103,7 +101,7 @@ static void pack_tile(const matrix *m, const float *weights, const float *import
         for (int row = 0; row < TILE; row += LANES) {
             const float *from = weights + (size_t)row * m->columns + column;
             uint8_t *scales = out + 2 * row, *planes = out + 2 * TILE + 4 * row;
-            if (m->bits == 4) pack_strip(1, m, &g, from, importance + column, scales, planes);
-            else pack_strip(0, m, &g, from, importance + column, scales, planes);
+            if (m->bits == 4) pack_strip(1, m, &g, from, scales, planes);
+            else pack_strip(0, m, &g, from, scales, planes);
         }
 }

@@ -1,0 +1,155 @@
+"""Downloads, against a stand-in for the hub on loopback."""
+
+import hashlib
+import json
+import shutil
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.nodes import eventually, folder_bytes
+from tests.processes import command_line, environment, failure, free_port, potluck_json
+
+COMMIT = "1" * 40
+WEIGHTS = "model.safetensors"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def do_GET(self):
+        hub, path = self.server, urlsplit(self.path).path
+        hub.tokens.add(self.headers["Authorization"])
+        if "acme/tiny" not in path or hub.status != 200:
+            return self.reply(404 if hub.status == 200 else hub.status, b"")
+        if path.startswith("/api/"):
+            siblings = [{"rfilename": file.name} for file in hub.folder.iterdir()]
+            return self.reply(
+                200, json.dumps({"id": "acme/tiny", "sha": COMMIT, "siblings": siblings}).encode()
+            )
+        data = (hub.folder / path.rpartition("/")[2]).read_bytes()
+        headers = {"ETag": f'"{hashlib.sha256(data).hexdigest()}"', "X-Repo-Commit": COMMIT}
+        if self.command == "HEAD" or not path.endswith(WEIGHTS):
+            return self.reply(200, data, headers, hub.claimed_size if path.endswith(WEIGHTS) else None)
+        start = int((self.headers["Range"] or "0").removeprefix("bytes=").rstrip("-")) * hub.ranges
+        hub.starts.append(start)
+        self.reply(206 if start else 200, hub.alter(data[start:]), headers, len(data) - start)
+        return hub.may_close.wait(30)
+
+    do_HEAD = do_GET
+
+    def reply(self, status, body, headers=None, length=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": length or len(body), **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+
+@pytest.fixture
+def hub(moe, tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.folder, server.status, server.ranges = shutil.copytree(moe, tmp_path / "repository"), 200, True
+        server.tokens, server.starts, server.alter, server.claimed_size = set(), [], lambda data: data, None
+        server.may_close = threading.Event()
+        server.may_close.set()
+        server.variables = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": tmp_path / "hf",
+        }
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield server
+        server.may_close.set()
+        server.shutdown()
+
+
+def test_a_download_uses_the_token_and_leaves_no_second_copy(hub, origin, tmp_path):
+    added = potluck_json(tmp_path / "home", "add", "acme/tiny", HF_TOKEN="hf_secret", **hub.variables)
+    assert (added["name"], added["root"]) == ("acme/tiny", origin.root)
+    assert hub.tokens == {"Bearer hf_secret"}
+    assert folder_bytes(tmp_path / "home") + folder_bytes(tmp_path / "hf") < 1.1 * added["bytes"]
+
+
+def test_chatting_with_a_hub_id_downloads_it(hub, tmp_path):
+    reply = potluck_json(
+        tmp_path / "home",
+        "chat",
+        "acme/tiny",
+        "--prompt",
+        "Hi",
+        "--max-tokens",
+        3,
+        "--temperature",
+        0,
+        **hub.variables,
+    )
+    assert len(reply["tokens"]) == 3
+
+
+def test_a_proxy_is_used(hub, origin, tmp_path):
+    closed = f"http://127.0.0.1:{free_port()}"
+    variables = hub.variables | {
+        "HF_ENDPOINT": closed,
+        "http_proxy": hub.variables["HF_ENDPOINT"],
+        "no_proxy": "",
+    }
+    assert potluck_json(tmp_path / "home", "add", "acme/tiny", **variables)["root"] == origin.root
+
+
+@pytest.mark.parametrize("reachable", [True, False])
+def test_the_hugging_face_cache_is_used_and_left_alone(hub, origin, moe, tmp_path, reachable):
+    cached = tmp_path / "hf/hub/models--acme--tiny"
+    shutil.copytree(moe, cached / "snapshots" / COMMIT)
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text(COMMIT)
+    variables = hub.variables | ({} if reachable else {"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"})
+    assert potluck_json(tmp_path / "home", "add", "acme/tiny", **variables)["root"] == origin.root
+    assert hub.starts == [] and (cached / "snapshots" / COMMIT / WEIGHTS).exists()
+
+
+def test_broken_connections_are_resumed(hub, origin, tmp_path):
+    hub.alter = lambda data: data[:300_000]
+    assert potluck_json(tmp_path / "home", "add", "acme/tiny", **hub.variables)["root"] == origin.root
+    assert len(hub.starts) > 3 and hub.starts == sorted(set(hub.starts))
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_killed_download_resumes(hub, origin, tmp_path, ranges):
+    home, hub.alter, hub.ranges = tmp_path / "home", lambda data: data[:600_000], ranges
+    hub.may_close.clear()
+    with subprocess.Popen(
+        command_line(["add", "acme/tiny"]), env=environment(home, **hub.variables)
+    ) as process:
+        eventually(lambda: folder_bytes(home) > 500_000)
+        process.kill()
+    assert potluck_json(home, "models")["models"] == []
+    hub.alter = lambda data: data
+    hub.may_close.set()
+    assert potluck_json(home, "add", "acme/tiny", **hub.variables)["root"] == origin.root
+    assert (hub.starts[1] > 450_000) == ranges
+
+
+def test_what_the_hub_gets_wrong_is_named(hub, tmp_path):
+    def add(name="acme/tiny", **variables):
+        return failure(tmp_path / "home", "add", name, **hub.variables | variables)
+
+    assert "refused acme/absent (HTTP 404)" in add("acme/absent")
+    assert "cannot be reached" in add(HF_ENDPOINT=f"http://127.0.0.1:{free_port()}")
+    hub.alter = lambda data: data[:-1] + bytes([data[-1] ^ 1])
+    assert "arrived damaged" in add()
+    hub.starts, hub.claimed_size = [], 10**15
+    assert "too full" in add()
+    hub.status = 403
+    assert "HF_TOKEN" in add()
+    assert hub.starts == [] and potluck_json(tmp_path / "home", "models")["models"] == []
+
+
+def test_an_unknown_architecture_is_refused_before_the_weights_are_downloaded(hub, tmp_path):
+    (hub.folder / "config.json").write_text('{"model_type": "mamba"}')
+    assert "mamba" in failure(tmp_path / "home", "add", "acme/tiny", **hub.variables)
+    assert hub.starts == [] and not any((tmp_path / "home/store/downloads").iterdir())
