@@ -17,6 +17,7 @@ from app.errors import BusyError, PotluckError, explain
 from app.files import try_lock
 from app.jobs import Job
 from app.net.address import DEFAULT_PORT, Address
+from app.net.invite import Invite
 from app.settings import Profile, Settings, load_settings, save_settings
 from app.store import catalogue, upkeep
 from app.store.claims import Claim
@@ -24,8 +25,7 @@ from app.store.store import Store
 from app.swarm import adding, copying
 from app.swarm.contribution import Contribution, describe_peer
 from app.swarm.library import Library
-from app.swarm.network import Network, this_identity
-from app.swarm.reputation import Reputation
+from app.swarm.network import Network
 
 _LOG_BYTES = 1 << 20
 _ORIGIN_S = 10.0  # `serve` may be started together with the PC that has its model
@@ -52,7 +52,7 @@ class Node:
             self._discover: str | None = None
             self._trouble = ""
             self._changing = threading.RLock()
-            self.network = Network(this_identity(profile.config), Reputation(profile.config))
+            self.network = Network(profile.config)
             moved = self._saved.store
             self.library = Library(
                 Store(Path(moved or profile.data / "store"), not moved), self.network, profile.config
@@ -97,8 +97,7 @@ class Node:
                 job.notify(f"The running node listens on {mesh.address}, so --listen is not honoured.")
             if self._discover is None:
                 self._discover = wish.discover
-                if wish.discover == "lan":
-                    self.network.start_mdns()
+                self.network.start(mdns=wish.discover == "lan")
             elif wish.discover_was_given and wish.discover != self._discover:
                 job.notify(
                     f"The running node has --discover {self._discover}, so {wish.discover} is not honoured."
@@ -232,6 +231,7 @@ class Node:
             peers=[describe_peer(peer) for peer in self.network.peers()],
             blocked={key: ban.reason for key, ban in self.network.reputation.bans.items()},
             problems=self.problems(),
+            swarm="private" if self.network.membership.is_private else "open",
         )
 
     def _watch(self, job: Job, send: Callable[[commands.Event], None]) -> None:
@@ -290,4 +290,11 @@ class Node:
                 self._move_store(Path(folder), job)
             case commands.Block(key, blocked):
                 self.network.set_blocked(key, blocked)
+            case commands.MakeInvite(replace):
+                return reports.Invitation(self.network.membership.invite(library.publisher(), replace).link())
+            case commands.Join(link):
+                self.network.membership.join(Invite.parse(link))
+                self.network.began_searching()
+            case commands.Leave():
+                self.network.membership.leave()
         return None

@@ -55,6 +55,10 @@ class Models(msgspec.Struct):
     catalogue: list[CatalogueEntry]
 
 
+class Invitation(msgspec.Struct):
+    invite: str
+
+
 class Removed(msgspec.Struct):
     root: str
 
@@ -122,6 +126,7 @@ class ShareInfo(msgspec.Struct):
     all_experts: int
     uncovered_experts: int  # run by nobody in sight
     stored_bytes: int
+    running: str  # in hex, a number whose bit n is set if expert n runs here
 
     def summary(self) -> str:
         stored = f"{format_size(self.stored_bytes)} stored"
@@ -167,4 +172,4 @@ class Status(msgspec.Struct):
     peers: list[PeerInfo]
     blocked: dict[str, str]  # why, by key
     problems: list[str]
-    swarm: str = "open"
+    swarm: Literal["open", "private"]

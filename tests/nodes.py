@@ -1,6 +1,9 @@
 """Real nodes inside the test's process, and faults to give them."""
 
+import contextlib
 import itertools
+import socket
+import threading
 import time
 
 from app.control import client, commands
@@ -95,3 +98,26 @@ class LiveNode:
 
 def flip_a_bit(payload):
     return bytes([payload[0] ^ 1]) + payload[1:]
+
+
+class Tap:
+    """Forwards one port, and records what passes."""
+
+    def __init__(self, target):
+        self.captured, self._target, self._server = [], target, socket.create_server(("127.0.0.1", 0))
+        self.address = "{}:{}".format(*self._server.getsockname())
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        while True:
+            near, far = self._server.accept()[0], socket.create_connection(self._target)
+            for ends in ((near, far), (far, near)):
+                threading.Thread(target=self._copy, args=ends, daemon=True).start()
+
+    def _copy(self, source, sink):
+        self.captured.append(stream := bytearray())
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                stream += data
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)

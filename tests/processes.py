@@ -18,8 +18,9 @@ def environment(home, **variables):
     )
 
 
-def command_line(words, prefix=()):
-    return [*map(str, prefix), sys.executable, "-m", "app", *map(str, words)]
+def command_line(words, prefix=(), fault=None):
+    program = ["tests.faulty_donor", fault] if fault else ["app"]
+    return [*map(str, prefix), sys.executable, "-m", *program, *map(str, words)]
 
 
 def potluck(home, *words, prefix=(), stdin="", timeout=900, **variables):
@@ -56,11 +57,11 @@ def free_port():
 class Serving:
     """`potluck serve`, from its line `ready` on."""
 
-    def __init__(self, home, *words, address=None, prefix=(), wait=True, **variables):
+    def __init__(self, home, *words, address=None, prefix=(), wait=True, fault=None, **variables):
         self.home, self.address = home, address or f"127.0.0.1:{free_port()}"
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            command_line(["serve", "--listen", self.address, *words], prefix),
+            command_line(["serve", "--listen", self.address, *words], prefix, fault),
             env=environment(home, **variables),
             stdout=subprocess.PIPE,
             stderr=self._errors,

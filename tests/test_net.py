@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import hmac
 import secrets
 import socket
 import threading
@@ -48,12 +49,16 @@ def channels(connect, caller, callee):
 class ForeignEnd:
     """Our protocol as docs/protocol.md gives it, on the `noiseprotocol` package."""
 
-    def __init__(self, end, initiator, forged=False):
+    def __init__(self, end, initiator, forged=False, secret=None):
         self.end, self.file, self.identity = end, end.makefile("rb"), identity()
         static = X25519PrivateKey.generate()
         if not forged:
             self.identity.static.public = static.public_key().public_bytes_raw()
-        self.noise = NoiseConnection.from_name(b"Noise_XX_25519_ChaChaPoly_SHA256")
+        self.noise = NoiseConnection.from_name(
+            b"Noise_XX%s_25519_ChaChaPoly_SHA256" % (b"psk0" if secret else b"")
+        )
+        if secret:
+            self.noise.set_psks(hmac.digest(secret, b"potluck handshake", "sha256"))
         self.noise.set_as_initiator() if initiator else self.noise.set_as_responder()
         self.noise.set_keypair_from_private_bytes(Keypair.STATIC, static.private_bytes_raw())
         self.noise.set_prologue(b"potluck")
@@ -70,11 +75,12 @@ class ForeignEnd:
 
 
 @pytest.mark.parametrize("we_call", [True, False])
-def test_the_handshake_completes_against_an_independent_implementation(connect, we_call):
-    ours = identity()
+@pytest.mark.parametrize("secret", [None, b"sixteen bytes..."])
+def test_the_handshake_completes_against_an_independent_implementation(connect, we_call, secret):
+    ours = dataclasses.replace(identity(), secret=secret)
     ends = [
         lambda end: Channel(end, ours, "lane" if we_call else None),
-        lambda end: ForeignEnd(end, not we_call),
+        lambda end: ForeignEnd(end, not we_call, secret=secret),
     ]
     channel, foreign = (future.result() for future in connect(*ends))
     assert (channel.peer.key, foreign.peer.key) == (foreign.identity.key, ours.key)

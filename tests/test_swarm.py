@@ -1,5 +1,6 @@
 """Donors and chatters: placement, splits and what is said when they fall short."""
 
+import contextlib
 import secrets
 import socket
 import threading
@@ -9,7 +10,7 @@ import pytest
 from app.control import commands
 from app.errors import ConsentError, PotluckError
 from tests.checkpoints import make_checkpoint
-from tests.nodes import EXPERT_BYTES, EXPERTS, eventually
+from tests.nodes import EXPERT_BYTES, EXPERTS, Tap, eventually
 
 HALF = EXPERTS // 2 * EXPERT_BYTES
 
@@ -107,30 +108,6 @@ def test_a_donor_runs_further_experts_from_its_disk_and_says_so(nodes, origin):
     chatter = nodes("chatter", donor)
     assert chatter.chat(origin.root, split="experts").logits_sha256 == origin.chat("tiny").logits_sha256
     assert "20 more slowly from the disk" in chatter.status().peers[0].summary()
-
-
-class Tap:
-    """Forwards one port, and records what passes."""
-
-    def __init__(self, target):
-        self.captured, self._target, self._server = [], target, socket.create_server(("127.0.0.1", 0))
-        self.address = "{}:{}".format(*self._server.getsockname())
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def _accept(self):
-        while True:
-            near, far = self._server.accept()[0], socket.create_connection(self._target)
-            for ends in ((near, far), (far, near)):
-                threading.Thread(target=self._copy, args=ends, daemon=True).start()
-
-    def _copy(self, source, sink):
-        self.captured.append(stream := bytearray())
-        try:
-            while data := source.recv(1 << 16):
-                stream += data
-                sink.sendall(data)
-        except OSError:
-            sink.close()
 
 
 def test_the_traffic_holds_no_plaintext(nodes, origin):

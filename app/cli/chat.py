@@ -82,17 +82,21 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
             warn(PRIVACY)
         if arguments.prompt is not None:
             return 130 if answer(arguments.prompt).finish == "cancelled" else 0
-        interactive = sys.stdin.isatty()
+        interactive, asked = sys.stdin.isatty(), ""
         if interactive:
             with contextlib.suppress(ImportError):
                 import readline  # noqa: F401 (gives `input` line editing)
-            warn("Type a message. Ctrl+C stops a reply, /new starts afresh, and /quit leaves.")
+            warn("Type a message. Ctrl+C stops a reply, /again asks anew, /new starts afresh, /quit leaves.")
         while (text := _next_message(interactive)) not in (None, "/quit"):
             if text == "/new":
                 del history[arguments.system is not None :]
             elif text:
+                if text != "/again":
+                    asked = text
+                elif history[-2:-1] == [Message("user", asked)]:
+                    del history[-2:]
                 try:
-                    answer(text)
+                    answer(asked)
                 except PotluckError as error:
                     if not interactive or isinstance(error, NoNodeError):
                         raise

@@ -46,19 +46,24 @@ def key(profile: Profile, arguments: argparse.Namespace) -> None:
         _print(arguments, "key", public_key(signer))
 
 
-def trust(profile: Profile, arguments: argparse.Namespace) -> None:
+def change_trust(profile: Profile, key: str, label: str | None) -> None:
+    """Without a label, the key is removed."""
     profile.create()
     with filelock.FileLock(profile.config / "trusted.lock"):
         trusted = TrustedKeys.load(profile.config)
-        if arguments.key is not None or arguments.remove:
-            chosen = _hex(arguments.key or "", "key")
-            if not arguments.remove:
-                trusted.keys[chosen] = arguments.label
-            elif trusted.keys.pop(chosen, None) is None:
-                raise PotluckError(f"The key {chosen} is not trusted. `potluck trust` lists those that are.")
-            trusted.save(profile.config)
-            with contextlib.suppress(client.NoNodeError):
-                client.call(profile, commands.Configure())
+        if label is not None:
+            trusted.keys[key] = label
+        elif trusted.keys.pop(key, None) is None:
+            raise PotluckError(f"The key {key} is not trusted. `potluck trust` lists those that are.")
+        trusted.save(profile.config)
+    with contextlib.suppress(client.NoNodeError):
+        client.call(profile, commands.Configure())
+
+
+def trust(profile: Profile, arguments: argparse.Namespace) -> None:
+    if arguments.key is not None or arguments.remove:
+        change_trust(profile, _hex(arguments.key or "", "key"), None if arguments.remove else arguments.label)
+    trusted = TrustedKeys.load(profile.config)
     if arguments.json:
         show_json({"keys": trusted.keys})
     else:
@@ -67,4 +72,5 @@ def trust(profile: Profile, arguments: argparse.Namespace) -> None:
 
 def block(profile: Profile, arguments: argparse.Namespace) -> None:
     command = commands.Block(_hex(arguments.key, "key"), not arguments.remove)
-    run(profile, arguments, command, lambda _: "The block is lifted." if arguments.remove else "Blocked.")
+    text = "Blocked. To keep it out of a private swarm under a new key too, use `potluck invite --replace`."
+    run(profile, arguments, command, lambda _: "The block is lifted." if arguments.remove else text)

@@ -19,6 +19,7 @@ from app.settings import Profile
 _COMMANDS = {
     **{name: f"models.{name}" for name in ("add", "publish", "get", "remove", "models", "status", "store")},
     **{name: f"keys.{name}" for name in ("key", "trust", "block")},
+    **{name: f"swarm.{name}" for name in ("invite", "join", "leave")},
     "set": "models.change",
     "chat": "chat.chat",
     "score": "chat.score",

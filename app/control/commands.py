@@ -116,6 +116,19 @@ class Block(Command[None]):
     blocked: bool = True
 
 
+class MakeInvite(Command[reports.Invitation]):
+    returns = reports.Invitation
+    replace: bool = False
+
+
+class Join(Command[None]):
+    link: str
+
+
+class Leave(Command[None]):
+    pass
+
+
 class Text(msgspec.Struct, tag=True):
     text: str
 

@@ -10,7 +10,7 @@ import numpy as np
 from app.engine.experts import LocalExperts
 from app.engine.families import granitemoe
 from app.engine.formats import FORMATS, padded
-from app.engine.kernels.buffers import Bytes, zeros
+from app.engine.kernels.buffers import Activations, Bytes, Matrices, Matrix, zeros
 from app.engine.kernels.operations import Kernels
 from app.engine.pack import Pack, describe, tensor_path
 from app.engine.precision import choose_formats
@@ -51,6 +51,16 @@ def memory_bandwidth(kernels: Kernels) -> float:
     memory = zeros((_BANDWIDTH_BYTES,), np.uint8, dense=True)
     memory[:] = 1
     return sorted(memory.nbytes / _timed(lambda: kernels.read_through(memory)) for _ in range(9))[4]
+
+
+def weight_rate(kernels: Kernels) -> int:
+    """Roughly the bytes of weights a second that one row goes through, as a power of two."""
+    form, size = FORMATS["q4"], 4096
+    data = zeros((form.bytes_for(size, size),), np.uint8)
+    data[:] = 0x33
+    matrix, x, out = Matrices(Matrix(data, size, size, form)), Activations(1, size), Activations(1, size)
+    seconds = min(_timed(lambda: kernels.multiply(matrix, x, 1, out)) for _ in range(3))
+    return 1 << int(data.nbytes / seconds).bit_length() - 1
 
 
 def bytes_per_token(pack: Pack) -> int:

@@ -50,6 +50,7 @@ class Channel:
     def __init__(self, connection: socket.socket, identity: Identity, purpose: Purpose | None) -> None:
         """Shakes hands: as the side that called if a purpose is given."""
         self._socket, self._reader = connection, Reader()
+        self.secret = identity.secret
         self.unsent = bytearray()
         self.traffic = 0  # bytes either way
         try:
@@ -72,7 +73,7 @@ class Channel:
         return cls(connection, identity, purpose)
 
     def _shake_hands(self, identity: Identity, purpose: Purpose | None) -> Hello:
-        noise = Handshake(purpose is not None, identity.static, PROLOGUE)
+        noise = Handshake(purpose is not None, identity.static, PROLOGUE, identity.derive("handshake"))
         ours = identity.hello(purpose or "link")
         deadline = time.monotonic() + HANDSHAKE_S
 
@@ -88,15 +89,24 @@ class Channel:
 
         if purpose:
             write(b"")
+        elif read():
+            raise LinkError("is in a private swarm")
         else:
-            read()
             write(msgspec.msgpack.encode(ours))
         started = time.monotonic()
-        payload = read()
+        try:
+            payload = read()
+        except LinkError as error:
+            raise (
+                LinkError("hung up at once, so it is full or in another swarm")
+                if str(error) == _CLOSED
+                else error
+            ) from None
         self.round_trip_s = time.monotonic() - started
         theirs = read_hello(payload, noise.their_static)
         if purpose:
             write(msgspec.msgpack.encode(ours))
+        self.run_id = noise.their_static
         self._sending, self._receiving = noise.finish()
         if reason := objection(ours, theirs):
             raise RefusedError(reason)

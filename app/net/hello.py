@@ -1,5 +1,6 @@
 """What two machines tell each other in the handshake, and whether they can then work together."""
 
+import hmac
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -47,7 +48,13 @@ class Identity:
     build: Build
     strict: bool = False
     port: int = 0
-    static: KeyPair = field(default_factory=KeyPair)
+    secret: bytes | None = None  # of its private swarm
+    static: KeyPair = field(
+        default_factory=KeyPair
+    )  # new in each run, so it tells two holders of a key apart
+
+    def derive(self, use: str) -> bytes | None:
+        return hmac.digest(self.secret, f"potluck {use}".encode(), "sha256") if self.secret else None
 
     @property
     def key(self) -> str:

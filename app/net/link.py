@@ -3,16 +3,19 @@
 import contextlib
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 
 from app.net.channel import Channel
-from app.net.errors import LinkError, ProtocolError
+from app.net.errors import LinkError
 
 MAX_ANNOUNCEMENT_BYTES = 1 << 20
 PING_EVERY_S = 5.0
+_FIRST_PING_S = 0.2  # after the first announcements, which would delay its answer
 SILENCE_S = 3 * PING_EVERY_S
-_PAUSE_AFTER_NEWS_S = 0.02  # bounds the work that a peer can cause by announcing
-_ANNOUNCEMENT, _PING, _PONG = b"A", b"?", b"!"
+_PAUSE_S = 0.01  # after each message, which bounds the work that a peer can cause
+ANNOUNCEMENT, SECRET, TWIN = b"A", b"S", b"T"
+_PING, _PONG = b"?", b"!"
 
 
 class Link:
@@ -21,29 +24,32 @@ class Link:
         self.latency_s = channel.round_trip_s
         self._wake = threading.Event()
         self._ended = self._owes_pong = False
-        self._pinged_at = 0.0
+        self._pinged_at = time.monotonic() - PING_EVERY_S + _FIRST_PING_S
+        self._notes: deque[bytes] = deque(maxlen=4)
 
     def poke(self) -> None:
         """The current announcement has changed."""
         self._wake.set()
 
-    def run(self, hear: Callable[[bytes], None]) -> None:
-        """Passes on announcements until the link fails, which raises LinkError."""
+    def tell(self, kind: bytes, body: bytes) -> None:
+        self._notes.append(kind + body)
+        self._wake.set()
+
+    def run(self, hear: Callable[[bytes, bytes], None]) -> None:
+        """Passes on the kind and body of each message until the link fails, which raises LinkError."""
         speaker = threading.Thread(target=self._speak, name="link", daemon=True)
         speaker.start()
         try:
             while True:
                 message = self.channel.receive(MAX_ANNOUNCEMENT_BYTES, SILENCE_S)
-                if message[:1] == _ANNOUNCEMENT:
-                    hear(message[1:])
-                    time.sleep(_PAUSE_AFTER_NEWS_S)
-                elif message == _PING:
+                if message == _PING:
                     self._owes_pong = True
                     self._wake.set()
                 elif message == _PONG:
                     self.latency_s += (time.monotonic() - self._pinged_at - self.latency_s) / 2
-                elif not message:
-                    raise ProtocolError("sent an empty message")
+                else:
+                    hear(message[:1], message[1:])
+                time.sleep(_PAUSE_S)
         finally:
             self._ended = True
             self._wake.set()
@@ -62,8 +68,10 @@ class Link:
                     self._pinged_at = time.monotonic()
                     self.channel.send(_PING)
                 if (news := self._current()) != told:
-                    self.channel.send(_ANNOUNCEMENT + (told := news))
-                    time.sleep(_PAUSE_AFTER_NEWS_S)
+                    self.channel.send(ANNOUNCEMENT + (told := news))
+                    time.sleep(2 * _PAUSE_S)
+                while self._notes:
+                    self.channel.send(self._notes.popleft())
                 self._wake.wait(self._pinged_at + PING_EVERY_S - time.monotonic())
                 self._wake.clear()
         self.channel.hang_up()

@@ -15,7 +15,7 @@ from app.net.address import Address
 from app.net.mesh import Mesh
 
 SERVICE = "_potluck._tcp.local."
-_LOOK_EVERY_S = 3.0  # zeroconf notices neither a change of network nor waking from sleep
+_LOOK_EVERY_S = 2.0  # zeroconf notices neither a change of network nor waking from sleep
 _RESOLVE_MS = 1500
 _MAX_ADDRESSES = 8
 log = logging.getLogger(__name__)
@@ -59,10 +59,18 @@ class Mdns:
             return [ipaddress.IPv4Interface((address.host, 8))]
         return [n for n in networks if address and str(n.ip) == address.host] or networks
 
+    def _properties(self) -> dict[bytes, bytes]:
+        """The swarm's tag saves dialling outsiders, and reveals nothing of its secret."""
+        identity = self._mesh.identity
+        return {
+            b"key": identity.key.encode(),
+            b"swarm": (identity.derive("mdns") or bytes(8))[:8].hex().encode(),
+        }
+
     def _run(self) -> None:
         while not self._closed:
             try:
-                self._stay_on(self._networks())
+                self._stay_on(self._networks(), self._properties())
             except (OSError, RuntimeError, zeroconf.Error) as error:
                 if not self.problem:
                     log.warning("mDNS failed: %r", error)
@@ -72,8 +80,8 @@ class Mdns:
                 self._wake.wait(_LOOK_EVERY_S)
                 self._wake.clear()
 
-    def _stay_on(self, networks: list[ipaddress.IPv4Interface]) -> None:
-        """Returns when the networks have changed, or the PC has slept."""
+    def _stay_on(self, networks: list[ipaddress.IPv4Interface], properties: dict[bytes, bytes]) -> None:
+        """Returns when the networks or the properties have changed, or the PC has slept."""
         hosts = [str(network.ip) for network in networks]
 
         def changed(zeroconf: zeroconf.Zeroconf, service_type: str, name: str, state_change: Any) -> None:
@@ -84,13 +92,13 @@ class Mdns:
             zeroconf.ServiceBrowser(responder, SERVICE, handlers=[changed]),
         ):
             self.problem, advert = "", None
-            while not self._closed and networks == self._networks():
+            while not self._closed and (networks, properties) == (self._networks(), self._properties()):
                 if self._visible and not advert and self._mesh.address:
                     advert = zeroconf.ServiceInfo(
                         SERVICE,
                         f"{self._instance}.{SERVICE}",
                         port=self._mesh.address.port,
-                        properties={"key": self._mesh.identity.key},
+                        properties=properties,
                         server=f"{self._instance}.local.",
                         parsed_addresses=hosts,
                     )
@@ -102,7 +110,7 @@ class Mdns:
                 before = time.time()
                 self._wake.wait(_LOOK_EVERY_S)
                 self._wake.clear()
-                if time.time() - before > 3 * _LOOK_EVERY_S:
+                if time.time() - before > 5 * _LOOK_EVERY_S:
                     break
         while self._found:
             self._mesh.forget(self._found.pop())
@@ -120,7 +128,7 @@ class Mdns:
         elif not name.startswith(self._instance):
             with contextlib.suppress(zeroconf.Error):
                 info = responder.get_service_info(SERVICE, name, _RESOLVE_MS)
-                if info and info.port:
+                if info and info.port and info.properties.get(b"swarm") == self._properties()[b"swarm"]:
                     # An advert must not make this PC dial beyond its own networks.
                     hosts = info.ip_addresses_by_version(zeroconf.IPVersion.V4Only)
                     near = [

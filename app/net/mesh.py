@@ -1,18 +1,21 @@
 """The peers that this machine is linked to, and the addresses that it keeps trying."""
 
+import ipaddress
 import logging
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from app.errors import PotluckError
 from app.net.address import Address
 from app.net.channel import Channel
 from app.net.errors import LinkError, RefusedError
-from app.net.hello import Hello, Identity
-from app.net.link import Link
+from app.net.hello import Identity
+from app.net.link import ANNOUNCEMENT, SECRET, TWIN, Link
 from app.net.listener import Listener
 
 News = TypeVar("News")
@@ -20,16 +23,31 @@ News = TypeVar("News")
 MAX_PEERS = 64
 _MAX_LINKS_PER_PEER = 4  # both sides may dial at once, and a dead link takes a while to notice
 _CONNECT_S = 2.0  # for each of a peer's addresses, of which some lead nowhere
-_FIRST_RETRY_S, _LAST_RETRY_S = 0.2, 5.0
+_TWIN_EVERY_S = 10.0
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.2, 3.0
 log = logging.getLogger(__name__)
 
 
-@dataclass(eq=False)
-class Peer(Generic[News]):
-    hello: Hello
+@dataclass(frozen=True)
+class _Sighting(Generic[News]):
     news: News
-    addresses: list[Address]
-    links: list[Link] = field(default_factory=list)
+    address: Address | None
+
+
+class Peer(Generic[News]):
+    """A key. If two processes hold it, as just after a restart, the one that linked last counts."""
+
+    def __init__(self) -> None:
+        self.sightings: dict[Link, _Sighting[News]] = {}
+        self.links: list[Link] = []
+
+    def refresh(self) -> None:
+        newest = next(reversed(self.sightings))
+        self.links = [link for link in self.sightings if link.channel.run_id == newest.channel.run_id]
+        self.hello, self.news = newest.channel.peer, self.sightings[newest].news
+        self.addresses = list(
+            dict.fromkeys(filter(None, (self.sightings[link].address for link in self.links)))
+        )
 
     @property
     def key(self) -> str:
@@ -46,27 +64,30 @@ class Peer(Generic[News]):
 @dataclass(eq=False)
 class _Target:
     addresses: Sequence[Address]
-    key: str | None  # who is expected there, if that is known
+    key: str | None  # or its first digits, if it is known who must be there
     tried: bool = False
     problem: str = ""
-    dropped: threading.Event = field(default_factory=threading.Event)
+    dropped: bool = False
+    wake: threading.Event = field(default_factory=threading.Event)
+
+    def drop(self) -> None:
+        self.dropped = True
+        self.wake.set()
+
+
+def _ignore(*arguments: object) -> None:
+    pass
 
 
 class Mesh(Generic[News]):
-    """`parse` turns an announcement into news, `changed` hears that peers or their news changed,
-    and `serve` answers a peer's requests on a lane until it ends.
-    """
-
-    def __init__(
-        self,
-        identity: Identity,
-        announcement: bytes,
-        parse: Callable[[bytes], News],
-        changed: Callable[[], None],
-        serve: Callable[[Channel], None],
-    ) -> None:
-        self.identity = identity
-        self._announcement, self._parse, self._changed, self._serve = announcement, parse, changed, serve
+    def __init__(self, identity: Identity, announcement: bytes, parse: Callable[[bytes], News]) -> None:
+        self.identity, self._announcement, self._parse = identity, announcement, parse
+        self.on_change: Callable[[], None] = _ignore  # of the peers or their news
+        self.on_lane: Callable[[Channel], None] = _ignore  # answers requests until the lane ends
+        self.on_secret: Callable[[bytes], None] = _ignore
+        self.on_twin: Callable[[str], None] = _ignore  # this machine should give up that key
+        self.is_blocked: Callable[[str], bool] = lambda key: False
+        self._twin_sought_at = float("-inf")
         self._lock = threading.Lock()
         self._peers: dict[str, Peer[News]] = {}
         self._targets: dict[str, _Target] = {}
@@ -87,11 +108,34 @@ class Mesh(Generic[News]):
         with self._lock:
             self._closed = True
             for target in self._targets.values():
-                target.dropped.set()
+                target.drop()
             for channel in self._channels:
                 channel.hang_up()
         if self._listener:
             self._listener.close()
+
+    def start_afresh(self) -> None:
+        """Ends every connection, because this machine's key or swarm has changed."""
+        with self._lock:
+            self._peers = {}
+            for channel in self._channels:
+                channel.hang_up()
+            for target in self._targets.values():
+                target.tried = False
+                target.wake.set()
+        self.on_change()
+
+    def expel(self, key: str) -> None:
+        with self._lock:
+            for channel in self._channels:
+                if channel.peer.key == key:
+                    channel.hang_up()
+
+    def hand_out(self, secret: bytes) -> bool:
+        peers = [peer for peer in self.peers() if not self.is_blocked(peer.key)]
+        for peer in peers:
+            peer.links[-1].tell(SECRET, secret)
+        return bool(peers)
 
     def peers(self) -> list[Peer[News]]:
         """Nearest first."""
@@ -128,7 +172,7 @@ class Mesh(Generic[News]):
     def forget(self, label: str) -> None:
         with self._lock:
             if target := self._targets.pop(label, None):
-                target.dropped.set()
+                target.drop()
 
     def open_lane(self, peer: Peer[News]) -> Channel:
         """The caller closes it."""
@@ -149,11 +193,17 @@ class Mesh(Generic[News]):
     def _tracked(self, channel: Channel) -> Iterator[None]:
         with self._lock:
             self._channels.add(channel)
-            if self._closed:
+            if self._closed or channel.secret != self.identity.secret:
                 channel.hang_up()
         try:
-            if channel.peer.key == self.identity.key:
+            if channel.run_id == self.identity.static.public:
                 raise RefusedError("is this PC itself")
+            if channel.peer.key == self.identity.key:
+                if self.identity.static.public > channel.run_id:
+                    self.on_twin(channel.peer.key)
+                raise LinkError("has this PC's identity, so one of the two is taking a new one")
+            if self.is_blocked(channel.peer.key):
+                raise RefusedError("is blocked")
             yield
         finally:
             with self._lock:
@@ -165,7 +215,7 @@ class Mesh(Generic[News]):
             channel = Channel(connection, self.identity, None)
             with self._tracked(channel):
                 if channel.peer.purpose == "lane":
-                    self._serve(channel)
+                    self.on_lane(channel)
                 else:
                     self._hold(
                         channel, Address(channel.host, channel.peer.port) if channel.peer.port else None
@@ -177,14 +227,16 @@ class Mesh(Generic[News]):
 
     def _pursue(self, target: _Target) -> None:
         delay = _FIRST_RETRY_S
-        while not target.dropped.is_set():
+        while not target.dropped:
             for address in target.addresses:
-                if target.key in self._peers:
+                if target.key and any(key.startswith(target.key) for key in list(self._peers)):
                     target.problem = ""
                     break
                 try:
                     channel = Channel.dial(address, self.identity, "link", _CONNECT_S)
                     with self._tracked(channel):
+                        if not channel.peer.key.startswith(target.key or ""):
+                            raise LinkError("has another key than the PC that was known there")
                         delay = _FIRST_RETRY_S
                         self._hold(channel, address, target)
                 except LinkError as error:
@@ -194,39 +246,63 @@ class Mesh(Generic[News]):
                     delay = _LAST_RETRY_S if isinstance(error, RefusedError) else delay
             if not target.tried:
                 target.tried = True
-                self._changed()
-            target.dropped.wait(delay)
+                self.on_change()
+            if target.wake.wait(delay):
+                target.wake.clear()
+                delay = _FIRST_RETRY_S
             delay = min(2 * delay, _LAST_RETRY_S)
 
     def _hold(self, channel: Channel, address: Address | None, target: _Target | None = None) -> None:
         """A peer counts as known from its first announcement until its last link ends."""
         link, key = Link(channel, lambda: self._announcement), channel.peer.key
 
-        def hear(announcement: bytes) -> None:
-            news = self._parse(announcement)
-            with self._lock:
-                if key not in self._peers and len(self._peers) >= MAX_PEERS and not target:
-                    raise LinkError("is one peer too many")
-                peer = self._peers.setdefault(key, Peer(channel.peer, news, []))
-                peer.news = news
-                if link not in peer.links:
-                    if len(peer.links) >= _MAX_LINKS_PER_PEER:
-                        raise LinkError("has too many links")
-                    peer.hello, peer.links = channel.peer, [*peer.links, link]
-                    link.poke()
-                    if address:
-                        others = [known for known in peer.addresses if known != address]
-                        peer.addresses = [address, *others][:_MAX_LINKS_PER_PEER]
-            if target:
-                target.tried, target.problem = True, ""
-            self._changed()
+        def hear(kind: bytes, body: bytes) -> None:
+            if kind == ANNOUNCEMENT:
+                self._sight(link, _Sighting(self._parse(body), address), sought=target is not None)
+                if target:
+                    target.tried, target.problem = True, ""
+                self.on_change()
+            elif kind == SECRET:
+                self.on_secret(body)
+            elif kind == TWIN:
+                self._seek_twin(body.decode(errors="replace"))
 
         try:
             link.run(hear)
         finally:
             with self._lock:
-                if peer := self._peers.get(key):
-                    peer.links = [other for other in peer.links if other is not link]
-                    if not peer.links:
-                        del self._peers[key]
-            self._changed()
+                if (peer := self._peers.get(key)) and peer.sightings.pop(link, None):
+                    peer.refresh() if peer.sightings else self._peers.pop(key)
+            self.on_change()
+
+    def _sight(self, link: Link, sighting: _Sighting[News], sought: bool) -> None:
+        key = link.channel.peer.key
+        with self._lock:
+            if link.channel.secret != self.identity.secret:
+                raise LinkError("is in the swarm that this PC has left")
+            if key not in self._peers and len(self._peers) >= MAX_PEERS and not sought:
+                raise LinkError("is one peer too many")
+            peer = self._peers.get(key) or Peer()
+            if link not in peer.sightings:
+                if len(peer.sightings) >= _MAX_LINKS_PER_PEER:
+                    peer.sightings.pop(oldest := next(iter(peer.sightings)))
+                    oldest.channel.hang_up()
+                for other, seen in peer.sightings.items():
+                    if other.channel.run_id != link.channel.run_id:
+                        for listener, place in ((link, seen.address), (other, sighting.address)):
+                            if place:
+                                listener.tell(TWIN, str(place).encode())
+                link.poke()
+            peer.sightings[link] = sighting
+            peer.refresh()
+            self._peers[key] = peer
+
+    def _seek_twin(self, place: str) -> None:
+        """A peer has seen our key at another address. Only meeting it there proves that."""
+        if time.monotonic() - self._twin_sought_at > _TWIN_EVERY_S:
+            self._twin_sought_at = time.monotonic()
+            with suppress(PotluckError, ValueError):
+                address = Address.parse(place)
+                if not ipaddress.ip_address(address.host).is_global:
+                    with self._tracked(Channel.dial(address, self.identity, "lane", _CONNECT_S)):
+                        pass

@@ -1,4 +1,4 @@
-"""Noise_XX_25519_ChaChaPoly_SHA256, revision 34, on libsodium's primitives. No I/O."""
+"""Noise XX and XXpsk0 (25519, ChaChaPoly, SHA256; revision 34) on libsodium's primitives. No I/O."""
 
 import hashlib
 import hmac
@@ -9,7 +9,6 @@ from nacl.exceptions import CryptoError
 
 from app.net.errors import LinkError, ProtocolError
 
-PROTOCOL_NAME = b"Noise_XX_25519_ChaChaPoly_SHA256"
 KEY_BYTES = 32
 TAG_BYTES = 16
 MAX_RECORD_BYTES = 65535
@@ -53,23 +52,30 @@ class Cipher:
         raise LinkError("sent something that does not decrypt")
 
 
-def _derive(chain: bytes, material: bytes) -> tuple[bytes, bytes]:
+def _derive(chain: bytes, material: bytes, count: int) -> list[bytes]:
     extracted = hmac.digest(chain, material, "sha256")
-    first = hmac.digest(extracted, b"\x01", "sha256")
-    return first, hmac.digest(extracted, first + b"\x02", "sha256")
+    outputs = [b""]
+    for number in range(1, count + 1):
+        outputs.append(hmac.digest(extracted, outputs[-1] + bytes([number]), "sha256"))
+    return outputs[1:]
 
 
 class Handshake:
     """The initiator writes, reads and writes; the responder reads, writes and reads."""
 
-    def __init__(self, initiator: bool, static: KeyPair, prologue: bytes) -> None:
-        self._initiator = initiator
+    def __init__(self, initiator: bool, static: KeyPair, prologue: bytes, shared_key: bytes | None) -> None:
+        self._initiator, self._has_shared_key = initiator, shared_key is not None
         self._mine = {"s": static, "e": KeyPair()}
         self._theirs: dict[str, bytes] = {}
         self._messages = iter(_PATTERN)
         self._cipher: Cipher | None = None
-        self._chain = self.transcript = PROTOCOL_NAME  # exactly as long as a hash
+        name = f"Noise_XX{'psk0' if shared_key else ''}_25519_ChaChaPoly_SHA256".encode()
+        self._chain = self.transcript = name if len(name) == KEY_BYTES else hashlib.sha256(name).digest()
         self._absorb(prologue)
+        if shared_key:
+            self._chain, absorbed, key = _derive(self._chain, shared_key, 3)
+            self._absorb(absorbed)
+            self._cipher = Cipher(key)
 
     @property
     def their_static(self) -> bytes:
@@ -81,8 +87,16 @@ class Handshake:
 
     def _agree(self, token: str) -> None:
         mine, theirs = (token[0], token[1]) if self._initiator else (token[1], token[0])
-        self._chain, key = _derive(self._chain, self._mine[mine].agree(self._theirs[theirs]))
+        self._mix(self._mine[mine].agree(self._theirs[theirs]))
+
+    def _mix(self, material: bytes) -> None:
+        self._chain, key = _derive(self._chain, material, 2)
         self._cipher = Cipher(key)
+
+    def _absorb_ephemeral(self, public: bytes) -> bytes:
+        if self._has_shared_key:
+            self._mix(public)
+        return self._absorb(public)
 
     def _seal(self, plain: bytes) -> bytes:
         return self._absorb(self._cipher.seal(plain, self.transcript) if self._cipher else plain)
@@ -96,7 +110,7 @@ class Handshake:
         message = b""
         for token in next(self._messages):
             if token == "e":
-                message += self._absorb(self._mine["e"].public)
+                message += self._absorb_ephemeral(self._mine["e"].public)
             elif token == "s":
                 message += self._seal(self._mine["s"].public)
             else:
@@ -112,10 +126,10 @@ class Handshake:
             if len(message) < length:
                 raise ProtocolError("sent a handshake that is too short")
             part, message = message[:length], message[length:]
-            self._theirs[token] = self._open(part) if token == "s" else self._absorb(part)
+            self._theirs[token] = self._open(part) if token == "s" else self._absorb_ephemeral(part)
         return self._open(message)
 
     def finish(self) -> tuple[Cipher, Cipher]:
         """The ciphers for sending and for receiving."""
-        first, second = map(Cipher, _derive(self._chain, b""))
+        first, second = map(Cipher, _derive(self._chain, b"", 2))
         return (first, second) if self._initiator else (second, first)

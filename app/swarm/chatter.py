@@ -205,7 +205,7 @@ class Chatter:
         here = Resident(
             self._network, packed, kernels, self._experts, facts.on_disk | kept, supply, spare_ram
         )
-        checking = Checking(wishes.verify_percent, self._network.is_private, self._passed_checks)
+        checking = Checking(wishes.verify_percent, self._network.membership.is_private, self._passed_checks)
         swarm = SwarmExperts(self._network, here, checking, Hedging(wishes.hedge_ms), job)
         with contextlib.closing(swarm.lanes):
             swarm.connect()

@@ -10,6 +10,7 @@ import numpy as np
 from app.engine.kernels import wire
 from app.engine.kernels.buffers import NO_EXPERT, ExpertBatch, ExpertTable
 from app.engine.kernels.operations import Kernels
+from app.engine.speed import weight_rate
 from app.engine.state import MAX_BATCH
 from app.errors import PotluckError
 from app.jobs import Job
@@ -64,6 +65,7 @@ class Compute:
 
     def __init__(self, threads: int) -> None:
         self._kernels = Kernels(threads, background=True)
+        self.speed = weight_rate(self._kernels)
         self._batch = ExpertBatch(1, 1, 1)
         self._lock = threading.Lock()
         self._waiting: deque[_Ticket] = deque()

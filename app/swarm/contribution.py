@@ -9,7 +9,7 @@ from app.store.donation import Donation
 from app.swarm.compute import Compute
 from app.swarm.donor import Donor, Terms
 from app.swarm.library import Library
-from app.swarm.messages import union
+from app.swarm.messages import to_bitmap, union
 from app.swarm.network import Neighbour
 from app.swarm.serving import Server
 
@@ -27,8 +27,9 @@ class Contribution:
         if self.donor:
             self.donor.set_terms(terms)
             return
-        self.donor = Donor(self._library, terms)
-        self.server = Server(self._library, self.donor, Compute(self._threads))
+        compute = Compute(self._threads)
+        self.donor = Donor(self._library, terms, compute.speed)
+        self.server = Server(self._library, self.donor, compute)
         self._network.serve = self.server.serve
 
     def stop(self) -> None:
@@ -65,6 +66,7 @@ class Contribution:
                     len(offer.running),
                     int((~(offer.running | others)).sum()),
                     int(offer.manifest.sizes[offer.present].sum()),
+                    to_bitmap(offer.running)[::-1].hex() or "0",
                 )
             )
         return shares

@@ -38,8 +38,8 @@ class Terms:
 
 
 class Donor:
-    def __init__(self, library: Library, terms: Terms) -> None:
-        self._library, self._network, self._terms = library, library.network, terms
+    def __init__(self, library: Library, terms: Terms, speed: int) -> None:
+        self._library, self._network, self._terms, self._speed = library, library.network, terms, speed
         self._donation = Donation(library.store)
         self.offers: dict[str, Offer] = {}
         self.ready = threading.Event()  # the first share is held, or has failed
@@ -164,10 +164,8 @@ class Donor:
             if store.record(root) is None:
                 self._library.remember_claims(root)
             supply = functools.partial(self._supply, manifest, pressing=True)
-            offer = Offer(
-                manifest,
-                self._library.packed(manifest, supply, self._job) if manifest.kind == "pack" else None,
-            )
+            packed = self._library.packed(manifest, supply, self._job) if manifest.kind == "pack" else None
+            offer = Offer(manifest, packed, self._speed)
         except CancelledError:
             raise
         except PotluckError as error:
@@ -195,7 +193,7 @@ class Donor:
         routed = [offer for offer in offers if offer.packed]
         facts = [offer.expert_facts(self._others(offer.root)) for offer in routed]
         for offer, model, shares in zip(
-            routed, facts, plan_shares(facts, terms.ram, room, terms.from_disk), strict=True
+            routed, facts, plan_shares(facts, terms.ram, room, terms.from_disk, self._speed), strict=True
         ):
             offer.share, offer.slow_share = shares
             offer.hold(offer.experts)

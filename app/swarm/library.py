@@ -59,10 +59,13 @@ class Library:
     def sign(self, name: str, root: str) -> Claim:
         return Claim.sign(name, root, lasting_key(self._config / PUBLISHER_KEY))
 
+    def publisher(self) -> str:
+        return public_key(lasting_key(self._config / PUBLISHER_KEY))
+
     def _trusted_keys(self) -> set[str]:
         keys = set(TrustedKeys.load(self._config).keys)
         if (self._config / PUBLISHER_KEY).exists():
-            keys.add(public_key(lasting_key(self._config / PUBLISHER_KEY)))
+            keys.add(self.publisher())
         return keys
 
     def claims(self, record: ModelRecord) -> list[Claim]:

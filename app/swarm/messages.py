@@ -55,6 +55,7 @@ class Holding(msgspec.Struct, frozen=True, omit_defaults=True):
     share: Bitmap = b""  # experts that it runs from RAM, or means to
     slow_share: Bitmap = b""  # experts that it runs from its disk, or means to
     running: Bitmap = b""  # those of both shares that are ready
+    speed: Annotated[int, msgspec.Meta(ge=0, le=1 << 50)] = 0  # bytes of weights a second
 
 
 class Announcement(msgspec.Struct, frozen=True):

@@ -14,6 +14,7 @@ from app.keys import lasting_key
 from app.net.channel import Channel
 from app.net.hello import Build, Identity
 from app.net.mdns import Mdns
+from app.net.membership import IDENTITY_FILE, Membership
 from app.net.mesh import Mesh, Peer
 from app.options import strict_builds
 from app.swarm.messages import Announcement, Holding, encode, read_announcement
@@ -40,7 +41,7 @@ def this_build() -> Build:
 
 def this_identity(folder: Path) -> Identity:
     name = printable(socket.gethostname())[:64]
-    return Identity(lasting_key(folder / "identity.key"), name, this_build(), strict_builds())
+    return Identity(lasting_key(folder / IDENTITY_FILE), name, this_build(), strict_builds())
 
 
 class Changes:
@@ -61,25 +62,27 @@ class Changes:
 
 
 class Network:
-    def __init__(self, identity: Identity, reputation: Reputation) -> None:
-        self.reputation = reputation
+    def __init__(self, config: Path) -> None:
+        self.reputation = Reputation(config)
         self.changes = Changes()
         self.upload, self.download = Throttle(), Throttle()
         self.serve: Callable[[Channel], None] = lambda channel: None
-        self.mesh = Mesh(
-            identity, encode(Announcement()), read_announcement, self.changes.notify, self._answer
-        )
+        self.mesh = Mesh(this_identity(config), encode(Announcement()), read_announcement)
+        self.mesh.on_change, self.mesh.on_lane = self._changed, lambda channel: self.serve(channel)
+        self.mesh.is_blocked = lambda key: key in self.reputation.bans
+        self.membership = Membership(config, self.mesh)
         self.mdns: Mdns | None = None
-        self.is_private = False
         self._searching_since = float("-inf")
 
-    def _answer(self, channel: Channel) -> None:
-        if channel.peer.key not in self.reputation.bans:
-            self.serve(channel)
+    def _changed(self) -> None:
+        self.changes.notify()
+        self.membership.remember_peers()
 
-    def start_mdns(self) -> None:
-        self.mdns = Mdns(self.mesh)
-        self.began_searching()
+    def start(self, mdns: bool) -> None:
+        if mdns:
+            self.mdns = Mdns(self.mesh)
+        if self.membership.seek_members() or mdns:
+            self.began_searching()
 
     def began_searching(self) -> None:
         self._searching_since = time.monotonic()
@@ -98,25 +101,19 @@ class Network:
 
     def ban(self, peer: Neighbour, reason: str) -> None:
         self.reputation.ban(peer.key, f"{printable(str(peer))} {reason}")
+        self.mesh.expel(peer.key)
         self.changes.notify()
 
     def set_blocked(self, key: str, blocked: bool) -> None:
         if blocked:
             self.reputation.ban(key, "blocked by you")
+            self.mesh.expel(key)
         else:
             self.reputation.pardon(key)
         self.changes.notify()
 
     def problems(self) -> list[str]:
-        bans = self.reputation.bans
-        banned = [
-            f"{peer} is blocked ({bans[peer.key].reason})" for peer in self.mesh.peers() if peer.key in bans
-        ]
-        return [
-            *self.mesh.problems(),
-            *banned,
-            *([self.mdns.problem] if self.mdns and self.mdns.problem else []),
-        ]
+        return [*self.mesh.problems(), *([self.mdns.problem] if self.mdns and self.mdns.problem else [])]
 
     def hint(self) -> str:
         """To end a message about something that was not found."""

@@ -21,8 +21,8 @@ Others = Sequence[tuple[bool, Holding]]
 class Offer:
     """The donor's thread replaces these fields whole; the threads that serve peers only read them."""
 
-    def __init__(self, manifest: Manifest, packed: PackedModel | None) -> None:
-        self.manifest, self.root = manifest, manifest.root
+    def __init__(self, manifest: Manifest, packed: PackedModel | None, speed: int) -> None:
+        self.manifest, self.root, self._speed = manifest, manifest.root, speed
         self.packed = packed if packed and packed.expert_count else None
         self.claims: list[Claim] = []
         self.kept = self.present = self.spare = np.zeros(len(manifest.digests), np.bool_)
@@ -66,14 +66,18 @@ class Offer:
 
     def holding(self) -> Holding:
         manifest = self.manifest
-        masks = self.present, self.spare, self.share, self.slow_share, self.running
         return Holding(
             self.root,
             manifest.kind,
             len(manifest.data),
             manifest.total_bytes,
             tuple(self.claims),
-            *map(to_bitmap, masks),
+            chunks=to_bitmap(self.present),
+            spare=to_bitmap(self.spare),
+            share=to_bitmap(self.share),
+            slow_share=to_bitmap(self.slow_share),
+            running=to_bitmap(self.running),
+            speed=self._speed,
         )
 
     def on_peers(self, others: Others) -> Mask:
@@ -87,6 +91,7 @@ class Offer:
         donated_bytes = np.bincount(packed.expert_of_chunk + 1, self.manifest.sizes * ~self.kept, count + 1)
         return ExpertFacts(
             packed.shape.experts,
+            packed.shape.experts_per_row,
             packed.pack.expert_bytes,
             donated_bytes[1:].astype(np.int64),
             packed.experts_within(self.present),
@@ -94,7 +99,7 @@ class Offer:
             self.share,
             self.slow_share,
             [
-                Rival(first, from_bitmap(h.share, count), from_bitmap(h.slow_share, count))
+                Rival(first, from_bitmap(h.share, count), from_bitmap(h.slow_share, count), h.speed)
                 for first, h in others
             ],
         )

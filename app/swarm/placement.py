@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from app.swarm.messages import Mask
 
 Numbers = NDArray[np.int64]
+# A donor takes second copies only while its part of a token would take less than this.
+_TOKEN_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Rival:
     precedes: bool  # its key is lower than ours
     share: Mask
     slow_share: Mask
+    speed: int
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class ExpertFacts:
     """One model, with an entry for each expert."""
 
     per_layer: int
+    chosen_per_layer: int
     ram_bytes: Numbers
     disk_bytes: Numbers  # 0 for what the owner keeps anyway
     on_disk: Mask
@@ -107,7 +111,7 @@ def _expert_costs(model: ExpertFacts, slow: bool) -> Numbers:
 
 
 def plan_shares(
-    models: Sequence[ExpertFacts], ram: int, disk: int, from_disk: bool
+    models: Sequence[ExpertFacts], ram: int, disk: int, from_disk: bool, speed: int
 ) -> list[tuple[Mask, Mask]]:
     """For each model, the experts to run from RAM and from the disk. Earlier models are completed first."""
     if not models:
@@ -122,8 +126,14 @@ def plan_shares(
     # Running from the disk takes room for one expert at a time.
     reserve = int(ram_bytes.max(initial=0)) if from_disk and ram_bytes.sum() > ram else 0
     costs = [_expert_costs(model, slow=False) for model in models]
-    order = _ranked([m.obtainable for m in models], costs, [~m.share for m in models], which, fetch, spread)
-    fast = fill(order, (ram_bytes, ram - reserve), (disk_bytes, disk))
+    # Of equally rare experts, those that only slow donors run gain the most from another copy.
+    fastest = [np.max([0 * m.ram_bytes, *(r.share * r.speed for r in m.rivals)], axis=0) for m in models]
+    order = _ranked(
+        [m.obtainable for m in models], costs, [~m.share for m in models], fastest, which, fetch, spread
+    )
+    per_token = np.concatenate([m.ram_bytes * m.chosen_per_layer // m.per_layer for m in models])
+    copying = per_token * (np.concatenate(costs) > 0), int(speed * _TOKEN_S)
+    fast = fill(order, (ram_bytes, ram - reserve), (disk_bytes, disk), copying)
     shares, slow = _split(fast, lengths), fast[:0]
     if 0 < reserve <= ram:
         eligible = [

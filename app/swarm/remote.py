@@ -65,8 +65,9 @@ class SwarmExperts:
     def connect(self) -> None:
         """Gives every donor a moment to answer, so that the first layer can already use them all."""
         deadline = time.monotonic() + _OVERDUE_S
-        while self.lanes.usable() is not None and any(lane.opening for lane in self.lanes.all.values()):
-            if time.monotonic() > deadline:
+        while time.monotonic() < deadline:
+            self.lanes.usable()
+            if not any(lane.opening for lane in self.lanes.all.values()):
                 break
             self._job.sleep(0.002)
 
@@ -179,7 +180,14 @@ class SwarmExperts:
             elif isinstance(newest.source, Lane):
                 self.lanes.give_up(newest.source)
             return 0
+        if waited >= overdue_s and self._here.has_on_disk(part.layer, part.needs) and self._takes_over(part):
+            return 0
         return math.inf
+
+    def _takes_over(self, part: Part) -> bool:
+        numbers = [part.layer * self._shape.experts + index for index in part.needs]
+        absent = [number for number in numbers if number not in self._here.held]
+        return bool(absent) and self._here.take_on(absent, self._job)
 
     def _check(self, part: Part) -> bool:
         """Strangers may collude, so what is on this PC's disk is now and then recomputed here."""

@@ -46,7 +46,7 @@ class Server:
                 channel.send(encode(Refusal("is busy", busy=True)))
                 return
             limit = self._request_limit()
-            while channel.peer.key not in self._network.reputation.bans:
+            while True:
                 request = read_request(channel.receive(limit, _IDLE_S))
                 # A limit on uploads is meant for model bytes, and must not slow a reply.
                 throttle = None if isinstance(request, RunExperts) else self._network.upload

@@ -1,0 +1,30 @@
+"""The commands about private swarms."""
+
+import argparse
+
+from app.cli.keys import change_trust
+from app.cli.models import run
+from app.cli.terminal import warn
+from app.control import commands
+from app.net.invite import Invite
+from app.settings import Profile
+
+
+def invite(profile: Profile, arguments: argparse.Namespace) -> None:
+    run(profile, arguments, commands.MakeInvite(arguments.replace), lambda made: made.invite)
+    if not arguments.json:
+        warn("Whoever has this link can use `potluck join` to enter. This PC now works only with members.")
+
+
+def join(profile: Profile, arguments: argparse.Namespace) -> None:
+    link = " ".join(arguments.invite)
+    publisher, text = Invite.parse(link).publisher, "Joined. This PC now works only with members."
+    if not arguments.no_trust:
+        change_trust(profile, publisher, "from an invite")
+        text += f"\nThe inviter's model names are trusted; `potluck trust --remove {publisher}` ends that."
+    run(profile, arguments, commands.Join(link), lambda _: text)
+
+
+def leave(profile: Profile, arguments: argparse.Namespace) -> None:
+    text = "Left. While this PC contributes, it does so to every PC on its network."
+    run(profile, arguments, commands.Leave(), lambda _: text)

@@ -1,0 +1,125 @@
+"""Which swarm this machine is in, the members that it has met, and its own key among them."""
+
+import contextlib
+import ipaddress
+import logging
+import secrets
+import threading
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from app.errors import PotluckError
+from app.files import read_record, write_record
+from app.keys import create_key
+from app.net.address import Address
+from app.net.invite import PIN_BYTES, SECRET_BYTES, Invite
+from app.net.mdns import local_networks
+from app.net.mesh import MAX_PEERS, Mesh
+
+IDENTITY_FILE = "identity.key"
+_DELIVERY_S = 0.5  # for a new secret to reach the members before their links are cut
+log = logging.getLogger(__name__)
+
+
+class _SwarmFile(msgspec.Struct):
+    secret: Annotated[bytes, msgspec.Meta(min_length=SECRET_BYTES, max_length=SECRET_BYTES)]
+    members: dict[str, list[Address]] = {}  # where each was last seen, by the first digits of its key
+    format: int = 1
+
+
+class Membership:
+    """Without a swarm file, the machine is in the open swarm."""
+
+    def __init__(self, folder: Path, mesh: Mesh[Any]) -> None:
+        self._folder, self._path, self._mesh = folder, folder / "swarm.json", mesh
+        self._lock = threading.RLock()
+        self._swarm = read_record(self._path, _SwarmFile) if self._path.exists() else None
+        mesh.identity.secret = self._swarm.secret if self._swarm else None
+        mesh.on_twin, mesh.on_secret = self._take_new_identity, self._follow
+
+    @property
+    def is_private(self) -> bool:
+        return self._swarm is not None
+
+    def seek_members(self) -> bool:
+        """At a member's address, only its key is accepted."""
+        members = dict(self._swarm.members) if self._swarm else {}
+        return (
+            sum(self._mesh.seek(f"member {pin}", places, pin) for pin, places in members.items() if places)
+            > 0
+        )
+
+    def remember_peers(self) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            if swarm := self._swarm:
+                met = {peer.key[: 2 * PIN_BYTES]: peer.addresses[:1] for peer in self._mesh.peers()}
+                if news := {
+                    pin: places for pin, places in met.items() if places and swarm.members.get(pin) != places
+                }:
+                    older = [item for item in swarm.members.items() if item[0] not in news]
+                    swarm.members = dict([*older, *news.items()][-MAX_PEERS // 2 :])
+                    write_record(self._path, swarm)
+
+    def _enter(self, swarm: _SwarmFile | None) -> None:
+        with self._lock:
+            if swarm:
+                write_record(self._path, swarm)
+            else:
+                self._path.unlink(missing_ok=True)
+            for pin in self._swarm.members if self._swarm else ():
+                self._mesh.forget(f"member {pin}")
+            self._swarm, self._mesh.identity.secret = swarm, swarm.secret if swarm else None
+            self._mesh.start_afresh()
+            self.seek_members()
+
+    def invite(self, publisher: str, replace: bool) -> Invite:
+        """The first invite founds a private swarm. Replacing it keeps the members that are linked now."""
+        if self._swarm is None or replace:
+            secret = secrets.token_bytes(SECRET_BYTES)
+            if self._swarm and self._mesh.hand_out(secret):
+                time.sleep(_DELIVERY_S)
+            self._enter(_SwarmFile(secret, self._swarm.members if self._swarm else {}))
+        assert self._swarm
+        return Invite(self._swarm.secret, self._mesh.identity.key, publisher, self._own_addresses())
+
+    def _own_addresses(self) -> tuple[Address, ...]:
+        address = self._mesh.address
+        if address and address.host in ("0.0.0.0", "::"):
+            return tuple(Address(str(network.ip), address.port) for network in local_networks())
+        with contextlib.suppress(ValueError):
+            if address and ipaddress.IPv4Address(address.host):
+                return (address,)
+        return ()
+
+    def join(self, invite: Invite) -> None:
+        known = self._swarm.members if self._swarm and self._swarm.secret == invite.secret else {}
+        inviter = (
+            {}
+            if self._mesh.identity.key.startswith(invite.inviter)
+            else {invite.inviter: list(invite.addresses)}
+        )
+        self._enter(_SwarmFile(invite.secret, known | inviter))
+
+    def leave(self) -> None:
+        if self._swarm is None:
+            raise PotluckError("This PC is in no private swarm, so there is none to leave.")
+        self._enter(None)
+
+    def _follow(self, secret: bytes) -> None:
+        """A member has replaced the invite."""
+        if self._swarm and len(secret) == SECRET_BYTES and secret != self._swarm.secret:
+            with contextlib.suppress(OSError):
+                self._enter(_SwarmFile(secret, self._swarm.members))
+
+    def _take_new_identity(self, shared_key: str) -> None:
+        """Another PC has proved to hold our key, as happens when a disk is cloned."""
+        with self._lock, contextlib.suppress(OSError):
+            if shared_key == self._mesh.identity.key:
+                path = self._folder / IDENTITY_FILE
+                path.replace(self._folder / f"identity-{shared_key[:8]}.key")
+                self._mesh.identity.signing_key = create_key(path)
+                log.warning("another PC has this PC's identity, so this one has taken a new one")
+                self._mesh.start_afresh()

@@ -1,0 +1,27 @@
+"""`potluck serve` with a fault: python -m tests.faulty_donor FAULT serve ...
+
+stall   waits 200 ms before 5% of its answers
+clock   believes that it is ten years later
+"""
+
+import random
+import sys
+import time
+
+from app.cli.main import main
+from app.swarm.compute import Compute
+
+if __name__ == "__main__":
+    fault, honest, now, chance = sys.argv.pop(1), Compute.run, time.time, random.Random(0)
+
+    def stalling(self, offer, call):
+        if chance.random() < 0.05:
+            time.sleep(0.2)
+        return honest(self, offer, call)
+
+    if fault == "stall":
+        Compute.run = stalling
+    else:
+        time.time = lambda: now() + 3.2e8
+        time.time_ns = lambda: int(time.time() * 1e9)
+    main()

@@ -1,0 +1,103 @@
+"""Every parser of a peer's bytes, for property tests and for the fuzzer.
+
+    python -m tests.parsers -runs=100000    (needs atheris)
+"""
+
+import contextlib
+import sys
+import tempfile
+from pathlib import Path
+
+if __name__ == "__main__":
+    import atheris
+
+with atheris.instrument_imports(include=["app"]) if __name__ == "__main__" else contextlib.nullcontext():
+    import msgspec
+    from nacl.signing import SigningKey
+
+    from app.engine.families import granitemoe
+    from app.engine.formats import FORMATS
+    from app.engine.pack import Pack, describe, tensor_path
+    from app.engine.precision import choose_formats
+    from app.errors import PotluckError
+    from app.net.address import Address
+    from app.net.frames import Reader, as_record
+    from app.net.hello import Build, Identity, read_hello
+    from app.net.invite import Invite
+    from app.net.noise import Cipher, Handshake
+    from app.store.claims import Claim
+    from app.store.manifest import Manifest
+    from app.swarm import messages
+    from tests.checkpoints import COMMON, GRANITE
+
+ROOT, KEY = "ab" * 32, SigningKey(bytes(32))
+IDENTITY = Identity(KEY, "pc", Build(1, "a", "b", "c", "d"))
+CLAIM = Claim.sign("name", ROOT, KEY)
+CONFIG = granitemoe.Config.from_checkpoint(COMMON | GRANITE | {"num_hidden_layers": 1, "num_local_experts": 3})
+SPECS = list(CONFIG.tensors())
+FORMS = choose_formats(SPECS, "q4")
+SIZES = {tensor_path(spec.name): FORMATS[FORMS[spec.name]].bytes_for(spec.rows, spec.columns) for spec in SPECS}
+
+
+def frames(data):
+    """A peer has the keys, so it can encrypt any records that it likes."""
+    sender, receiver, reader = Cipher(bytes(32)), Cipher(bytes(32)), Reader()
+    for plain in data.split(b"|"):
+        reader.feed(as_record(sender.seal(plain[:60000])))
+        while (message := reader.next_message(receiver, 100)) is not None:
+            assert len(message) <= 100
+
+
+def handshake(data):
+    (noise := Handshake(True, IDENTITY.static, b"", None)).write(b"")
+    reader = Reader()
+    reader.feed(data)
+    with contextlib.suppress(PotluckError):
+        noise.read(reader.next_record() or b"")
+    Handshake(False, IDENTITY.static, b"", None).read(data[2:])
+
+
+def announcement(data):
+    for holding in messages.read_announcement(data).values():
+        assert len(messages.from_bitmap(holding.chunks, 50)) == 50
+        for claim in holding.claims:
+            claim.is_genuine()
+
+
+def manifest(data):
+    for path in Manifest(data).files:
+        assert (Path("/store") / path).resolve().is_relative_to(Path("/store").resolve())
+
+
+def as_text(parse):
+    return lambda data: parse(data.decode(errors="replace"))
+
+
+# Each with a valid input, for mutations to start from.
+PARSERS = [
+    (frames, b"\0\0\0\5ab|cde|\0\0\0\0"),
+    (handshake, as_record(bytes(range(100)))),
+    (lambda data: read_hello(data, IDENTITY.static.public), msgspec.msgpack.encode(IDENTITY.hello("link"))),
+    (announcement, messages.encode(messages.Announcement((messages.Holding(ROOT, "pack", 9, 9, (CLAIM,), b"\7"),)))),
+    (messages.read_request, messages.encode(messages.RunExperts(ROOT, 1, 1, b"in", b"ex", b"ga"))),
+    (messages.read_answer, messages.encode(messages.Refusal("no", True))),
+    (manifest, Manifest.of("folder", {"a/b.bin": [(ROOT, 5)], "c": []}).data),
+    (lambda data: Pack(data, SIZES), describe("granitemoe", "q4", CONFIG, FORMS)),
+    (as_text(Claim.from_token), CLAIM.token().encode()),
+    (as_text(Invite.parse), Invite(bytes(16), ROOT, ROOT, (Address("10.0.0.1", 1),)).link().encode()),
+    (as_text(Address.parse), b"[::1]:80"),
+]
+
+
+def parse_any(data):
+    """The first byte chooses the parser. Only our own errors may come out."""
+    with contextlib.suppress(PotluckError):
+        PARSERS[sum(data[:1]) % len(PARSERS)][0](data[1:])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as corpus:
+        for number, (_, valid) in enumerate(PARSERS):
+            Path(corpus, str(number)).write_bytes(bytes([number]) + valid)
+        atheris.Setup([*sys.argv, corpus], parse_any)
+        atheris.Fuzz()

@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import pytest
+
+from app.store.catalogue import CATALOGUE
+from tests.lab import Lab
+from tests.processes import potluck_json
+
+GRANITE, SMOL = (listing.name for listing in CATALOGUE)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent):
+            item.add_marker(pytest.mark.slow)
+            item.add_marker(pytest.mark.timeout(900))
+
+
+@pytest.fixture(scope="session")
+def checkpoints():
+    """The real models, in the Hugging Face cache."""
+    from huggingface_hub import snapshot_download
+
+    patterns = ["*.json", "*.txt", "*.safetensors"]
+    return {
+        m.name: snapshot_download(m.name, revision=m.revision, allow_patterns=patterns) for m in CATALOGUE
+    }
+
+
+@pytest.fixture(scope="session")
+def real_home(tmp_path_factory, checkpoints):
+    """Has both real models in q8, and Granite in q4 as `granite-q4`."""
+    home = tmp_path_factory.mktemp("real")
+    potluck_json(home, "add", GRANITE, "--precision", "q4", "--name", "granite-q4")
+    for name in checkpoints:
+        potluck_json(home, "add", name)
+    return home
+
+
+@pytest.fixture
+def lab():
+    with Lab() as made:
+        yield made

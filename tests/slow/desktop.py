@@ -1,0 +1,57 @@
+"""A virtual screen with a window manager and a tray, and a pointer and keyboard to work it."""
+
+import contextlib
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from tests.nodes import eventually
+from tests.processes import command_line, environment
+
+WIDTH, HEIGHT = 1100, 720
+
+
+class Desktop(contextlib.ExitStack):
+    def __init__(self):
+        super().__init__()
+        screen = self._start("Xvfb", "-displayfd", "1", "-screen", "0", f"{WIDTH}x{HEIGHT}x24", "-nolisten", "tcp", "-noreset", stdout=subprocess.PIPE)
+        self.variables = {"DISPLAY": f":{int(screen.stdout.readline())}", "QT_QPA_PLATFORM": "xcb"}
+        env = os.environ | self.variables
+        self._start("openbox", env=env)
+        self._start("trayer", "--edge", "top", "--align", "left", "--height", "32", env=env)
+        eventually(lambda: self.xdotool("search", "--class", "trayer"))
+
+    def _start(self, *command, **options):
+        process = self.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL, **options))
+        self.callback(process.kill)
+        return process
+
+    def xdotool(self, *words):
+        command = ["xdotool", *map(str, words)]
+        return subprocess.run(command, env=os.environ | self.variables, capture_output=True, text=True).stdout.split()
+
+    def windows(self):
+        return self.xdotool("search", "--onlyvisible", "--name", "^Potluck$")
+
+    def launch(self, host, home, **variables):
+        env = environment(home, **self.variables, **variables)
+        process = self._start(*command_line([], host.prefix), env=env)
+        self.xdotool("windowactivate", "--sync", eventually(self.windows)[0])
+        return process
+
+    def press(self, *keys):
+        self.xdotool("key", "--delay", 120, *keys)
+
+    def choose_in_tray(self, key, picture=None):
+        self.xdotool("mousemove", 16, 16, "click", 3)
+        time.sleep(0.7)
+        if picture:
+            self.photograph(picture)
+        self.press(key)
+
+    def photograph(self, name):
+        """Into the folder that TEST_PICTURES names, if any."""
+        if folder := os.environ.get("TEST_PICTURES"):
+            time.sleep(0.4)
+            subprocess.run(["import", "-window", "root", Path(folder, f"{name}.png")], env=os.environ | self.variables, check=True)

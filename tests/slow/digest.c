@@ -1,0 +1,132 @@
+/* Prints a digest of every operation's results for each kernel set that the CPU can run.
+   It needs no Python, so it also runs under an emulator. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine.h"
+
+static uint64_t state, digest;
+static void *blocks[200];
+static int allocated;
+
+static uint32_t draw(uint32_t below) {
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return (uint32_t)(state >> 33) % below;
+}
+
+static void absorb(const void *data, size_t count) {
+    for (size_t i = 0; i < count; i++) digest = (digest ^ ((const uint8_t *)data)[i]) * 1099511628211u;
+}
+
+/* Of the exact size, so that a sanitizer sees any access beyond it. */
+static void *memory(size_t count, size_t each) { return blocks[allocated++] = calloc(count, each); }
+
+/* Plain numbers, zeros, subnormals, or any size up to 2^40, made from bits alone. */
+static float number(int flavour) {
+    uint32_t exponent = flavour == 2 ? draw(3) : flavour == 3 ? draw(167) : 123 + draw(5);
+    uint32_t bits = draw(2) << 31;
+    bits |= flavour == 1 && draw(4) ? 0 : exponent << 23 | draw(1 << 23);
+    float x;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
+static float *numbers(int rows, int padded_rows, int width, int flavour) {
+    int stride = round_up(width, GROUP);
+    float *x = memory((size_t)padded_rows * stride, sizeof *x);
+    for (int r = 0; r < rows; r++)
+        for (int i = 0; i < width; i++) x[r * stride + i] = number(flavour);
+    return x;
+}
+
+static activations batch(int rows, int width) {
+    size_t count = (size_t)rows * round_up(width, GROUP);
+    return (activations){memory(count, sizeof(float)), memory(count / GROUP, sizeof(block)), width};
+}
+
+static void absorb_batch(const activations *x, int rows) {
+    size_t count = (size_t)rows * round_up(x->width, GROUP);
+    absorb(x->values, count * sizeof(float));
+    absorb(x->blocks, count / GROUP * sizeof(block));
+}
+
+/* Packed from numbers, or for the last flavour any bytes at all, with infinite and NaN scales. */
+static matrix weights(engine *e, int rows, int columns, int flavour) {
+    matrix m = {NULL, round_up(rows, TILE), round_up(columns, GROUP), (int[]){4, 5, 6, 8}[draw(4)],
+                {-32, -25, -20, -16, -12, -9, -6, -3, 0, 3, 6, 9, 13, 18, 24, 31}};
+    size_t size = m.rows / TILE * tile_bytes(&m);
+    uint8_t *data = memory(size, 1);
+    m.data = data;
+    if (flavour == 4) for (size_t i = 0; i < size; i++) data[i] = (uint8_t)draw(256);
+    else potluck_pack(e, &m, numbers(rows, m.rows, columns, flavour), data);
+    absorb(data, size);
+    return m;
+}
+
+static void one_layer(engine *e, int round) {
+    int flavour = round % 3 ? 0 : round / 3 % 5, plain = flavour == 4 ? 0 : flavour;
+    int rows = (int[]){1, 1, 2, 5, 7, 13, 35, 101}[draw(8)], width = 1 + draw(130), inner = 1 + draw(70);
+    cache c = {.capacity = 256, .scale = 0.25f};
+    c.kv_heads = 1 + draw(2);
+    c.heads = c.kv_heads * (1 + draw(5));
+    c.head_size = (int[]){2, 10, 32, 64, 80}[draw(5)];
+    int slots = c.kv_heads * c.capacity, queries = c.heads * c.head_size;
+    c.keys = memory(slots * c.head_size, sizeof *c.keys);
+    c.values = memory(slots * round_up(c.head_size, SUM_LANES), sizeof *c.values);
+    c.key_scales = memory(slots, sizeof(float));
+    c.value_scales = memory(slots, sizeof(float));
+    c.rotations = numbers(1, 1, c.capacity * c.head_size, 0);
+
+    matrix table = weights(e, 50, width, flavour), qkv[3];
+    for (int i = 0; i < 3; i++) qkv[i] = weights(e, i ? c.kv_heads * c.head_size : queries, width, flavour);
+    matrix output = weights(e, width, queries, flavour);
+    expert experts[3];
+    for (int i = 0; i < 3; i++) {
+        experts[i].gate = weights(e, inner, width, flavour);
+        experts[i].up = weights(e, inner, width, flavour);
+        experts[i].down = weights(e, width, inner, flavour);
+    }
+    const expert *held[5] = {&experts[0], NULL, &experts[1], NULL, &experts[2]};
+    float *norm = numbers(1, 1, width, plain), *router = numbers(5, 5, width, plain);
+    activations x = batch(rows, width), normed = batch(rows, width);
+    activations projected = batch(rows, qkv_width(&c)), attended = batch(rows, queries);
+    routing chosen = {memory(rows * 3, sizeof(uint16_t)), memory(rows * 3, sizeof(float)), 3};
+    int count = rows * round_up(width, GROUP);
+    int64_t *totals = memory(count, 8), *merged = memory(count, 8), *places = memory(rows, 8);
+    int32_t *tokens = memory(rows, 4);
+    uint8_t *wire = memory(count, 8);
+
+    for (int position = 0; position < 2 * rows; position += rows) {
+        for (int r = 0; r < rows; r++) tokens[places[r] = r] = draw(50);
+        potluck_embed(e, &table, tokens, rows, 3, &x);
+        potluck_normalize(e, &x, rows, norm, 1e-6f, &normed);
+        potluck_multiply(e, qkv, 3, &normed, rows, 1, 0, &projected);
+        if (!potluck_attend(e, &c, &projected, position, rows, &attended)) abort();
+        potluck_multiply(e, &output, 1, &attended, rows, 0.3f, 1, &x);
+        potluck_normalize(e, &x, rows, norm, 0, &normed);
+        if (!potluck_route(e, router, 5, &normed, rows, &chosen)) abort();
+        if (flavour == 4) {
+            for (int i = 0; i < count * 8; i++) wire[i] = (uint8_t)draw(256);
+            potluck_import_blocks(wire, count / GROUP, normed.blocks);
+        }
+        if (!potluck_run_experts(e, held, 5, &normed, rows, &chosen, totals)) abort();
+        potluck_merge_totals(wire, potluck_export_totals(totals, count, wire), places, rows, count / rows, merged);
+        potluck_add_totals(e, merged, rows, 0.7f, &x);
+        absorb_batch(&attended, rows);
+        absorb_batch(&normed, rows);
+        absorb_batch(&x, rows);
+        absorb(totals, count * 8);
+    }
+    while (allocated) free(blocks[--allocated]);
+}
+
+int main(void) {
+    for (int index = 0; potluck_kernel_set(index); index++) {
+        engine *e = potluck_start(potluck_kernel_set(index), 1 + index % 3, 0);
+        state = digest = 1;
+        for (int round = 0; round < 45; round++) one_layer(e, round);
+        potluck_stop(e);
+        printf("%s %016llx\n", potluck_kernel_set(index), (unsigned long long)digest);
+    }
+}

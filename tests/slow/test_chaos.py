@@ -1,0 +1,116 @@
+"""Replies stay the same while donors are killed, frozen, restarted and cut off."""
+
+import contextlib
+import functools
+import operator
+import random
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from app.control import client, commands
+from app.errors import PotluckError
+from app.options import Placement, Sampling
+from app.settings import Profile
+from tests.nodes import eventually
+from tests.processes import potluck_json
+
+DONORS = 8
+RECOVERY_S = 8  # for a donor that is back to be linked again: a connect timeout, a retry, and a margin
+HANG_S = 120
+
+
+def ask(home, command, hear=lambda event: None):
+    return client.call(Profile(home, home), command, hear)
+
+
+class Donor:
+    def __init__(self, lab, home, words):
+        self._lab, self._host, self.home, self._words = lab, lab.host(), home, words
+        self.process, self.well_since = None, float("inf")
+        self.start()
+
+    def start(self):
+        self.process = self._host.serve(self.home, *self._words, POTLUCK_DISCOVER="lan", wait=False)
+
+    def suffer(self, fault, seconds):
+        self.well_since = float("inf")
+        if fault == "kill":
+            self.process.close()
+            time.sleep(seconds)
+            self.start()
+            self.process.wait_ready()
+        elif fault == "freeze":
+            self.process.process.send_signal(signal.SIGSTOP)
+            time.sleep(seconds)
+            self.process.process.send_signal(signal.SIGCONT)
+        else:
+            self._lab.connect(self._host, False)
+            time.sleep(seconds)
+            self._lab.connect(self._host, True)
+        self.well_since = time.monotonic() + RECOVERY_S
+
+    def running(self):
+        """Its experts as the bits of a number."""
+        return sum(int(share.running, 16) for share in ask(self.home, commands.GetStatus()).shares)
+
+
+@pytest.mark.parametrize(("model", "replies", "tokens"), [("tiny", 200, 40), ("granite-q4", 10, 32)])
+def test_chaos(lab, moe, tmp_path, request, model, replies, tokens):
+    home = tmp_path / "origin" if model == "tiny" else request.getfixturevalue("real_home")
+    if model == "tiny":
+        potluck_json(home, "add", moe)
+    info = next(entry for entry in potluck_json(home, "models")["models"] if entry["name"] == model)
+    root, everything = info["root"], (1 << (24 if model == "tiny" else 768)) - 1
+    lab.enter_context(lab.host().serve(home, "--ram", 0, "--model", root, POTLUCK_DISCOVER="lan"))
+
+    def chat(where, number, placement, hear=lambda event: None):
+        return ask(where, commands.Chat(root, f"Story {number}:", Sampling(seed=number), tokens, placement), hear)
+
+    expected = [chat(home, number, Placement("local")).logits_sha256 for number in range(replies)]
+    ram = int(info["bytes"] * 0.3)
+    donors = [Donor(lab, tmp_path / f"donor{n}", ["--model", root, "--ram", ram, "--disk", 1.6 * ram, "--threads", 1]) for n in range(DONORS)]
+    for donor in donors:
+        lab.callback(lambda donor=donor: donor.process.close())
+    for donor in donors:
+        donor.process.wait_ready()
+        donor.well_since = 0
+    chatter = lab.enter_context(lab.host().serve(tmp_path / "chatter", "--ram", 0, "--disk", 0, POTLUCK_DISCOVER="lan"))
+    eventually(lambda: len(ask(chatter.home, commands.GetStatus()).peers) == DONORS + 1)
+
+    over, faults, streaming = threading.Event(), [], threading.Event()
+
+    def torment(seed):
+        chance, mine = random.Random(seed), donors[seed::4]
+        while not over.wait(chance.uniform(0.5, 6)) and streaming.wait(HANG_S):
+            faults.append(chance.choice(["kill", "freeze", "partition"]))
+            chance.choice(mine).suffer(faults[-1], chance.uniform(0.2, 4))
+
+    def steady(since):
+        """What each donor runs that has been well since then. Asking must not hang on one that freezes."""
+        well = [donor for donor in donors if donor.well_since < since]
+        with ThreadPoolExecutor(DONORS) as askers:
+            answers = {donor: askers.submit(donor.running) for donor in well}
+        return {d: a.result() for d, a in answers.items() if not a.exception() and d.well_since < since}
+
+    failovers, errors = 0, 0
+    with ThreadPoolExecutor(5) as pool, contextlib.ExitStack() as ending:
+        ending.callback(streaming.set)
+        ending.callback(over.set)
+        tormentors = [pool.submit(torment, seed) for seed in range(4)]
+        for number in range(replies):
+            before = steady(started := time.monotonic())
+            reply = pool.submit(chat, chatter.home, number, Placement("experts", 0, True, 1), lambda event: streaming.set())
+            try:
+                assert reply.result(HANG_S).logits_sha256 == expected[number]
+                failovers += reply.result().failovers
+            except PotluckError as error:
+                errors += 1
+                held = (running & before.get(donor, 0) for donor, running in steady(started).items())
+                assert "Nobody runs" in str(error) and functools.reduce(operator.or_, held, 0) != everything
+    assert [tormentor.exception() for tormentor in tormentors] == [None] * 4
+    print(f"{replies} replies, {len(faults)} faults, {failovers} failovers, {errors} errors")
+    assert failovers > 0 and errors < replies / 2 and ask(chatter.home, commands.GetStatus()).blocked == {}
