@@ -1,6 +1,6 @@
 """Every parser of a peer's bytes, for property tests and for the fuzzer.
 
-    python -m tests.parsers -runs=100000    (needs atheris)
+python -m tests.parsers -runs=100000    (needs atheris)
 """
 
 import contextlib
@@ -33,10 +33,14 @@ with atheris.instrument_imports(include=["app"]) if __name__ == "__main__" else 
 ROOT, KEY = "ab" * 32, SigningKey(bytes(32))
 IDENTITY = Identity(KEY, "pc", Build(1, "a", "b", "c", "d"))
 CLAIM = Claim.sign("name", ROOT, KEY)
-CONFIG = granitemoe.Config.from_checkpoint(COMMON | GRANITE | {"num_hidden_layers": 1, "num_local_experts": 3})
+CONFIG = granitemoe.Config.from_checkpoint(
+    COMMON | GRANITE | {"num_hidden_layers": 1, "num_local_experts": 3}
+)
 SPECS = list(CONFIG.tensors())
 FORMS = choose_formats(SPECS, "q4")
-SIZES = {tensor_path(spec.name): FORMATS[FORMS[spec.name]].bytes_for(spec.rows, spec.columns) for spec in SPECS}
+SIZES = {
+    tensor_path(spec.name): FORMATS[FORMS[spec.name]].bytes_for(spec.rows, spec.columns) for spec in SPECS
+}
 
 
 def frames(data):
@@ -78,7 +82,10 @@ PARSERS = [
     (frames, b"\0\0\0\5ab|cde|\0\0\0\0"),
     (handshake, as_record(bytes(range(100)))),
     (lambda data: read_hello(data, IDENTITY.static.public), msgspec.msgpack.encode(IDENTITY.hello("link"))),
-    (announcement, messages.encode(messages.Announcement((messages.Holding(ROOT, "pack", 9, 9, (CLAIM,), b"\7"),)))),
+    (
+        announcement,
+        messages.encode(messages.Announcement((messages.Holding(ROOT, "pack", 9, 9, (CLAIM,), b"\7"),))),
+    ),
     (messages.read_request, messages.encode(messages.RunExperts(ROOT, 1, 1, b"in", b"ex", b"ga"))),
     (messages.read_answer, messages.encode(messages.Refusal("no", True))),
     (manifest, Manifest.of("folder", {"a/b.bin": [(ROOT, 5)], "c": []}).data),

@@ -25,7 +25,13 @@ def test_a_damaged_input_gives_only_our_own_error(number, edits):
 @pytest.mark.parametrize("number", range(len(PARSERS)))
 @pytest.mark.parametrize(
     "data",
-    [b"\xdd\xff\xff\xff\xff", b"\x81\xa8holdings\xdd\x7f\xff\xff\xff", b"\x81\xa1x" * 99999, b'{"x":' + b"[" * 99999, b"\xff" * 9],
+    [
+        b"\xdd\xff\xff\xff\xff",
+        b"\x81\xa8holdings\xdd\x7f\xff\xff\xff",
+        b"\x81\xa1x" * 99999,
+        b'{"x":' + b"[" * 99999,
+        b"\xff" * 9,
+    ],
     ids=["long array", "long field", "deep map", "deep list", "long frame"],
 )
 def test_an_announced_length_or_depth_costs_no_memory(number, data):

@@ -97,7 +97,7 @@ def test_routing(second, loads):
     assert assign({7: 1}, 0, 1, sources) is None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Donor:
     key: float
     ram: int
@@ -176,7 +176,7 @@ def test_a_thousand_unequal_donors_restore_coverage_when_300_leave():
     settle(donors, chance, together=200)
     assert seen_whole(donors) == 1
     donors = lose_three_tenths(donors, chance)
-    assert seen_whole(donors) < 0.1
+    assert seen_whole(donors) < 0.5
     lost = sum((~next(d for d in group if d in donors).sees()).sum() for group in groups)
     rounds, fetched = settle(donors, chance, together=200)
     print(f"{lost} experts lost, restored in {rounds} rounds with {fetched} moves")

@@ -1,9 +1,6 @@
 """Donors and chatters: placement, splits and what is said when they fall short."""
 
-import contextlib
 import secrets
-import socket
-import threading
 
 import pytest
 

@@ -61,7 +61,9 @@ def test_a_chat_on_peers_needs_consent_streams_and_stops(qtbot, open_window, ori
     say(qtbot, window, "<b>Hello</b>")
     next(button for button in window.chat.consent.buttons() if "Use other" in button.text()).click()
     stop_once_it_streams(qtbot, window)
-    assert texts(window, "user") == ["<b>Hello</b>"] and "computed with 1 other PC" in texts(window, "note")[-1]
+    assert (
+        texts(window, "user") == ["<b>Hello</b>"] and "computed with 1 other PC" in texts(window, "note")[-1]
+    )
     assert texts(window, "note")[-1].endswith("stopped") or len(texts(window, "assistant")[0]) < 50
     assert {entry.textFormat() for entry in window.chat.transcript.entries} == {Qt.TextFormat.PlainText}
 
@@ -73,7 +75,9 @@ def test_a_chat_on_peers_needs_consent_streams_and_stops(qtbot, open_window, ori
 def test_a_strangers_model_is_marked_and_never_the_default(qtbot, open_window, origin, tmp_path):
     picker = (window := open_window(tmp_path / "pc", origin)).chat.picker
     qtbot.waitUntil(lambda: picker.count() == 3, **PATIENCE)
-    assert picker.currentText().endswith("(to download)") and window.chat.download.text() == "&Download 2.67 GB"
+    assert (
+        picker.currentText().endswith("(to download)") and window.chat.download.text() == "&Download 2.67 GB"
+    )
     picker.setCurrentIndex(2)
     assert "Nobody that you trust" in window.chat.about.text() and not window.chat.download.isVisible()
 
@@ -83,7 +87,9 @@ def test_the_tray_and_the_sliders_steer_the_donation(qtbot, open_window, moe, tm
     window = open_window(home)
     assert not window.tray.contribute.isChecked() and window.tray.activity.text() == "Not contributing"
     window.tray.contribute.trigger()
-    qtbot.waitUntil(lambda: f"runs {EXPERTS} of {EXPERTS} experts" in window.contribute.shares.text(), **PATIENCE)
+    qtbot.waitUntil(
+        lambda: f"runs {EXPERTS} of {EXPERTS} experts" in window.contribute.shares.text(), **PATIENCE
+    )
     assert window.contribute.switch.isChecked()
     window.contribute.ram.slider.setValue(0)
     window.contribute.disk.number.setValue(3.5)
@@ -110,5 +116,7 @@ def test_a_failure_is_shown_and_the_message_is_not_lost(qtbot, open_window, orig
     window = open_window(origin.home)
     say(qtbot, window, "x" * 5000)
     qtbot.waitUntil(lambda: bool(texts(window, "problem")), **PATIENCE)
-    assert "start a new chat" in texts(window, "problem")[0] and window.chat.composer.toPlainText() == "x" * 5000
+    assert (
+        "start a new chat" in texts(window, "problem")[0] and window.chat.composer.toPlainText() == "x" * 5000
+    )
     assert window.backend.child is None

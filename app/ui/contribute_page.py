@@ -9,6 +9,7 @@ from PySide6.QtWidgets import (
     QCheckBox,
     QDoubleSpinBox,
     QGridLayout,
+    QLabel,
     QScrollArea,
     QSlider,
     QVBoxLayout,
@@ -39,13 +40,14 @@ class Amount(QWidget):
         self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         layout = QGridLayout(self)
         layout.setContentsMargins(0, 6, 0, 6)
-        layout.addWidget(label(name), 0, 0)
+        layout.addWidget(title := QLabel(name), 0, 0)
+        title.setBuddy(self.number)
         layout.addWidget(self.slider, 1, 0)
         layout.addWidget(self.number, 1, 1)
         layout.addWidget(self._use, 2, 0, 1, 2)
         layout.setColumnStretch(0, 1)
         for control in (self.slider, self.number):
-            control.setAccessibleName(name)
+            control.setAccessibleName(name.replace("&", ""))
         self.slider.valueChanged.connect(lambda steps: self.number.setValue(steps * _STEP_BYTES / 1e9))
         self.number.valueChanged.connect(self._edited)
         self._timer.timeout.connect(lambda: self.chosen.emit(round(self.number.value() * 1e9)))
@@ -74,7 +76,7 @@ class ContributePage(QScrollArea):
     def __init__(self) -> None:
         super().__init__(widgetResizable=True)
         self.switch = QCheckBox("&Contribute to PCs on this network")
-        self.ram, self.disk = Amount("RAM to give"), Amount("Disk to give")
+        self.ram, self.disk = Amount("&RAM to give"), Amount("&Disk to give")
         self.activity, self.shares, self.peers = label(role="title"), label(), label()
         self.problems = label(role="problem")
         about = (

@@ -45,6 +45,11 @@ QTabBar::tab {{ padding: 10px 20px; color: {soft}; border-bottom: 2px solid tran
 QTabBar::tab:selected {{ color: {text}; border-color: {accent}; }}
 QProgressBar {{ background: {line}; border: none; border-radius: 3px; max-height: 6px; }}
 QProgressBar::chunk {{ background: {accent}; border-radius: 3px; }}
+QCheckBox {{ font-weight: 600; spacing: 10px; }}
+QCheckBox::indicator {{ width: 16px; height: 16px; border: 2px solid {soft}; border-radius: 5px; }}
+QCheckBox::indicator:checked {{ background: {accent}; border-color: {accent}; }}
+QCheckBox::indicator:focus, QSlider::handle:horizontal:focus {{ border-color: {text}; }}
+QSlider {{ min-height: 22px; }}
 QSlider::groove:horizontal {{ background: {line}; height: 6px; border-radius: 3px; }}
 QSlider::sub-page:horizontal {{ background: {accent}; border-radius: 3px; }}
 QSlider::handle:horizontal {{ background: {card}; border: 2px solid {accent}; border-radius: 9px;

@@ -15,7 +15,18 @@ WIDTH, HEIGHT = 1100, 720
 class Desktop(contextlib.ExitStack):
     def __init__(self):
         super().__init__()
-        screen = self._start("Xvfb", "-displayfd", "1", "-screen", "0", f"{WIDTH}x{HEIGHT}x24", "-nolisten", "tcp", "-noreset", stdout=subprocess.PIPE)
+        screen = self._start(
+            "Xvfb",
+            "-displayfd",
+            "1",
+            "-screen",
+            "0",
+            f"{WIDTH}x{HEIGHT}x24",
+            "-nolisten",
+            "tcp",
+            "-noreset",
+            stdout=subprocess.PIPE,
+        )
         self.variables = {"DISPLAY": f":{int(screen.stdout.readline())}", "QT_QPA_PLATFORM": "xcb"}
         env = os.environ | self.variables
         self._start("openbox", env=env)
@@ -29,7 +40,9 @@ class Desktop(contextlib.ExitStack):
 
     def xdotool(self, *words):
         command = ["xdotool", *map(str, words)]
-        return subprocess.run(command, env=os.environ | self.variables, capture_output=True, text=True).stdout.split()
+        return subprocess.run(
+            command, env=os.environ | self.variables, capture_output=True, text=True
+        ).stdout.split()
 
     def windows(self):
         return self.xdotool("search", "--onlyvisible", "--name", "^Potluck$")
@@ -54,4 +67,8 @@ class Desktop(contextlib.ExitStack):
         """Into the folder that TEST_PICTURES names, if any."""
         if folder := os.environ.get("TEST_PICTURES"):
             time.sleep(0.4)
-            subprocess.run(["import", "-window", "root", Path(folder, f"{name}.png")], env=os.environ | self.variables, check=True)
+            subprocess.run(
+                ["import", "-window", "root", Path(folder, f"{name}.png")],
+                env=os.environ | self.variables,
+                check=True,
+            )

@@ -1,6 +1,6 @@
 """Does one piece of store work, and is killed at its Nth file operation.
 
-    python -m tests.slow.doomed    reads lines of JSON, and forks a victim for each
+python -m tests.slow.doomed    reads lines of JSON, and forks a victim for each
 """
 
 import itertools

@@ -68,17 +68,26 @@ def test_chaos(lab, moe, tmp_path, request, model, replies, tokens):
     lab.enter_context(lab.host().serve(home, "--ram", 0, "--model", root, POTLUCK_DISCOVER="lan"))
 
     def chat(where, number, placement, hear=lambda event: None):
-        return ask(where, commands.Chat(root, f"Story {number}:", Sampling(seed=number), tokens, placement), hear)
+        return ask(
+            where, commands.Chat(root, f"Story {number}:", Sampling(seed=number), tokens, placement), hear
+        )
 
     expected = [chat(home, number, Placement("local")).logits_sha256 for number in range(replies)]
     ram = int(info["bytes"] * 0.3)
-    donors = [Donor(lab, tmp_path / f"donor{n}", ["--model", root, "--ram", ram, "--disk", 1.6 * ram, "--threads", 1]) for n in range(DONORS)]
+    donors = [
+        Donor(
+            lab, tmp_path / f"donor{n}", ["--model", root, "--ram", ram, "--disk", 1.6 * ram, "--threads", 1]
+        )
+        for n in range(DONORS)
+    ]
     for donor in donors:
         lab.callback(lambda donor=donor: donor.process.close())
     for donor in donors:
         donor.process.wait_ready()
         donor.well_since = 0
-    chatter = lab.enter_context(lab.host().serve(tmp_path / "chatter", "--ram", 0, "--disk", 0, POTLUCK_DISCOVER="lan"))
+    chatter = lab.enter_context(
+        lab.host().serve(tmp_path / "chatter", "--ram", 0, "--disk", 0, POTLUCK_DISCOVER="lan")
+    )
     eventually(lambda: len(ask(chatter.home, commands.GetStatus()).peers) == DONORS + 1)
 
     over, faults, streaming = threading.Event(), [], threading.Event()
@@ -103,7 +112,9 @@ def test_chaos(lab, moe, tmp_path, request, model, replies, tokens):
         tormentors = [pool.submit(torment, seed) for seed in range(4)]
         for number in range(replies):
             before = steady(started := time.monotonic())
-            reply = pool.submit(chat, chatter.home, number, Placement("experts", 0, True, 1), lambda event: streaming.set())
+            reply = pool.submit(
+                chat, chatter.home, number, Placement("experts", 0, True, 1), lambda event: streaming.set()
+            )
             try:
                 assert reply.result(HANG_S).logits_sha256 == expected[number]
                 failovers += reply.result().failovers

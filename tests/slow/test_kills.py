@@ -39,7 +39,11 @@ def test_kills(origin, moe, doomed, tmp_path, action):
     start.mkdir()
     if first := {"remove": "fetch", "evict": "donate"}.get(action):
         doomed(**task | {"action": first}, home=start, operation=0)
-    total, chance, kills = doomed(**task, home=shutil.copytree(start, home), operation=0), random.Random(action), 0
+    total, chance, kills = (
+        doomed(**task, home=shutil.copytree(start, home), operation=0),
+        random.Random(action),
+        0,
+    )
     while kills < KILLS:
         shutil.rmtree(home)
         if doomed(**task, home=shutil.copytree(start, home), operation=chance.randrange(1, total)):
@@ -47,7 +51,11 @@ def test_kills(origin, moe, doomed, tmp_path, action):
         kills += 1
         survivors = {path.name: path.read_bytes() for path in home.glob("store/*/??/*")}
         assert all(digest_of(data) == name for name, data in survivors.items())
-        missing = sum(size for digest, size in zip(manifest.digests, manifest.sizes, strict=True) if digest not in survivors)
+        missing = sum(
+            size
+            for digest, size in zip(manifest.digests, manifest.sizes, strict=True)
+            if digest not in survivors
+        )
         eventually(lambda: not origin.node.contribution.server._lanes)
         served, node = origin.status().bytes_served, LiveNode(home, origin)
         try:
@@ -66,7 +74,9 @@ def test_kills(origin, moe, doomed, tmp_path, action):
             if action in ("remove", "evict"):
                 assert folder_bytes(node.store.folder) <= (100 if action == "remove" else 50_000)
             else:
-                assert eventually(lambda node=node: node.store.inventory() == {origin.root, *manifest.digests})
+                assert eventually(
+                    lambda node=node: node.store.inventory() == {origin.root, *manifest.digests}
+                )
                 assert origin.status().bytes_served - served == (0 if action == "add" else missing)
                 assert folder_bytes(node.store.folder) < manifest.total_bytes + len(manifest.data) + 1000
         finally:

@@ -40,11 +40,12 @@ class Pc:
     def contribute(self, gigabytes):
         self.desktop.choose_in_tray("r")
         time.sleep(0.5)
-        for y in (215, 312):
-            self.desktop.xdotool("mousemove", "--window", self.desktop.windows()[0], 720, y - 50, "click", 1)
-            self.desktop.press("ctrl+a")
+        for shortcut in ("alt+r", "alt+d"):
+            self.desktop.press(shortcut, "ctrl+a")
             self.desktop.xdotool("type", f"{gigabytes}\n")
-        eventually(lambda: (self.status().settings.ram, self.status().settings.disk) == (gigabytes * 1e9,) * 2)
+        eventually(
+            lambda: (self.status().settings.ram, self.status().settings.disk) == (gigabytes * 1e9,) * 2
+        )
         self.desktop.choose_in_tray("c", picture="tray")
         eventually(lambda: self.status().contributing)
 
@@ -61,7 +62,13 @@ def test_the_story(lab, checkpoints, tmp_path):
 
     first.contribute(0.8)
     second.contribute(0.8)
-    eventually(lambda: [s.uncovered_experts for s in second.status().shares] == [0] and second.status().activity == "Ready", 300)
+    eventually(
+        lambda: (
+            [s.uncovered_experts for s in second.status().shares] == [0]
+            and second.status().activity == "Ready"
+        ),
+        300,
+    )
     assert all(400 < pc.experts() < 500 for pc in (first, second))
     assert folder_bytes(second.home / "store") <= 0.8e9
     second.desktop.photograph("3-contributing")
@@ -85,7 +92,9 @@ def test_the_story(lab, checkpoints, tmp_path):
 
     second.desktop.choose_in_tray("c")
     eventually(lambda: [model.donors for model in third.models().models] == [1])
-    again = subprocess.run(command_line([], third.host.prefix), env=environment(third.home, **third.desktop.variables))
+    again = subprocess.run(
+        command_line([], third.host.prefix), env=environment(third.home, **third.desktop.variables)
+    )
     assert again.returncode == 0 and len(third.desktop.windows()) == 1
     for pc in (first, second, third):
         pc.desktop.choose_in_tray("q")
@@ -100,7 +109,9 @@ def test_an_empty_chatter_stays_small_and_its_traffic_holds_no_plaintext(lab, re
         sniffer.stderr.readline()
         measured = [*host.prefix, "/usr/bin/time", "-f", "%M", "-o", tmp_path / "peak"]
         try:
-            reply = potluck_json(tmp_path / "chatter", "chat", GRANITE, *GREEDY, "--split", "experts", prefix=measured, **LAN)
+            reply = potluck_json(
+                tmp_path / "chatter", "chat", GRANITE, *GREEDY, "--split", "experts", prefix=measured, **LAN
+            )
         finally:
             sniffer.terminate()
     peak = int((tmp_path / "peak").read_text()) * 1024
@@ -108,7 +119,9 @@ def test_an_empty_chatter_stays_small_and_its_traffic_holds_no_plaintext(lab, re
     assert reply["peers_used"] == 1 and reply["weight_bytes_fetched"] <= 0.2 * 1_421e6 and peak < 400e6
     packets = capture.read_bytes()
     assert len(packets) > 50e6 and b"_potluck" in packets
-    assert not re.search(b"|".join([b"ingredient", b"granite", b"tensors/", b"end_of_text", ROOT.encode()]), packets)
+    assert not re.search(
+        b"|".join([b"ingredient", b"granite", b"tensors/", b"end_of_text", ROOT.encode()]), packets
+    )
 
 
 @pytest.mark.parametrize("private", [False, True])
