@@ -1,5 +1,7 @@
 """Failures that a user can act on. Each message is one line: the cause, then the way out."""
 
+import unicodedata
+
 
 class PotluckError(Exception):
     pass
@@ -33,5 +35,8 @@ def explain(error: BaseException) -> str:
 
 
 def printable(text: str, keep: str = "") -> str:
-    """Replaces control characters, with which a peer or a model could drive a terminal."""
-    return "".join("\ufffd" if (c < " " or "\x7f" <= c <= "\x9f") and c not in keep else c for c in text)
+    """Replaces control characters, with which a peer or a model could drive a terminal.
+
+    Lone surrogates go too, since they cannot be encoded.
+    """
+    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs") and c not in keep else c for c in text)

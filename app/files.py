@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import secrets
+import time
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -57,7 +58,14 @@ def write_whole(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        for tries_left in range(50 if os.name == "nt" else 0, -1, -1):
+            try:
+                draft.replace(path)
+                break
+            except PermissionError:  # Windows will not replace a file while somebody reads it
+                if not tries_left:
+                    raise
+                time.sleep(0.02)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -88,3 +96,9 @@ def try_lock(path: Path) -> filelock.BaseFileLock | None:
     except filelock.Timeout:
         return None
     return lock
+
+
+def is_locked(path: Path) -> bool:
+    if lock := try_lock(path):
+        lock.release()
+    return lock is None

@@ -149,7 +149,6 @@ class Node:
                     self.contribution.start(settings)
                 else:
                     self.contribution.stop()
-                    self.contribution.tidy(settings)
             except (PotluckError, OSError) as error:
                 self._trouble = explain(error)
                 raise
@@ -168,6 +167,8 @@ class Node:
             names = set(map(Settings.spelling, changes))
             self._saved, self._flags = changed, {k: v for k, v in self._flags.items() if k not in names}
             self.apply_settings()
+            if "disk" in names:
+                self.contribution.tidy(changed.disk)
             return self.settings
 
     def _move_store(self, folder: Path, job: Job) -> None:
@@ -193,11 +194,11 @@ class Node:
             chunks, damaged, [m.name for m in here if m.signer == "you" and not m.complete]
         )
 
-    def _remove(self, model: str) -> reports.Removed:
-        root = self.library.remove(model)
+    def _remove(self, model: str, job: Job) -> reports.Removed:
+        root = self.library.remove(model, job)
         self._desk.unload()
         with self._changing:
-            self.contribution.tidy(self.settings)
+            self.contribution.tidy()
         return reports.Removed(root)
 
     def models(self) -> reports.Models:
@@ -249,14 +250,14 @@ class Node:
         match command:
             case commands.Connect():
                 self.connect(command, job)
-            case commands.Add(source, name, precision, threads):
-                return adding.add(library, source, name, precision, threads, job)
+            case commands.Add(source, name, precision, threads, environment):
+                return adding.add(library, source, name, precision, threads, job, environment)
             case commands.Publish(folder, name):
                 return adding.publish(library, Path(folder), name, job)
             case commands.Get(model, folder):
                 return copying.get(library, model, Path(folder) if folder else None, job)
             case commands.Remove(model):
-                return self._remove(model)
+                return self._remove(model, job)
             case commands.Chat(model, prompt, sampling, max_tokens, placement):
                 model = model or library.default_model()
                 return self._desk.reply(

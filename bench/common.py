@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import tempfile
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,13 @@ from app.store.catalogue import CATALOGUE
 from tests.processes import potluck_json
 
 GRANITE = CATALOGUE[0].name
+SAMPLE = Path(__file__).parent.parent / "tests" / "data" / "sample.txt"
+
+
+def timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
 
 
 def bench_home() -> Path:

@@ -14,10 +14,9 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from bench.common import GRANITE, bench_home, ensure_model
+from bench.common import GRANITE, SAMPLE, bench_home, ensure_model
 from tests.processes import potluck_json
 
-SAMPLE = Path(__file__).parent.parent / "tests" / "data" / "sample.txt"
 Scores = tuple[np.ndarray, np.ndarray]  # each token's log-probability, and the likeliest token there
 
 

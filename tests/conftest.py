@@ -33,7 +33,9 @@ def stack():
 @pytest.fixture
 def nodes(tmp_path, stack):
     """Makes nodes in this process, which talk over real sockets."""
-    return lambda name, *peers: stack.enter_context(contextlib.closing(LiveNode(tmp_path / name, *peers)))
+    return lambda name, *peers, **options: stack.enter_context(
+        contextlib.closing(LiveNode(tmp_path / name, *peers, **options))
+    )
 
 
 @pytest.fixture
@@ -42,3 +44,12 @@ def origin(nodes, moe):
     node = nodes("origin")
     node.root = node.add(moe).root
     return node.serve(ram=0)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI runs on Linux with every program installed, so a skip there means that something is missing."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
+    return report

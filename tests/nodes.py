@@ -36,13 +36,11 @@ def folder_bytes(folder):
 
 
 class LiveNode:
-    def __init__(self, home, *peers):
+    def __init__(self, home, *peers, listen="127.0.0.1:0"):
         self.home, self.profile = home, Profile(home, home)
         self.node, self._open = Node(self.profile, lasting=True, threads=1), True
         self.call(
-            commands.Connect(
-                "off", listen="127.0.0.1:0", peers=[str(getattr(p, "address", p)) for p in peers]
-            )
+            commands.Connect("off", listen=listen, peers=[str(getattr(p, "address", p)) for p in peers])
         )
         self.network, self.address = self.node.network, self.node.network.mesh.address
 

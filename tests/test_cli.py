@@ -99,6 +99,7 @@ def test_score(home, tmp_path, encoding):
         (["serve", "--ram", "lots"], {}, "not a size"),
         (["status", "--discover", "internet"], {}, "cannot discover peers by 'internet'"),
         (["add", "./absent"], {}, "neither a folder nor a hub id"),
+        (["add", "~nobody-at-all/x"], {}, "neither a folder nor a hub id"),
         (["score", "tiny", "absent.txt"], {}, "absent.txt"),
         (["remove", "absent"], {}, "no model 'absent'"),
         (["set", "colour", "red"], {}, "no setting 'colour'"),

@@ -85,7 +85,7 @@ def test_without_a_replica_the_chatter_fetches_the_expert(nodes, origin, donors,
 def test_if_it_may_not_the_reply_stops_with_the_reason(
     nodes, origin, donors, expected, thaw, silently, monkeypatch
 ):
-    monkeypatch.setattr("app.swarm.lanes.SILENCE_S", 0.5)
+    monkeypatch.setattr("app.swarm.lanes._MAX_CALL_S", 0.7)
     monkeypatch.setattr("app.swarm.remote._REPAIR_S", 0.5)
     once_among(
         halves := donors(HALF, HALF),
@@ -94,7 +94,7 @@ def test_if_it_may_not_the_reply_stops_with_the_reason(
     )
     events = []
     with pytest.raises(
-        PotluckError, match=r"127.0.0.1.*Nobody runs 12 of the model's 24 experts.*235 kB of RAM"
+        PotluckError, match=r"127.0.0.1.*Nobody (else )?runs 12 of the model's 24 experts.*235 kB of RAM"
     ):
         nodes("chatter", *halves).chat(origin.root, TOKENS, hear=events.append, ram=0, **QUIET)
     text = "".join(event.text for event in events if isinstance(event, Text))
@@ -269,10 +269,8 @@ def test_bad_requests_leave_a_donor_serving_others(nodes, origin, donors, expect
     lanes[0]._write(b"\xff\xffhalf a record")
     for _ in range(2000):  # and the answers are never read
         lanes[1].post(encode(GetChunk(origin.root, 3)))
-    eventually(lambda: donor.node.contribution.server._lanes[rude.key] == serving.MAX_LANES_PER_PEER)
-    assert read_answer(
-        stack.enter_context(contextlib.closing(rude.network.mesh.open_lane(peer))).receive(999, 10)
-    ).busy
+    eventually(lambda: len(donor.node.contribution.server._lanes) == serving.MAX_LANES_PER_PEER)
+    assert ask(call_for(origin.root)).busy
     assert (
         nodes("chatter", donor).chat(origin.root, TOKENS, split="experts").logits_sha256
         == expected.logits_sha256
@@ -316,3 +314,69 @@ def test_a_block_can_be_lifted(nodes, origin):
     eventually(lambda: not origin.network.peers() and "is blocked" in "".join(friend.status().problems))
     friend.call(commands.Block(origin.key, blocked=False))
     assert eventually(friend.network.peers)[0].key == origin.key
+
+
+def test_a_pc_that_starts_contributing_after_it_was_linked_can_be_reached(nodes, origin, expected):
+    late, chatter = nodes("late", origin, listen=None), nodes("chatter")
+    late.meet(chatter)
+    eventually(chatter.network.peers)
+    late.call(commands.Connect("off", listen="127.0.0.1:0"))
+    late.serve(origin.root, ram=ALL)
+    eventually(lambda: [peer for peer in chatter.network.peers() if peer.addresses])
+    assert chatter.chat(origin.root, TOKENS, ram=0, **QUIET).logits_sha256 == expected.logits_sha256
+
+
+def refuse_as_busy(donor, first, count):
+    server, calls = donor.node.contribution.server, itertools.count()
+    run = server.compute.run
+    server.compute.run = lambda *call: (
+        Refusal("is busy", True) if 0 <= next(calls) - first < count else run(*call)
+    )
+
+
+def test_a_liar_does_not_slip_through_while_its_replica_is_busy(nodes, origin, donors):
+    liar, honest = donors(ALL, ALL)
+    refuse_as_busy(honest, 20, 1)
+    liar.corrupt(RunExperts, lambda count, data: flip_a_bit(data) if count == 30 else data)
+    with pytest.raises(PotluckError, match="wrong result"):
+        nodes("chatter", liar, honest).chat(origin.root, TOKENS, **QUIET | {"verify_percent": 100})
+
+
+@pytest.mark.parametrize(("refusals", "ram"), [(3, 0), (10**6, None)])
+def test_a_busy_donor_is_waited_for_or_replaced_here(nodes, origin, donors, expected, refusals, ram):
+    (donor,) = donors(ALL)
+    refuse_as_busy(donor, 115, refusals)
+    reply = nodes("chatter", donor).chat(origin.root, TOKENS, ram=ram, **QUIET)
+    assert (reply.logits_sha256, reply.failovers) == (expected.logits_sha256, 0)
+
+
+@pytest.mark.parametrize("stricter", [{"split": "local"}, QUIET | {"verify_percent": 100}])
+def test_unchecked_work_is_not_reused_by_a_stricter_reply(nodes, origin, donors, expected, stricter):
+    (donor,) = donors(ALL)
+    donor.corrupt(RunExperts, lambda count, data: bytes(len(data)) if count == 0 else data)
+    chatter = nodes("chatter", donor)
+    assert chatter.chat(origin.root, TOKENS, **QUIET).logits_sha256 != expected.logits_sha256
+    assert chatter.chat(origin.root, TOKENS, **stricter).logits_sha256 == expected.logits_sha256
+
+
+def test_a_slow_donor_that_answers_pings_is_not_taken_for_dead(nodes, origin, donors, expected, monkeypatch):
+    monkeypatch.setattr("app.swarm.lanes.SILENCE_S", 1.5)
+    (donor,) = donors(ALL)
+    donor.corrupt(RunExperts, lambda count, data: time.sleep(2.5 * (count == 4)) or data)
+    reply = nodes("chatter", donor).chat(origin.root, TOKENS, ram=0, **QUIET)
+    assert (reply.logits_sha256, reply.failovers) == (expected.logits_sha256, 0)
+
+
+def test_a_donor_may_switch_off_and_on_in_mid_reply(nodes, origin, donors, expected):
+    (donor,) = donors(ALL)
+
+    def toggle(count, data):
+        for on in (False, True) if count == 30 else ():
+            donor.call(commands.Configure({"contribute": on, "ram": ALL}))
+        return data
+
+    donor.corrupt(RunExperts, toggle)
+    assert (
+        nodes("chatter", donor).chat(origin.root, TOKENS, ram=0, **QUIET).logits_sha256
+        == expected.logits_sha256
+    )

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import threading
 import time
 
@@ -10,11 +11,13 @@ import pytest
 from app.control import client, commands
 from app.errors import PotluckError
 from app.jobs import Progress
+from app.store.donation import footprint
 from app.swarm.messages import GetChunk, GetManifest
 from app.throttle import Throttle
 from tests.nodes import eventually, flip_a_bit, folder_bytes
 
 PIECES, PIECE = 60, 20_000
+OVERHEAD = 100_000  # folders, the record and the manifest
 
 
 @pytest.fixture
@@ -32,7 +35,7 @@ def held(node, root):
 def test_a_model_outlives_its_origin_although_a_donor_lies(nodes, origin, root, tmp_path):
     donors = []
     for name in "abc":
-        donors.append(nodes(name, origin, *donors).serve(root, ram=0, disk=int(0.7 * PIECES * PIECE)))
+        donors.append(nodes(name, origin, *donors).serve(root, ram=0, disk=OVERHEAD + 41 * footprint(PIECE)))
     parts = [held(donor, root) for donor in donors]
     assert all(len(part) < 0.7 * PIECES for part in parts)
     assert all(len(one | other) == PIECES for one in parts for other in parts if one is not other)
@@ -54,7 +57,10 @@ def test_donors_that_start_together_still_spread_the_chunks(nodes, origin, root)
     for name in "abc":
         donors.append(nodes(name, origin, *donors))
     starts = [
-        threading.Thread(target=d.serve, args=(root,), kwargs={"ram": 0, "disk": 22 * PIECE}) for d in donors
+        threading.Thread(
+            target=d.serve, args=(root,), kwargs={"ram": 0, "disk": OVERHEAD + 22 * footprint(PIECE)}
+        )
+        for d in donors
     ]
     for step in (threading.Thread.start, threading.Thread.join):
         list(map(step, starts))
@@ -132,10 +138,10 @@ def test_the_quota_holds_at_every_moment_and_spares_the_owners_models(nodes, ori
         donor.store.donated, "take", lambda *a: (peaks.append(folder_bytes(donor.store.folder)), take(*a))
     )
     donor.serve(root, own.root, ram=0, disk=quota)
-    assert 0.9 * quota < max(peaks) - before <= quota
+    assert 0.7 * quota < max(peaks) - before <= quota
 
     donor.call(commands.Configure({"disk": 200_000}))
-    eventually(lambda: 150_000 < folder_bytes(donor.store.folder) - before <= 200_000)
+    eventually(lambda: 50_000 < folder_bytes(donor.store.folder) - before <= 200_000)
     donor.call(commands.Configure({"contribute": False, "disk": 0}))
     assert folder_bytes(donor.store.donated.folder) == 0
     assert [(model.name, model.complete) for model in donor.call(commands.ListModels()).models] == [
@@ -168,3 +174,36 @@ def test_only_one_process_donates_from_a_store(nodes, origin):
     (home / "settings.json").write_text(f'{{"store": "{origin.store.folder.as_posix()}"}}')
     with pytest.raises(PotluckError, match="Another Potluck is donating"):
         nodes("second").serve()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="counts blocks")
+def test_the_quota_counts_whole_blocks(nodes, origin, tmp_path):
+    (tmp_path / "crumbs").mkdir()
+    for number in range(400):
+        (tmp_path / f"crumbs/{number}").write_bytes(os.urandom(300))
+    donor = nodes("donor", origin)
+
+    def blocks():
+        return sum(path.stat().st_blocks * 512 for path in donor.store.folder.rglob("*"))
+
+    before = blocks()
+    donor.serve(origin.call(commands.Publish(str(tmp_path / "crumbs"))).root, disk=500_000)
+    assert 400_000 < blocks() - before <= 500_000
+
+
+def test_looking_at_the_settings_evicts_nothing(nodes, origin):
+    donor = nodes("donor", origin)
+    donor.call(commands.Configure({"disk": 0}))
+    chunks = donor.serve(origin.root, ram=0, disk=10**9).store.inventory()
+    donor.close()
+    (donor := nodes("donor")).call(commands.Configure())
+    assert donor.store.inventory() == chunks != set()
+
+
+def test_slow_sources_do_not_fetch_each_others_chunks(nodes, origin, root, monkeypatch):
+    monkeypatch.setattr("app.swarm.fetch._OVERDUE_S", 0.05)
+    sources = [origin, *(nodes(name, origin).serve(root, ram=0) for name in "ab")]
+    newcomer, before = nodes("newcomer", *sources), origin.status().bytes_served
+    newcomer.call(commands.Configure({"download_limit": "1MB"}))
+    newcomer.call(commands.Get(root))
+    assert sum(source.status().bytes_served for source in sources) - before < 1.35 * PIECES * PIECE

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.nodes import eventually, folder_bytes
-from tests.processes import command_line, environment, failure, free_port, potluck_json
+from tests.processes import Serving, command_line, environment, failure, free_port, potluck_json
 
 COMMIT = "1" * 40
 WEIGHTS = "model.safetensors"
@@ -153,3 +153,17 @@ def test_an_unknown_architecture_is_refused_before_the_weights_are_downloaded(hu
     (hub.folder / "config.json").write_text('{"model_type": "mamba"}')
     assert "mamba" in failure(tmp_path / "home", "add", "acme/tiny", **hub.variables)
     assert hub.starts == [] and not any((tmp_path / "home/store/downloads").iterdir())
+
+
+def test_a_running_node_uses_the_commands_token_and_endpoint(hub, tmp_path):
+    with Serving(
+        tmp_path / "home", HF_ENDPOINT=f"http://127.0.0.1:{free_port()}", HF_HOME=tmp_path / "hf"
+    ) as node:
+        potluck_json(node.home, "add", "acme/tiny", HF_TOKEN="hf_secret", **hub.variables)
+    assert hub.tokens == {"Bearer hf_secret"}
+
+
+def test_weights_that_are_refused_are_not_kept(hub, tmp_path):
+    (hub.folder / WEIGHTS).write_bytes((hub.folder / WEIGHTS).read_bytes()[:-1])
+    assert "truncated" in failure(tmp_path / "home", "add", "acme/tiny", **hub.variables)
+    assert folder_bytes(tmp_path / "home/store") < 100

@@ -81,7 +81,7 @@ def test_the_owners_names(nodes, moe, tmp_path):
     new = node.add(make_checkpoint(tmp_path / "newer", seed=2), "chat").root
     assert names(node) == {("chat", "you"), ("alias", "you"), (f"chat@{old[:12]}", "you")}
     assert [node.node.library.find(name) for name in ("chat", f"chat@{old[:12]}")] == [new, old]
-    node.call(commands.Remove("alias"))
+    node.call(commands.Remove("ALIAS"))
     assert node.chat(old).tokens and node.node.library.find("alias") is None
 
 

@@ -66,7 +66,7 @@ def test_recorded_traffic_cannot_be_replayed(nodes, origin):
     invite = Invite.parse(origin.call(commands.MakeInvite()).invite)
     member.call(
         commands.Join(
-            Invite(invite.secret, invite.inviter, invite.publisher, (Address.parse(tap.address),)).link()
+            Invite(invite.secret, invite.founder, invite.publisher, (Address.parse(tap.address),)).link()
         )
     )
     member.chat(origin.root, split="experts")
@@ -91,6 +91,10 @@ def test_replacing_the_invite_keeps_the_members_and_shuts_out_the_blocked(nodes,
     origin.call(commands.Block(blocked.key))
     new = origin.call(commands.MakeInvite(replace=True)).invite
     eventually(lambda: linked(stays) == {origin.key} and not linked(blocked))
+    with pytest.raises(PotluckError, match="Only the PC that founded"):
+        stays.call(commands.MakeInvite(replace=True))
+    stays.network.mesh.hand_out(bytes(16))
+    assert Invite.parse(stays.call(commands.MakeInvite()).invite).secret == Invite.parse(new).secret
     late = nodes("late")
     late.call(commands.Join(old))
     assert late.status().peers == []

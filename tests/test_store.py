@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import struct
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -150,7 +151,7 @@ def test_a_published_folder_arrives_as_it_was(nodes, origin, tmp_path):
     files = {
         "empty": b"",
         "deep/er/모델.bin": os.urandom(2_500_000),
-        "broken.gguf": b"GGUF?",
+        "broken.gguf": b"GGUF" + struct.pack("<IQQQcIIQ", 3, 0, 1, 1, b"k", 9, 0, 1 << 40),
         "twice": bytes(2 << 20),
     }
     for name, data in files.items():
@@ -177,6 +178,7 @@ def test_a_published_folder_arrives_as_it_was(nodes, origin, tmp_path):
         (lambda folder: None, "is empty"),
         (lambda folder: (folder / "x").symlink_to("absent"), "is a link"),
         (lambda folder: (folder / "x").symlink_to("."), "is a link"),
+        (lambda folder: (folder / os.fsdecode(b"caf\xe9")).symlink_to("absent"), "is a link"),
         (lambda folder: os.mkfifo(folder / "x"), "not an ordinary file"),
         (lambda folder: [(folder / name).touch() for name in "aA"], "the same file"),
         (lambda folder: (folder / os.fsdecode(b"\xff")).touch(), "cannot be published"),
@@ -228,7 +230,8 @@ def test_a_damaged_record_or_manifest_loses_no_chunk(nodes, moe, tmp_path):
     (node.store.folder / f"models/{root}.json").write_text("{")
     node.store.kept.path(root).write_text("rot")
     node = nodes("pc")
-    node.call(commands.Remove(other.name))
+    node.call(commands.Remove(other.name), (notices := []).append)
+    assert root[:12] in notices[0].text
     assert chunks <= node.store.inventory()
     assert [(model.root, model.complete) for model in node.call(commands.ListModels()).models] == [
         (root, False)

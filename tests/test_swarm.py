@@ -22,7 +22,7 @@ def test_donors_take_what_is_uncovered_and_then_second_copies(nodes, origin):
 
 
 def test_the_disk_limits_a_share_as_the_ram_does(nodes, origin):
-    donor = nodes("donor", origin).serve(origin.root, ram=10**9, disk=150_000)
+    donor = nodes("donor", origin).serve(origin.root, ram=10**9, disk=260_000)
     assert 3 < len(donor.share(origin.root)) < 7
 
 

@@ -18,7 +18,7 @@ from app.reports import Benchmark, Reply, Scores
 from app.swarm.chatter import Chatter, Runner
 from app.swarm.library import Library
 from app.swarm.model import PackedModel
-from app.swarm.remote import DisagreementError
+from app.swarm.referee import DisagreementError
 
 _UNLOAD_AFTER_S = 600.0  # a pause for thought should not cost a reload
 
@@ -33,7 +33,7 @@ class Desk:
         self._root = ""
         self._language: Language | None = None
         self._session: Session | None = None
-        self._bans = 0
+        self._bans, self._cache_is_checked = 0, True
 
     def unload(self) -> None:
         """Unless it is in use."""
@@ -75,11 +75,16 @@ class Desk:
     @contextlib.contextmanager
     def _running(self, packed: PackedModel, wishes: Placement, job: Job) -> Iterator[tuple[Session, Runner]]:
         with self._chatter.running(packed, wishes, self._donated(packed.root), job) as runner:
-            # A cache that a since blocked peer may have touched is not used again.
+            # A cache is not reused if a since blocked peer may have touched it, or if it holds
+            # unchecked work and this request is to have none.
             bans = self._library.network.reputation.changes
-            if self._session is None or self._session.model is not runner.model or bans != self._bans:
+            strict = runner.swarm is None or runner.swarm.checking.is_total
+            spoiled = bans != self._bans or (strict and not self._cache_is_checked)
+            if self._session is None or self._session.model is not runner.model or spoiled:
                 self._session, self._bans = Session(runner.model, packed.shape), bans
+            self._cache_is_checked = runner.swarm is None
             yield self._session, runner
+        self._cache_is_checked = strict and not (runner.swarm and runner.swarm.checking.impossible)
 
     def reply(
         self,

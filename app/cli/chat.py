@@ -8,7 +8,7 @@ from pathlib import Path
 from app.cli.access import ask, node_for
 from app.cli.arguments import UsageError, network_wish
 from app.cli.terminal import ProgressDisplay, show, show_json, warn
-from app.control.client import NoNodeError, Request
+from app.control.client import Request, is_running
 from app.control.commands import Chat, Event, Score, Text
 from app.errors import PotluckError, explain, printable
 from app.files import read_text
@@ -68,6 +68,8 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
     history = [] if arguments.system is None else [Message("system", arguments.system)]
 
     def answer(text: str) -> Reply:
+        if not is_running(profile):  # the command that ran the node has ended since the last message
+            nodes.enter_context(node_for(profile, network_wish(arguments)))
         prompt = (
             "".join(m.content for m in history) + text if arguments.raw else [*history, Message("user", text)]
         )
@@ -77,7 +79,8 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
         history.extend([Message("user", text), Message("assistant", reply.text)])
         return reply
 
-    with node_for(profile, network_wish(arguments)):
+    with contextlib.ExitStack() as nodes:
+        nodes.enter_context(node_for(profile, network_wish(arguments)))
         if placement.use_peers and sys.stderr.isatty():
             warn(PRIVACY)
         if arguments.prompt is not None:
@@ -98,7 +101,7 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
                 try:
                     answer(asked)
                 except PotluckError as error:
-                    if not interactive or isinstance(error, NoNodeError):
+                    if not interactive:
                         raise
                     warn(explain(error))
     return 0

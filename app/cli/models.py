@@ -1,6 +1,7 @@
 """The commands about models, the store and the node's state."""
 
 import argparse
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from app.errors import PotluckError
 from app.settings import SIZES, Profile, Settings
 from app.sizes import format_size
 
+_HUB_VARIABLES = ("HF_TOKEN", "HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE")
 _SIGNERS = {
     "you": "added by you",
     "catalogue": "catalogue",
@@ -40,8 +42,12 @@ def run(
     return result
 
 
+def _expanded(path: str) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111 (Path's own raises for an unknown user)
+
+
 def _absolute(path: str) -> str:
-    return str(Path(path).expanduser().resolve())
+    return str(Path(_expanded(path)).resolve())
 
 
 def describe_added(added: reports.Added) -> str:
@@ -50,12 +56,13 @@ def describe_added(added: reports.Added) -> str:
 
 def add(profile: Profile, arguments: argparse.Namespace) -> None:
     source = arguments.source
-    if source and Path(source).expanduser().exists():
+    if source and Path(_expanded(source)).exists():
         source = _absolute(source)
+    environment = {k: v for k, v in os.environ.items() if k in _HUB_VARIABLES or k.lower().endswith("_proxy")}
     run(
         profile,
         arguments,
-        commands.Add(source, arguments.name, arguments.precision, arguments.threads),
+        commands.Add(source, arguments.name, arguments.precision, arguments.threads, environment),
         describe_added,
     )
 

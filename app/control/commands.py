@@ -36,6 +36,7 @@ class Add(Command[reports.Added]):
     name: str | None = None
     precision: Literal["q8", "q4"] | None = None
     threads: Natural = 0
+    environment: dict[str, str] = {}  # the client's variables that concern the hub
 
 
 class Publish(Command[reports.Added]):

@@ -50,7 +50,7 @@ class Channel:
     def __init__(self, connection: socket.socket, identity: Identity, purpose: Purpose | None) -> None:
         """Shakes hands: as the side that called if a purpose is given."""
         self._socket, self._reader = connection, Reader()
-        self.secret = identity.secret
+        self.secret, self.own_port = identity.secret, identity.port
         self.unsent = bytearray()
         self.traffic = 0  # bytes either way
         try:
@@ -75,14 +75,16 @@ class Channel:
     def _shake_hands(self, identity: Identity, purpose: Purpose | None) -> Hello:
         noise = Handshake(purpose is not None, identity.static, PROLOGUE, identity.derive("handshake"))
         ours = identity.hello(purpose or "link")
-        deadline = time.monotonic() + HANDSHAKE_S
+        deadline = time.perf_counter() + HANDSHAKE_S
 
         def write(payload: bytes) -> None:
             self._write_all(as_record(noise.write(payload)))
 
         def read() -> bytes:
             while (record := self._reader.next_record()) is None:
-                if time.monotonic() > deadline or not wait_ready([self], [], deadline - time.monotonic()):
+                if time.perf_counter() > deadline or not wait_ready(
+                    [self], [], deadline - time.perf_counter()
+                ):
                     raise LinkError(_SILENT)
                 self._read()
             return noise.read(record)
@@ -93,7 +95,7 @@ class Channel:
             raise LinkError("is in a private swarm")
         else:
             write(msgspec.msgpack.encode(ours))
-        started = time.monotonic()
+        started = time.perf_counter()
         try:
             payload = read()
         except LinkError as error:
@@ -102,7 +104,7 @@ class Channel:
                 if str(error) == _CLOSED
                 else error
             ) from None
-        self.round_trip_s = time.monotonic() - started
+        self.round_trip_s = time.perf_counter() - started
         theirs = read_hello(payload, noise.their_static)
         if purpose:
             write(msgspec.msgpack.encode(ours))
@@ -126,9 +128,9 @@ class Channel:
         return count
 
     def _write_all(self, data: bytes) -> None:
-        rest, deadline = memoryview(data), time.monotonic() + _SEND_S
+        rest, deadline = memoryview(data), time.perf_counter() + _SEND_S
         while rest := rest[self._write(rest) :]:
-            if time.monotonic() > deadline or not wait_ready([], [self], deadline - time.monotonic()):
+            if time.perf_counter() > deadline or not wait_ready([], [self], deadline - time.perf_counter()):
                 raise LinkError(_SILENT)
 
     def _read(self) -> int:
@@ -161,9 +163,9 @@ class Channel:
         while (message := self.take(limit)) is None:
             if left_s <= 0:
                 raise LinkError(_SILENT)
-            before = time.monotonic()
+            before = time.perf_counter()
             count = self._read() if wait_ready([self], [], _CHECK_EVERY_S if progress else left_s) else 0
-            left_s = min(patience_s, left_s - (time.monotonic() - before) + count / _SLOWEST_RATE)
+            left_s = min(patience_s, left_s - (time.perf_counter() - before) + count / _SLOWEST_RATE)
             if progress:
                 progress(count)
         return message

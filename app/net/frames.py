@@ -23,7 +23,7 @@ def seal_message(cipher: Cipher, message: bytes, step: int = _RECORD_PAYLOAD) ->
 class Reader:
     def __init__(self) -> None:
         self._unread = bytearray()
-        self._parts: list[bytes] = []
+        self._begun = bytearray()
         self._missing = 0  # of the message that has begun
 
     def feed(self, data: bytes) -> None:
@@ -53,8 +53,10 @@ class Reader:
             self._missing -= len(part)
             if self._missing < 0:
                 raise ProtocolError("sent more than it announced")
-            self._parts.append(part)
+            if not self._missing and not self._begun:
+                return part
+            self._begun += part
             if not self._missing:
-                parts, self._parts = self._parts, []
-                return b"".join(parts)
+                message, self._begun = bytes(self._begun), bytearray()
+                return message
         return None

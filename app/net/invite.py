@@ -23,15 +23,15 @@ def _checksum(body: bytes) -> bytes:
 @dataclass(frozen=True)
 class Invite:
     secret: bytes
-    inviter: str  # the first digits of its key
-    publisher: str  # the key that signs its models
-    addresses: tuple[Address, ...]  # IPv4
+    founder: str  # the first digits of its key
+    publisher: str  # the key that signs the inviter's models
+    addresses: tuple[Address, ...]  # the founder's, IPv4
 
     def link(self) -> str:
         body = (
             bytes([_VERSION])
             + self.secret
-            + bytes.fromhex(self.inviter)[:PIN_BYTES]
+            + bytes.fromhex(self.founder)[:PIN_BYTES]
             + bytes.fromhex(self.publisher)
         )
         for host, port in self.addresses[:MAX_ADDRESSES]:

@@ -12,6 +12,7 @@ from app.net.errors import LinkError
 MAX_ANNOUNCEMENT_BYTES = 1 << 20
 PING_EVERY_S = 5.0
 _FIRST_PING_S = 0.2  # after the first announcements, which would delay its answer
+_PROBE_EVERY_S = 0.5
 SILENCE_S = 3 * PING_EVERY_S
 _PAUSE_S = 0.01  # after each message, which bounds the work that a peer can cause
 ANNOUNCEMENT, SECRET, TWIN = b"A", b"S", b"T"
@@ -24,11 +25,18 @@ class Link:
         self.latency_s = channel.round_trip_s
         self._wake = threading.Event()
         self._ended = self._owes_pong = False
-        self._pinged_at = time.monotonic() - PING_EVERY_S + _FIRST_PING_S
+        self._pinged_at = time.perf_counter() - PING_EVERY_S + _FIRST_PING_S
+        self.heard_at = time.perf_counter()
+        self._ping_every_s = PING_EVERY_S
         self._notes: deque[bytes] = deque(maxlen=4)
 
     def poke(self) -> None:
         """The current announcement has changed."""
+        self._wake.set()
+
+    def probe(self) -> None:
+        """Pings sooner than usual."""
+        self._ping_every_s = _PROBE_EVERY_S
         self._wake.set()
 
     def tell(self, kind: bytes, body: bytes) -> None:
@@ -42,11 +50,12 @@ class Link:
         try:
             while True:
                 message = self.channel.receive(MAX_ANNOUNCEMENT_BYTES, SILENCE_S)
+                self.heard_at = time.perf_counter()
                 if message == _PING:
                     self._owes_pong = True
                     self._wake.set()
                 elif message == _PONG:
-                    self.latency_s += (time.monotonic() - self._pinged_at - self.latency_s) / 2
+                    self.latency_s += (time.perf_counter() - self._pinged_at - self.latency_s) / 2
                 else:
                     hear(message[:1], message[1:])
                 time.sleep(_PAUSE_S)
@@ -64,14 +73,14 @@ class Link:
                 if self._owes_pong:
                     self._owes_pong = False
                     self.channel.send(_PONG)
-                if time.monotonic() - self._pinged_at >= PING_EVERY_S:
-                    self._pinged_at = time.monotonic()
+                if time.perf_counter() - self._pinged_at >= self._ping_every_s:
+                    self._pinged_at, self._ping_every_s = time.perf_counter(), PING_EVERY_S
                     self.channel.send(_PING)
                 if (news := self._current()) != told:
                     self.channel.send(ANNOUNCEMENT + (told := news))
                     time.sleep(2 * _PAUSE_S)
                 while self._notes:
                     self.channel.send(self._notes.popleft())
-                self._wake.wait(self._pinged_at + PING_EVERY_S - time.monotonic())
+                self._wake.wait(self._pinged_at + self._ping_every_s - time.perf_counter())
                 self._wake.clear()
         self.channel.hang_up()

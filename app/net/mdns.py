@@ -8,10 +8,9 @@ import threading
 import time
 from typing import Any
 
-import ifaddr
 import zeroconf
 
-from app.net.address import Address
+from app.net.address import Address, local_networks
 from app.net.mesh import Mesh
 
 SERVICE = "_potluck._tcp.local."
@@ -19,17 +18,6 @@ _LOOK_EVERY_S = 2.0  # zeroconf notices neither a change of network nor waking f
 _RESOLVE_MS = 1500
 _MAX_ADDRESSES = 8
 log = logging.getLogger(__name__)
-
-
-def local_networks() -> list[ipaddress.IPv4Interface]:
-    """This machine's IPv4 addresses. Loopback counts only if there is no other."""
-    found = sorted(
-        ipaddress.IPv4Interface((ip.ip, ip.network_prefix))
-        for adapter in ifaddr.get_adapters()
-        for ip in adapter.ips
-        if isinstance(ip.ip, str)
-    )
-    return [network for network in found if not network.is_loopback] or found
 
 
 class Mdns:

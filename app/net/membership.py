@@ -1,11 +1,12 @@
 """Which swarm this machine is in, the members that it has met, and its own key among them."""
 
 import contextlib
-import ipaddress
 import logging
+import re
 import secrets
 import threading
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,9 +15,8 @@ import msgspec
 from app.errors import PotluckError
 from app.files import read_record, write_record
 from app.keys import create_key
-from app.net.address import Address
+from app.net.address import Address, local_networks
 from app.net.invite import PIN_BYTES, SECRET_BYTES, Invite
-from app.net.mdns import local_networks
 from app.net.mesh import MAX_PEERS, Mesh
 
 IDENTITY_FILE = "identity.key"
@@ -26,8 +26,13 @@ log = logging.getLogger(__name__)
 
 class _SwarmFile(msgspec.Struct):
     secret: Annotated[bytes, msgspec.Meta(min_length=SECRET_BYTES, max_length=SECRET_BYTES)]
+    founder: str = ""  # the first digits of its key, unless it is this machine
     members: dict[str, list[Address]] = {}  # where each was last seen, by the first digits of its key
     format: int = 1
+
+
+def _ipv4_only(addresses: Iterable[Address]) -> tuple[Address, ...]:
+    return tuple(address for address in addresses if re.fullmatch(r"(\d{1,3}\.){3}\d{1,3}", address.host))
 
 
 class Membership:
@@ -77,42 +82,46 @@ class Membership:
 
     def invite(self, publisher: str, replace: bool) -> Invite:
         """The first invite founds a private swarm. Replacing it keeps the members that are linked now."""
-        if self._swarm is None or replace:
+        swarm = self._swarm
+        if swarm and swarm.founder:
+            if replace:
+                raise PotluckError("Only the PC that founded this swarm can replace its invite. Do it there.")
+            return Invite(
+                swarm.secret, swarm.founder, publisher, _ipv4_only(swarm.members.get(swarm.founder, ()))
+            )
+        if swarm is None or replace:
             secret = secrets.token_bytes(SECRET_BYTES)
-            if self._swarm and self._mesh.hand_out(secret):
+            if swarm and self._mesh.hand_out(secret):
                 time.sleep(_DELIVERY_S)
-            self._enter(_SwarmFile(secret, self._swarm.members if self._swarm else {}))
-        assert self._swarm
-        return Invite(self._swarm.secret, self._mesh.identity.key, publisher, self._own_addresses())
+            self._enter(swarm := _SwarmFile(secret, "", swarm.members if swarm else {}))
+        return Invite(swarm.secret, self._mesh.identity.key, publisher, self._own_addresses())
 
     def _own_addresses(self) -> tuple[Address, ...]:
         address = self._mesh.address
         if address and address.host in ("0.0.0.0", "::"):
             return tuple(Address(str(network.ip), address.port) for network in local_networks())
-        with contextlib.suppress(ValueError):
-            if address and ipaddress.IPv4Address(address.host):
-                return (address,)
-        return ()
+        return _ipv4_only([address] if address else [])
 
     def join(self, invite: Invite) -> None:
         known = self._swarm.members if self._swarm and self._swarm.secret == invite.secret else {}
-        inviter = (
-            {}
-            if self._mesh.identity.key.startswith(invite.inviter)
-            else {invite.inviter: list(invite.addresses)}
-        )
-        self._enter(_SwarmFile(invite.secret, known | inviter))
+        if self._mesh.identity.key.startswith(invite.founder):
+            self._enter(_SwarmFile(invite.secret, "", known))
+        else:
+            self._enter(
+                _SwarmFile(invite.secret, invite.founder, known | {invite.founder: list(invite.addresses)})
+            )
 
     def leave(self) -> None:
         if self._swarm is None:
             raise PotluckError("This PC is in no private swarm, so there is none to leave.")
         self._enter(None)
 
-    def _follow(self, secret: bytes) -> None:
-        """A member has replaced the invite."""
-        if self._swarm and len(secret) == SECRET_BYTES and secret != self._swarm.secret:
+    def _follow(self, sender: str, secret: bytes) -> None:
+        """The founder has replaced the invite. If any member could, a blocked one could take the swarm."""
+        swarm = self._swarm
+        if swarm and swarm.founder == sender[: 2 * PIN_BYTES] and len(secret) == SECRET_BYTES:
             with contextlib.suppress(OSError):
-                self._enter(_SwarmFile(secret, self._swarm.members))
+                self._enter(msgspec.structs.replace(swarm, secret=secret))
 
     def _take_new_identity(self, shared_key: str) -> None:
         """Another PC has proved to hold our key, as happens when a disk is cloned."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from app.errors import PotluckError
-from app.net.address import Address
+from app.net.address import Address, local_networks
 from app.net.channel import Channel
 from app.net.errors import LinkError, RefusedError
 from app.net.hello import Identity
@@ -24,6 +24,7 @@ MAX_PEERS = 64
 _MAX_LINKS_PER_PEER = 4  # both sides may dial at once, and a dead link takes a while to notice
 _CONNECT_S = 2.0  # for each of a peer's addresses, of which some lead nowhere
 _TWIN_EVERY_S = 10.0
+_LOOPBACK = ipaddress.IPv4Network("127.0.0.0/8")
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.2, 3.0
 log = logging.getLogger(__name__)
 
@@ -57,6 +58,12 @@ class Peer(Generic[News]):
     def latency_s(self) -> float:
         return min((link.latency_s for link in self.links), default=float("inf"))
 
+    def probe(self) -> float:
+        """Asks for a sign of life, and returns when the last one came."""
+        for link in self.links:
+            link.probe()
+        return max(link.heard_at for link in self.links)
+
     def __str__(self) -> str:
         return f"{self.hello.name} ({self.addresses[0] if self.addresses else self.key[:8]})"
 
@@ -84,7 +91,7 @@ class Mesh(Generic[News]):
         self.identity, self._announcement, self._parse = identity, announcement, parse
         self.on_change: Callable[[], None] = _ignore  # of the peers or their news
         self.on_lane: Callable[[Channel], None] = _ignore  # answers requests until the lane ends
-        self.on_secret: Callable[[bytes], None] = _ignore
+        self.on_secret: Callable[[str, bytes], None] = _ignore  # from that key
         self.on_twin: Callable[[str], None] = _ignore  # this machine should give up that key
         self.is_blocked: Callable[[str], bool] = lambda key: False
         self._twin_sought_at = float("-inf")
@@ -103,6 +110,7 @@ class Mesh(Generic[News]):
         self._listener = Listener(address, self._answer)
         self.identity.port = self._listener.address.port
         self._listener.start()
+        self.start_afresh()  # peers learn the port only in a handshake
 
     def close(self) -> None:
         with self._lock:
@@ -115,7 +123,7 @@ class Mesh(Generic[News]):
             self._listener.close()
 
     def start_afresh(self) -> None:
-        """Ends every connection, because this machine's key or swarm has changed."""
+        """Ends every connection, because this machine's key, port or swarm has changed."""
         with self._lock:
             self._peers = {}
             for channel in self._channels:
@@ -193,7 +201,10 @@ class Mesh(Generic[News]):
     def _tracked(self, channel: Channel) -> Iterator[None]:
         with self._lock:
             self._channels.add(channel)
-            if self._closed or channel.secret != self.identity.secret:
+            if self._closed or (channel.secret, channel.own_port) != (
+                self.identity.secret,
+                self.identity.port,
+            ):
                 channel.hang_up()
         try:
             if channel.run_id == self.identity.static.public:
@@ -263,9 +274,9 @@ class Mesh(Generic[News]):
                     target.tried, target.problem = True, ""
                 self.on_change()
             elif kind == SECRET:
-                self.on_secret(body)
+                self.on_secret(key, body)
             elif kind == TWIN:
-                self._seek_twin(body.decode(errors="replace"))
+                self._seek_twin(body.decode(errors="replace"), channel.host)
 
         try:
             link.run(hear)
@@ -297,12 +308,14 @@ class Mesh(Generic[News]):
             peer.refresh()
             self._peers[key] = peer
 
-    def _seek_twin(self, place: str) -> None:
+    def _seek_twin(self, place: str, witness: str) -> None:
         """A peer has seen our key at another address. Only meeting it there proves that."""
         if time.monotonic() - self._twin_sought_at > _TWIN_EVERY_S:
             self._twin_sought_at = time.monotonic()
             with suppress(PotluckError, ValueError):
                 address = Address.parse(place)
-                if not ipaddress.ip_address(address.host).is_global:
+                hosts = ipaddress.ip_address(address.host), ipaddress.ip_address(witness)
+                networks = [_LOOPBACK, *(interface.network for interface in local_networks())]
+                if any(all(host in network for host in hosts) for network in networks):
                     with self._tracked(Channel.dial(address, self.identity, "lane", _CONNECT_S)):
                         pass

@@ -4,11 +4,25 @@ import contextlib
 import shutil
 import threading
 from collections.abc import Iterable, Mapping, Set
+from typing import TypeVar
+
+import numpy as np
 
 from app.errors import BusyError, PotluckError
 from app.files import try_lock
 from app.store.shelf import spare_space
 from app.store.store import Store
+
+Size = TypeVar("Size", int, np.ndarray)
+_BLOCK_BYTES = 4096
+_ENTRY_BYTES = 128  # of a file in its folder
+_FOLDERS_BYTES = 20 * _BLOCK_BYTES
+
+
+def footprint(size: Size) -> Size:
+    """What a file takes on the disk."""
+    taken: Size = -(-size // _BLOCK_BYTES) * _BLOCK_BYTES + _ENTRY_BYTES
+    return taken
 
 
 class QuotaError(PotluckError):
@@ -21,20 +35,22 @@ class Donation:
 
     def __init__(self, store: Store) -> None:
         store.check_present()
-        lock = try_lock(store.folder / "donor.lock")
-        if lock is None:
-            raise BusyError(f"Another Potluck is donating from {store.folder}. Turn that one off first.")
-        self._exclusive, self._store, self._shelf = lock, store, store.donated
-        self._drafts = store.donated.folder / "drafts"
-        shutil.rmtree(self._drafts, ignore_errors=True)
-        self._drafts.mkdir()
+        self._store, self._shelf, self._drafts = store, store.donated, store.donated.folder / "drafts"
+        self._exclusive = None
+        if store.is_writable:
+            self._exclusive = try_lock(store.folder / "donor.lock")
+            if self._exclusive is None:
+                raise BusyError(f"Another Potluck is donating from {store.folder}. Turn that one off first.")
+            shutil.rmtree(self._drafts, ignore_errors=True)
+            self._drafts.mkdir(exist_ok=True)
         self._lock = threading.Lock()
         self._sizes: dict[str, int] = {}
         self._limit = self.used = 0
         self.recount()
 
     def close(self) -> None:
-        self._exclusive.release()
+        if self._exclusive:
+            self._exclusive.release()
 
     def recount(self) -> None:
         """Call this while nothing is being put."""
@@ -42,12 +58,14 @@ class Donation:
         self._sizes = {digest: size for digest, size in self._sizes.items() if digest in present}
         for digest in present - self._sizes.keys():
             with contextlib.suppress(FileNotFoundError):
-                self._sizes[digest] = self._shelf.path(digest).stat().st_size
+                self._sizes[digest] = footprint(self._shelf.path(digest).stat().st_size)
         self.used = sum(self._sizes.values())
 
     def set_quota(self, quota: int) -> int:
-        """Returns the bytes that chunks may take. A hundredth is left for records and the file system."""
-        self._limit = min(quota - quota // 100, self.used + spare_space(self._shelf.folder))
+        """Returns the bytes that chunks may take. The rest is for folders and records."""
+        overhead = _FOLDERS_BYTES + _BLOCK_BYTES * sum(not record.mine for record in self._store.records())
+        spare = spare_space(self._shelf.folder) if self._exclusive else 0
+        self._limit = max(0, min(quota - overhead, self.used + spare))
         return self._limit
 
     def digests(self) -> Set[str]:
@@ -60,11 +78,11 @@ class Donation:
                 if self._shelf.path(digest).exists():
                     return
                 self.used -= self._sizes.pop(digest)
-            if self.used + len(data) > self._limit:
+            if self.used + footprint(len(data)) > self._limit:
                 raise QuotaError
             self._shelf.write(digest, data, self._drafts)
-            self._sizes[digest] = len(data)
-            self.used += len(data)
+            self._sizes[digest] = footprint(len(data))
+            self.used += footprint(len(data))
 
     def make_room(self, needed: int, expendable: Iterable[str]) -> None:
         """Evicts from `expendable`, in order, until `needed` more bytes fit."""
@@ -86,7 +104,7 @@ class Donation:
         self.make_room(to_come, [*(dormant - wanted), *roots])
         for record in resting:
             if not record.mine and record.root not in self._sizes:
-                self._store.forget(record.root)
+                self._store.forget(record.root, unless_mine=True)
 
     def evict(self, digest: str) -> None:
         with self._lock:

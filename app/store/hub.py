@@ -6,10 +6,11 @@ the client starts a file afresh after a crash and cannot be cancelled.
 
 import contextlib
 import hashlib
+import os
 import shutil
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,11 +51,29 @@ def drop_abandoned_downloads(downloads: Path) -> None:
 class HubCheckpoint:
     """One revision of a repository. What was downloaded stays until `discard`, so that it resumes."""
 
-    def __init__(self, repository: str, revision: str, downloads: Path, throttle: Throttle, job: Job) -> None:
+    def __init__(
+        self,
+        repository: str,
+        revision: str,
+        downloads: Path,
+        throttle: Throttle,
+        job: Job,
+        environment: Mapping[str, str],
+    ) -> None:
         self._repository, self._throttle, self._job = repository, throttle, job
+        # The command may come from another process than this node's, with another environment.
+        self._token, self._endpoint = (
+            environment.get("HF_TOKEN"),
+            environment.get("HF_ENDPOINT", "").rstrip("/") or None,
+        )
+        for name, value in environment.items():
+            if name not in ("HF_TOKEN", "HF_ENDPOINT") and os.environ.get(name) != value:
+                job.notify(f"The running node was started with another {name}, so yours is not honoured.")
         with self._explained():
             try:
-                info = hf.HfApi().model_info(repository, revision=revision, timeout=_TIMEOUT_S)
+                info = hf.HfApi(self._endpoint, self._token).model_info(
+                    repository, revision=revision, timeout=_TIMEOUT_S
+                )
                 self._revision = info.sha or revision
                 self._names: set[str] | None = {sibling.rfilename for sibling in info.siblings or ()}
             except _UNREACHABLE:
@@ -101,11 +120,11 @@ class HubCheckpoint:
                 self._download(remote, meter)
 
     def _url(self, name: str) -> str:
-        return hf.hf_hub_url(self._repository, name, revision=self._revision)
+        return hf.hf_hub_url(self._repository, name, revision=self._revision, endpoint=self._endpoint)
 
     def _ask(self, name: str) -> _Remote:
         self._job.check()
-        metadata = hf.get_hf_file_metadata(self._url(name), timeout=_TIMEOUT_S)
+        metadata = hf.get_hf_file_metadata(self._url(name), token=self._token, timeout=_TIMEOUT_S)
         if metadata.size is None:
             raise PotluckError(f"The hub does not say how large {name} is. Check HF_ENDPOINT, or your proxy.")
         return _Remote(name, metadata.size, metadata.etag or "")
@@ -161,7 +180,7 @@ class HubCheckpoint:
 
     def _transfer(self, remote: _Remote, start: int, meter: Meter) -> None:
         headers = (
-            build_hf_headers()
+            build_hf_headers(token=self._token)
             | {"Accept-Encoding": "identity"}
             | ({"Range": f"bytes={start}-"} if start else {})
         )
@@ -193,7 +212,7 @@ class HubCheckpoint:
             if status not in (401, 403, 404):
                 way_out = "Try again later."
             raise PotluckError(f"The hub refused {self._repository} (HTTP {status}). {way_out}") from None
-        except (*_UNREACHABLE, httpx2.HTTPError) as error:
+        except (*_UNREACHABLE, httpx2.HTTPError, ValueError) as error:
             raise PotluckError(
                 f"The hub cannot be reached for {self._repository} ({error or type(error).__name__}). "
                 "Check the connection and try again; the download resumes."

@@ -1,6 +1,7 @@
 """A folder of files that are named by their SHA-256."""
 
 import contextlib
+import errno
 import os
 import secrets
 import shutil
@@ -11,6 +12,12 @@ from app.sizes import format_size
 from app.store.manifest import MAX_MANIFEST_BYTES, digest_of
 
 _FREE_FLOOR_BYTES = 10**9
+# A bad sector or a spoiled file. On Windows, EACCES is also a passing lock, such as a virus scanner's.
+_UNREADABLE = {errno.EIO, errno.EBADMSG, *(() if os.name == "nt" else (errno.EACCES,))}
+
+
+class DiskFullError(PotluckError):
+    pass
 
 
 def spare_space(folder: Path) -> int:
@@ -21,7 +28,7 @@ def spare_space(folder: Path) -> int:
 
 def require_space(folder: Path, needed: int) -> None:
     if needed > (spare := spare_space(folder)):
-        raise PotluckError(
+        raise DiskFullError(
             f"The disk of {folder} is too full: {format_size(needed)} are needed and "
             f"{format_size(spare)} can "
             "be spared. Free some space, or use `potluck store move`."
@@ -33,14 +40,14 @@ class Shelf:
         self.folder = folder
 
     def path(self, digest: str) -> Path:
-        return self.folder.joinpath(digest[:2], digest)
+        return self.folder.joinpath(digest[0], digest)
 
     def inventory(self) -> set[str]:
         digests: set[str] = set()
         for part in self.folder.iterdir():
-            if len(part.name) == 2:
+            if len(part.name) == 1:
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(part) as entries:
-                    digests.update(e.name for e in entries if len(e.name) == 64 and e.name[:2] == part.name)
+                    digests.update(e.name for e in entries if len(e.name) == 64 and e.name[0] == part.name)
         return digests
 
     def write(self, digest: str, data: bytes, drafts: Path) -> None:
@@ -70,6 +77,10 @@ class Shelf:
                 data = file.readall() if os.fstat(file.fileno()).st_size <= MAX_MANIFEST_BYTES else b""
         except FileNotFoundError:
             return None
+        except OSError as error:
+            if error.errno not in _UNREADABLE:
+                raise
+            data = b""
         if digest_of(data) == digest:
             return data
         self.drop(digest)
@@ -83,6 +94,8 @@ class Shelf:
                     return True
         except FileNotFoundError:
             return False
+        except OSError:
+            pass  # `read` knows what to make of it
         data = self.read(digest)
         if data is None:
             return False

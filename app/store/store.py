@@ -12,7 +12,7 @@ import filelock
 import msgspec
 
 from app.errors import PotluckError
-from app.files import read_record, try_lock, write_record
+from app.files import is_locked, read_record, try_lock, write_record
 from app.keys import Hex32
 from app.store.claims import Claim
 from app.store.manifest import MAX_CHUNK_BYTES, Chunk, Manifest, digest_of
@@ -58,6 +58,10 @@ class Store:
             if any((folder / "work").iterdir()):
                 self.sweep()
 
+    @property
+    def is_writable(self) -> bool:
+        return os.access(self.folder, os.W_OK)
+
     def check_present(self) -> None:
         if not (self.folder / MARKER_FILE).is_file():
             raise PotluckError(
@@ -101,14 +105,16 @@ class Store:
             if record != before:
                 write_record(self._record_path(root), record)
 
-    def forget(self, root: str) -> None:
-        """Removes the model, and frees the kept chunks that no other uses."""
+    def forget(self, root: str, unless_mine: bool = False) -> str | None:
+        """Removes the model, and frees the kept chunks that no other uses. Returns what `sweep` does."""
         with self.locked():
+            if unless_mine and (record := self.record(root)) and record.mine:
+                return None
             # If the sweep is cut short or must wait, this note has a later one finish it.
             (self.folder / "work" / "unswept").touch()
             self._record_path(root).unlink(missing_ok=True)
             self._manifests.pop(root, None)
-        self.sweep()
+        return self.sweep()
 
     def manifest(self, root: str) -> Manifest | None:
         if root not in self._manifests and (data := self.read(root)) is not None:
@@ -149,23 +155,23 @@ class Store:
 
     def has_writers(self) -> bool:
         """Call this with the store locked."""
-        for drafts in (self.folder / "work").glob("*/"):
-            if drafts.is_dir():
-                if not (lock := try_lock(drafts / "lock")):
-                    return True
-                lock.release()
-        return False
+        return any(
+            is_locked(drafts / "lock") for drafts in (self.folder / "work").iterdir() if drafts.is_dir()
+        )
 
-    def sweep(self) -> None:
-        """Deletes what dead writers left, and the kept chunks that no model of the owner lists."""
+    def sweep(self) -> str | None:
+        """Deletes what dead writers left, and the kept chunks that no model of the owner lists.
+
+        If a model has lost its manifest, nobody knows which chunks are its own: its root is returned instead.
+        """
         with self.locked():
             if self.has_writers():
-                return
+                return None
             listed: set[str] = set()
             for record in self.records():
                 manifest = self.manifest(record.root)
                 if manifest is None and record.mine:
-                    return  # until it is mended or removed, nobody knows which chunks are its own
+                    return record.root
                 if manifest and record.mine:
                     listed.update(manifest.digests, [record.root])
             for digest in self.kept.inventory() - listed:
@@ -175,6 +181,7 @@ class Store:
                     shutil.rmtree(leftover, ignore_errors=True)
                 else:
                     leftover.unlink()
+        return None
 
 
 class Writer:

@@ -7,13 +7,21 @@ from collections.abc import Callable
 from pathlib import Path
 
 from app.errors import PotluckError
-from app.files import write_record, write_whole
+from app.files import is_locked, write_record, write_whole
 from app.jobs import Job, Meter
 from app.store.donation import Donation
 from app.store.shelf import Shelf, require_space
 from app.store.store import FOLDERS, MARKER_FILE, Marker, Store
 
 _MOVING_FILE = "moving"
+_DRIVE_LITTER = (
+    "lost+found",
+    "System Volume Information",
+    "$RECYCLE.BIN",
+    ".DS_Store",
+    ".Spotlight-V100",
+    ".fseventsd",
+)
 
 
 def verify(store: Store, job: Job) -> tuple[int, int]:
@@ -36,16 +44,27 @@ def move(store: Store, target: Path, switch: Callable[[], None], job: Job) -> No
     if there.is_relative_to(here) or here.is_relative_to(there):
         raise PotluckError(f"{target} is the store's own folder, or nested with it. Choose another.")
     target.mkdir(parents=True, exist_ok=True)
-    if not (target / _MOVING_FILE).exists() and any(target.iterdir()):
+    if not (target / _MOVING_FILE).exists() and any(
+        path.name not in _DRIVE_LITTER for path in target.iterdir()
+    ):
         raise PotluckError(f"{target} is not empty. Choose an empty or a new folder.")
 
-    with contextlib.closing(Donation(store)), store.locked():
-        if store.has_writers():
+    with (
+        contextlib.closing(Donation(store)),
+        store.locked() if store.is_writable else contextlib.nullcontext(),
+    ):
+        if store.is_writable and (store.has_writers() or _is_downloading(store)):
             raise PotluckError("A model is being added or fetched. Move the store when that has finished.")
         (target / _MOVING_FILE).touch()
         for name in FOLDERS:
             (target / name).mkdir(exist_ok=True)
         _copy_chunks(store, target, job)
+        shutil.copytree(
+            store.folder / "downloads",
+            target / "downloads",
+            dirs_exist_ok=True,
+            copy_function=shutil.copyfile,
+        )
         for stale in (target / "models").iterdir():
             stale.unlink()
         for record in (store.folder / "models").glob("*.json"):
@@ -53,6 +72,9 @@ def move(store: Store, target: Path, switch: Callable[[], None], job: Job) -> No
         write_record(target / MARKER_FILE, Marker())
         switch()
         (target / _MOVING_FILE).unlink()
+        if not store.is_writable:
+            job.notify(f"{store.folder} is read-only, so the old copy is still there.")
+            return
         (store.folder / MARKER_FILE).unlink()
     for name in FOLDERS:
         shutil.rmtree(store.folder / name, ignore_errors=True)
@@ -60,6 +82,10 @@ def move(store: Store, target: Path, switch: Callable[[], None], job: Job) -> No
         for name in ("lock", "donor.lock"):
             (store.folder / name).unlink(missing_ok=True)
         store.folder.rmdir()
+
+
+def _is_downloading(store: Store) -> bool:
+    return any(map(is_locked, (store.folder / "downloads").glob("*/.lock")))
 
 
 def _copy_chunks(store: Store, target: Path, job: Job) -> None:

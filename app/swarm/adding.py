@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from app.engine.checkpoint import INDEX_FILE, Checkpoint
@@ -13,13 +13,13 @@ from app.engine.kernels.operations import Kernels
 from app.engine.pack import CHAT_FILE, PACK_FILE, TOKENIZER_FILE, tensor_path
 from app.engine.packing import Packer, read_family
 from app.engine.prompting import TEXT_FILES, describe_text
-from app.errors import PotluckError
+from app.errors import CancelledError, PotluckError
 from app.jobs import Job, Meter
 from app.reports import Added
 from app.store import catalogue
 from app.store.claims import check_name
 from app.store.manifest import MAX_CHUNK_BYTES, MAX_FILES, Chunk, Manifest, check_paths
-from app.store.shelf import require_space
+from app.store.shelf import DiskFullError, require_space
 from app.store.store import Writer
 from app.swarm.library import Library
 
@@ -35,7 +35,13 @@ def hub_id(source: str) -> str | None:
 
 
 def add(
-    library: Library, source: str, name: str | None, precision: str | None, threads: int, job: Job
+    library: Library,
+    source: str,
+    name: str | None,
+    precision: str | None,
+    threads: int,
+    job: Job,
+    environment: Mapping[str, str] = {},
 ) -> Added:
     """`source` is an absolute path or a hub id."""
     if name is not None:
@@ -57,7 +63,7 @@ def add(
     downloads = library.store.folder / "downloads"
     drop_abandoned_downloads(downloads)
     with contextlib.closing(
-        HubCheckpoint(repository, revision, downloads, library.network.download, job)
+        HubCheckpoint(repository, revision, downloads, library.network.download, job, environment)
     ) as hub:
         checkpoint = Checkpoint(hub.locate)
         try:
@@ -70,7 +76,12 @@ def add(
             hub.discard(keep_weights=True)
             raise
         hub.fetch(checkpoint.weight_files(), room_after=_PACK_SHARE[precision])
-        added = _pack(library, checkpoint, name or repository, precision, threads, job, listing)
+        try:
+            added = _pack(library, checkpoint, name or repository, precision, threads, job, listing)
+        except PotluckError as error:
+            if not isinstance(error, CancelledError | DiskFullError):
+                hub.discard()
+            raise
         hub.discard()
         return added
 

@@ -22,7 +22,7 @@ from app.store.manifest import Manifest
 from app.store.shelf import require_space
 from app.swarm import adding
 from app.swarm.caution import Checking, Hedging
-from app.swarm.fetch import Fetch, fetch_manifest
+from app.swarm.fetch import Fetch, UnavailableError, fetch_manifest
 from app.swarm.library import Library, mask_of
 from app.swarm.messages import Mask, union
 from app.swarm.model import PackedModel, read_file
@@ -94,7 +94,7 @@ class Chatter:
             if absent:
                 require_space(store.folder, int(manifest.sizes[absent].sum()))
                 if not network.search(lambda: network.holders(manifest.root), job):
-                    raise PotluckError(
+                    raise UnavailableError(
                         f"{format_size(int(manifest.sizes[absent].sum()))} of the model are missing or "
                         "damaged "
                         "here, and no peer has them. "
@@ -177,7 +177,7 @@ class Chatter:
             if not (promised & ~running).any():
                 return
             meter = meter or Meter(job, "Waiting for donors", len(kept), unit="experts")
-            gained, done = int(running.sum()) - done, int(running.sum())
+            done += (gained := max(0, int(running.sum()) - done))
             meter.advance(gained)
             stalled_s = 0 if gained > 0 else stalled_s + 0.1
             job.sleep(0.1)

@@ -5,6 +5,7 @@ import contextlib
 from app.errors import BusyError
 from app.reports import PeerInfo, ShareInfo
 from app.settings import Settings
+from app.sizes import MAX_SIZE
 from app.store.donation import Donation
 from app.swarm.compute import Compute
 from app.swarm.donor import Donor, Terms
@@ -33,12 +34,13 @@ class Contribution:
         self._network.serve = self.server.serve
 
     def stop(self) -> None:
-        if self.donor:
+        if self.donor and self.server:
             self._network.serve = lambda channel: None
+            self.server.close()
             self.donor.stop()
             self.donor = self.server = None
 
-    def tidy(self, settings: Settings) -> None:
+    def tidy(self, quota: int = MAX_SIZE) -> None:
         """Evicts what is over the quota or belongs to no model. A donor at work does so by itself."""
         if self.donor:
             self.donor.interrupt()
@@ -46,7 +48,7 @@ class Contribution:
         store = self._library.store
         if store.donated.inventory():
             with contextlib.suppress(BusyError), contextlib.closing(Donation(store)) as donation:
-                donation.set_quota(settings.disk)
+                donation.set_quota(quota)
                 donation.evict_unplanned({})
 
     def experts_of(self, root: str) -> list[int]:

@@ -20,6 +20,8 @@ def get(library: Library, reference: str, folder: Path | None, job: Job) -> Adde
     chatter = Chatter(library)
     manifest = chatter.manifest(chatter.resolve(reference, 0, job), job)
     chatter.keep(manifest, np.ones(len(manifest.digests), np.bool_), job)
+    if library.store.record(manifest.root) is None:
+        raise PotluckError("The model was removed while it was being fetched. Get it again.")
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
         require_space(folder, manifest.total_bytes)

@@ -15,7 +15,7 @@ from app.engine.kernels.operations import lower_thread_priority
 from app.errors import CancelledError, PotluckError, explain
 from app.jobs import Job
 from app.net.link import MAX_ANNOUNCEMENT_BYTES
-from app.store.donation import Donation
+from app.store.donation import Donation, footprint
 from app.store.manifest import Manifest
 from app.swarm.fetch import Fetch, fetch_manifest
 from app.swarm.library import Library, mask_of
@@ -24,7 +24,7 @@ from app.swarm.offer import Offer, Others
 from app.swarm.placement import plan_shares, plan_spares
 
 _SETTLE_S = 0.15  # for neighbours to object to a plan before anything is fetched for it
-_RETRY_S = 5.0
+_RETRY_S = 3.0
 _BATCH_BYTES = 64 << 20  # fetched between two looks at the plan
 log = logging.getLogger(__name__)
 
@@ -90,14 +90,23 @@ class Donor:
                     continue
                 except Exception as error:
                     self._note_problem("", error)
+                    self._withdraw_promises()
                     self.ready.set()
                     with contextlib.suppress(CancelledError):
-                        self._job.sleep(1.0)
+                        self._job.sleep(_RETRY_S)
+                    continue
                 changes.wait(seen, _RETRY_S if self.problems else None)
         finally:
             self.offers = {}
             self._announce()
             self._donation.close()
+
+    def _withdraw_promises(self) -> None:
+        """What this donor has failed to load is left for others to take."""
+        for offer in self.offers.values():
+            offer.share, offer.slow_share = offer.share & offer.running, offer.slow_share & offer.running
+            offer.spare = offer.spare & offer.present
+        self._announce()
 
     def _note_problem(self, root: str, error: Exception) -> None:
         if self.problems.get(root) != explain(error):
@@ -146,7 +155,7 @@ class Donor:
         kept, donated = library.store.kept.inventory(), set(self._donation.digests())
         for root, offer in list(offers.items()):
             offer.survey(kept, donated)
-            cost = offer.description_bytes() + (0 if root in kept else len(offer.manifest.data))
+            cost = offer.description_bytes() + (0 if root in kept else footprint(len(offer.manifest.data)))
             if cost > room:
                 del offers[root]
             else:
@@ -159,7 +168,7 @@ class Donor:
         try:
             manifest = store.manifest(root) or fetch_manifest(self._network, root, self._job)
             if not store.kept.path(root).exists() and root not in self._donation.digests():
-                self._make_room(len(manifest.data), root)
+                self._make_room(footprint(len(manifest.data)), root)
                 self._donation.put(root, manifest.data)
             if store.record(root) is None:
                 self._library.remember_claims(root)
@@ -212,9 +221,7 @@ class Donor:
         for root, offer in self.offers.items():
             digests, wanted = offer.manifest.digests, offer.needed() | offer.spare
             planned[root] = set(itertools.compress(digests, wanted & ~offer.kept))
-            to_come |= {
-                digests[i]: int(offer.manifest.sizes[i]) for i in np.flatnonzero(wanted & ~offer.present)
-            }
+            to_come |= {digests[i]: int(offer.footprints[i]) for i in np.flatnonzero(wanted & ~offer.present)}
         self._donation.evict_unplanned(planned, sum(to_come.values()))
         donated = set(self._donation.digests())
         for offer in self.offers.values():
@@ -232,7 +239,7 @@ class Donor:
 
     def _supply(self, manifest: Manifest, chunks: Sequence[int], pressing: bool = False) -> None:
         if pressing:
-            self._make_room(int(manifest.sizes[list(chunks)].sum()), manifest.root)
+            self._make_room(int(footprint(manifest.sizes[list(chunks)]).sum()), manifest.root)
         Fetch(self._network, manifest, chunks, self._donation.put, self._job).run()
 
     def _work(self) -> bool:

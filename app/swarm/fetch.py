@@ -42,6 +42,10 @@ class UnavailableError(PotluckError):
     """No peer that can be reached has the bytes."""
 
 
+class _BusyError(LinkError):
+    pass
+
+
 def _receive(network: Network, channel: Channel, check: Callable[[], None], job: Job) -> bytes | Refusal:
     def arrived(count: int) -> None:
         check()
@@ -98,9 +102,7 @@ class Fetch:
         self._lock = threading.Lock()
         self._woken = threading.Event()
         self._sources: dict[str, threading.Thread] = {}
-        self._failures: dict[
-            str, tuple[int, float]
-        ] = {}  # by peer: how many in a row, and the last one's time
+        self._failures: dict[str, tuple[float, float]] = {}  # by peer: how many in a row, and when
         self._error: BaseException | None = None
         self._ended = False
         self.fetched_bytes = 0
@@ -135,8 +137,8 @@ class Fetch:
             failures, failed_at = self._failures.get(peer.key, (0, float("-inf")))
             if peer.key in self._sources or failures >= _ATTEMPTS or time.monotonic() - failed_at < _REST_S:
                 continue
-            if len(self._sources) < MAX_SOURCES and len(self._candidates(holding)):
-                queue = self._assignments(peer)
+            if len(self._sources) < MAX_SOURCES:
+                queue = self._assignments(holding)
                 # Taken here, so that the nearest peers get the first chunks.
                 first = next(queue, None)
                 if first is not None:
@@ -144,17 +146,13 @@ class Fetch:
                     self._sources[peer.key] = thread
                     thread.start()
 
-    def _candidates(self, holding: Holding) -> list[int]:
-        free = self._asked_at < time.monotonic() - _OVERDUE_S
-        held = np.flatnonzero(self._missing & free & from_bitmap(holding.chunks, len(self._missing)))
-        return list(held[np.argsort(self._asked_at[held], kind="stable")].tolist())
-
-    def _assignments(self, peer: Neighbour) -> Iterator[int]:
-        holding = peer.news.get(self._manifest.root)
-        for index in self._candidates(holding) if holding else ():
+    def _assignments(self, holding: Holding) -> Iterator[int]:
+        """Only a source that has nothing else to do is asked for what another is late with."""
+        wanted = self._missing & from_bitmap(holding.chunks, len(self._missing))
+        asked_before = 0 if (wanted & (self._asked_at == 0)).any() else time.monotonic() - _OVERDUE_S
+        for index in np.flatnonzero(wanted & (self._asked_at <= asked_before)).tolist():
             with self._lock:
-                free = self._missing[index] and self._asked_at[index] < time.monotonic() - _OVERDUE_S
-                if free:
+                if free := self._missing[index] and self._asked_at[index] <= asked_before:
                     self._asked_at[index] = time.monotonic()
             if free:
                 yield index
@@ -183,7 +181,8 @@ class Fetch:
             self._network.ban(peer, str(error))
         except LinkError as error:
             log.info("%s %s", peer, error)
-            self._failures[peer.key] = self._failures.get(peer.key, (0, 0))[0] + 1, time.monotonic()
+            weight = 0.1 if isinstance(error, _BusyError) else 1
+            self._failures[peer.key] = self._failures.get(peer.key, (0, 0))[0] + weight, time.monotonic()
         except Exception as error:
             if not self._ended:
                 self._error = error
@@ -193,7 +192,7 @@ class Fetch:
 
     def _accept(self, peer: Neighbour, index: int, data: bytes | Refusal) -> None:
         if isinstance(data, Refusal):
-            raise LinkError(f"refused a chunk: {data.reason}")
+            raise (_BusyError if data.busy else LinkError)(f"refused a chunk: {data.reason}")
         digest = self._manifest.digests[index]
         if digest_of(data) != digest:
             raise ProtocolError("sent a false chunk")

@@ -18,10 +18,12 @@ from app.swarm.model import PackedModel
 from app.swarm.network import Neighbour, Network
 from app.swarm.routing import Source
 
-SILENCE_S = 5.0  # a donor that moves no byte for this long, and far longer than expected, is gone
-_MAX_CALL_S = 120.0
+BUSY = "is busy"
+SILENCE_S = 5.0  # longer than a hiccup of Wi-Fi
+_PROBE_S = 0.5
+_MAX_CALL_S = 120.0  # a full batch through experts on a slow disk
 _REOPEN_S = 1.0
-_BUSY_S = 0.05
+_BUSY_S = 0.1
 log = logging.getLogger(__name__)
 
 
@@ -77,7 +79,7 @@ class Lanes:
             self._follow_announcements()
         if not self._opened.empty():
             self._adopt_opened()
-        now, lanes = time.monotonic(), []
+        now, lanes = time.perf_counter(), []
         for lane in self.all.values():
             if lane.held and now >= lane.rests_until:
                 if lane.channel:
@@ -120,10 +122,10 @@ class Lanes:
                 if isinstance(result, Channel):
                     lane.channel = result
                 else:
-                    lane.trouble, lane.rests_until = str(result), time.monotonic() + _REOPEN_S
+                    lane.trouble, lane.rests_until = str(result), time.perf_counter() + _REOPEN_S
 
     def send(self, lane: Lane, call: Call) -> None:
-        call.sent_at = time.monotonic()
+        call.sent_at = time.perf_counter()
         if not lane.calls:
             lane.moved_at = call.sent_at
         lane.calls.append(call)
@@ -139,21 +141,19 @@ class Lanes:
         waiting = [(lane, lane.channel) for lane in self.all.values() if lane.calls and lane.channel]
         channels = [channel for _, channel in waiting]
         ready = wait_ready(channels, [channel for channel in channels if channel.unsent], timeout_s)
-        now = time.monotonic()
+        now = time.perf_counter()
         for lane, channel in waiting:
             try:
                 if channel.fileno() in ready:
                     traffic = channel.traffic
                     channel.pump()
-                    while (message := channel.take(self._limit)) is not None:
+                    while lane.channel and (message := channel.take(self._limit)) is not None:
                         self._accept(lane, message, now)
                     lane.moved_at = now if channel.traffic != traffic else lane.moved_at
-                if lane.calls:
-                    call = lane.calls[0]
-                    if (
-                        now - lane.moved_at > SILENCE_S + min(10 * call.expected_s, 60)
-                        or now - call.sent_at > _MAX_CALL_S
-                    ):
+                if lane.calls and now - lane.moved_at > _PROBE_S:
+                    # A donor sends nothing while it computes, but a live one answers pings on its link.
+                    silent_s = now - max(lane.moved_at, lane.peer.probe())
+                    if silent_s > SILENCE_S or now - lane.calls[0].sent_at > _MAX_CALL_S:
                         raise LinkError("stopped answering")
             except LinkError as error:
                 self._fail(lane, error)
@@ -163,11 +163,12 @@ class Lanes:
             raise ProtocolError("answered what was not asked")
         answer, call = read_answer(message), lane.calls[0]
         if isinstance(answer, Refusal):
-            lane.trouble, call.failed = answer.reason, True
-            lane.rests_until = now + (_BUSY_S if answer.busy else _REOPEN_S / 4)
-            if not answer.busy:
-                self.give_up(lane)
-        elif wire.fits_call(answer.payload, self._model.shape.width, call.request.rows):
+            # The lane is opened anew, since the donor may have closed it or changed its mind.
+            self._close(
+                lane, BUSY if answer.busy else answer.reason, _BUSY_S if answer.busy else _REOPEN_S / 4
+            )
+            return
+        if wire.fits_call(answer.payload, self._model.shape.width, call.request.rows):
             call.answer, lane.trouble, lane.given_up = answer.payload, "", False
             lane.answered += 1
             lane.learn(call.request.rows, call.choices, now - call.sent_at)
@@ -182,9 +183,13 @@ class Lanes:
 
     def _fail(self, lane: Lane, error: LinkError) -> None:
         log.info("%s %s", lane.peer, error)
-        self.give_up(lane)
+        self._close(lane, str(error), _REOPEN_S)
+
+    def _close(self, lane: Lane, trouble: str, rest_s: float) -> None:
+        if trouble != BUSY:
+            self.give_up(lane)
         while lane.calls:
             lane.calls.pop().failed = True
         if lane.channel:
             lane.channel.close()
-        lane.channel, lane.trouble, lane.rests_until = None, str(error), time.monotonic() + _REOPEN_S
+        lane.channel, lane.trouble, lane.rests_until = None, trouble, time.perf_counter() + rest_s

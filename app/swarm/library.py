@@ -168,12 +168,17 @@ class Library:
             f"with `potluck add`.{self.network.hint()}"
         )
 
-    def remove(self, reference: str) -> str:
+    def remove(self, reference: str, job: Job) -> str:
         """A model with several of the owner's names loses only the one given."""
         root = self.find(reference) or next((n.root for n in self.namings() if n.name == reference), None)
         record = self.store.record(root) if root else None
         if record is None:
             raise PotluckError(f"There is no model {reference!r:.100} on this PC. See `potluck models`.")
+
+        if reference not in record.names:
+            reference = next(
+                (name for name in record.names if name.casefold() == reference.casefold()), reference
+            )
 
         def drop_name(record: ModelRecord) -> None:
             record.names.pop(reference, None)
@@ -182,7 +187,11 @@ class Library:
         if reference in record.names and len(record.names) > 1:
             self.store.update(record.root, drop_name)
         else:
-            self.store.forget(record.root)
+            if damaged := self.store.forget(record.root):
+                job.notify(
+                    f"Its space is freed once the damaged model {damaged[:_SHORT_ROOT]} is added again "
+                    "or removed."
+                )
             self._packs.pop(record.root, None)
         self.network.changes.notify()
         return record.root

@@ -8,6 +8,7 @@ from app.engine.experts import expert_tables
 from app.engine.kernels.buffers import Expert, ExpertTable
 from app.engine.pack import PACK_FILE
 from app.store.claims import Claim
+from app.store.donation import footprint
 from app.store.manifest import Manifest
 from app.swarm.library import mask_of
 from app.swarm.messages import Holding, Mask, from_bitmap, to_bitmap, union
@@ -24,6 +25,7 @@ class Offer:
     def __init__(self, manifest: Manifest, packed: PackedModel | None, speed: int) -> None:
         self.manifest, self.root, self._speed = manifest, manifest.root, speed
         self.packed = packed if packed and packed.expert_count else None
+        self.footprints = footprint(manifest.sizes)
         self.claims: list[Claim] = []
         self.kept = self.present = self.spare = np.zeros(len(manifest.digests), np.bool_)
         self.share = self.slow_share = np.zeros(packed.expert_count if packed else 0, np.bool_)
@@ -46,7 +48,7 @@ class Offer:
         return int(self.packed.pack.expert_bytes[list(self.experts)].sum()) if self.packed else 0
 
     def description_bytes(self) -> int:
-        return int(self.manifest.sizes[self._description & ~self.kept].sum())
+        return int(self.footprints[self._description & ~self.kept].sum())
 
     def needed(self) -> Mask:
         """The chunks that the shares are made of."""
@@ -88,7 +90,7 @@ class Offer:
         packed, count = self.packed, self.packed.expert_count
         obtainable = packed.experts_within(self.present | self.on_peers(others))
         obtainable[list(self.experts)] = True
-        donated_bytes = np.bincount(packed.expert_of_chunk + 1, self.manifest.sizes * ~self.kept, count + 1)
+        donated_bytes = np.bincount(packed.expert_of_chunk + 1, self.footprints * ~self.kept, count + 1)
         return ExpertFacts(
             packed.shape.experts,
             packed.shape.experts_per_row,
@@ -113,4 +115,4 @@ class Offer:
                 firm |= self.packed.chunks_for(union((holding.share, holding.slow_share), len(self.share)))
             holders.append(ChunkHolder(precedes, has, firm, spare))
         candidate = ~self.kept & ~self.needed()
-        return ChunkFacts(self.manifest.sizes, candidate, self.dense, self.present, self.spare, holders)
+        return ChunkFacts(self.footprints, candidate, self.dense, self.present, self.spare, holders)

@@ -27,7 +27,8 @@ class Situation:
 def missing_experts(sizes: Numbers, missing: Mask, cause: str = "") -> PotluckError:
     needed = format_size(int(sizes[missing].sum()))
     return PotluckError(
-        f"{cause}Nobody runs {missing.sum()} of the model's {len(missing)} experts, so {needed} are missing. "
+        f"{cause}Nobody {'else ' * bool(cause)}runs {missing.sum()} of the model's {len(missing)} "
+        f"experts, so {needed} are missing. "
         f"Another {needed} of RAM would cover them: contribute it on a PC, or give it here with --ram."
     )
 

@@ -4,6 +4,7 @@ What one donor is asked for is a part. Any set of other machines that covers a p
 the same totals, so an attempt at a part can replace another, race it or check it.
 """
 
+import contextlib
 import math
 import time
 from collections import Counter
@@ -12,15 +13,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from app.engine.kernels import wire
-from app.engine.kernels.buffers import NO_EXPERT, ExpertBatch, Totals
-from app.errors import CancelledError, PotluckError
+from app.engine.kernels.buffers import NO_EXPERT, ExpertBatch
 from app.jobs import Job
 from app.reports import Reply
 from app.swarm.caution import Checking, Hedging
 from app.swarm.fetch import UnavailableError
-from app.swarm.lanes import Call, Lane, Lanes
+from app.swarm.lanes import BUSY, Call, Lane, Lanes
 from app.swarm.messages import RunExperts
 from app.swarm.network import Network
+from app.swarm.referee import Attempt, confirm
 from app.swarm.resident import Resident
 from app.swarm.routing import Source, assign
 
@@ -30,12 +31,6 @@ _REPAIR_S = 3.0  # for a donor to come back, or for another to announce that it 
 _MAX_WAIT_S = 60.0
 _MAX_LATE = 64
 
-Attempt = list[Call]
-
-
-class DisagreementError(PotluckError):
-    """Nothing that was computed before it can be trusted."""
-
 
 @dataclass(eq=False, slots=True)
 class Part:
@@ -43,7 +38,9 @@ class Part:
     needs: dict[int, int]  # how many rows chose each expert
     attempts: list[Attempt] = field(default_factory=list)
     wanted: int = 1  # how many attempts must agree
+    first_stranded: float = 0.0  # when nobody could be asked for the first time
     stranded_since: float = 0.0
+    last_stranded: float = 0.0
 
 
 def _is_complete(attempt: Attempt) -> bool:
@@ -64,8 +61,8 @@ class SwarmExperts:
 
     def connect(self) -> None:
         """Gives every donor a moment to answer, so that the first layer can already use them all."""
-        deadline = time.monotonic() + _OVERDUE_S
-        while time.monotonic() < deadline:
+        deadline = time.perf_counter() + _OVERDUE_S
+        while time.perf_counter() < deadline:
             self.lanes.usable()
             if not any(lane.opening for lane in self.lanes.all.values()):
                 break
@@ -73,8 +70,8 @@ class SwarmExperts:
 
     def finish(self) -> None:
         """Late answers are still compared, if they come soon."""
-        deadline = time.monotonic() + _OVERDUE_S
-        while self._late and time.monotonic() < deadline and not self._job.cancelled:
+        deadline = time.perf_counter() + _OVERDUE_S
+        while self._late and time.perf_counter() < deadline and not self._job.cancelled:
             if all(lane.given_up for lane in self.lanes.all.values() if lane.calls):
                 break
             self._collect_late(_LOOK_EVERY_S)
@@ -105,10 +102,10 @@ class SwarmExperts:
                 self._advance(part)
 
         if own:
-            started = time.monotonic()
+            started = time.perf_counter()
             batch.routing.experts[:rows] = self._only(own)
             self._here.run(layer, batch, rows)
-            self._here.learn(rows, sum(own.values()), time.monotonic() - started)
+            self._here.learn(rows, sum(own.values()), time.perf_counter() - started)
         else:
             batch.totals.values[:rows] = 0
         while parts:
@@ -167,7 +164,7 @@ class SwarmExperts:
         if not pending:
             return 0
         newest = pending[-1]
-        waited = time.monotonic() - newest.sent_at
+        waited = time.perf_counter() - newest.sent_at
         hedge_s, overdue_s = self.hedging.delay_s(newest.expected_s), _OVERDUE_S + 5 * newest.expected_s
         if waited < min(hedge_s, overdue_s):
             return min(hedge_s, overdue_s) - waited
@@ -182,6 +179,8 @@ class SwarmExperts:
             return 0
         if waited >= overdue_s and self._here.has_on_disk(part.layer, part.needs) and self._takes_over(part):
             return 0
+        if waited >= overdue_s and any(map(_is_complete, part.attempts)) and self._recompute(part):
+            return 0
         return math.inf
 
     def _takes_over(self, part: Part) -> bool:
@@ -192,34 +191,46 @@ class SwarmExperts:
     def _check(self, part: Part) -> bool:
         """Strangers may collude, so what is on this PC's disk is now and then recomputed here."""
         on_disk = self._here.has_on_disk(part.layer, part.needs)
-        if not (on_disk and self.checking.prefers_here()):
-            if self._attempt(part, patient=self.checking.is_total):
-                return True
-            if not on_disk:
-                self.checking.impossible += self._assign(part.layer, part.needs, self._others(part)) is None
-                return False
-        part.attempts.append([self._ask(self._here, part.layer, part.needs)])
-        return True
+        if not (on_disk and self.checking.prefers_here()) and self._attempt(part, patient=False):
+            return True
+        others = [lane for key, lane in self.lanes.all.items() if key not in self._keys(part)]
+        has_replica = self._assign(part.layer, part.needs, [self._here, *others]) is not None
+        # When every call is to be checked, a replica that is away for a moment is no excuse.
+        if (on_disk or (has_replica and self.checking.is_total)) and self._recompute(part):
+            return True
+        if self.checking.is_total and has_replica and self._attempt(part, patient=True):
+            return True
+        if self.checking.is_total and not self.checking.impossible:
+            self._job.notify("No second PC can repeat some of this reply, so it is unchecked.")
+        self.checking.impossible += self.checking.is_total or not has_replica
+        return False
 
-    def _others(self, part: Part) -> list[Source]:
-        return [s for s in self._sources() if not isinstance(s, Lane) or s.peer.key not in self._keys(part)]
+    def _recompute(self, part: Part) -> bool:
+        first = part.layer * self._shape.experts
+        if self._here.can_obtain([first + index for index in part.needs]):
+            with contextlib.suppress(UnavailableError):
+                part.attempts.append([self._ask(self._here, part.layer, part.needs)])
+                return True
+        return False
 
     def _rescue(self, part: Part) -> float:
         """Nobody who can be asked holds some of the part's experts."""
-        now = time.monotonic()
-        part.stranded_since = part.stranded_since or now
+        now = time.perf_counter()
+        if now - part.last_stranded > _REPAIR_S:
+            part.stranded_since = now
+        part.first_stranded, part.last_stranded = part.first_stranded or now, now
         first, sources = part.layer * self._shape.experts, self._sources()
         lost = [first + i for i in part.needs if not any(first + i in source.held for source in sources)]
-        lanes = [lane for lane in self.lanes.all.values() if lane.held.intersection(lost)]
-        if any(not lane.given_up and lane.trouble in ("", "is busy") for lane in lanes):
-            patience_s = _MAX_WAIT_S
-        elif self._here.take_on(lost, self._job):
+        holders = [lane for lane in self.lanes.all.values() if lane.held.intersection(lost)]
+        expected = any(not lane.given_up and lane.trouble in ("", BUSY) for lane in holders)
+        if (not expected or now - part.stranded_since > _OVERDUE_S) and self._here.take_on(lost, self._job):
             return 0
-        else:
-            patience_s = _MAX_WAIT_S if self._here.are_promised(lost) else _REPAIR_S
-        if now - part.stranded_since < patience_s:
+        hopeful = expected or now - part.stranded_since < _REPAIR_S or self._here.are_promised(lost)
+        if hopeful and now - part.first_stranded < _MAX_WAIT_S:
             return 0.01
-        troubles = [f"{lane.peer} {lane.trouble}" for lane in self.lanes.all.values() if lane.trouble]
+        troubles = [
+            f"{lane.peer} {lane.trouble}" for lane in holders or self.lanes.all.values() if lane.trouble
+        ]
         raise self._here.missing_error({n for source in sources for n in source.held}, troubles[:2])
 
     def _settle(self, part: Part) -> bool:
@@ -227,8 +238,8 @@ class SwarmExperts:
         complete = [attempt for attempt in part.attempts if _is_complete(attempt)]
         if not complete or (len(complete) < part.wanted and self._keys(part)):
             return False
-        self._compare(complete)
-        now = time.monotonic()
+        self._compare(part, complete)
+        now = time.perf_counter()
         for call in complete[0]:
             assert call.answer is not None
             wire.merge_totals(self._batch.totals, call.rows, call.answer)
@@ -243,51 +254,19 @@ class SwarmExperts:
         self.lanes.pump(wait_s)
         for part in self._late:
             winner, *others = part.attempts
-            self._compare([winner, *filter(_is_complete, others)])
+            self._compare(part, [winner, *filter(_is_complete, others)])
             others = [a for a in others if not _is_complete(a) and not any(call.failed for call in a)]
             part.attempts = [winner, *others]
         self._late = [part for part in self._late if len(part.attempts) > 1]
         for lane in self.lanes.all.values():
-            if lane.calls and time.monotonic() - lane.moved_at > _OVERDUE_S + 5 * lane.calls[0].expected_s:
+            if lane.calls and time.perf_counter() - lane.moved_at > _OVERDUE_S + 5 * lane.calls[0].expected_s:
                 self.lanes.give_up(lane)
 
     @staticmethod
     def _keys(part: Part) -> list[str]:
         return [c.source.peer.key for attempt in part.attempts for c in attempt if isinstance(c.source, Lane)]
 
-    def _sum(self, attempt: Attempt) -> bytes:
-        totals = Totals(1 + max(int(call.rows[-1]) for call in attempt), self._shape.width)
-        for call in attempt:
-            assert call.answer is not None
-            wire.merge_totals(totals, call.rows, call.answer)
-        return totals.values.tobytes()
-
-    def _compare(self, attempts: list[Attempt]) -> None:
-        if len(attempts) < 2:
-            return
-        calls = [(call.source.peer, call) for a in attempts for call in a if isinstance(call.source, Lane)]
-        if len({self._sum(attempt) for attempt in attempts}) == 1:
-            self.checking.note_agreement([peer.key for peer, _ in calls])
-            return
-        self._job.notify("Two PCs gave different results. Recomputing here to learn which is wrong.")
-        try:
-            liars = [
-                peer
-                for peer, call in calls
-                if self._sum([call])
-                != self._sum(
-                    [Call(self._here, call.request, call.rows, 0, answer=self._here.answer(call.request))]
-                )
-            ]
-        except (UnavailableError, CancelledError, OSError):
-            names = " and ".join(str(peer) for peer, _ in calls)
-            raise DisagreementError(
-                f"{names} gave different results, and this PC could not recompute them. Regenerate the reply."
-            ) from None
-        for peer in liars:
-            self._network.ban(peer, "gave a wrong result")
-        raise DisagreementError(
-            f"{' and '.join(map(str, liars)) or 'A PC'} gave a wrong result and is now blocked, so this "
-            "reply "
-            "cannot be trusted. Regenerate it."
-        )
+    def _compare(self, part: Part, attempts: list[Attempt]) -> None:
+        if len(attempts) > 1:
+            confirm(attempts, self._here, self._network)
+            self.checking.note_agreement(self._keys(part))

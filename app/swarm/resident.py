@@ -52,16 +52,17 @@ class Resident(Source):
     def has_on_disk(self, layer: int, indices: Iterable[int]) -> bool:
         return all(self._on_disk[layer * self.model.shape.experts + index] for index in indices)
 
+    def can_obtain(self, numbers: Sequence[int]) -> bool:
+        if self._on_disk[list(numbers)].all():
+            return True
+        bitmaps = (holding.chunks for _, holding in self._network.holders(self.model.root))
+        on_peers = self.model.experts_within(union(bitmaps, len(self.model.expert_of_chunk)))
+        return bool((self._on_disk | on_peers)[list(numbers)].all())
+
     def take_on(self, numbers: Sequence[int], job: Job) -> bool:
         """Loads the experts, if they fit and can be had."""
         size = int(self.model.pack.expert_bytes[list(numbers)].sum())
-        if size > self._spare_ram:
-            return False
-        bitmaps = (holding.chunks for _, holding in self._network.holders(self.model.root))
-        obtainable = self._on_disk | self.model.experts_within(
-            union(bitmaps, len(self.model.expert_of_chunk))
-        )
-        if not obtainable[list(numbers)].all():
+        if size > self._spare_ram or not self.can_obtain(numbers):
             return False
         try:
             self._hold(self._experts | self.model.load_experts(numbers, self._supply, job))

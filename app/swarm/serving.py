@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-from collections import Counter
 from collections.abc import Iterator
 
 from app.engine.kernels import wire
@@ -28,24 +27,27 @@ from app.swarm.messages import (
 )
 
 MAX_LANES = 48
-MAX_LANES_PER_PEER = 6
+MAX_LANES_PER_HOST = 32
+MAX_LANES_PER_PEER = 4  # each has one request in hand, so this also bounds a peer's part of the queue
+_TURN_AWAY_S = 2.0
 _IDLE_S = 120.0  # a chatter that has been quiet for longer opens a new lane
 
 
 class Server:
     def __init__(self, library: Library, donor: Donor, compute: Compute) -> None:
         self._library, self._network, self._donor, self.compute = library, library.network, donor, compute
-        self._lanes: Counter[str] = Counter()
+        self._lanes: set[Channel] = set()
         self._lock = threading.Lock()
         self.bytes_served = 0
 
     def serve(self, channel: Channel) -> None:
         lower_thread_priority()
-        with self._admitted(channel.peer.key) as admitted:
+        with self._admitted(channel) as admitted:
+            limit = self._request_limit()
             if not admitted:
+                channel.receive(limit, _TURN_AWAY_S)  # closing on an unread request would lose the answer
                 channel.send(encode(Refusal("is busy", busy=True)))
                 return
-            limit = self._request_limit()
             while True:
                 request = read_request(channel.receive(limit, _IDLE_S))
                 # A limit on uploads is meant for model bytes, and must not slow a reply.
@@ -53,15 +55,24 @@ class Server:
                 channel.send(encode(self.answer(request)), throttle)
 
     @contextlib.contextmanager
-    def _admitted(self, key: str) -> Iterator[bool]:
+    def _admitted(self, channel: Channel) -> Iterator[bool]:
         with self._lock:
-            self._lanes[key] += 1
-            admitted = self._lanes[key] <= MAX_LANES_PER_PEER and self._lanes.total() <= MAX_LANES
+            self._lanes.add(channel)
+            admitted = (
+                len(self._lanes) <= MAX_LANES
+                and sum(lane.host == channel.host for lane in self._lanes) <= MAX_LANES_PER_HOST
+                and sum(lane.peer.key == channel.peer.key for lane in self._lanes) <= MAX_LANES_PER_PEER
+            )
         try:
             yield admitted
         finally:
             with self._lock:
-                self._lanes -= Counter([key])
+                self._lanes.remove(channel)
+
+    def close(self) -> None:
+        with self._lock:
+            for channel in self._lanes:
+                channel.hang_up()
 
     def _request_limit(self) -> int:
         shapes = [offer.packed.shape for offer in self._donor.offers.values() if offer.packed]

@@ -36,7 +36,7 @@ def work(home, action, target, peer, operation):
     elif action == "remove":
         node.call(commands.Remove(target))
     else:
-        node.serve(target, ram=10**9, disk=10**9 if action == "donate" else 50_000)
+        node.serve(target, ram=10**9, disk=10**9 if action == "donate" else 150_000)
     node.close()
     return next(counter)
 

@@ -121,7 +121,7 @@ def test_chaos(lab, moe, tmp_path, request, model, replies, tokens):
             except PotluckError as error:
                 errors += 1
                 held = (running & before.get(donor, 0) for donor, running in steady(started).items())
-                assert "Nobody runs" in str(error) and functools.reduce(operator.or_, held, 0) != everything
+                assert "experts, so" in str(error) and functools.reduce(operator.or_, held, 0) != everything
     assert [tormentor.exception() for tormentor in tormentors] == [None] * 4
     print(f"{replies} replies, {len(faults)} faults, {failovers} failovers, {errors} errors")
     assert failovers > 0 and errors < replies / 2 and ask(chatter.home, commands.GetStatus()).blocked == {}

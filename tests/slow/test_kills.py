@@ -35,7 +35,7 @@ def doomed():
 @pytest.mark.parametrize("action", ["add", "fetch", "remove", "donate", "evict"])
 def test_kills(origin, moe, doomed, tmp_path, action):
     manifest, start, home = origin.store.manifest(origin.root), tmp_path / "start", tmp_path / "victim"
-    task = {"action": action, "target": moe if action == "add" else origin.root, "peer": origin.address}
+    task = {"action": action, "target": moe if action == "add" else origin.root, "peer": str(origin.address)}
     start.mkdir()
     if first := {"remove": "fetch", "evict": "donate"}.get(action):
         doomed(**task | {"action": first}, home=start, operation=0)
@@ -49,7 +49,7 @@ def test_kills(origin, moe, doomed, tmp_path, action):
         if doomed(**task, home=shutil.copytree(start, home), operation=chance.randrange(1, total)):
             continue
         kills += 1
-        survivors = {path.name: path.read_bytes() for path in home.glob("store/*/??/*")}
+        survivors = {path.name: path.read_bytes() for path in home.glob("store/*/?/*")}
         assert all(digest_of(data) == name for name, data in survivors.items())
         missing = sum(
             size
@@ -70,9 +70,9 @@ def test_kills(origin, moe, doomed, tmp_path, action):
                     assert not missing
                     node.call(commands.Remove(origin.root))
             else:
-                node.serve(origin.root, ram=10**9, disk=10**9 if action == "donate" else 50_000)
+                node.serve(origin.root, ram=10**9, disk=10**9 if action == "donate" else 150_000)
             if action in ("remove", "evict"):
-                assert folder_bytes(node.store.folder) <= (100 if action == "remove" else 50_000)
+                assert folder_bytes(node.store.folder) <= (100 if action == "remove" else 150_000)
             else:
                 assert eventually(
                     lambda node=node: node.store.inventory() == {origin.root, *manifest.digests}

@@ -42,7 +42,8 @@ class Pc:
         time.sleep(0.5)
         for shortcut in ("alt+r", "alt+d"):
             self.desktop.press(shortcut, "ctrl+a")
-            self.desktop.xdotool("type", f"{gigabytes}\n")
+            self.desktop.xdotool("type", gigabytes)
+            self.desktop.press("Return")
         eventually(
             lambda: (self.status().settings.ram, self.status().settings.disk) == (gigabytes * 1e9,) * 2
         )
@@ -76,7 +77,8 @@ def test_the_story(lab, checkpoints, tmp_path):
     third = Pc(lab, tmp_path / "third")
     eventually(lambda: [(model.name, model.donors) for model in third.models().network] == [(GRANITE, 2)])
     time.sleep(1)
-    third.desktop.xdotool("type", "What is a potluck dinner? Suggest three dishes to bring.\n")
+    third.desktop.xdotool("type", "What is a potluck dinner? Suggest three dishes to bring.")
+    third.desktop.press("Return")
     eventually(lambda: len(third.desktop.windows()) == 2)
     third.desktop.photograph("4-consent")
     assert first.status().calls_served == second.status().calls_served == 0

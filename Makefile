@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := $(if $(filter Windows_NT,$(OS)),.venv/Scripts,.venv/bin)
+KERNELS := $(wildcard app/engine/kernels/c/*) app/engine/kernels/build.py setup.py
+
+.PHONY: run test lint test-slow
+
+run: .venv/installed
+	@$(BIN)/potluck
+
+test: .venv/installed .venv/extra-test
+	$(BIN)/pytest -q
+
+lint: .venv/installed .venv/extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-slow: .venv/installed .venv/extra-test .venv/extra-reference
+	$(BIN)/pytest -q -m slow --durations=10
+
+# The kernels are built by pip, so a change to them installs again.
+.venv/installed: pyproject.toml $(KERNELS)
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/extra-%: pyproject.toml | .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,53 @@
+"""Compares attempts at the same experts, and when they differ, finds out who lied."""
+
+from collections.abc import Sequence
+
+from app.engine.kernels import wire
+from app.engine.kernels.buffers import Totals
+from app.errors import PotluckError
+from app.swarm.lanes import Call, Lane
+from app.swarm.network import Network
+from app.swarm.resident import Resident
+
+# Calls to one or more machines that together cover some experts.
+Attempt = list[Call]
+
+
+class DisagreementError(PotluckError):
+    """Nothing that was computed before it can be trusted."""
+
+
+def _total(width: int, answers: Sequence[tuple[wire.RowNumbers, bytes | None]]) -> bytes:
+    totals = Totals(1 + max(int(rows[-1]) for rows, _ in answers), width)
+    for rows, answer in answers:
+        assert answer is not None
+        wire.merge_totals(totals, rows, answer)
+    return totals.values.tobytes()
+
+
+def confirm(attempts: Sequence[Attempt], here: Resident, network: Network) -> None:
+    """Returns if they agree. A peer is banned only for differing from what verified chunks give here."""
+    width = here.model.shape.width
+    if len({_total(width, [(call.rows, call.answer) for call in attempt]) for attempt in attempts}) == 1:
+        return
+    calls = [
+        (call.source.peer, call) for attempt in attempts for call in attempt if isinstance(call.source, Lane)
+    ]
+    try:
+        liars = [
+            peer
+            for peer, call in calls
+            if _total(width, [(call.rows, call.answer)])
+            != _total(width, [(call.rows, here.answer(call.request))])
+        ]
+    except (PotluckError, OSError, MemoryError):
+        names = " and ".join(str(peer) for peer, _ in calls)
+        raise DisagreementError(
+            f"{names} gave different results, and this PC could not recompute them. Regenerate the reply."
+        ) from None
+    for peer in liars:
+        network.ban(peer, "gave a wrong result")
+    raise DisagreementError(
+        f"{' and '.join(map(str, liars)) or 'A PC'} gave a wrong result and is now blocked, so this reply "
+        "cannot be trusted. Regenerate it."
+    )

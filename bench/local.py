@@ -1,0 +1,61 @@
+"""Packing, the first token, and the thread pool beside busy programs. Needs GNU time.
+
+python -m bench.local
+"""
+
+import contextlib
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from huggingface_hub import snapshot_download
+
+from bench.common import GRANITE, bench_home, ensure_model, timed
+from tests.processes import potluck_json
+
+
+def packing(precision: str) -> None:
+    folder = snapshot_download(GRANITE, allow_patterns=["*.json", "*.safetensors"])
+    with tempfile.TemporaryDirectory() as home:
+        prefix = ["/usr/bin/time", "-f", "%M", "-o", Path(home, "peak")]
+        seconds = timed(lambda: potluck_json(home, "add", folder, "--precision", precision, prefix=prefix))
+        print(
+            f"Packing in {precision}: {seconds:.0f} s, "
+            f"{int(Path(home, 'peak').read_text()) * 1024 / 1e6:.0f} MB"
+        )
+
+
+def first_token(precision: str) -> None:
+    words = "chat", ensure_model(precision)["root"], "--prompt", "Hello", "--max-tokens", 1
+    seconds = [timed(lambda: potluck_json(bench_home(), *words)) for _ in range(6)]
+    print(
+        f"From starting the command to its end after one token, in {precision}: {median(seconds[1:]):.2f} s"
+    )
+
+
+def beside_busy_programs() -> None:
+    words = "chat", ensure_model("q4")["root"], "--raw", "--prompt", "Once upon a time,", "--max-tokens", 96
+
+    def speed(busy: int, threads: int) -> float:
+        with contextlib.ExitStack() as stack:
+            for _ in range(busy):
+                stack.callback(
+                    stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill
+                )
+            return potluck_json(bench_home(), *words, "--temperature", 0, "--threads", threads)[
+                "tokens_per_s"
+            ]
+
+    cases = [(0, 2), (0, 1), (1, 2), (2, 2), (2, 1)]
+    medians = list(map(median, zip(*([speed(*case) for case in cases] for _ in range(3)), strict=True)))
+    for (busy, threads), rate in zip(cases, medians, strict=True):
+        print(f"{threads} threads beside {busy} busy programs: {rate:.0f} tokens/s ({rate / medians[0]:.2f})")
+
+
+if __name__ == "__main__":
+    for name in ("q8", "q4"):
+        packing(name)
+        first_token(name)
+    beside_busy_programs()

@@ -1,0 +1,225 @@
+"""Granite in q4 with its experts on donors, each host in a network namespace. Needs root.
+
+python -m bench.swarm --llama-bench PATH --rpc-server PATH --q4 Q4_0.gguf [--only NAME]
+"""
+
+import argparse
+import contextlib
+import itertools
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from app.control import client, commands
+from app.options import Placement, Sampling
+from app.reports import Reply
+from app.settings import Profile
+from bench.common import SAMPLE, bench_home, ensure_model, llama_bench
+from tests.lab import Lab
+from tests.processes import Serving, potluck_json
+
+TOKENS = 128
+STORY = "Once upon a time, in a small village by the sea,"
+HALF, ALL = "345MB", "700MB"  # of the experts' 679 MB
+
+
+class Swarm(Lab):
+    """Nodes keep their profiles from one part to the next, so that nothing is fetched twice."""
+
+    def __init__(self, rounds: int) -> None:
+        super().__init__()
+        self.rounds, self.root, self._counter = rounds, ensure_model("q4")["root"], itertools.count()
+        self.origin = self.enter_context(self.host().serve(bench_home(), "--ram", 0, "--model", self.root))
+
+    def node(self, name: str, ram: object, *peers: Serving, threads: int = 2, **options: object) -> Serving:
+        host, words = self.host(), [word for peer in peers for word in ("--peer", peer.address)]
+        home = bench_home() / "swarm" / name
+        if not ram:
+            potluck_json(home, "get", self.root, "--peer", self.origin.address, prefix=host.prefix)
+        else:
+            words += ["--peer", self.origin.address]
+        node = host.serve(
+            home, "--model", self.root, "--ram", ram, "--disk", ALL, "--threads", threads, *words, **options
+        )
+        node.host = host
+        return self.enter_context(node)
+
+    def chat(
+        self,
+        node: Serving,
+        prompt: str = STORY,
+        hear: Callable = lambda event: None,
+        tokens: int = TOKENS,
+        **placement: object,
+    ) -> Reply:
+        wishes = Placement(**{"split": "experts", "ram": 0, "use_peers": True, **placement})
+        command = commands.Chat(self.root, prompt, Sampling(temperature=0), tokens, wishes)
+        return client.call(Profile(node.home, node.home), command, hear)
+
+    def take_turns(self, **runs: Callable[[], float]) -> dict[str, float]:
+        """The median of each, after a round to warm up."""
+        rounds = [[run() for run in runs.values()] for _ in range(self.rounds + 1)]
+        return dict(zip(runs, map(median, zip(*rounds[1:], strict=True)), strict=True))
+
+    def fresh_prompt(self) -> str:
+        return f"{next(self._counter)}. {SAMPLE.read_text('utf-8')}{STORY * 4}"
+
+
+def two_donors(swarm: Swarm, arguments: argparse.Namespace) -> None:
+    first = swarm.node("a", HALF)
+    donors = first, swarm.node("b", HALF, first)
+    chatter = swarm.node("chatter", 0, *donors)
+    swarm.chat(chatter, tokens=1)
+    before, reply, after = chatter.host.traffic(), swarm.chat(chatter), chatter.host.traffic()
+    up, down = ((end - start) / len(reply.tokens) / 1000 for start, end in zip(before, after, strict=True))
+    print(f"On the wire: {up + down:.0f} kB a token, {up:.0f} kB of it up, with {reply.peers_used} donors")
+
+    runs = {"ours": lambda: swarm.chat(chatter).tokens_per_s}
+    for threads in (1, 2) if arguments.rpc_server else ():
+        servers = [f"{donor.host.ip}:{5000 + threads}" for donor in donors]
+        for donor in donors:
+            command = [
+                *donor.host.prefix,
+                arguments.rpc_server,
+                "-H",
+                donor.host.ip,
+                "-p",
+                5000 + threads,
+                "-t",
+                threads,
+            ]
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            swarm.callback(swarm.enter_context(subprocess.Popen(list(map(str, command)), **quiet)).kill)
+        command = [
+            *chatter.host.prefix,
+            arguments.llama_bench,
+            "-m",
+            arguments.q4,
+            "-t",
+            threads,
+            "-p",
+            0,
+            "-n",
+            TOKENS,
+        ]
+        runs[f"RPC, {threads} threads"] = partial(
+            lambda c: llama_bench(c)[0], [*command, "--rpc", ",".join(servers)]
+        )
+    speeds = swarm.take_turns(**runs)
+    ours = speeds.pop("ours")
+    print(
+        f"Two donors: {ours:.1f} tokens/s",
+        *(f"{name}: {rate:.1f} ({ours / rate:.2f})" for name, rate in speeds.items()),
+        sep="; ",
+    )
+
+    swarm.chat(chatter, swarm.fresh_prompt(), tokens=1)
+    peak = int(Path(f"/proc/{first.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+    print(f"A donor's peak memory: {(peak - first.status()['ram_used']) / 1e6:.0f} MB above its experts")
+    idle = psutil.Process(first.process.pid)
+    print(f"An idle donor: {idle.cpu_percent(10):.1f}% of a core")
+
+
+def second_machine(swarm: Swarm, arguments: argparse.Namespace) -> None:
+    donor = swarm.node("whole", ALL, threads=1, prefix=["taskset", "-c", "1"])
+    chatter = swarm.node("chatter", 0, donor, threads=1, prefix=["taskset", "-c", "0"])
+    for title, measure in {
+        "generation": lambda **how: swarm.chat(chatter, **how).tokens_per_s,
+        "prompt": lambda **how: (
+            swarm.chat(chatter, swarm.fresh_prompt(), tokens=1, **how).prompt_tokens_per_s
+        ),
+    }.items():
+        rates = swarm.take_turns(
+            alone=partial(measure, split="local", ram=None), helped=partial(measure, ram=10**9)
+        )
+        alone, helped = rates.values()
+        print(f"A second machine, {title}: {helped:.0f} against {alone:.0f} tokens/s ({helped / alone:.2f})")
+
+
+def bad_replica(swarm: Swarm, arguments: argparse.Namespace) -> None:
+    steady, other, stalling = (
+        swarm.node("whole", ALL),
+        swarm.node("whole2", ALL),
+        swarm.node("whole3", ALL, fault="stall"),
+    )
+    calm, troubled = swarm.node("chatter", 0, steady, other), swarm.node("chatter2", 0, steady, stalling)
+    rates = swarm.take_turns(
+        calm=lambda: swarm.chat(calm).tokens_per_s, troubled=lambda: swarm.chat(troubled).tokens_per_s
+    )
+    cost = 1 - rates["troubled"] / rates["calm"]
+    print(
+        f"A replica that stalls: {rates['troubled']:.1f} against {rates['calm']:.1f} tokens/s, a cost of "
+        f"{cost:.0%}"
+    )
+
+    def pause_after(number: signal.Signals, **placement: object) -> float:
+        pieces = itertools.count()
+        reply = swarm.chat(
+            calm, hear=lambda event: next(pieces) == 20 and other.process.send_signal(number), **placement
+        )
+        other.process.send_signal(signal.SIGCONT)
+        time.sleep(2)
+        return reply.longest_pause_s
+
+    frozen, unhedged, dead = (
+        pause_after(signal.SIGSTOP),
+        pause_after(signal.SIGSTOP, hedge_ms=0),
+        pause_after(signal.SIGKILL),
+    )
+    print(
+        f"The longest pause: frozen {frozen:.2f} s, frozen without hedging {unhedged:.2f} s, dead "
+        f"{dead:.2f} s"
+    )
+
+
+def eight_chatters(swarm: Swarm, arguments: argparse.Namespace) -> None:
+    first = swarm.node("a", HALF)
+    donors = first, swarm.node("b", HALF, first)
+    chatters = [swarm.node(f"chatter{number or ''}", 0, *donors) for number in range(8)]
+    shares = []
+
+    def together(group: list[Serving]) -> float:
+        started = time.perf_counter()
+        with ThreadPoolExecutor(len(group)) as pool:
+            replies = list(
+                pool.map(lambda node: swarm.chat(node, f"{node.address} {STORY}", tokens=64), group)
+            )
+        total = sum(len(reply.tokens) for reply in replies) / (time.perf_counter() - started)
+        if len(group) > 1:
+            shares.append(min(r.tokens_per_s for r in replies) / (total / len(group)))
+        return total
+
+    one, eight = swarm.take_turns(
+        one=partial(together, chatters[:1]), eight=partial(together, chatters)
+    ).values()
+    print(f"Eight chatters: {eight:.1f} tokens/s in all, one alone {one:.1f} ({eight / one:.2f})", end="; ")
+    print(f"the slowest had {min(shares[1:]):.0%} of its fair part")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (two_donors, second_machine, bad_replica, eight_chatters)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    for flag in ("--llama-bench", "--rpc-server", "--q4"):
+        parser.add_argument(flag, type=Path)
+    parser.add_argument("--only", choices=parts, action="append")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--keep", action="store_true", help="keep the nodes' 10 GB for the next run")
+    arguments = parser.parse_args()
+    for name in arguments.only or parts:
+        with Swarm(arguments.rounds) as swarm:
+            parts[name](swarm, arguments)
+    if not arguments.keep:
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(bench_home() / "swarm")
+
+
+if __name__ == "__main__":
+    main()

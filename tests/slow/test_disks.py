@@ -1,0 +1,45 @@
+"""A real small drive: full, and read-only."""
+
+import pytest
+
+from tests.checkpoints import make_checkpoint
+from tests.lab import run
+from tests.processes import Serving, failure, potluck_json
+
+SHORT = ("--prompt", "Hi", "--max-tokens", 4, "--temperature", 0)
+
+
+@pytest.fixture
+def drive(tmp_path, moe):
+    (folder := tmp_path / "drive").mkdir()
+    run("mount", "-t", "tmpfs", "-o", "size=1500k", "none", folder)
+    try:
+        potluck_json(tmp_path / "home", "add", moe)
+        potluck_json(tmp_path / "home", "store", "move", folder / "store")
+        yield folder
+    finally:
+        run("umount", folder)
+
+
+def test_a_full_drive_refuses_a_model_and_keeps_the_others(drive, tmp_path):
+    assert "too full" in failure(
+        tmp_path / "home", "add", make_checkpoint(tmp_path / "large", seed=1, num_hidden_layers=5)
+    )
+    found = potluck_json(tmp_path / "home", "store", "verify")
+    assert (found["damaged"], found["incomplete"]) == (0, [])
+    assert [model["name"] for model in potluck_json(tmp_path / "home", "models")["models"]] == ["tiny"]
+
+
+def test_a_read_only_store_can_be_used_served_and_moved(drive, tmp_path, moe):
+    home = tmp_path / "home"
+    run("mount", "-o", "remount,ro", drive)
+    expected = potluck_json(home, "chat", "tiny", *SHORT)["logits_sha256"]
+    assert "Read-only" in failure(home, "add", moe, "--name", "again")
+    with Serving(home, "--ram", "1MB") as donor:
+        root = donor.status()["shares"][0]["root"]
+        assert (
+            potluck_json(tmp_path / "friend", "chat", root, *SHORT, "--peer", donor.address)["logits_sha256"]
+            == expected
+        )
+    potluck_json(home, "store", "move", tmp_path / "rescued")
+    assert potluck_json(home, "chat", "tiny", *SHORT)["logits_sha256"] == expected
