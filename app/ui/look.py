@@ -54,6 +54,11 @@ QSlider::groove:horizontal {{ background: {line}; height: 6px; border-radius: 3p
 QSlider::sub-page:horizontal {{ background: {accent}; border-radius: 3px; }}
 QSlider::handle:horizontal {{ background: {card}; border: 2px solid {accent}; border-radius: 9px;
     width: 14px; margin: -6px 0; }}
+QScrollBar:vertical {{ width: 10px; }}
+QScrollBar::handle:vertical {{ background: {line}; border-radius: 5px; min-height: 30px; }}
+QScrollBar::add-line, QScrollBar::sub-line {{ height: 0; }}
+QScrollBar::add-page, QScrollBar::sub-page {{ background: none; }}
+QMenu {{ border: 1px solid {line}; }}
 QMenu::item:selected {{ background: {mine}; }}
 """
 
