@@ -42,12 +42,22 @@ class Swarm(Lab):
     def node(self, name: str, ram: object, *peers: Serving, threads: int = 2, **options: object) -> Serving:
         host, words = self.host(), [word for peer in peers for word in ("--peer", peer.address)]
         home = bench_home() / "swarm" / name
-        if not ram:
-            potluck_json(home, "get", self.root, "--peer", self.origin.address, prefix=host.prefix)
-        else:
+        if ram:
             words += ["--peer", self.origin.address]
+        elif name == "owner":
+            potluck_json(home, "get", self.root, "--peer", self.origin.address, prefix=host.prefix)
         node = host.serve(
-            home, "--model", self.root, "--ram", ram, "--disk", ALL, "--threads", threads, *words, **options
+            home,
+            "--model",
+            self.root,
+            "--ram",
+            ram,
+            "--disk",
+            "1GB" if ram else 0,
+            "--threads",
+            threads,
+            *words,
+            **options,
         )
         node.host = host
         return self.enter_context(node)
@@ -130,7 +140,7 @@ def two_donors(swarm: Swarm, arguments: argparse.Namespace) -> None:
 
 def second_machine(swarm: Swarm, arguments: argparse.Namespace) -> None:
     donor = swarm.node("whole", ALL, threads=1, prefix=["taskset", "-c", "1"])
-    chatter = swarm.node("chatter", 0, donor, threads=1, prefix=["taskset", "-c", "0"])
+    chatter = swarm.node("owner", 0, donor, threads=1, prefix=["taskset", "-c", "0"])
     for title, measure in {
         "generation": lambda **how: swarm.chat(chatter, **how).tokens_per_s,
         "prompt": lambda **how: (

@@ -286,6 +286,7 @@ def test_waiting_calls_are_batched_and_overload_is_told_at_once(origin, donors, 
         compute, "answer_calls", lambda *arguments: thaw.wait(60) and answer_calls(*arguments)
     )
     monkeypatch.setattr(compute, "MAX_WAITING_ROWS", 30)
+    monkeypatch.setattr(server.compute, "_at_once", lambda *arguments: None)
     with ThreadPoolExecutor(7) as pool:
         pool.submit(server.answer, call_for(origin.root, layer=1))
         eventually(lambda: server.compute._busy and not server.compute._waiting)

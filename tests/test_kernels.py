@@ -226,6 +226,9 @@ def test_any_bytes_from_a_peer_give_one_result(seed, rows):
         wire.import_call(batch := ExpertBatch(rows, 64, 3), 0, rows, inputs, experts, gates)
         kernels.run_experts(table, batch, rows)
         results.add(wire.export_totals(batch, 0, rows))
+        held = np.where(np.frombuffer(experts, np.uint16) == 0, 0, NO_EXPERT).astype(np.uint16).tobytes()
+        results.add(kernels.answer(table, batch, rows, (inputs, held, gates)))
+        assert kernels.answer(table, batch, 1, (inputs[:72], b"\0\0\1\0\0\0", gates[:12])) == b""
     assert len(results) == 1
 
 
@@ -234,7 +237,7 @@ def test_totals_cross_the_wire_in_the_fewest_bytes(numbers):
     batch, received = ExpertBatch(2, 32, 1), Totals(3, 32)
     batch.totals.values[1, : len(numbers)] = numbers
     sent = wire.export_totals(batch, 1, 1)
-    wire.merge_totals(received, np.array([2]), sent)
+    wire.merge_totals(received, [2], sent)
     assert received.values[2, : len(numbers)].tolist() == numbers and not received.values[:2].any()
     assert len(sent) == 32 * max((n if n >= 0 else ~n).bit_length() // 8 + 1 for n in numbers)
 
@@ -295,7 +298,7 @@ def test_operands_that_do_not_fit_never_reach_c():
         lambda: kernels.multiply(Matrices(matrix), Activations(1, 64), 2, Activations(2, 32)),
         lambda: Matrix(matrix.data[:-1], 32, 64, FORMATS["q8"]),
         lambda: wire.import_call(ExpertBatch(1, 32, 1), 0, 1, bytes(35), bytes(2), bytes(4)),
-        lambda: wire.merge_totals(Totals(1, 32), np.array([1]), bytes(32)),
+        lambda: wire.merge_totals(Totals(1, 32), [1], bytes(32)),
     ):
         with pytest.raises(ValueError, match="fit"):
             call()

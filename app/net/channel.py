@@ -1,12 +1,11 @@
 """An encrypted, authenticated TCP connection."""
 
 import contextlib
-import math
 import select
 import socket
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import msgspec
 
@@ -21,11 +20,13 @@ HANDSHAKE_S = 5.0  # a few round trips on the worst link, with a lost packet
 _SEND_S = 20.0  # for the peer to take one record
 _CHECK_EVERY_S = 0.1
 _SLOWEST_RATE = 1000  # bytes a second; a peer that trickles less is only holding the line
-_READ_BYTES = 1 << 17
+_READ_BYTES = 100_000  # above 128 KiB, the C library would map memory for every read
 _SILENT, _CLOSED = "stopped answering", "closed the connection"
 
 
-def wait_ready(readers: Sequence["Channel"], writers: Sequence["Channel"], timeout_s: float) -> set[int]:
+def wait_ready(
+    readers: Sequence["Channel"], writers: Sequence["Channel"], timeout_s: float
+) -> Collection[int]:
     """The descriptors that have bytes to read, room to write, or an error."""
     timeout_s = max(timeout_s, 0)
     if sys.platform == "win32":
@@ -41,7 +42,7 @@ def wait_ready(readers: Sequence["Channel"], writers: Sequence["Channel"], timeo
         poller.register(channel, select.POLLIN)
     for channel in writers:
         poller.register(channel, select.POLLOUT | (select.POLLIN if channel in readers else 0))
-    return {descriptor for descriptor, _ in poller.poll(math.ceil(timeout_s * 1000))}
+    return dict(poller.poll(timeout_s * 1000))
 
 
 class Channel:
@@ -52,6 +53,7 @@ class Channel:
         self._socket, self._reader = connection, Reader()
         self.secret, self.own_port = identity.secret, identity.port
         self.unsent = bytearray()
+        self.fileno = connection.fileno
         self.traffic = 0  # bytes either way
         try:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -114,9 +116,6 @@ class Channel:
             raise RefusedError(reason)
         return theirs
 
-    def fileno(self) -> int:
-        return self._socket.fileno()
-
     def _write(self, data: bytes | bytearray | memoryview) -> int:
         try:
             count = self._socket.send(data)
@@ -128,7 +127,9 @@ class Channel:
         return count
 
     def _write_all(self, data: bytes) -> None:
-        rest, deadline = memoryview(data), time.perf_counter() + _SEND_S
+        if (sent := self._write(data)) == len(data):
+            return
+        rest, deadline = memoryview(data)[sent:], time.perf_counter() + _SEND_S
         while rest := rest[self._write(rest) :]:
             if time.perf_counter() > deadline or not wait_ready([], [self], deadline - time.perf_counter()):
                 raise LinkError(_SILENT)

@@ -33,14 +33,13 @@ class Reader:
         end = 2 + int.from_bytes(self._unread[:2], "big")
         if len(self._unread) < end:
             return None
-        with memoryview(self._unread) as view:
-            record = bytes(view[2:end])
+        record = bytes(self._unread[2:end])
         del self._unread[:end]
         return record
 
     def next_message(self, cipher: Cipher, limit: int) -> bytes | None:
         """A message above `limit` is refused on its first record."""
-        while (record := self.next_record()) is not None:
+        while self._unread and (record := self.next_record()) is not None:
             part = cipher.open(record)
             if len(part) < (1 if self._missing else 4):
                 raise ProtocolError("sent a record that is too short")

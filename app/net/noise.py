@@ -1,9 +1,12 @@
-"""Noise XX and XXpsk0 (25519, ChaChaPoly, SHA256; revision 34) on libsodium's primitives. No I/O."""
+"""Noise XX and XXpsk0 (25519, ChaChaPoly, SHA256; revision 34) on library primitives. No I/O."""
 
 import hashlib
 import hmac
+import itertools
 import secrets
 
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from nacl import bindings
 from nacl.exceptions import CryptoError
 
@@ -31,25 +34,19 @@ class Cipher:
     """One direction of traffic. The nonce counts records, so none can be replayed, dropped or reordered."""
 
     def __init__(self, key: bytes) -> None:
-        self._key, self._count = key, 0
-
-    def _nonce(self) -> bytes:
-        self._count += 1
-        return bytes(4) + (self._count - 1).to_bytes(8, "little")
+        # PyNaCl's binding checks its arguments in Python, which takes longer than encrypting a call.
+        self._aead = ChaCha20Poly1305(key)
+        self._nonces = itertools.count(0, 1 << 32)  # four zero bytes, then the count
 
     def seal(self, plain: bytes, context: bytes | None = None) -> bytes:
-        return bindings.crypto_aead_chacha20poly1305_ietf_encrypt(plain, context, self._nonce(), self._key)
+        return self._aead.encrypt(next(self._nonces).to_bytes(12, "little"), plain, context)
 
     def open(self, sealed: bytes, context: bytes | None = None) -> bytes:
         try:
-            if len(sealed) >= TAG_BYTES:
-                return bindings.crypto_aead_chacha20poly1305_ietf_decrypt(
-                    sealed, context, self._nonce(), self._key
-                )
-        except CryptoError:
-            pass
-        # Anyone on the way could have done this, so it is not held against the peer.
-        raise LinkError("sent something that does not decrypt")
+            return self._aead.decrypt(next(self._nonces).to_bytes(12, "little"), sealed, context)
+        except InvalidTag:
+            # Anyone on the way could have done this, so it is not held against the peer.
+            raise LinkError("sent something that does not decrypt") from None
 
 
 def _derive(chain: bytes, material: bytes, count: int) -> list[bytes]:

@@ -10,7 +10,7 @@ _HERE_RATE = 0.1  # of checks, where the experts are on this PC's disk
 HEDGE_FRACTION = 0.1  # of calls
 _HEDGE_BURST = 8.0
 _EARLIEST_HEDGE_S = 0.003  # about one slice of a scheduler, which any donor may lose
-_UNPREDICTABLE = random.SystemRandom()
+_UNPREDICTABLE = random.Random()  # seeded by the system; a donor sees too little of it to follow it
 
 
 class Checking:

@@ -5,13 +5,11 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from app.engine.kernels import wire
 from app.engine.kernels.buffers import NO_EXPERT, ExpertBatch, ExpertTable
 from app.engine.kernels.operations import Kernels
 from app.engine.speed import weight_rate
-from app.engine.state import MAX_BATCH
+from app.engine.state import MAX_BATCH, Shape
 from app.errors import PotluckError
 from app.jobs import Job
 from app.net.errors import ProtocolError
@@ -31,6 +29,10 @@ def answer_calls(
     supply: Supply,
 ) -> list[bytes]:
     """The totals of each call, all for one layer. Experts that the table lacks are read one at a time."""
+    if len(calls) == 1:
+        (call,) = calls
+        if answer := kernels.answer(table, batch, call.rows, (call.inputs, call.experts, call.gates)):
+            return [answer]
     starts, rows = [], 0
     for call in calls:
         wire.import_call(batch, rows, call.rows, call.inputs, call.experts, call.gates)
@@ -57,7 +59,7 @@ def _nothing_to_fetch(chunks: Sequence[int]) -> None:
 class _Ticket:
     call: RunExperts
     answer: Answer | None = None
-    woken: threading.Event = field(default_factory=threading.Event)
+    turn: threading.Lock = field(default_factory=threading.Lock)  # held until it is answered, or is next
 
 
 class Compute:
@@ -67,6 +69,7 @@ class Compute:
         self._kernels = Kernels(threads, background=True)
         self.speed = weight_rate(self._kernels)
         self._batch = ExpertBatch(1, 1, 1)
+        self._shape: Shape | None = None  # that the batch was made for
         self._lock = threading.Lock()
         self._waiting: deque[_Ticket] = deque()
         self._busy = False
@@ -76,23 +79,51 @@ class Compute:
         model = offer.packed
         if model is None or call.layer >= model.shape.layers:
             raise ProtocolError("asked for a layer that the model does not have")
+        return self._at_once(offer, model, call) or self._in_turn(offer, model, call)
+
+    def _at_once(self, offer: Offer, model: PackedModel, call: RunExperts) -> Answer | None:
+        """The usual case: nobody is waiting, and the experts are in RAM."""
+        with self._lock:
+            if self._busy or self._shape is not model.shape or not offer.tables:
+                return None
+            self._busy = True
+        totals = b""
+        try:
+            parts = call.inputs, call.experts, call.gates
+            totals = self._kernels.answer(offer.tables[call.layer], self._batch, call.rows, parts)
+        except ValueError:
+            raise ProtocolError("sent a call that does not fit the model") from None
+        finally:
+            self._pass_on(bool(totals))
+        return Data(totals) if totals else None
+
+    def _pass_on(self, calls: int) -> None:
+        with self._lock:
+            self.calls += calls
+            self.batches += calls > 0
+            self._busy = bool(self._waiting)
+            if self._waiting:
+                self._waiting[0].turn.release()
+
+    def _in_turn(self, offer: Offer, model: PackedModel, call: RunExperts) -> Answer:
         shape = model.shape
         sizes = wire.call_sizes(shape.width, shape.experts_per_row, call.rows)
         if (len(call.inputs), len(call.experts), len(call.gates)) != sizes:
             raise ProtocolError("sent a call that does not fit the model")
-        chosen = set(np.frombuffer(call.experts, np.uint16).tolist()) - {NO_EXPERT}
+        chosen = set(memoryview(call.experts).cast("H")) - {NO_EXPERT}
         running, first = offer.running, call.layer * shape.experts
         if not all(index < shape.experts and running[first + index] for index in chosen):
             return Refusal("does not run that expert")
 
         ticket = _Ticket(call)
+        ticket.turn.acquire()
         with self._lock:
             if sum(other.call.rows for other in self._waiting) + call.rows > MAX_WAITING_ROWS:
                 return Refusal("is busy", busy=True)
             must_wait, self._busy = self._busy, True
             self._waiting.append(ticket)
         if must_wait:
-            ticket.woken.wait()
+            ticket.turn.acquire()
         return ticket.answer or self._take_turn(model, offer.tables[call.layer], ticket)
 
     def _take_turn(self, model: PackedModel, table: ExpertTable, own: _Ticket) -> Answer:
@@ -109,13 +140,9 @@ class Compute:
                     self._waiting.remove(ticket)
         answers: list[Answer] = [Refusal("failed")] * len(group)
         try:
-            shape = model.shape
-            if (self._batch.width, self._batch.routing.per_row, self._batch.capacity) != (
-                shape.width,
-                shape.experts_per_row,
-                MAX_BATCH,
-            ):
-                self._batch = ExpertBatch(MAX_BATCH, shape.width, shape.experts_per_row)
+            if self._shape is not model.shape:
+                self._batch = ExpertBatch(MAX_BATCH, model.shape.width, model.shape.experts_per_row)
+                self._shape = model.shape
             calls = [ticket.call for ticket in group]
             answers = list(
                 map(Data, answer_calls(self._kernels, model, table, self._batch, calls, _nothing_to_fetch))
@@ -123,13 +150,8 @@ class Compute:
         except (PotluckError, OSError, MemoryError) as error:
             answers = [Refusal(f"could not run an expert ({type(error).__name__})")] * len(group)
         finally:
-            with self._lock:
-                self.calls += len(group)
-                self.batches += 1
-                for ticket, answer in zip(group, answers, strict=True):
-                    ticket.answer = answer
-                    ticket.woken.set()
-                self._busy = bool(self._waiting)
-                if self._waiting:
-                    self._waiting[0].woken.set()
+            for ticket, answer in zip(group, answers, strict=True):
+                ticket.answer = answer
+                ticket.turn.release()
+            self._pass_on(len(group))
         return answers[0]

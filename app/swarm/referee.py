@@ -18,7 +18,7 @@ class DisagreementError(PotluckError):
 
 
 def _total(width: int, answers: Sequence[tuple[wire.RowNumbers, bytes | None]]) -> bytes:
-    totals = Totals(1 + max(int(rows[-1]) for rows, _ in answers), width)
+    totals = Totals(1 + max(rows[-1] for rows, _ in answers), width)
     for rows, answer in answers:
         assert answer is not None
         wire.merge_totals(totals, rows, answer)

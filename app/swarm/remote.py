@@ -7,6 +7,7 @@ the same totals, so an attempt at a part can replace another, race it or check i
 import contextlib
 import math
 import time
+from array import array
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -26,7 +27,7 @@ from app.swarm.resident import Resident
 from app.swarm.routing import Source, assign
 
 _OVERDUE_S = 0.5  # a call this late, and far later than expected, goes elsewhere even with hedging off
-_LOOK_EVERY_S = 0.05
+_FIRST_LOOK_S, _LOOK_EVERY_S = 0.001, 0.05
 _REPAIR_S = 3.0  # for a donor to come back, or for another to announce that it is taking over
 _MAX_WAIT_S = 60.0
 _MAX_LATE = 64
@@ -42,9 +43,13 @@ class Part:
     stranded_since: float = 0.0
     last_stranded: float = 0.0
 
+    @property
+    def first_asked(self) -> Source | None:
+        return self.attempts[0][0].source if self.attempts else None
+
 
 def _is_complete(attempt: Attempt) -> bool:
-    return all(call.answer is not None for call in attempt)
+    return None not in [call.answer for call in attempt]
 
 
 class SwarmExperts:
@@ -87,8 +92,10 @@ class SwarmExperts:
     def run(self, layer: int, batch: ExpertBatch, rows: int) -> None:
         if self._late:
             self._collect_late(0)
-        self._batch, self._chosen = batch, batch.routing.experts[:rows].copy()
-        needs = Counter(self._chosen.ravel().tolist())
+        self._batch, self._rows = batch, rows
+        self._chosen: list[int] = batch.routing.experts[:rows].ravel().tolist()
+        self._inputs: bytes | None = None
+        needs = Counter(self._chosen) if rows > 1 else dict.fromkeys(self._chosen, 1)
         for lane in self.lanes.all.values():
             lane.behind = bool(lane.calls)
         plan = self._assign(layer, needs, self._sources())
@@ -97,21 +104,27 @@ class SwarmExperts:
         for source, share in (plan or {}).items():
             parts.append(Part(layer, share, [[self._ask(source, layer, share)]]))
         for part in parts:
-            if self.checking.is_due(self._keys(part)[0] if part.attempts else ""):
+            asked = part.first_asked
+            if self.checking.is_due(asked.peer.key if isinstance(asked, Lane) else ""):
                 part.wanted = 2
                 self._advance(part)
 
         if own:
             started = time.perf_counter()
-            batch.routing.experts[:rows] = self._only(own)
+            batch.routing.experts[:rows].flat[:] = self._only(own)
             self._here.run(layer, batch, rows)
             self._here.learn(rows, sum(own.values()), time.perf_counter() - started)
         else:
             batch.totals.values[:rows] = 0
+        # Nothing needs advancing unless a look at the lanes brings no answer.
+        wait_s = _FIRST_LOOK_S
         while parts:
-            wait_s = min(self._advance(part) for part in parts)
-            self.lanes.pump(min(wait_s, _LOOK_EVERY_S))
-            parts = [part for part in parts if not self._settle(part)]
+            self.lanes.pump(wait_s)
+            waiting = [part for part in parts if not self._settle(part)]
+            wait_s = (
+                _FIRST_LOOK_S if len(waiting) < len(parts) else min(_LOOK_EVERY_S, *map(self._advance, parts))
+            )
+            parts = waiting
             self._job.check()
 
     def _sources(self) -> list[Source]:
@@ -120,22 +133,21 @@ class SwarmExperts:
     def _assign(
         self, layer: int, needs: dict[int, int], sources: list[Source]
     ) -> dict[Source, dict[int, int]] | None:
-        return assign(needs, layer * self._shape.experts, len(self._chosen), sources)
+        return assign(needs, layer * self._shape.experts, self._rows, sources)
 
-    def _only(self, share: dict[int, int]) -> np.ndarray:
-        kept = np.full(self._shape.experts, NO_EXPERT, np.uint16)
-        kept[list(share)] = list(share)
-        return kept.take(self._chosen)
+    def _only(self, share: dict[int, int]) -> list[int]:
+        return [index if index in share else NO_EXPERT for index in self._chosen]
 
     def _ask(self, source: Source, layer: int, share: dict[int, int]) -> Call:
-        experts, batch = self._only(share), self._batch
-        rows = (
-            np.zeros(1, np.int64) if len(experts) == 1 else np.flatnonzero((experts != NO_EXPERT).any(axis=1))
-        )
-        inputs, gates = wire.export_inputs(batch, rows), batch.routing.gates.take(rows, 0).tobytes()
-        request = RunExperts(
-            self._model.root, layer, len(rows), inputs, experts.take(rows, 0).tobytes(), gates
-        )
+        batch, rows = self._batch, [0]
+        experts, gates = array("H", self._only(share)).tobytes(), batch.routing.gates[: self._rows]
+        if self._rows == 1:
+            inputs = self._inputs = self._inputs or wire.export_inputs(batch, rows)
+        else:
+            table = np.frombuffer(experts, np.uint16).reshape(gates.shape)
+            rows = np.flatnonzero((table != NO_EXPERT).any(axis=1)).tolist()
+            inputs, experts, gates = wire.export_inputs(batch, rows), table[rows].tobytes(), gates[rows]
+        request = RunExperts(self._model.root, layer, len(rows), inputs, experts, gates.tobytes())
         choices = sum(share.values())
         call = Call(source, request, rows, choices, source.expected_s(len(rows), choices))
         if isinstance(source, Lane):

@@ -1,5 +1,6 @@
 """Who is asked for which of a layer's experts. No I/O."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -42,26 +43,38 @@ def assign(
 
     `needs` has how many rows chose each expert, and `first` is the number of the layer's first.
     """
-    options = [([source for source in sources if first + index in source.held], index) for index in needs]
-    options.sort(key=lambda option: len(option[0]))
-    if not options[0][0]:
-        return None
+    batched, plan = rows > 1, dict[Source, dict[int, int]]()
     finish = {source: source.latency_s + _BEHIND_S * source.behind for source in sources}
-    plan: dict[Source, dict[int, int]] = {}
-    for holders, index in options:
-        best, soonest = holders[0], float("inf")
+    contested: list[tuple[int, list[Source]]] = []
+    for index in needs:
+        number = first + index
+        holders = [source for source in sources if number in source.held]
+        if not holders:
+            return None
+        if len(holders) > 1:
+            contested.append((index, holders))
+        else:
+            plan.setdefault(holders[0], {})[index] = needs[index]
+    if not contested:
+        return plan
+    for source, share in plan.items():
+        finish[source] += sum(share.values()) * source.choice_s[batched]
+    if batched:
+        contested.sort(key=lambda option: -needs[option[0]])
+    for index, holders in contested:
+        best, soonest = holders[0], math.inf
         for source in holders:
             work = (
                 needs[index]
-                * source.choice_s[rows > 1]
+                * source.choice_s[batched]
                 * (_DISK_PENALTY if first + index in source.slow else 1)
             )
             if finish[source] + work < soonest:
                 best, soonest = source, finish[source] + work
         finish[best] = soonest
         plan.setdefault(best, {})[index] = needs[index]
-    for source in sources:
+    for source in contested[0][1]:
         # One that was passed over looks a little better each time, until it is tried again.
-        if source not in plan and not source.behind and any(source in holders for holders, _ in options):
-            source.choice_s[rows > 1] *= 0.99
+        if source not in plan and not source.behind:
+            source.choice_s[batched] *= 0.99
     return plan

@@ -113,6 +113,10 @@ static void one_layer(engine *e, int round) {
         if (!potluck_run_experts(e, held, 5, &normed, rows, &chosen, totals)) abort();
         potluck_merge_totals(wire, potluck_export_totals(totals, count, wire), places, rows, count / rows, merged);
         potluck_add_totals(e, merged, rows, 0.7f, &x);
+        uint8_t *inputs = memory(count / GROUP, 36), *choices = memory(rows, 6), *gates = memory(rows, 12);
+        potluck_export_blocks(normed.blocks, count / GROUP, inputs);
+        memcpy(gates, chosen.gates, rows * 12);
+        absorb(wire, potluck_answer(e, held, 5, &normed, rows, &chosen, merged, inputs, choices, gates, wire) * count);
         absorb_batch(&attended, rows);
         absorb_batch(&normed, rows);
         absorb_batch(&x, rows);

@@ -20,6 +20,7 @@ Scalar = TypeVar("Scalar", bound=np.generic)
 
 NO_EXPERT = 0xFFFF
 BLOCK_BYTES = 40
+WIRE_BLOCK_BYTES = 36  # the codes and the scale; the receiver adds up the codes itself
 _ALIGNMENT = 64
 _OWN_MAPPING_BYTES = 1 << 16
 
@@ -116,7 +117,8 @@ class Activations:
         self.capacity, self.width, self.stride = capacity, width, padded(width)
         self.values = zeros((capacity, self.stride), np.float32)
         self.blocks = zeros((capacity, self.stride // GROUP, BLOCK_BYTES), np.uint8)
-        self._struct = CActivations(address_of(self.values), address_of(self.blocks), width)
+        self.blocks_address = address_of(self.blocks)
+        self._struct = CActivations(address_of(self.values), self.blocks_address, width)
         self.address = ctypes.addressof(self._struct)
 
 
@@ -148,3 +150,11 @@ class ExpertBatch:
         self.inputs = Activations(capacity, width)
         self.routing = Routing(capacity, per_row)
         self.totals = Totals(capacity, width)
+        # Room for the batch in the form that crosses the network; untouched, it costs no memory.
+        self.wire = zeros((self.totals.values.nbytes,), np.uint8).data
+        self.wire_address = address_of(np.asarray(self.wire))
+        self.call_sizes = (
+            self.inputs.stride // GROUP * WIRE_BLOCK_BYTES,
+            2 * per_row,
+            4 * per_row,
+        )  # of one row

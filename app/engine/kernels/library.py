@@ -55,6 +55,8 @@ _SIGNATURES = {
     "run_experts": "i ppipipp",
     "add_totals": "v ppifp",
     "import_blocks": "v pip",
+    "export_blocks": "v pip",
+    "answer": "i ppipipppppp",
     "export_totals": "i pip",
     "merge_totals": "v pipiip",
 }

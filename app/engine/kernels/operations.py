@@ -121,6 +121,21 @@ class Kernels:
         ):
             raise MemoryError
 
+    def answer(
+        self, table: ExpertTable, batch: ExpertBatch, rows: int, call: tuple[bytes, bytes, bytes]
+    ) -> bytes:
+        """From a call's inputs, experts and gates to its totals. Empty if the table lacks an expert."""
+        sizes = batch.call_sizes
+        if not 0 < rows <= batch.capacity or table.width != batch.width:
+            raise ValueError(_MISFIT)
+        if (len(call[0]), len(call[1]), len(call[2])) != (rows * sizes[0], rows * sizes[1], rows * sizes[2]):
+            raise ValueError(_MISFIT)
+        operands = batch.inputs.address, rows, batch.routing.address, batch.totals.address
+        each = self._c.potluck_answer(
+            self._engine, table.address, table.count, *operands, *call, batch.wire_address
+        )
+        return bytes(batch.wire[: each * rows * batch.inputs.stride])
+
     def add_totals(self, batch: ExpertBatch, rows: int, factor: float, x: Activations) -> None:
         if rows > batch.capacity or rows > x.capacity or batch.width != x.width:
             raise ValueError(_MISFIT)

@@ -1,26 +1,28 @@
 """An expert batch as bytes, so that another machine can compute it."""
 
-import ctypes
+from array import array
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.engine.formats import GROUP, padded
-from app.engine.kernels.buffers import ExpertBatch, Totals, address_of
+from app.engine.kernels.buffers import WIRE_BLOCK_BYTES, ExpertBatch, Totals, address_of
 from app.engine.kernels.library import library
 
-_WIRE_BLOCK_BYTES = 36  # the codes and the scale; the receiver adds up the codes itself
-
-RowNumbers = NDArray[np.int64]
+RowNumbers = Sequence[int]
 
 
 def export_inputs(batch: ExpertBatch, rows: RowNumbers) -> bytes:
-    return batch.inputs.blocks[rows, :, :_WIRE_BLOCK_BYTES].tobytes()
+    if rows[-1] >= len(rows):
+        return batch.inputs.blocks[rows, :, :WIRE_BLOCK_BYTES].tobytes()
+    size = min(len(rows), batch.capacity) * batch.call_sizes[0]
+    library().potluck_export_blocks(batch.inputs.blocks_address, size // WIRE_BLOCK_BYTES, batch.wire_address)
+    return bytes(batch.wire[:size])
 
 
 def call_sizes(width: int, per_row: int, rows: int) -> tuple[int, int, int]:
     """The bytes of a call's inputs, experts and gates."""
-    return rows * padded(width) // GROUP * _WIRE_BLOCK_BYTES, rows * per_row * 2, rows * per_row * 4
+    return rows * padded(width) // GROUP * WIRE_BLOCK_BYTES, rows * per_row * 2, rows * per_row * 4
 
 
 def import_call(
@@ -36,15 +38,14 @@ def import_call(
     routing.experts[first:end] = np.frombuffer(experts, np.uint16).reshape(rows, routing.per_row)
     routing.gates[first:end] = np.frombuffer(gates, np.float32).reshape(rows, routing.per_row)
     library().potluck_import_blocks(
-        inputs, len(inputs) // _WIRE_BLOCK_BYTES, address_of(batch.inputs.blocks[first])
+        inputs, len(inputs) // WIRE_BLOCK_BYTES, address_of(batch.inputs.blocks[first])
     )
 
 
 def export_totals(batch: ExpertBatch, first: int, rows: int) -> bytes:
     totals = batch.totals.values[first : first + rows]
-    wire = ctypes.create_string_buffer(totals.nbytes)
-    bytes_each = library().potluck_export_totals(address_of(totals), totals.size, wire)
-    return ctypes.string_at(wire, totals.size * bytes_each)
+    bytes_each = library().potluck_export_totals(address_of(totals), totals.size, batch.wire_address)
+    return bytes(batch.wire[: totals.size * bytes_each])
 
 
 def fits_call(wire: bytes, width: int, rows: int) -> bool:
@@ -58,4 +59,6 @@ def merge_totals(totals: Totals, rows: RowNumbers, wire: bytes) -> None:
         raise ValueError("the totals do not fit the call")
     width = padded(totals.width)
     bytes_each = len(wire) // (len(rows) * width)
-    library().potluck_merge_totals(wire, bytes_each, address_of(rows), len(rows), width, totals.address)
+    library().potluck_merge_totals(
+        wire, bytes_each, array("q", rows).tobytes(), len(rows), width, totals.address
+    )

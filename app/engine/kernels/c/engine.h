@@ -56,6 +56,12 @@ EXPORT void potluck_add_totals(engine *e, const int64_t *totals, int rows, float
 
 /* Blocks and totals in the form that crosses the network. */
 EXPORT void potluck_import_blocks(const uint8_t *wire, int count, block *out);
+EXPORT void potluck_export_blocks(const block *blocks, int count, uint8_t *wire);
 EXPORT int potluck_export_totals(const int64_t *totals, int count, uint8_t *wire);
+/* A whole call in one step, since each return to Python costs as much as an expert. Returns the bytes
+   of each total in `wire`, or 0 if memory ran out or the table lacks a chosen expert. */
+EXPORT int potluck_answer(engine *e, const expert *const *table, int experts, activations *x, int rows,
+                          routing *chosen, int64_t *totals, const uint8_t *inputs, const uint8_t *choices,
+                          const uint8_t *gates, uint8_t *wire);
 EXPORT void potluck_merge_totals(const uint8_t *wire, int bytes_each, const int64_t *rows, int count, int width,
                                  int64_t *totals);

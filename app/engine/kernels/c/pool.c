@@ -1,7 +1,6 @@
 #include "pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
@@ -17,9 +16,8 @@
 #endif
 
 enum {
-    SPIN_NS = 30000,       /* longer than Python takes between two calls */
-    LINGER_NS = 1000000,   /* longer than choosing a token, or a round trip on a LAN */
-    OVERDUE_NS = 150000,   /* a task that takes longer has probably lost its core */
+    LINGER_NS = 50000,     /* longer than Python takes between two calls; more would rob other programs */
+    OVERDUE_NS = 100000,   /* a task that takes longer has probably lost its core */
     STACK_BYTES = 1 << 20, /* some systems give a thread less than the kernels need */
 };
 
@@ -79,7 +77,6 @@ static int watch(atomic_int *counter, int for_zero, int64_t patience) {
         int64_t now = now_ns();
         if (!start) start = now;
         if (now - start > patience) return 0;
-        if (now - start > SPIN_NS) sched_yield();
     }
 }
 

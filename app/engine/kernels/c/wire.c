@@ -19,6 +19,10 @@ void potluck_import_blocks(const uint8_t *wire, int count, block *out) {
     }
 }
 
+void potluck_export_blocks(const block *blocks, int count, uint8_t *wire) {
+    for (int i = 0; i < count; i++) memcpy(wire + i * offsetof(block, minus_sum), blocks + i, offsetof(block, minus_sum));
+}
+
 /* Writes each total in the fewest bytes that hold them all, and returns that number.
    `wire` has room for eight bytes each. */
 int potluck_export_totals(const int64_t *totals, int count, uint8_t *wire) {
@@ -28,6 +32,21 @@ int potluck_export_totals(const int64_t *totals, int count, uint8_t *wire) {
     while (bytes_each < 8 && used >> (8 * bytes_each - 1)) bytes_each++;
     for (int i = 0; i < count; i++) memcpy(wire + (size_t)i * bytes_each, &totals[i], 8);
     return bytes_each;
+}
+
+int potluck_answer(engine *e, const expert *const *table, int experts, activations *x, int rows, routing *chosen,
+                   int64_t *totals, const uint8_t *inputs, const uint8_t *choices, const uint8_t *gates,
+                   uint8_t *wire) {
+    int count = rows * chosen->per_row, values = rows * round_up(x->width, GROUP);
+    memcpy(chosen->experts, choices, count * sizeof *chosen->experts);
+    memcpy(chosen->gates, gates, count * sizeof *chosen->gates);
+    for (int i = 0; i < count; i++) {
+        int id = chosen->experts[i];
+        if (id != NO_EXPERT && (id >= experts || !table[id])) return 0;
+    }
+    potluck_import_blocks(inputs, values / GROUP, x->blocks);
+    if (!potluck_run_experts(e, table, experts, x, rows, chosen, totals)) return 0;
+    return potluck_export_totals(totals, values, wire);
 }
 
 /* Adds `count` rows to the given rows of `totals`, wrapping around if a peer sent absurd ones. */
