@@ -18,14 +18,15 @@ from app.files import try_lock
 from app.jobs import Job
 from app.net.address import DEFAULT_PORT, Address
 from app.net.invite import Invite
+from app.options import Discovery
 from app.settings import Profile, Settings, load_settings, save_settings
 from app.store import catalogue, upkeep
 from app.store.claims import Claim
 from app.store.store import Store
 from app.swarm import adding, copying
-from app.swarm.contribution import Contribution, describe_peer
+from app.swarm.contribution import Contribution
 from app.swarm.library import Library
-from app.swarm.network import Network
+from app.swarm.network import Network, describe_peer
 
 _LOG_BYTES = 1 << 20
 _ORIGIN_S = 10.0  # `serve` may be started together with the PC that has its model
@@ -49,10 +50,10 @@ class Node:
         try:
             self._saved = load_settings(profile)
             self._flags: dict[str, Any] = {}
-            self._discover: str | None = None
+            self._wish: commands.Connect | None = None
             self._trouble = ""
             self._changing = threading.RLock()
-            self.network = Network(profile.config)
+            self.network = Network(profile.config, profile.data)
             moved = self._saved.store
             self.library = Library(
                 Store(Path(moved or profile.data / "store"), not moved), self.network, profile.config
@@ -95,13 +96,17 @@ class Node:
                 mesh.listen(listen)
             elif listen and listen != mesh.address:
                 job.notify(f"The running node listens on {mesh.address}, so --listen is not honoured.")
-            if self._discover is None:
-                self._discover = wish.discover
-                self.network.start(mdns=wish.discover == "lan")
-            elif wish.discover_was_given and wish.discover != self._discover:
-                job.notify(
-                    f"The running node has --discover {self._discover}, so {wish.discover} is not honoured."
-                )
+            if self._wish is None:
+                self._wish = wish
+                self._discover()
+            elif wish.discover_was_given and wish.discover != (mode := self._discovery.mode):
+                job.notify(f"The running node has --discover {mode}, so {wish.discover} is not honoured.")
+            for flag, asked, used in (
+                ("--stun", wish.stun, self._wish.stun),
+                ("--dht-bootstrap", wish.dht_bootstrap, self._wish.dht_bootstrap),
+            ):
+                if asked and asked != used:
+                    job.notify(f"The running node has other servers, so {flag} is not honoured.")
             for address in peers:
                 if mesh.seek(str(address), [address]):
                     self.network.began_searching()
@@ -111,6 +116,18 @@ class Node:
             )
         if wish.strict_builds and not mesh.identity.strict:
             job.notify("The running node takes other builds, so POTLUCK_STRICT_BUILDS is not honoured.")
+
+    @property
+    def _discovery(self) -> Discovery:
+        wish, settings = self._wish or commands.Connect("off"), self.settings
+        relay_limit = settings.relay_limit if settings.relay and self._lasting else 0
+        return Discovery(wish.discover, wish.stun, wish.dht_bootstrap, relay_limit)
+
+    def _discover(self) -> None:
+        if self._wish:
+            if self._discovery.mode == "internet":
+                self._listen()
+            self.network.discover(self._discovery)
 
     def serve(self, flags: dict[str, Any], models: Sequence[str], job: Job) -> None:
         """Donates, whatever the settings say, and returns when the first share is held."""
@@ -144,6 +161,7 @@ class Node:
             settings, self._trouble = self.settings, ""
             self._limit_transfers()
             try:
+                self._discover()
                 if settings.contribute and self._lasting:
                     self._listen()
                     self.contribution.start(settings)
@@ -153,8 +171,7 @@ class Node:
                 self._trouble = explain(error)
                 raise
             finally:
-                if self.network.mdns:
-                    self.network.mdns.set_visible(self.contribution.donor is not None)
+                self.network.set_visible(self.contribution.donor is not None)
                 self.network.changes.notify()
 
     def _configure(self, changes: dict[str, Any]) -> Settings:
@@ -218,7 +235,7 @@ class Node:
         return reports.Status(
             key=mesh.identity.key,
             listening=str(mesh.address) if mesh.address else None,
-            discover=self._discover or "off",
+            discover=self._discovery.mode,
             kernels=mesh.identity.build.isa,
             store=str(self.library.store.folder),
             settings=self.settings,
@@ -233,6 +250,7 @@ class Node:
             blocked={key: ban.reason for key, ban in self.network.reputation.bans.items()},
             problems=self.problems(),
             swarm="private" if self.network.membership.is_private else "open",
+            reachability=self.network.reachability(),
         )
 
     def _watch(self, job: Job, send: Callable[[commands.Event], None]) -> None:
@@ -278,6 +296,9 @@ class Node:
                 return self.models()
             case commands.GetStatus():
                 self.network.meet_peers(job)
+                return self.status()
+            case commands.Diagnose():
+                self.network.diagnose(job)
                 return self.status()
             case commands.Watch():
                 self._watch(job, send)

@@ -53,6 +53,15 @@ class Placement(msgspec.Struct, frozen=True):
     hedge_ms: float | None = msgspec.field(default_factory=lambda: _from_environment("HEDGE_MS", 600_000))
 
 
+class Discovery(msgspec.Struct, frozen=True):
+    """How peers are looked for."""
+
+    mode: Literal["off", "lan", "internet"] = "off"
+    stun: tuple[str, ...] = ()  # none means the public defaults
+    dht_bootstrap: tuple[str, ...] = ()
+    relay_limit: Natural = 0  # bytes a second that this PC passes between two others; 0 relays nothing
+
+
 class Message(msgspec.Struct, frozen=True):
     role: Literal["system", "user", "assistant"]
     content: str

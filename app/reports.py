@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from app.reachability import Reachability
 from app.settings import Settings
 from app.sizes import format_size
 
@@ -149,6 +150,7 @@ class PeerInfo(msgspec.Struct):
     isa: str
     experts: dict[str, int]  # by root
     slow_experts: dict[str, int]
+    way: str = "direct"  # by which it is reached
 
     def summary(self) -> str:
         slow = sum(self.slow_experts.values())
@@ -173,3 +175,4 @@ class Status(msgspec.Struct):
     blocked: dict[str, str]  # why, by key
     problems: list[str]
     swarm: Literal["open", "private"]
+    reachability: Reachability

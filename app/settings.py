@@ -18,7 +18,7 @@ from app.sizes import parse_size
 
 SETTINGS_FORMAT = 1
 _MAX_SETTINGS_BYTES = 1 << 20
-SIZES = ("ram", "disk", "upload_limit", "download_limit")
+SIZES = ("ram", "disk", "upload_limit", "download_limit", "relay_limit")
 _SWITCHES = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
 
 
@@ -61,6 +61,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     from_disk: bool = False  # also run experts that are only on the disk
     upload_limit: Natural = 0  # bytes a second; 0 is no limit
     download_limit: Natural = 0
+    relay: bool = False  # pass traffic between two members that cannot reach each other
+    relay_limit: Natural = 10**6
     store: str = ""  # the store's folder, once it has been moved
 
     @staticmethod

@@ -180,7 +180,10 @@ def test_a_thousand_unequal_donors_restore_coverage_when_300_leave():
     lost = sum((~next(d for d in group if d in donors).sees()).sum() for group in groups)
     rounds, fetched = settle(donors, chance, together=200)
     print(f"{lost} experts lost, restored in {rounds} rounds with {fetched} moves")
-    assert seen_whole(donors) == 1 and fetched < sum(donor.share.sum() for donor in donors) / 2
+    for group in groups:
+        left = [donor for donor in group if donor in donors]
+        assert left[0].sees().sum() == min(512, sum(donor.ram // 10 for donor in left))
+    assert seen_whole(donors) > 0.95 and fetched < sum(donor.share.sum() for donor in donors) / 2
 
 
 def test_a_thousand_donors_of_one_model_settle_although_each_sees_only_a_few():

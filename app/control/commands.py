@@ -22,12 +22,14 @@ class Command(msgspec.Struct, Generic[Result], tag=True):
 class Connect(Command[None]):
     """Joins the network, as far as the node has not already. It says what it cannot honour."""
 
-    discover: Literal["off", "lan"]
+    discover: Literal["off", "lan", "internet"]
     discover_was_given: bool = False
     listen: str | None = None
     peers: list[str] = []
     kernels: str = ""
     strict_builds: bool = False
+    stun: tuple[str, ...] = ()
+    dht_bootstrap: tuple[str, ...] = ()
 
 
 class Add(Command[reports.Added]):
@@ -85,6 +87,12 @@ class Bench(Command[reports.Benchmark]):
 
 
 class GetStatus(Command[reports.Status]):
+    returns = reports.Status
+
+
+class Diagnose(Command[reports.Status]):
+    """Waits for the checks of how this PC can be reached."""
+
     returns = reports.Status
 
 

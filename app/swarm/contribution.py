@@ -3,7 +3,7 @@
 import contextlib
 
 from app.errors import BusyError
-from app.reports import PeerInfo, ShareInfo
+from app.reports import ShareInfo
 from app.settings import Settings
 from app.sizes import MAX_SIZE
 from app.store.donation import Donation
@@ -11,7 +11,6 @@ from app.swarm.compute import Compute
 from app.swarm.donor import Donor, Terms
 from app.swarm.library import Library
 from app.swarm.messages import to_bitmap, union
-from app.swarm.network import Neighbour
 from app.swarm.serving import Server
 
 
@@ -72,20 +71,3 @@ class Contribution:
                 )
             )
         return shares
-
-
-def describe_peer(peer: Neighbour) -> PeerInfo:
-    running = {root: int.from_bytes(holding.running, "little") for root, holding in peer.news.items()}
-    slow = {
-        root: running[root] & int.from_bytes(holding.slow_share, "little")
-        for root, holding in peer.news.items()
-    }
-    return PeerInfo(
-        peer.hello.name,
-        peer.key,
-        str(peer.addresses[0]) if peer.addresses else "",
-        round(min(peer.latency_s, 60) * 1000, 2),
-        peer.hello.build.isa,
-        {root: bits.bit_count() for root, bits in running.items()},
-        {root: bits.bit_count() for root, bits in slow.items() if bits},
-    )

@@ -16,7 +16,9 @@ from app.net.hello import Build, Identity
 from app.net.mdns import Mdns
 from app.net.membership import IDENTITY_FILE, Membership
 from app.net.mesh import Mesh, Peer
-from app.options import strict_builds
+from app.options import Discovery, strict_builds
+from app.reachability import Reachability
+from app.reports import PeerInfo
 from app.swarm.messages import Announcement, Holding, encode, read_announcement
 from app.swarm.reputation import Reputation
 from app.throttle import Throttle
@@ -62,7 +64,7 @@ class Changes:
 
 
 class Network:
-    def __init__(self, config: Path) -> None:
+    def __init__(self, config: Path, data: Path) -> None:
         self.reputation = Reputation(config)
         self.changes = Changes()
         self.upload, self.download = Throttle(), Throttle()
@@ -78,11 +80,26 @@ class Network:
         self.changes.notify()
         self.membership.remember_peers()
 
-    def start(self, mdns: bool) -> None:
-        if mdns:
+    def discover(self, wish: Discovery) -> None:
+        """May be called again whenever the owner's choice changes."""
+        starts = wish.mode != "off" and self.mdns is None
+        if starts:
             self.mdns = Mdns(self.mesh)
-        if self.membership.seek_members() or mdns:
+        elif wish.mode == "off" and self.mdns:
+            self.mdns.close()
+            self.mdns = None
+        if self.membership.seek_members() or starts:
             self.began_searching()
+
+    def set_visible(self, donating: bool) -> None:
+        if self.mdns:
+            self.mdns.set_visible(donating)
+
+    def reachability(self) -> Reachability:
+        return Reachability()
+
+    def diagnose(self, job: Job) -> None:
+        self.meet_peers(job)
 
     def began_searching(self) -> None:
         self._searching_since = time.monotonic()
@@ -135,3 +152,20 @@ class Network:
                     return False
             job.check()
             self.changes.wait(seen, 0.1)
+
+
+def describe_peer(peer: Neighbour) -> PeerInfo:
+    running = {root: int.from_bytes(holding.running, "little") for root, holding in peer.news.items()}
+    slow = {
+        root: running[root] & int.from_bytes(holding.slow_share, "little")
+        for root, holding in peer.news.items()
+    }
+    return PeerInfo(
+        peer.hello.name,
+        peer.key,
+        str(peer.addresses[0]) if peer.addresses else "",
+        round(min(peer.latency_s, 60) * 1000, 2),
+        peer.hello.build.isa,
+        {root: bits.bit_count() for root, bits in running.items()},
+        {root: bits.bit_count() for root, bits in slow.items() if bits},
+    )
