@@ -6,6 +6,7 @@ python -m bench.swarm --llama-bench PATH --rpc-server PATH --q4 Q4_0.gguf [--onl
 import argparse
 import contextlib
 import itertools
+import math
 import shutil
 import signal
 import subprocess
@@ -92,7 +93,12 @@ def two_donors(swarm: Swarm, arguments: argparse.Namespace) -> None:
     up, down = ((end - start) / len(reply.tokens) / 1000 for start, end in zip(before, after, strict=True))
     print(f"On the wire: {up + down:.0f} kB a token, {up:.0f} kB of it up, with {reply.peers_used} donors")
 
-    runs = {"ours": lambda: swarm.chat(chatter).tokens_per_s}
+    lean = swarm.node("a1", HALF, threads=1)
+    lean_chatter = swarm.node("chatter1", 0, lean, swarm.node("b1", HALF, lean, threads=1))
+    runs = {
+        "Potluck, 2 threads": lambda: swarm.chat(chatter).tokens_per_s,
+        "Potluck, 1 threads": lambda: swarm.chat(lean_chatter).tokens_per_s,
+    }
     for threads in (1, 2) if arguments.rpc_server else ():
         servers = [f"{donor.host.ip}:{5000 + threads}" for donor in donors]
         for donor in donors:
@@ -124,12 +130,9 @@ def two_donors(swarm: Swarm, arguments: argparse.Namespace) -> None:
             lambda c: llama_bench(c)[0], [*command, "--rpc", ",".join(servers)]
         )
     speeds = swarm.take_turns(**runs)
-    ours = speeds.pop("ours")
-    print(
-        f"Two donors: {ours:.1f} tokens/s",
-        *(f"{name}: {rate:.1f} ({ours / rate:.2f})" for name, rate in speeds.items()),
-        sep="; ",
-    )
+    theirs = max((rate for name, rate in speeds.items() if name.startswith("RPC")), default=math.nan)
+    for name, rate in speeds.items():
+        print(f"Two donors, {name} each: {rate:.1f} tokens/s ({rate / theirs:.2f})")
 
     swarm.chat(chatter, swarm.fresh_prompt(), tokens=1)
     peak = int(Path(f"/proc/{first.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024

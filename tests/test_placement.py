@@ -167,7 +167,10 @@ def lose_three_tenths(donors, chance):
 
 
 def test_a_thousand_unequal_donors_restore_coverage_when_300_leave():
-    """Twenty models, each with fifty donors who see each other and could hold it about twice."""
+    """Twenty models, each with fifty donors who see each other and could hold it about twice.
+
+    A group whose remaining RAM is too little for its model covers as much as that RAM can.
+    """
     chance = random.Random(0)
     groups = [make_donors(50, chance, experts=512) for _ in range(20)]
     for group in groups:
