@@ -70,6 +70,12 @@ def write_whole(path: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def set_aside(path: Path) -> Path:
+    """Renames a file that cannot be used, so that a new one never overwrites it."""
+    aside = path.with_stem(f"{path.stem}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+    return path.rename(aside)
+
+
 def read_record(path: Path, kind: type[Record]) -> Record:
     """One of our own small JSON files. The default of its `format` field is the version that we read."""
     raw = read_json_object(path, _MAX_RECORD_BYTES)

@@ -1,8 +1,8 @@
 """One running Potluck: wires the parts together, and answers commands."""
 
-import logging
-import logging.handlers
+import contextlib
 import threading
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,31 +12,40 @@ import msgspec
 from app import reports
 from app.chat.desk import Desk
 from app.control import commands
+from app.control.commands import Result
 from app.control.server import ControlServer
 from app.errors import BusyError, PotluckError, explain
 from app.files import try_lock
+from app.host.awake import Awake
 from app.jobs import Job
-from app.net.address import DEFAULT_PORT, Address
+from app.logs import end_log, start_log
+from app.net.address import Address
 from app.net.invite import Invite
-from app.options import Discovery
+from app.presence import Presence
 from app.settings import Profile, Settings, load_settings, save_settings
-from app.store import catalogue, upkeep
+from app.store import downloads, upkeep
 from app.store.claims import Claim
 from app.store.store import Store
 from app.swarm import adding, copying
 from app.swarm.contribution import Contribution
+from app.swarm.coverage import coverage
+from app.swarm.ledger import Ledger
 from app.swarm.library import Library
 from app.swarm.network import Network, describe_peer
+from app.swarm.steward import Steward
 
-_LOG_BYTES = 1 << 20
+_AT_ALL_TIMES = {"contribute": True, "paused_until": 0, "schedule": "always"} | dict.fromkeys(
+    ("on_battery", "on_metered", "when_busy"), True
+)
 _ORIGIN_S = 10.0  # `serve` may be started together with the PC that has its model
 _OVERVIEW_EVERY_S = 0.25
+_COUNTERS_EVERY_S = 2.0
 
 
 class Node:
     """A `lasting` node donates as its settings say. Another lives for one command, and never does."""
 
-    def __init__(self, profile: Profile, lasting: bool, threads: int = 0) -> None:
+    def __init__(self, profile: Profile, lasting: bool) -> None:
         profile.create()
         lock = try_lock(profile.data / "node.lock")
         if lock is None:
@@ -44,30 +53,29 @@ class Node:
                 "Potluck is already running for this user. Quit it first, or change it with `potluck set`."
             )
         self._profile, self._lasting, self._exclusive = profile, lasting, lock
-        self._log = logging.handlers.RotatingFileHandler(
-            profile.data / "potluck.log", maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8", delay=True
-        )
         try:
             self._saved = load_settings(profile)
             self._flags: dict[str, Any] = {}
-            self._wish: commands.Connect | None = None
+            self._serving = self._closed = False
             self._trouble = ""
             self._changing = threading.RLock()
             self.network = Network(profile.config, profile.data)
-            moved = self._saved.store
+            self._presence = Presence(self.network)
+            moved, awake = self._saved.store, Awake()
             self.library = Library(
                 Store(Path(moved or profile.data / "store"), not moved), self.network, profile.config
             )
-            self.contribution = Contribution(self.library, threads)
-            self._desk = Desk(self.library, self.contribution.experts_of)
+            self.contribution = Contribution(self.library, Ledger(profile.data), awake)
+            self.steward = Steward(self.contribution, self.apply_settings)
+            self._desk = Desk(self.library, self.contribution.experts_of, awake)
             self._limit_transfers()
+            if lasting:
+                self.steward.start()
             self._control = ControlServer(profile, self.handle)
         except BaseException:
             lock.release()
             raise
-        self._log.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-        logging.getLogger("app").addHandler(self._log)
-        logging.getLogger("app").setLevel(logging.INFO)
+        self._log = start_log(profile.log_file)
 
     def finish_work(self) -> None:
         self._control.finish_work()
@@ -75,10 +83,12 @@ class Node:
     def close(self) -> None:
         self._control.close()
         with self._changing:
+            self.steward.close()
+            self._closed = True
             self.contribution.stop()
         self.network.close()
-        logging.getLogger("app").removeHandler(self._log)
-        self._log.close()
+        self.contribution.ledger.save()
+        end_log(self._log)
         self._exclusive.release()
 
     @property
@@ -86,55 +96,18 @@ class Node:
         return self._saved.changed(self._flags)
 
     def connect(self, wish: commands.Connect, job: Job) -> None:
-        mesh = self.network.mesh
-        listen, peers = (
-            Address.parse(wish.listen) if wish.listen else None,
-            [Address.parse(p) for p in wish.peers],
-        )
         with self._changing:
-            if listen and mesh.address is None:
-                mesh.listen(listen)
-            elif listen and listen != mesh.address:
-                job.notify(f"The running node listens on {mesh.address}, so --listen is not honoured.")
-            if self._wish is None:
-                self._wish = wish
-                self._discover()
-            elif wish.discover_was_given and wish.discover != (mode := self._discovery.mode):
-                job.notify(f"The running node has --discover {mode}, so {wish.discover} is not honoured.")
-            for flag, asked, used in (
-                ("--stun", wish.stun, self._wish.stun),
-                ("--dht-bootstrap", wish.dht_bootstrap, self._wish.dht_bootstrap),
-            ):
-                if asked and asked != used:
-                    job.notify(f"The running node has other servers, so {flag} is not honoured.")
-            for address in peers:
-                if mesh.seek(str(address), [address]):
-                    self.network.began_searching()
-        if wish.kernels and wish.kernels != mesh.identity.build.isa:
-            job.notify(
-                f"The running node uses {mesh.identity.build.isa}, so POTLUCK_KERNELS is not honoured."
-            )
-        if wish.strict_builds and not mesh.identity.strict:
-            job.notify("The running node takes other builds, so POTLUCK_STRICT_BUILDS is not honoured.")
-
-    @property
-    def _discovery(self) -> Discovery:
-        wish, settings = self._wish or commands.Connect("off"), self.settings
-        relay_limit = settings.relay_limit if settings.relay and self._lasting else 0
-        return Discovery(wish.discover, wish.stun, wish.dht_bootstrap, relay_limit)
-
-    def _discover(self) -> None:
-        if self._wish:
-            if self._discovery.mode == "internet":
-                self._listen()
-            self.network.discover(self._discovery)
+            self._presence.connect(wish, self.settings, job)
 
     def serve(self, flags: dict[str, Any], models: Sequence[str], job: Job) -> None:
         """Donates, whatever the settings say, and returns when the first share is held."""
-        self._listen()
+        self._presence.listen()
         roots = [self._locate(model, job) for model in models]
         with self._changing:
-            self._flags, self.contribution.roots = flags | {"contribute": True}, tuple(dict.fromkeys(roots))
+            self._flags, self._serving = flags | _AT_ALL_TIMES, True
+            if self._saved.audience == "me":
+                self._flags["audience"] = "network"
+            self.contribution.roots = tuple(dict.fromkeys(roots))
             self.apply_settings()
             donor = self.contribution.donor
         while donor and donor is self.contribution.donor and not donor.ready.wait(0.2):
@@ -145,28 +118,24 @@ class Node:
             raise self.library.unknown(model)
         return self.library.locate(model) or ""
 
-    def _listen(self) -> None:
-        if self.network.mesh.address is None:
-            try:
-                self.network.mesh.listen(Address("0.0.0.0", DEFAULT_PORT))
-            except PotluckError:
-                self.network.mesh.listen(Address("0.0.0.0", 0))
-
     def _limit_transfers(self) -> None:
         self.network.upload.set_rate(self.settings.upload_limit)
         self.network.download.set_rate(self.settings.download_limit)
 
     def apply_settings(self) -> None:
         with self._changing:
+            if self._closed:
+                return
             settings, self._trouble = self.settings, ""
             self._limit_transfers()
             try:
-                self._discover()
-                if settings.contribute and self._lasting:
-                    self._listen()
-                    self.contribution.start(settings)
-                else:
-                    self.contribution.stop()
+                if self._lasting:
+                    if settings.contribute and settings.audience != "me":
+                        self._presence.listen()
+                    self.steward.apply(
+                        settings, not self._serving and self._presence.goes_by_network(settings)
+                    )
+                self._presence.apply(settings, self.contribution.donor is not None)
             except (PotluckError, OSError) as error:
                 self._trouble = explain(error)
                 raise
@@ -176,9 +145,19 @@ class Node:
 
     def _configure(self, changes: dict[str, Any]) -> Settings:
         with self._changing:
-            changed = self._saved.changed(changes)
-            if (changed.store, changed.format) != (self._saved.store, self._saved.format):
+            saved = self._saved
+            with contextlib.suppress(PotluckError):  # so that an edit by hand is not overwritten
+                saved = load_settings(self._profile) if self._profile.settings_file.exists() else saved
+            changed = saved.changed(changes)
+            if (changed.store, changed.format) != (saved.store, saved.format):
                 raise PotluckError("That setting cannot be set. Move the store with `potluck store move`.")
+            for text in changed.peers:
+                Address.parse(text)
+            if changed.contribute > saved.contribute or changed.audience == "network" != saved.audience:
+                # That choice is consent to the network on which it is made.
+                self.steward.look()
+                if network := self.steward.conditions.network:
+                    changed = changed.changed({"networks": changed.networks | {network: True}})
             if changes:
                 save_settings(self._profile, changed)
             names = set(map(Settings.spelling, changes))
@@ -218,53 +197,71 @@ class Node:
             self.contribution.tidy()
         return reports.Removed(root)
 
-    def models(self) -> reports.Models:
-        entries = [reports.CatalogueEntry(m.name, m.licence, m.download_bytes) for m in catalogue.CATALOGUE]
-        return reports.Models(*self.library.listing(), entries)
+    def _change_swarm(self, change: Callable[[], Result]) -> Result:
+        """Who the peers are decides how they are sought, and what consent donating needs."""
+        result = change()
+        self.apply_settings()
+        return result
+
+    def _troubles(self) -> list[str]:
+        donor = self.contribution.donor
+        return [*filter(None, [self._trouble]), *(donor.problems.values() if donor else ())]
 
     def problems(self) -> list[str]:
-        donor = self.contribution.donor
-        return [
-            *filter(None, [self._trouble]),
-            *(donor.problems.values() if donor else ()),
-            *self.network.problems(),
-        ]
+        return [*self._troubles(), *self.network.problems()]
 
     def status(self) -> reports.Status:
-        mesh, donor, server = self.network.mesh, self.contribution.donor, self.contribution.server
+        mesh, donor, resting = self.network.mesh, self.contribution.donor, self.steward.resting
+        activity = donor.activity if donor else "Not contributing"
         return reports.Status(
             key=mesh.identity.key,
             listening=str(mesh.address) if mesh.address else None,
-            discover=self._discovery.mode,
+            discover=self._presence.mode(self.settings),
             kernels=mesh.identity.build.isa,
             store=str(self.library.store.folder),
             settings=self.settings,
             contributing=donor is not None,
-            activity=donor.activity if donor else "Not contributing",
-            ram_used=sum(offer.ram_used for offer in donor.offers.values()) if donor else 0,
+            activity=f"Resting, because {reports.RESTS[resting]}" if resting else activity,
+            ram_used=self.contribution.ram_used,
             disk_used=donor.disk_used if donor else 0,
-            calls_served=server.compute.calls if server else 0,
-            bytes_served=server.bytes_served if server else 0,
+            calls_served=self.contribution.ledger.calls,
+            bytes_served=self.contribution.ledger.bytes,
             shares=self.contribution.shares(),
             peers=[describe_peer(peer) for peer in self.network.peers()],
             blocked={key: ban.reason for key, ban in self.network.reputation.bans.items()},
             problems=self.problems(),
             swarm="private" if self.network.membership.is_private else "open",
             reachability=self.network.reachability(),
+            trouble=next(iter(self._troubles()), ""),
+            resting=resting,
+            metered=self.steward.sensors.metered,
+            replies=self.contribution.replies,
+            network=self.steward.conditions.network,
+            circle=self._presence.circle(self.settings, self.steward.conditions.network),
+            checks_passed=dict(self._desk.checks_passed),
         )
 
     def _watch(self, job: Job, send: Callable[[commands.Event], None]) -> None:
-        told, seen = None, None
+        contribution, changes = self.contribution, self.network.changes
+        told, seen, replies, counted_at = None, -1, 0, 0.0
         while True:
-            server = self.contribution.server
-            now = self.network.changes.count, server and (server.compute.calls, server.bytes_served)
-            if now != seen and (overview := commands.Overview(self.status(), self.models())) != told:
-                send(told := overview)
-            seen = now
+            changed = seen != changes.count
+            if changed:
+                seen, models = changes.count, self.library.models()
+                pictures = coverage(self.library, {r: o.holding() for r, o in contribution.offers.items()})
+            if (
+                changed
+                or replies != contribution.replies
+                or time.monotonic() - counted_at > _COUNTERS_EVERY_S
+            ):
+                overview = commands.Overview(self.status(), models, pictures, contribution.ledger.days())
+                replies, counted_at = overview.status.replies, time.monotonic()
+                if overview != told:
+                    send(told := overview)
             job.sleep(_OVERVIEW_EVERY_S)
 
     def handle(self, command: commands.Command[Any], job: Job, send: Callable[[commands.Event], None]) -> Any:
-        library = self.library
+        library, membership = self.library, self.network.membership
         match command:
             case commands.Connect():
                 self.connect(command, job)
@@ -293,7 +290,7 @@ class Node:
                 return self._desk.bench(model, threads, job)
             case commands.ListModels():
                 self.network.meet_peers(job)
-                return self.models()
+                return library.models()
             case commands.GetStatus():
                 self.network.meet_peers(job)
                 return self.status()
@@ -313,10 +310,20 @@ class Node:
             case commands.Block(key, blocked):
                 self.network.set_blocked(key, blocked)
             case commands.MakeInvite(replace):
-                return reports.Invitation(self.network.membership.invite(library.publisher(), replace).link())
-            case commands.Join(link):
-                self.network.membership.join(Invite.parse(link))
+                invite = self._change_swarm(lambda: membership.invite(library.publisher(), replace))
+                return reports.Invitation(invite.link())
+            case commands.Join(link, trust):
+                if trust:
+                    library.trust(Invite.parse(link).publisher, "from an invite")
+                self._change_swarm(lambda: membership.join(Invite.parse(link)))
                 self.network.began_searching()
             case commands.Leave():
-                self.network.membership.leave()
+                self._change_swarm(membership.leave)
+            case commands.Trust(key, label):
+                library.trust(key, label)
+            case commands.SetMetered(metered):
+                self.steward.sensors.metered = metered
+            case commands.DiscardDownload(repository):
+                downloads.discard(library.store.folder / "downloads", repository)
+                self.network.changes.notify()
         return None

@@ -1,5 +1,6 @@
 """What a node tells its clients. With `--json`, these are what the commands print."""
 
+import datetime
 from typing import Literal
 
 import msgspec
@@ -11,6 +12,23 @@ from app.sizes import format_size
 # Who stands behind a model's name.
 Signer = Literal["you", "catalogue", "trusted", "untrusted"]
 Checked = Literal["local", "spot-checked", "unchecked"]
+# Why a PC that contributes is not doing so at the moment.
+Rest = Literal["", "alone", "paused", "network", "memory", "schedule", "battery", "metered", "busy"]
+RESTS = {
+    "alone": "it is set to work with nobody else",
+    "paused": "its owner has paused it",
+    "network": "its owner has not agreed to this network",
+    "memory": "it is short of memory",
+    "schedule": "it is outside its schedule",
+    "battery": "it is on battery",
+    "metered": "its network is metered",
+    "busy": "it is busy",
+}
+
+
+def stepping_aside(reason: str) -> str:
+    """To follow the name of a donor, which may give any reason."""
+    return f"is stepping aside, because {RESTS.get(reason, 'its owner needs it')}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -38,6 +56,8 @@ class ModelInfo(msgspec.Struct):
     mine: bool = False
     peers: int = 0  # that offer some of it
     donors: int = 0  # that run some of its experts
+    licence: str = ""  # as its publisher or a peer states it
+    covered_bytes: int = 0  # of the experts that those donors run
 
     @property
     def complete(self) -> bool:
@@ -48,12 +68,14 @@ class CatalogueEntry(msgspec.Struct):
     name: str
     licence: str
     download_bytes: int
+    bytes: int  # once it is packed
 
 
 class Models(msgspec.Struct):
     models: list[ModelInfo]
     network: list[ModelInfo]
     catalogue: list[CatalogueEntry]
+    unfinished: list[str]  # downloads from the hub
 
 
 class Invitation(msgspec.Struct):
@@ -88,6 +110,7 @@ class Reply(msgspec.Struct):
     checks: int = 0
     checked: Checked = "local"
     weight_bytes_fetched: int = 0
+    left_out: int = 0  # of the oldest messages, for which the context had no room
 
     def summary(self) -> str:
         parts = [f"{self.tokens_per_s:.0f} tokens a second"] if self.tokens_per_s else []
@@ -142,6 +165,27 @@ class ShareInfo(msgspec.Struct):
         return f"{runs}; {gap}; {stored}"
 
 
+class Coverage(msgspec.Struct):
+    """With a byte for each expert, layer by layer."""
+
+    root: str
+    layers: int
+    experts: int
+    holders: bytes  # how many machines run it, this one included
+    mine: bytes
+
+
+class Given(msgspec.Struct, frozen=True):
+    calls: int = 0
+    bytes: int = 0
+    core_seconds: float = 0.0
+
+    def __add__(self, other: "Given") -> "Given":
+        return Given(
+            self.calls + other.calls, self.bytes + other.bytes, self.core_seconds + other.core_seconds
+        )
+
+
 class PeerInfo(msgspec.Struct):
     name: str
     key: str
@@ -176,3 +220,13 @@ class Status(msgspec.Struct):
     problems: list[str]
     swarm: Literal["open", "private"]
     reachability: Reachability
+    trouble: str  # the first of the problems that keep it from contributing
+    resting: Rest
+    metered: bool
+    replies: int  # that it is helping with now
+    network: str  # names the one that this PC is on
+    circle: str  # names those who would see a chat on peers; empty if the owner wants nobody to
+    checks_passed: dict[str, int]  # by key, in this run
+
+
+GivenByDay = dict[datetime.date, Given]

@@ -2,24 +2,27 @@
 
 import os
 import re
-import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import appdirs
 import msgspec
 import psutil
 
 from app.errors import PotluckError
-from app.files import read_json_object, write_record
+from app.files import read_json_object, set_aside, write_record
 from app.options import Natural
+from app.schedule import parse_schedule
 from app.sizes import parse_size
 
 SETTINGS_FORMAT = 1
 _MAX_SETTINGS_BYTES = 1 << 20
 SIZES = ("ram", "disk", "upload_limit", "download_limit", "relay_limit")
+_WORDS = ("audience", "language", "theme")
 _SWITCHES = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
+
+Audience = Literal["undecided", "me", "network", "friends", "open"]
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,10 @@ class Profile:
         return self.data / "node.json"
 
     @property
+    def log_file(self) -> Path:
+        return self.data / "potluck.log"
+
+    @property
     def settings_file(self) -> Path:
         return self.config / "settings.json"
 
@@ -56,13 +63,25 @@ def _quarter_of_the_ram() -> int:
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     format: int = SETTINGS_FORMAT
     contribute: bool = False
+    audience: Audience = "undecided"
     ram: Natural = msgspec.field(default_factory=_quarter_of_the_ram)
     disk: Natural = 10**10
+    cores: Annotated[int, msgspec.Meta(ge=0, le=256)] = 0  # 0 is all
     from_disk: bool = False  # also run experts that are only on the disk
     upload_limit: Natural = 0  # bytes a second; 0 is no limit
     download_limit: Natural = 0
     relay: bool = False  # pass traffic between two members that cannot reach each other
     relay_limit: Natural = 10**6
+    on_battery: bool = False
+    on_metered: bool = False
+    when_busy: bool = False  # or short of memory
+    schedule: Annotated[str, msgspec.Meta(max_length=2000)] = "always"
+    paused_until: Natural = 0  # in seconds since 1970
+    language: Literal["system", "en", "ko"] = "system"
+    theme: Literal["system", "light", "dark"] = "system"
+    peers: Annotated[tuple[str, ...], msgspec.Meta(max_length=64)] = ()  # addresses that are always tried
+    networks: dict[str, bool] = {}  # whether the owner has agreed to contribute on each
+    chat_circles: tuple[str, ...] = ()  # where chats may go to peers without a question
     store: str = ""  # the store's folder, once it has been moved
 
     @staticmethod
@@ -76,15 +95,27 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             name = self.spelling(typed_name)
             if name not in values:
                 raise PotluckError(f"There is no setting {typed_name!r}. See `potluck set` for their names.")
-            if isinstance(value, str) and name in SIZES:
-                value = parse_size(re.sub(r"/s\s*$", "", value))
-            elif isinstance(value, str) and isinstance(values[name], bool):
-                value = _SWITCHES.get(value.strip().lower(), value)
-            values[name] = value
-        try:
-            return msgspec.convert(values, Settings, strict=False)
-        except msgspec.ValidationError as error:
-            raise PotluckError(f"A setting has a wrong value ({error}). Correct it.") from None
+            try:
+                value = _understood(name, value, values[name]) if isinstance(value, str) else value
+                values[name] = getattr(msgspec.convert({name: value}, Settings, strict=False), name)
+            except PotluckError as error:
+                raise PotluckError(f"The setting {name} is wrong: {error}") from None
+            except msgspec.ValidationError as error:
+                cause = str(error).partition(" - at ")[0]
+                raise PotluckError(f"The setting {name} has a wrong value ({cause}). Correct it.") from None
+        return Settings(**values)
+
+
+def _understood(name: str, text: str, current: object) -> object:
+    if name in SIZES:
+        return parse_size(re.sub(r"/s\s*$", "", text))
+    if isinstance(current, bool):
+        return _SWITCHES.get(text.strip().lower(), text)
+    if isinstance(current, tuple):
+        return [word for word in text.replace(",", " ").split() if word.lower() != "none"]
+    if name == "schedule":
+        parse_schedule(text)
+    return text.strip().lower() if name in _WORDS else text
 
 
 def load_settings(profile: Profile) -> Settings:
@@ -107,5 +138,5 @@ def save_settings(profile: Profile, settings: Settings) -> None:
     try:
         load_settings(profile)
     except PotluckError:
-        path.replace(path.with_name(f"settings-{time.strftime('%Y%m%d-%H%M%S')}.json"))
+        set_aside(path)
     write_record(path, settings)

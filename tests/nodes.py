@@ -38,7 +38,7 @@ def folder_bytes(folder):
 class LiveNode:
     def __init__(self, home, *peers, listen="127.0.0.1:0"):
         self.home, self.profile = home, Profile(home, home)
-        self.node, self._open = Node(self.profile, lasting=True, threads=1), True
+        self.node, self._open = Node(self.profile, lasting=True), True
         self.call(
             commands.Connect("off", listen=listen, peers=[str(getattr(p, "address", p)) for p in peers])
         )
@@ -67,7 +67,7 @@ class LiveNode:
         return self.call(commands.Add(str(folder), name, precision))
 
     def serve(self, *models, **flags):
-        self.node.serve(flags, models, Job())
+        self.node.serve({"cores": 1, **flags}, models, Job())
         return self
 
     def status(self):

@@ -4,6 +4,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
+from app.chat.context import fit_to_context
 from app.chat.generate import score_tokens, write_reply
 from app.chat.language import Language, TextStream
 from app.engine import speed
@@ -12,6 +13,7 @@ from app.engine.kernels.operations import Kernels
 from app.engine.pack import CHAT_FILE, TOKENIZER_FILE
 from app.engine.session import Session
 from app.errors import PotluckError
+from app.host.awake import Awake
 from app.jobs import Job
 from app.options import Message, Placement, Sampling
 from app.reports import Benchmark, Reply, Scores
@@ -24,10 +26,11 @@ _UNLOAD_AFTER_S = 600.0  # a pause for thought should not cost a reload
 
 
 class Desk:
-    def __init__(self, library: Library, donated: Callable[[str], Sequence[int]]) -> None:
+    def __init__(self, library: Library, donated: Callable[[str], Sequence[int]], awake: Awake) -> None:
         """`donated` gives the experts of a root that this PC runs for others."""
-        self._library, self._donated = library, donated
+        self._library, self._donated, self._awake = library, donated, awake
         self._chatter = Chatter(library)
+        self.checks_passed = self._chatter.passed_checks
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
         self._root = ""
@@ -74,7 +77,10 @@ class Desk:
 
     @contextlib.contextmanager
     def _running(self, packed: PackedModel, wishes: Placement, job: Job) -> Iterator[tuple[Session, Runner]]:
-        with self._chatter.running(packed, wishes, self._donated(packed.root), job) as runner:
+        with (
+            self._chatter.running(packed, wishes, self._donated(packed.root), job) as runner,
+            self._awake.held(),
+        ):
             # A cache is not reused if a since blocked peer may have touched it, or if it holds
             # unchecked work and this request is to have none.
             bans = self._library.network.reputation.changes
@@ -99,7 +105,10 @@ class Desk:
         """A string is continued as it is; messages go through the chat template."""
         with self.turn(job):
             packed, language = self._open(reference, wishes, job)
-            tokens = language.encode(prompt) if isinstance(prompt, str) else language.encode_chat(prompt)
+            if isinstance(prompt, str):
+                tokens, left_out = language.encode(prompt), 0
+            else:
+                tokens, left_out = fit_to_context(prompt, language.encode_chat, packed.shape.context)
             if not tokens:
                 raise PotluckError("The prompt is empty. Give some text.")
             room = _room_after(tokens, packed.shape.context - 1) + 1
@@ -109,7 +118,7 @@ class Desk:
                 reply = write_reply(
                     session, runner, tokens, sampling, limit, language.stop_tokens, stream, say, job
                 )
-            reply.weight_bytes_fetched = self._chatter.fetched_bytes
+            reply.weight_bytes_fetched, reply.left_out = self._chatter.fetched_bytes, left_out
             if runner.swarm:
                 runner.swarm.describe(reply)
             return reply

@@ -111,6 +111,9 @@ def build_parser() -> Parser:
         description="Run large language models on several PCs together. Without a command, opens the app.",
     )
     parser.add_argument("--version", action="version", version=f"Potluck {VERSION}")
+    parser.add_argument(
+        "--background", action="store_true", help="open the app in the tray, without its window"
+    )
     _network_flags(parser)
     top = parser.add_subparsers(dest="command", metavar="COMMAND")
 

@@ -13,7 +13,7 @@ from app.control.commands import Chat, Event, Score, Text
 from app.errors import PotluckError, explain, printable
 from app.files import read_text
 from app.options import MAX_TEXT_CHARACTERS, Message, Placement, Sampling
-from app.reports import Reply
+from app.reports import Reply, counted
 from app.settings import Profile
 
 PRIVACY = "Other PCs may compute this chat. They see numbers from which its text can be recovered."
@@ -51,6 +51,10 @@ def _reply(profile: Profile, command: Chat, as_json: bool) -> Reply:
         finally:
             if pieces and not as_json:
                 print(flush=True)
+    if reply.left_out:
+        warn(
+            f"The model's context is full, so the oldest {counted(reply.left_out, 'message')} were left out."
+        )
     if as_json:
         show_json(reply)
     elif sys.stderr.isatty():

@@ -4,8 +4,6 @@ import argparse
 import contextlib
 from pathlib import Path
 
-import filelock
-
 from app.cli.models import describe_added, run
 from app.cli.terminal import show, show_json, table
 from app.control import client, commands
@@ -49,13 +47,7 @@ def key(profile: Profile, arguments: argparse.Namespace) -> None:
 def change_trust(profile: Profile, key: str, label: str | None) -> None:
     """Without a label, the key is removed."""
     profile.create()
-    with filelock.FileLock(profile.config / "trusted.lock"):
-        trusted = TrustedKeys.load(profile.config)
-        if label is not None:
-            trusted.keys[key] = label
-        elif trusted.keys.pop(key, None) is None:
-            raise PotluckError(f"The key {key} is not trusted. `potluck trust` lists those that are.")
-        trusted.save(profile.config)
+    TrustedKeys.change(profile.config, key, label)
     with contextlib.suppress(client.NoNodeError):
         client.call(profile, commands.Configure())
 

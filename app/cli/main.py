@@ -52,7 +52,7 @@ def _run(words: list[str]) -> int:
             from app.ui.main import run_app
 
             Placement()  # refuses a wrong POTLUCK_VERIFY while there is a terminal to say so
-            return run_app(profile, network_wish(arguments), words)
+            return run_app(profile, network_wish(arguments), words, arguments.background)
         warn("There is no display, so this is the terminal chat.")
         return _run([*words, "chat"])
     module, function = _COMMANDS[arguments.command].split(".")

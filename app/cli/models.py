@@ -4,6 +4,7 @@ import argparse
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -139,14 +140,18 @@ def status(profile: Profile, arguments: argparse.Namespace) -> None:
     run(profile, arguments, commands.GetStatus(), _describe_status, online=True)
 
 
+def _spelled(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, tuple):
+        return ", ".join(value) or "none"
+    return format_size(value) if name in SIZES else str(value)
+
+
 def _describe_settings(settings: Settings) -> str:
     values = msgspec.structs.asdict(settings)
-    rows = [
-        [name, format_size(value) if name in SIZES else "on" if value else "off"]
-        for name, value in values.items()
-        if name not in ("format", "store")
-    ]
-    return table(rows)
+    hidden = "format", "store", "networks", "chat_circles"
+    return table([[name, _spelled(name, value)] for name, value in values.items() if name not in hidden])
 
 
 def change(profile: Profile, arguments: argparse.Namespace) -> None:

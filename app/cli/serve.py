@@ -19,10 +19,8 @@ _FLAGS = ("ram", "disk", "from_disk", "upload_limit", "download_limit")
 def serve(profile: Profile, arguments: argparse.Namespace) -> int:
     wish, job = network_wish(arguments), Job(ProgressDisplay().hear)
     flags = {name: value for name in _FLAGS if (value := getattr(arguments, name)) is not None}
-    with (
-        contextlib.closing(Node(profile, True, arguments.threads)) as node,
-        contextlib.suppress(KeyboardInterrupt),
-    ):
+    flags |= {"cores": arguments.threads} if arguments.threads else {}
+    with contextlib.closing(Node(profile, lasting=True)) as node, contextlib.suppress(KeyboardInterrupt):
         node.connect(wish, job)
         node.serve(flags, arguments.model, job)
         status = node.status()

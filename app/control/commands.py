@@ -6,6 +6,7 @@ import msgspec
 
 from app import reports
 from app.jobs import Notice, Progress
+from app.keys import Hex32
 from app.options import Message, Natural, Placement, Sampling
 from app.settings import Settings
 
@@ -120,6 +121,19 @@ class MoveStore(Command[None]):
     folder: str
 
 
+class Trust(Command[None]):
+    key: Hex32
+    label: str | None  # none ends the trust
+
+
+class SetMetered(Command[None]):
+    metered: bool
+
+
+class DiscardDownload(Command[None]):
+    repository: str
+
+
 class Block(Command[None]):
     key: str
     blocked: bool = True
@@ -132,6 +146,7 @@ class MakeInvite(Command[reports.Invitation]):
 
 class Join(Command[None]):
     link: str
+    trust: bool = False  # also the inviter's model names
 
 
 class Leave(Command[None]):
@@ -145,6 +160,8 @@ class Text(msgspec.Struct, tag=True):
 class Overview(msgspec.Struct, tag=True):
     status: reports.Status
     models: reports.Models
+    coverage: list[reports.Coverage]
+    given: reports.GivenByDay
 
 
 class Done(msgspec.Struct, tag=True):

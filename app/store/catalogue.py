@@ -9,6 +9,7 @@ class Listing:
     revision: str
     licence: str
     download_bytes: int
+    pack_bytes: int  # in the first precision
     roots: dict[str, str]  # by precision; the first is what `potluck add` makes unasked
 
 
@@ -18,6 +19,7 @@ CATALOGUE = (
         "0da7a48b0276d500ce5922fd2b33944091fc6c09",
         "Apache-2.0",
         2_669_283_096,
+        1_421_000_000,
         {
             "q8": "6c08e6557271b4b3985ebac67136cea239079e06ee0fce5d2ad2294206da38d9",
             "q4": "c7612abc47578040934a5fe9da92323d9f53caee086f340b8da1b528f3f28560",
@@ -28,6 +30,7 @@ CATALOGUE = (
         "12fd25f77366fa6b3b4b768ec3050bf629380bac",
         "Apache-2.0",
         269_060_552,
+        145_000_000,
         {
             "q8": "ea30a98c783eec41aa5a18dfcbcc580aba8e9d71d70754fa60e44153e4144954",
             "q4": "13b74da61b90be447150c90a67c83efdc16e926b5ab484bae98b09e0b5aca67b",

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import Annotated
 
+import filelock
 import msgspec
 from nacl.signing import SigningKey
 
@@ -89,5 +90,13 @@ class TrustedKeys(msgspec.Struct):
         path = folder / "trusted.json"
         return read_record(path, cls) if path.exists() else cls()
 
-    def save(self, folder: Path) -> None:
-        write_record(folder / "trusted.json", self)
+    @classmethod
+    def change(cls, folder: Path, key: str, label: str | None) -> None:
+        """Without a label, the key is removed."""
+        with filelock.FileLock(folder / "trusted.lock"):
+            trusted = cls.load(folder)
+            if label is not None:
+                trusted.keys[key] = label
+            elif trusted.keys.pop(key, None) is None:
+                raise PotluckError(f"The key {key} is not trusted. `potluck trust` lists those that are.")
+            write_record(folder / "trusted.json", trusted)

@@ -9,7 +9,6 @@ import hashlib
 import os
 import shutil
 import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +21,7 @@ from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 from app.errors import PotluckError
 from app.files import try_lock
 from app.jobs import Job, Meter
+from app.store.downloads import LOCK_FILE, NAME_FILE
 from app.store.manifest import digest_of
 from app.store.shelf import require_space
 from app.throttle import Throttle
@@ -29,7 +29,7 @@ from app.throttle import Throttle
 _TIMEOUT_S = 30  # a hub that has been silent this long is asked again
 _ATTEMPTS = 4  # in a row that bring no new byte
 _PIECE_BYTES = 1 << 16
-_ABANDONED_AFTER_S = 7 * 24 * 3600
+_OWN_FILES = (LOCK_FILE, NAME_FILE)
 _UNREACHABLE = (httpx2.TransportError, OfflineModeIsEnabled)
 
 
@@ -38,14 +38,6 @@ class _Remote:
     name: str
     size: int
     etag: str  # the SHA-256 of a large file
-
-
-def drop_abandoned_downloads(downloads: Path) -> None:
-    for folder in downloads.glob("*/"):
-        with contextlib.suppress(OSError):
-            newest = max(path.stat().st_mtime for path in (folder, *folder.iterdir()))
-            if time.time() - newest > _ABANDONED_AFTER_S:
-                shutil.rmtree(folder)
 
 
 class HubCheckpoint:
@@ -61,6 +53,7 @@ class HubCheckpoint:
         environment: Mapping[str, str],
     ) -> None:
         self._repository, self._throttle, self._job = repository, throttle, job
+        self.licence = ""
         # The command may come from another process than this node's, with another environment.
         self._token, self._endpoint = (
             environment.get("HF_TOKEN"),
@@ -75,6 +68,7 @@ class HubCheckpoint:
                     repository, revision=revision, timeout=_TIMEOUT_S
                 )
                 self._revision = info.sha or revision
+                self.licence = str(getattr(info.card_data, "license", None) or "")
                 self._names: set[str] | None = {sibling.rfilename for sibling in info.siblings or ()}
             except _UNREACHABLE:
                 self._revision, self._names = revision, None
@@ -82,20 +76,22 @@ class HubCheckpoint:
                     raise
         self._folder = downloads / digest_of(f"{repository}@{self._revision}".encode())[:16]
         self._folder.mkdir(exist_ok=True)
-        lock = try_lock(self._folder / ".lock")
+        lock = try_lock(self._folder / LOCK_FILE)
         if lock is None:
             raise PotluckError(f"{repository} is already being downloaded. Wait for that to finish.")
         self._lock = lock
+        with contextlib.suppress(OSError):
+            (self._folder / NAME_FILE).write_text(repository, "utf-8")
 
     def close(self) -> None:
         self._lock.release()
         with contextlib.suppress(OSError):
-            if not any(path.name != ".lock" for path in self._folder.iterdir()):
+            if all(path.name in _OWN_FILES for path in self._folder.iterdir()):
                 shutil.rmtree(self._folder)
 
     def discard(self, keep_weights: bool = False) -> None:
         for path in self._folder.iterdir():
-            if path.name != ".lock" and not (keep_weights and ".safetensors" in path.suffixes):
+            if path.name not in _OWN_FILES and not (keep_weights and ".safetensors" in path.suffixes):
                 path.unlink()
 
     def _cached(self, name: str) -> Path | None:

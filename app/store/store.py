@@ -32,6 +32,7 @@ class ModelRecord(msgspec.Struct):
     mine: bool = False  # the owner asked for it, so its kept chunks stay until it is removed
     names: dict[str, float] = {}  # those that the owner gave it, and when
     claims: list[Claim] = []
+    licence: str = ""
     format: int = 1
 
     def add_claim(self, claim: Claim) -> None:

@@ -10,6 +10,7 @@ from app.errors import PotluckError
 from app.files import is_locked, write_record, write_whole
 from app.jobs import Job, Meter
 from app.store.donation import Donation
+from app.store.downloads import LOCK_FILE
 from app.store.shelf import Shelf, require_space
 from app.store.store import FOLDERS, MARKER_FILE, Marker, Store
 
@@ -85,7 +86,7 @@ def move(store: Store, target: Path, switch: Callable[[], None], job: Job) -> No
 
 
 def _is_downloading(store: Store) -> bool:
-    return any(map(is_locked, (store.folder / "downloads").glob("*/.lock")))
+    return any(map(is_locked, (store.folder / "downloads").glob(f"*/{LOCK_FILE}")))
 
 
 def _copy_chunks(store: Store, target: Path, job: Job) -> None:

@@ -13,25 +13,21 @@ from app.engine.kernels.operations import Kernels
 from app.engine.pack import CHAT_FILE, PACK_FILE, TOKENIZER_FILE, tensor_path
 from app.engine.packing import Packer, read_family
 from app.engine.prompting import TEXT_FILES, describe_text
-from app.errors import CancelledError, PotluckError
+from app.errors import CancelledError, PotluckError, printable
+from app.files import read_text
 from app.jobs import Job, Meter
 from app.reports import Added
-from app.store import catalogue
+from app.store import catalogue, downloads
 from app.store.claims import check_name
 from app.store.manifest import MAX_CHUNK_BYTES, MAX_FILES, Chunk, Manifest, check_paths
+from app.store.names import hub_id
 from app.store.shelf import DiskFullError, require_space
 from app.store.store import Writer
 from app.swarm.library import Library
+from app.swarm.messages import MAX_LICENCE_CHARACTERS
 
-_HUB_ID = re.compile(
-    r"(?:https?://(?:huggingface\.co|hf\.co)/)?(\w[\w.-]{0,95}/\w[\w.-]{0,95})(?:/tree/main)?/?", re.ASCII
-)
+_MAX_CARD_BYTES = 1 << 20
 _PACK_SHARE = {"q8": 0.54, "q4": 0.32, None: 0.32}  # of a bf16 checkpoint's size, at least
-
-
-def hub_id(source: str) -> str | None:
-    match = _HUB_ID.fullmatch(source.strip())
-    return match[1] if match and ".." not in match[1] and "--" not in match[1] else None
 
 
 def add(
@@ -49,21 +45,22 @@ def add(
     folder = Path(source)
     if folder.is_absolute() and folder.is_dir():
         name = check_name(name or folder.name)
-        return _pack(library, Checkpoint(folder.joinpath), name, precision, threads, job)
+        added = _pack(library, Checkpoint(folder.joinpath), name, precision, threads, job)
+        return _licensed(library, added, _stated_licence(folder / "README.md"))
     if folder.is_absolute() and folder.exists():
         raise PotluckError(f"{source} is a file. Give the folder that holds config.json and the safetensors.")
     if not (repository := hub_id(source)):
         raise PotluckError(f"{source!r:.200} is neither a folder nor a hub id such as {catalogue.STARTER}.")
 
-    from app.store.hub import HubCheckpoint, drop_abandoned_downloads  # slow to import
+    from app.store.hub import HubCheckpoint  # slow to import
 
     listing = catalogue.listing_named(repository)
     repository, revision = (listing.name, listing.revision) if listing else (repository, "main")
     library.store.check_present()
-    downloads = library.store.folder / "downloads"
-    drop_abandoned_downloads(downloads)
+    waiting = library.store.folder / "downloads"
+    downloads.drop_abandoned(waiting)
     with contextlib.closing(
-        HubCheckpoint(repository, revision, downloads, library.network.download, job, environment)
+        HubCheckpoint(repository, revision, waiting, library.network.download, job, environment)
     ) as hub:
         checkpoint = Checkpoint(hub.locate)
         try:
@@ -83,7 +80,21 @@ def add(
                 hub.discard()
             raise
         hub.discard()
-        return added
+        return _licensed(library, added, hub.licence)
+
+
+def _stated_licence(card: Path) -> str:
+    with contextlib.suppress(OSError, PotluckError):
+        if match := re.search(r"(?m)^license: *[\"']?([\w.-]+)", read_text(card, _MAX_CARD_BYTES)):
+            return match[1]
+    return ""
+
+
+def _licensed(library: Library, added: Added, licence: str) -> Added:
+    if licence := printable(licence)[:MAX_LICENCE_CHARACTERS]:
+        library.store.update(added.root, lambda record: setattr(record, "licence", licence))
+        library.network.changes.notify()
+    return added
 
 
 def _pack(

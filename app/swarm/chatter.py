@@ -13,12 +13,14 @@ from app.engine.experts import LocalExperts
 from app.engine.kernels.buffers import Expert
 from app.engine.kernels.operations import Kernels
 from app.engine.state import Experts, Model
-from app.errors import PotluckError
+from app.errors import PotluckError, printable
 from app.jobs import Job, Meter
 from app.options import Placement
+from app.reports import stepping_aside
 from app.sizes import format_size
 from app.store import catalogue
 from app.store.manifest import Manifest
+from app.store.names import hub_id
 from app.store.shelf import require_space
 from app.swarm import adding
 from app.swarm.caution import Checking, Hedging
@@ -49,7 +51,7 @@ class Chatter:
 
     def __init__(self, library: Library) -> None:
         self._library, self._network = library, library.network
-        self._passed_checks: Counter[str] = Counter()
+        self.passed_checks: Counter[str] = Counter()
         self._kernels: Kernels | None = None
         self._threads = self.fetched_bytes = 0
         self.unload()
@@ -67,7 +69,7 @@ class Chatter:
         if root := library.find(reference):
             return root
         claimed = any(naming.name == reference for naming in library.namings())
-        if adding.hub_id(reference) and (not claimed or catalogue.listing_named(reference)):
+        if hub_id(reference) and (not claimed or catalogue.listing_named(reference)):
             return adding.add(library, reference, None, None, threads, job).root
         raise library.unknown(reference)
 
@@ -165,7 +167,12 @@ class Chatter:
         try:
             return facts, plan_chat(wishes, facts)
         except PotluckError as error:
-            raise type(error)(f"{error}{self._network.hint()}") from None
+            leavers = "".join(
+                f" {printable(peer.hello.name)} {stepping_aside(holding.leaving)}."
+                for peer, holding in self._network.holders(packed.root)[:3]
+                if holding.leaving
+            )
+            raise type(error)(f"{error}{leavers}{self._network.hint()}") from None
 
     def _await_donors(self, packed: PackedModel, kept: Mask, job: Job) -> None:
         """Some may still be loading. If they give up, the first call that needs them says what is missing."""
@@ -205,7 +212,7 @@ class Chatter:
         here = Resident(
             self._network, packed, kernels, self._experts, facts.on_disk | kept, supply, spare_ram
         )
-        checking = Checking(wishes.verify_percent, self._network.membership.is_private, self._passed_checks)
+        checking = Checking(wishes.verify_percent, self._network.membership.is_private, self.passed_checks)
         swarm = SwarmExperts(self._network, here, checking, Hedging(wishes.hedge_ms), job)
         with contextlib.closing(swarm.lanes):
             swarm.connect()

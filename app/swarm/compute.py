@@ -1,6 +1,7 @@
 """Runs peers' expert calls on a donor: in turn, and together where they are for the same layer."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from app.engine.state import MAX_BATCH, Shape
 from app.errors import PotluckError
 from app.jobs import Job
 from app.net.errors import ProtocolError
+from app.swarm.ledger import Ledger
 from app.swarm.messages import Answer, Data, Refusal, RunExperts
 from app.swarm.model import PackedModel, Supply
 from app.swarm.offer import Offer
@@ -65,7 +67,8 @@ class _Ticket:
 class Compute:
     """The thread that received a call computes it, so a lone chatter meets no hand-off."""
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, ledger: Ledger) -> None:
+        self.cores, self._ledger = threads, ledger
         self._kernels = Kernels(threads, background=True)
         self.speed = weight_rate(self._kernels)
         self._batch = ExpertBatch(1, 1, 1)
@@ -73,7 +76,7 @@ class Compute:
         self._lock = threading.Lock()
         self._waiting: deque[_Ticket] = deque()
         self._busy = False
-        self.calls = self.batches = 0
+        self.batches = 0
 
     def run(self, offer: Offer, call: RunExperts) -> Answer:
         model = offer.packed
@@ -87,19 +90,20 @@ class Compute:
             if self._busy or self._shape is not model.shape or not offer.tables:
                 return None
             self._busy = True
-        totals = b""
+        totals, started = b"", time.perf_counter()
         try:
             parts = call.inputs, call.experts, call.gates
             totals = self._kernels.answer(offer.tables[call.layer], self._batch, call.rows, parts)
         except ValueError:
             raise ProtocolError("sent a call that does not fit the model") from None
         finally:
-            self._pass_on(bool(totals))
+            self._pass_on(bool(totals), started)
         return Data(totals) if totals else None
 
-    def _pass_on(self, calls: int) -> None:
+    def _pass_on(self, calls: int, started: float) -> None:
         with self._lock:
-            self.calls += calls
+            self._ledger.calls += calls
+            self._ledger.core_seconds += (time.perf_counter() - started) * self._kernels.threads
             self.batches += calls > 0
             self._busy = bool(self._waiting)
             if self._waiting:
@@ -127,7 +131,7 @@ class Compute:
         return ticket.answer or self._take_turn(model, offer.tables[call.layer], ticket)
 
     def _take_turn(self, model: PackedModel, table: ExpertTable, own: _Ticket) -> Answer:
-        group, rows = [], 0
+        group, rows, started = [], 0, time.perf_counter()
         with self._lock:
             for ticket in list(self._waiting):
                 call = ticket.call
@@ -153,5 +157,5 @@ class Compute:
             for ticket, answer in zip(group, answers, strict=True):
                 ticket.answer = answer
                 ticket.turn.release()
-            self._pass_on(len(group))
+            self._pass_on(len(group), started)
         return answers[0]

@@ -3,34 +3,55 @@
 import contextlib
 
 from app.errors import BusyError
+from app.host.awake import Awake
 from app.reports import ShareInfo
 from app.settings import Settings
 from app.sizes import MAX_SIZE
 from app.store.donation import Donation
 from app.swarm.compute import Compute
 from app.swarm.donor import Donor, Terms
+from app.swarm.ledger import Ledger
 from app.swarm.library import Library
 from app.swarm.messages import to_bitmap, union
+from app.swarm.offer import Offer
 from app.swarm.serving import Server
 
 
 class Contribution:
-    def __init__(self, library: Library, threads: int) -> None:
-        self._library, self._network, self._threads = library, library.network, threads
+    def __init__(self, library: Library, ledger: Ledger, awake: Awake) -> None:
+        self._library, self._network, self.ledger, self._awake = library, library.network, ledger, awake
         self.roots: tuple[str, ...] = ()
         self.donor: Donor | None = None
         self.server: Server | None = None
 
+    @property
+    def offers(self) -> dict[str, Offer]:
+        return donor.offers if (donor := self.donor) else {}
+
+    @property
+    def ram_used(self) -> int:
+        return sum(offer.ram_used for offer in self.offers.values())
+
+    @property
+    def replies(self) -> int:
+        return len(server.replies) if (server := self.server) else 0
+
     def start(self, settings: Settings) -> None:
         """Or, if it has started, changes its terms."""
         terms = Terms(settings.ram, settings.disk, settings.from_disk, self.roots)
-        if self.donor:
+        if self.donor and self.server:
             self.donor.set_terms(terms)
+            if self.server.compute.cores != settings.cores:
+                self.server.compute = Compute(settings.cores, self.ledger)
             return
-        compute = Compute(self._threads)
+        compute = Compute(settings.cores, self.ledger)
         self.donor = Donor(self._library, terms, compute.speed)
-        self.server = Server(self._library, self.donor, compute)
+        self.server = Server(self._library, self.donor, compute, self.ledger, self._awake)
         self._network.serve = self.server.serve
+
+    def step_aside(self, reason: str) -> None:
+        if self.donor:
+            self.donor.step_aside(reason)
 
     def stop(self) -> None:
         if self.donor and self.server:
@@ -51,12 +72,12 @@ class Contribution:
                 donation.evict_unplanned({})
 
     def experts_of(self, root: str) -> list[int]:
-        offer = self.donor.offers.get(root) if self.donor else None
+        offer = self.offers.get(root)
         return list(offer.experts) if offer else []
 
     def shares(self) -> list[ShareInfo]:
         shares = []
-        for offer in self.donor.offers.values() if self.donor else ():
+        for offer in self.offers.values():
             others = union((h.running for _, h in self._network.holders(offer.root)), len(offer.running))
             shares.append(
                 ShareInfo(

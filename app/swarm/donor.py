@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from app.engine.kernels.operations import lower_thread_priority
@@ -48,6 +49,7 @@ class Donor:
         self._retry_at: dict[str, float] = {}
         self._announced = b""
         self._stopping = False
+        self.leaving = ""  # why it only finishes the replies in hand
         self._job = Job()
         self._thread = threading.Thread(target=self._run, name="donor", daemon=True)
         self._thread.start()
@@ -57,8 +59,13 @@ class Donor:
         return self._donation.used
 
     def set_terms(self, terms: Terms) -> None:
-        self._terms = terms
+        self._terms, self.leaving = terms, ""
         self.interrupt()
+
+    def step_aside(self, reason: str) -> None:
+        if reason != self.leaving:
+            self.leaving = reason
+            self.interrupt()
 
     def interrupt(self) -> None:
         """Drops the work in hand, and plans again."""
@@ -121,6 +128,9 @@ class Donor:
 
     def _step(self) -> bool:
         """Plans, then does one batch of work. False when there is nothing to do."""
+        if self.leaving:
+            self._announce()
+            return False
         terms = self._terms
         self._library.store.check_present()
         self._donation.recount()
@@ -146,7 +156,7 @@ class Donor:
             if offer is None and time.monotonic() >= self._retry_at.get(root, 0):
                 offer = self._try_opening(root)
             if offer and (record := library.store.record(root)):
-                offer.claims = library.claims(record)
+                offer.claims, offer.licence = library.claims(record), library.licence(root, record)
                 if set(offer.claims) != set(record.claims):
                     with contextlib.suppress(OSError):
                         library.remember_claims(root)
@@ -230,6 +240,10 @@ class Donor:
 
     def _announce(self) -> None:
         holdings = [offer.holding() for offer in self.offers.values()]
+        if reason := self.leaving:
+            # Its experts still run, but nobody should plan on them.
+            withdrawn = {"share": b"", "slow_share": b"", "spare": b"", "chunks": b"", "leaving": reason}
+            holdings = [msgspec.structs.replace(holding, **withdrawn) for holding in holdings]
         while len(announcement := encode(Announcement(tuple(holdings)))) >= MAX_ANNOUNCEMENT_BYTES:
             holdings.pop()
         if announcement != self._announced:

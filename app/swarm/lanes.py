@@ -11,8 +11,11 @@ from dataclasses import dataclass, field
 from app.engine.formats import padded
 from app.engine.kernels import wire
 from app.engine.state import MAX_BATCH
+from app.errors import printable
+from app.jobs import Job
 from app.net.channel import Channel, wait_ready
 from app.net.errors import LinkError, ProtocolError
+from app.reports import stepping_aside
 from app.swarm.messages import ENVELOPE_BYTES, Refusal, RunExperts, encode, from_bitmap, read_answer
 from app.swarm.model import PackedModel
 from app.swarm.network import Neighbour, Network
@@ -49,14 +52,15 @@ class Lane(Source):
     moved_at: float = 0.0
     answered: int = 0
     trouble: str = ""
+    leaving: bool = False  # its donor stays only for this reply
     given_up: bool = False  # its work has gone to others, which counts as one failover
 
 
 class Lanes:
     """For one thread. Only the opening of connections happens on others, so that it stalls no reply."""
 
-    def __init__(self, network: Network, model: PackedModel) -> None:
-        self._network, self._model = network, model
+    def __init__(self, network: Network, model: PackedModel, here: Source, job: Job) -> None:
+        self._network, self._model, self._here, self._job = network, model, here, job
         self._limit = ENVELOPE_BYTES + MAX_BATCH * padded(model.shape.width) * 8
         self._opened: queue.SimpleQueue[tuple[Lane, Channel | LinkError]] = queue.SimpleQueue()
         self._seen = -1
@@ -98,11 +102,34 @@ class Lanes:
         count, expert_bytes = self._model.expert_count, int(self._model.pack.expert_bytes.max())
         for key, (peer, holding) in holders.items():
             if key not in self.all:
+                if holding.leaving:
+                    continue
                 self.all[key] = Lane(Source.first_guess(expert_bytes), peer=peer)
             lane, running = self.all[key], from_bitmap(holding.running, count)
             lane.peer, lane.latency_s = peer, min(peer.latency_s, SILENCE_S)
             lane.held = set(running.nonzero()[0].tolist())
             lane.slow = set((running & from_bitmap(holding.slow_share, count)).nonzero()[0].tolist())
+            if holding.leaving and not lane.leaving:
+                self._job.notify(
+                    f"{printable(peer.hello.name)} {stepping_aside(holding.leaving)}. "
+                    "It finishes what nobody else can take over."
+                )
+            lane.leaving = bool(holding.leaving)
+        self._release_leavers()
+
+    def _release_leavers(self) -> None:
+        """Closing its lane tells a donor that it may go."""
+        if leavers := [lane for lane in self.all.values() if lane.leaving]:
+            staying = [lane.held for lane in self.all.values() if not lane.leaving and not lane.trouble]
+            covered = self._here.held.union(*staying)
+            for lane in leavers:
+                if lane.held <= covered:
+                    lane.held = set()
+                    if lane.calls:
+                        self._seen = -1  # to look again once it has answered
+                    elif lane.channel:
+                        lane.channel.close()
+                        lane.channel = None
 
     def _open(self, lane: Lane) -> None:
         try:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from app.errors import PotluckError
+from app.errors import PotluckError, printable
 from app.jobs import Job
 from app.keys import lasting_key, public_key
-from app.reports import Added, ModelInfo, Signer
-from app.store import catalogue
+from app.reports import Added, CatalogueEntry, ModelInfo, Models, Signer
+from app.store import catalogue, downloads
 from app.store.claims import MAX_CLAIMS, PUBLISHER_KEY, Claim, TrustedKeys, is_root
 from app.store.manifest import Manifest
 from app.store.store import ModelRecord, Store
-from app.swarm.messages import Holding, Mask
+from app.swarm.messages import MAX_LICENCE_CHARACTERS, Holding, Mask, union, usual_layout
 from app.swarm.model import PackedModel, Supply
 from app.swarm.network import Network
 
@@ -82,6 +82,18 @@ class Library:
 
     def remember_claims(self, root: str) -> None:
         self.store.update(root, lambda record: setattr(record, "claims", self.claims(record)))
+
+    def licence(self, root: str, record: ModelRecord | None) -> str:
+        if listing := catalogue.listing_of(root):
+            return listing.licence
+        heard = (holding.licence for _, holding in self.network.holders(root))
+        return printable(next(filter(None, (record.licence if record else "", *heard)), ""))[
+            :MAX_LICENCE_CHARACTERS
+        ]
+
+    def trust(self, key: str, label: str | None) -> None:
+        TrustedKeys.change(self._config, key, label)
+        self.network.changes.notify()
 
     def _offered(self) -> dict[str, list[Holding]]:
         offered: dict[str, list[Holding]] = {}
@@ -200,7 +212,8 @@ class Library:
         """The models on this PC, and those that only peers have."""
         namings, offered, present = self.namings(), self._offered(), self.store.inventory()
         here = []
-        for record in self.store.records():
+        records = {record.root: record for record in self.store.records()}
+        for record in records.values():
             manifest = None
             with contextlib.suppress(PotluckError):
                 manifest = self.store.manifest(record.root)
@@ -217,11 +230,20 @@ class Library:
             for name, naming in _labels(root, namings)
         ]
         for info in (*here, *elsewhere):
-            info.peers = len(offered.get(info.root, ()))
-            info.donors = sum(
-                bool(holding.share or holding.slow_share) for holding in offered.get(info.root, ())
-            )
+            held = offered.get(info.root, [])
+            info.peers, info.donors = len(held), sum(bool(h.share or h.slow_share) for h in held)
+            info.licence = self.licence(info.root, records.get(info.root))
+            if layout := usual_layout(held):
+                shares = (bitmap for holding in held for bitmap in (holding.share, holding.slow_share))
+                covered = int(union(shares, layout.layers * layout.experts).sum())
+                info.covered_bytes = min(covered * layout.expert_bytes, info.bytes)
         return sorted(here, key=_by_name), sorted(elsewhere, key=_by_name)
+
+    def models(self) -> Models:
+        entries = [
+            CatalogueEntry(m.name, m.licence, m.download_bytes, m.pack_bytes) for m in catalogue.CATALOGUE
+        ]
+        return Models(*self.listing(), entries, downloads.unfinished(self.store.folder / "downloads"))
 
     def name_of(self, root: str) -> str:
         return _labels(root, self.namings())[0][0]

@@ -1,5 +1,6 @@
 """What peers say to each other once connected. No I/O. docs/protocol.md describes each message."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, TypeVar
 
@@ -14,6 +15,7 @@ from app.store.claims import MAX_CLAIMS, Claim
 from app.store.manifest import MAX_CHUNK_BYTES, MAX_CHUNKS, MAX_MANIFEST_BYTES, Kind
 
 MAX_MODELS = 64  # in one announcement
+MAX_LICENCE_CHARACTERS = 64
 ENVELOPE_BYTES = 1024  # what a message may take besides its payload
 MAX_DATA_BYTES = MAX_CHUNK_BYTES + ENVELOPE_BYTES
 
@@ -42,6 +44,14 @@ def union(bitmaps: Iterable[bytes], count: int) -> Mask:
     return mask
 
 
+class Layout(msgspec.Struct, frozen=True, array_like=True):
+    """Of a model's routed experts. It is only shown; what is computed goes by the pack."""
+
+    layers: Annotated[int, msgspec.Meta(ge=1, le=256)]
+    experts: Annotated[int, msgspec.Meta(ge=1, le=1024)]
+    expert_bytes: Index
+
+
 class Holding(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a donor has of one model."""
 
@@ -56,6 +66,14 @@ class Holding(msgspec.Struct, frozen=True, omit_defaults=True):
     slow_share: Bitmap = b""  # experts that it runs from its disk, or means to
     running: Bitmap = b""  # those of both shares that are ready
     speed: Annotated[int, msgspec.Meta(ge=0, le=1 << 50)] = 0  # bytes of weights a second
+    layout: Layout | None = None
+    licence: Annotated[str, msgspec.Meta(max_length=MAX_LICENCE_CHARACTERS)] = ""
+    leaving: Annotated[str, msgspec.Meta(max_length=32)] = ""  # why it only finishes the replies in hand
+
+
+def usual_layout(holdings: Iterable[Holding]) -> Layout | None:
+    votes = Counter(holding.layout for holding in holdings if holding.layout)
+    return max(votes, key=votes.__getitem__, default=None)
 
 
 class Announcement(msgspec.Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 
 from app.engine.experts import expert_tables
@@ -11,12 +12,21 @@ from app.store.claims import Claim
 from app.store.donation import footprint
 from app.store.manifest import Manifest
 from app.swarm.library import mask_of
-from app.swarm.messages import Holding, Mask, from_bitmap, to_bitmap, union
+from app.swarm.messages import Holding, Layout, Mask, from_bitmap, to_bitmap, union
 from app.swarm.model import PackedModel
 from app.swarm.placement import ChunkFacts, ChunkHolder, ExpertFacts, Rival
 
 # Whether a peer's key is lower than ours, and what it holds.
 Others = Sequence[tuple[bool, Holding]]
+
+
+def _layout_of(packed: PackedModel) -> Layout | None:
+    """None for a model too large for peers to accept a picture of."""
+    try:
+        values = packed.shape.layers, packed.shape.experts, int(packed.pack.expert_bytes.mean())
+        return msgspec.convert(values, Layout)
+    except msgspec.ValidationError:
+        return None
 
 
 class Offer:
@@ -27,6 +37,8 @@ class Offer:
         self.packed = packed if packed and packed.expert_count else None
         self.footprints = footprint(manifest.sizes)
         self.claims: list[Claim] = []
+        self.licence = ""
+        self._layout = _layout_of(self.packed) if self.packed else None
         self.kept = self.present = self.spare = np.zeros(len(manifest.digests), np.bool_)
         self.share = self.slow_share = np.zeros(packed.expert_count if packed else 0, np.bool_)
         self.running = self.share
@@ -80,6 +92,8 @@ class Offer:
             slow_share=to_bitmap(self.slow_share),
             running=to_bitmap(self.running),
             speed=self._speed,
+            layout=self._layout,
+            licence=self.licence,
         )
 
     def on_peers(self, others: Others) -> Mask:

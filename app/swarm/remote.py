@@ -61,7 +61,7 @@ class SwarmExperts:
         self._network, self._here, self._job = network, here, job
         self._model, self._shape = here.model, here.model.shape
         self.checking, self.hedging = checking, hedging
-        self.lanes = Lanes(network, here.model)
+        self.lanes = Lanes(network, here.model, here, job)
         self._late: list[Part] = []
 
     def connect(self) -> None:

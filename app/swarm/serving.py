@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from app.engine.kernels import wire
 from app.engine.kernels.operations import lower_thread_priority
 from app.engine.state import MAX_BATCH
+from app.host.awake import Awake
 from app.net.channel import Channel
 from app.net.errors import ProtocolError
+from app.reports import stepping_aside
 from app.store.manifest import MAX_CHUNK_BYTES
 from app.swarm.compute import Compute
 from app.swarm.donor import Donor
+from app.swarm.ledger import Ledger
 from app.swarm.library import Library
 from app.swarm.messages import (
     ENVELOPE_BYTES,
@@ -34,25 +37,33 @@ _IDLE_S = 120.0  # a chatter that has been quiet for longer opens a new lane
 
 
 class Server:
-    def __init__(self, library: Library, donor: Donor, compute: Compute) -> None:
+    def __init__(
+        self, library: Library, donor: Donor, compute: Compute, ledger: Ledger, awake: Awake
+    ) -> None:
         self._library, self._network, self._donor, self.compute = library, library.network, donor, compute
+        self._ledger, self._awake = ledger, awake
         self._lanes: set[Channel] = set()
+        self.replies: set[Channel] = set()  # a chatter closes its lane when the reply ends
         self._lock = threading.Lock()
-        self.bytes_served = 0
 
     def serve(self, channel: Channel) -> None:
         lower_thread_priority()
-        with self._admitted(channel) as admitted:
-            limit = self._request_limit()
-            if not admitted:
+        with self._admitted(channel) as admitted, contextlib.ExitStack() as reply:
+            limit, leaving = self._request_limit(), self._donor.leaving
+            if leaving or not admitted:
                 channel.receive(limit, _TURN_AWAY_S)  # closing on an unread request would lose the answer
-                channel.send(encode(Refusal("is busy", busy=True)))
+                refusal = Refusal(stepping_aside(leaving)) if leaving else Refusal("is busy", busy=True)
+                channel.send(encode(refusal))
                 return
             while True:
                 request = read_request(channel.receive(limit, _IDLE_S))
+                computes = isinstance(request, RunExperts)
+                if computes and channel not in self.replies:
+                    self.replies.add(channel)
+                    reply.callback(self.replies.remove, channel)
+                    reply.enter_context(self._awake.held())
                 # A limit on uploads is meant for model bytes, and must not slow a reply.
-                throttle = None if isinstance(request, RunExperts) else self._network.upload
-                channel.send(encode(self.answer(request)), throttle)
+                channel.send(encode(self.answer(request)), None if computes else self._network.upload)
 
     @contextlib.contextmanager
     def _admitted(self, channel: Channel) -> Iterator[bool]:
@@ -103,5 +114,5 @@ class Server:
         if data is None or len(data) != size:
             self._network.changes.notify()  # the donor then stops announcing it, and fetches it again
             return Refusal("does not have that chunk")
-        self.bytes_served += len(data)
+        self._ledger.bytes += len(data)
         return Data(data)

@@ -2,17 +2,19 @@
 
 import contextlib
 import subprocess
-import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from app.control import client
-from app.control.commands import Command, Connect, Event, Overview, Watch
+from app.control.commands import Command, Configure, Connect, Event, Overview, Text, Watch
 from app.errors import ConsentError, PotluckError, explain
-from app.settings import Profile
+from app.host.login import own_command
+from app.settings import Profile, load_settings
+from app.ui.language import tr
+from app.ui.phrases import reword
 
 _RESTART_S, _SLOWEST_RESTART_S = 0.5, 10.0
 _QUIT_S = 8.0
@@ -21,7 +23,7 @@ _QUIT_S = 8.0
 class Task(QObject):
     """One command. Connect to its signals, then `start` it."""
 
-    heard = Signal(object)  # an Event
+    heard = Signal(object)  # a Progress or a Notice
     finished = Signal(object)  # the command's result
     failed = Signal(str, bool)  # the message, and whether consent to peers would help
 
@@ -30,6 +32,7 @@ class Task(QObject):
         self._profile, self._command = profile, command
         self._request: client.Request[Any] | None = None
         self.cancelled = False
+        self.pieces: list[str] = []  # of a reply; waking the window for each would slow the engine
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="task", daemon=True).start()
@@ -39,12 +42,18 @@ class Task(QObject):
         if self._request:
             self._request.cancel()
 
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, Text):
+            self.pieces.append(event.text)
+        else:
+            self.heard.emit(event)
+
     def _run(self) -> None:
         try:
             with contextlib.closing(client.Request(self._profile, self._command)) as self._request:
                 if self.cancelled:
                     self._request.cancel()
-                result = self._request.wait(self.heard.emit)
+                result = self._request.wait(self._hear)
         except (PotluckError, OSError) as error:
             self.failed.emit(explain(error), isinstance(error, ConsentError))
         else:
@@ -55,24 +64,80 @@ class Backend(QObject):
     """Uses the profile's running node, or else runs one as a child and restarts it after a crash."""
 
     changed = Signal(object)  # an Overview
-    lost = Signal(str)
+    lost = Signal(str, bool)  # why, and whether the settings file is the cause
+    refused = Signal(str)
+    _seen = Signal(object)
 
     def __init__(self, profile: Profile, wish: Connect, flags: Sequence[str]) -> None:
         super().__init__()
-        self._profile, self._wish, self._flags = profile, wish, flags
+        self.profile, self._wish, self._flags = profile, wish, flags
+        self.overview: Overview | None = None
+        self._tasks: set[Task] = set()
+        self._changes: dict[str, Any] = {}
+        self._changing = False
+        self._seen.connect(self._publish)
         self.child: subprocess.Popen[str] | None = None
         self._watching: client.Request[None] | None = None
-        self._quitting = threading.Event()
+        self._quitting, self._wake = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
     def task(self, command: Command[Any]) -> Task:
-        return Task(self._profile, command)
+        self._tasks.add(task := Task(self.profile, command))
+        task.finished.connect(lambda: QTimer.singleShot(0, lambda: self._tasks.discard(task)))
+        task.failed.connect(lambda: QTimer.singleShot(0, lambda: self._tasks.discard(task)))
+        return task
+
+    def run(
+        self,
+        command: Command[Any],
+        then: Callable[[Any], object] = lambda result: None,
+        otherwise: Callable[[str], object] | None = None,
+        hear: Callable[[Any], object] = lambda event: None,
+    ) -> Task:
+        task = self.task(command)
+        task.heard.connect(hear)
+        task.finished.connect(then)
+        task.failed.connect(lambda message: (otherwise or self.refused.emit)(reword(message)))
+        task.start()
+        return task
+
+    def configure(self, changes: dict[str, Any]) -> None:
+        """One command at a time, so that the last click wins."""
+        self._changes |= changes
+        if self._changes and not self._changing:
+            self._changing, command, self._changes = True, Configure(self._changes), {}
+            self.run(command, lambda settings: self._configured(""), self._configured)
+
+    def _configured(self, refusal: str) -> None:
+        self._changing = False
+        if refusal:
+            if self.overview:
+                self.changed.emit(self.overview)  # which puts the controls back
+            self.refused.emit(refusal)
+        self.configure({})
+
+    def _publish(self, overview: Overview) -> None:
+        self.overview = overview
+        self.changed.emit(overview)
+
+    def _settings_are_damaged(self) -> bool:
+        try:
+            load_settings(self.profile)
+        except PotluckError:
+            return True
+        except OSError:
+            pass
+        return False
+
+    def retry_now(self) -> None:
+        self._wake.set()
 
     def quit(self) -> None:
         self._quitting.set()
+        self._wake.set()
         if self._watching:
             self._watching.cancel()
         self._thread.join(2 * _QUIT_S)
@@ -81,32 +146,31 @@ class Backend(QObject):
         delay = _RESTART_S
         while not self._quitting.is_set():
             try:
-                if not client.is_running(self._profile):
+                if not client.is_running(self.profile):
                     self._start_child()
-                client.call(self._profile, self._wish)
-                with contextlib.closing(client.Request(self._profile, Watch())) as self._watching:
+                client.call(self.profile, self._wish)
+                with contextlib.closing(client.Request(self.profile, Watch())) as self._watching:
                     if not self._quitting.is_set():
                         self._watching.wait(self._relay)
             except client.NoNodeError:
                 delay = _RESTART_S
-                self.lost.emit("Potluck's engine stopped, and is being started again.")
+                self.lost.emit(tr("Potluck's engine stopped, and is being started again."), False)
             except (PotluckError, OSError) as error:
                 delay = min(2 * delay, _SLOWEST_RESTART_S)
                 if not self._quitting.is_set():
-                    self.lost.emit(explain(error))
-            self._quitting.wait(delay)
+                    self.lost.emit(reword(explain(error)), self._settings_are_damaged())
+            self._wake.wait(delay)
+            self._wake.clear()
         self._end_child()
 
     def _relay(self, event: Event) -> None:
         if isinstance(event, Overview):
-            self.changed.emit(event)
+            self._seen.emit(event)
 
     def _start_child(self) -> None:
         self._end_child()
-        # -P keeps a folder named `app` in the working directory from being taken for this package.
-        program = [sys.executable] if getattr(sys, "frozen", False) else [sys.executable, "-P", "-m", "app"]
         self.child = child = subprocess.Popen(
-            [*program, "node", *self._flags],
+            [*own_command(), "node", *self._flags],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

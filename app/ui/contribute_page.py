@@ -1,129 +1,129 @@
-"""How much this PC gives, and what comes of it."""
+"""How much this PC gives, when, and what has come of it."""
 
-import contextlib
-import shutil
+from PySide6.QtWidgets import QCheckBox, QFileDialog, QLabel
 
-import psutil
-from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
-from PySide6.QtWidgets import (
-    QCheckBox,
-    QDoubleSpinBox,
-    QGridLayout,
-    QLabel,
-    QScrollArea,
-    QSlider,
-    QVBoxLayout,
-    QWidget,
-)
-
-from app.control.commands import Overview
-from app.reports import counted
+from app.control.commands import MoveStore, Overview
+from app.jobs import Notice, Progress
+from app.reports import ShareInfo
+from app.schedule import parse_schedule
 from app.sizes import format_size
-from app.ui.look import label
+from app.ui.amounts import Amount, Budgets, core_count
+from app.ui.backend import Backend
+from app.ui.given import GivenView
+from app.ui.icons import pot_icon
+from app.ui.language import tr
+from app.ui.state import describe_state, in_an_hour, tomorrow
+from app.ui.week import Week
+from app.ui.widgets import Gauge, Page, button, card, column, label, row, show_text
 
-_STEP_BYTES = 10**8
-_SETTLE_MS = 400  # so that dragging does not make the node plan for every position
+_FASTEST_CAP = 10**10
 
 
-class Amount(QWidget):
-    """A slider and a number for one budget."""
+def _describe_share(share: ShareInfo) -> str:
+    if not share.all_experts:
+        return tr("{name}: stores {size} for others.", name=share.name, size=format_size(share.stored_bytes))
+    runs = tr(
+        "{name}: runs {count} of its {total} experts.",
+        name=share.name,
+        count=f"{share.experts + share.slow_experts:,}",
+        total=f"{share.all_experts:,}",
+    )
+    gap = tr("{count} run on no PC yet.", count=f"{share.uncovered_experts:,}")
+    return f"{runs} {gap if share.uncovered_experts else tr('The swarm runs them all.')}"
 
-    chosen = Signal(object)  # bytes, which outgrow Qt's int
 
-    def __init__(self, name: str) -> None:
+class ContributePage(Page):
+    def __init__(self, backend: Backend) -> None:
         super().__init__()
-        self.slider = QSlider(Qt.Orientation.Horizontal)
-        self.number = QDoubleSpinBox(decimals=2, singleStep=0.1, suffix=" GB")
-        self.number.setKeyboardTracking(False)
-        self.number.setMinimumWidth(120)
-        self._use = label(role="note")
-        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
-        layout = QGridLayout(self)
-        layout.setContentsMargins(0, 6, 0, 6)
-        layout.addWidget(title := QLabel(name), 0, 0)
-        title.setBuddy(self.number)
-        layout.addWidget(self.slider, 1, 0)
-        layout.addWidget(self.number, 1, 1)
-        layout.addWidget(self._use, 2, 0, 1, 2)
-        layout.setColumnStretch(0, 1)
-        for control in (self.slider, self.number):
-            control.setAccessibleName(name.replace("&", ""))
-        self.slider.valueChanged.connect(lambda steps: self.number.setValue(steps * _STEP_BYTES / 1e9))
-        self.number.valueChanged.connect(self._edited)
-        self._timer.timeout.connect(lambda: self.chosen.emit(round(self.number.value() * 1e9)))
-
-    def _edited(self, gigabytes: float) -> None:
-        with QSignalBlocker(self.slider):
-            self.slider.setValue(round(gigabytes * 1e9 / _STEP_BYTES))
-        self._timer.start()
-
-    def display(self, given: int, most: int, use: str) -> None:
-        self._use.setText(use)
-        typing = self.number.hasFocus() and self.number.cleanText() != self.number.textFromValue(
-            self.number.value()
+        self._backend, change = backend, backend.configure
+        self.switch, self._pot, self.state = QCheckBox(tr("&Contribute")), QLabel(), label()
+        self.switch.setProperty("role", "main")
+        self.switch.clicked.connect(lambda on: change({"contribute": on, "paused_until": 0}))
+        self._pauses = [
+            button(tr("Pause for an hour"), lambda: change({"paused_until": in_an_hour()})),
+            button(tr("Until tomorrow"), lambda: change({"paused_until": tomorrow()})),
+        ]
+        self.resume = button(tr("Resume"), lambda: change({"paused_until": 0}))
+        self.budgets, self.shares, self.given, self.week = Budgets(), label(), GivenView(), Week()
+        self.budgets.ram.chosen.connect(lambda size: change({"ram": size}))
+        self.budgets.disk.chosen.connect(lambda size: change({"disk": size}))
+        self.budgets.cores.chosen.connect(lambda count: change({"cores": count * (count != core_count())}))
+        self.week.chosen.connect(lambda schedule: change({"schedule": schedule}))
+        self.manners = {
+            "on_battery": QCheckBox(tr("On battery")),
+            "on_metered": QCheckBox(tr("On a metered network")),
+            "when_busy": QCheckBox(tr("When this PC is busy or short of memory")),
+        }
+        for name, box in self.manners.items():
+            box.clicked.connect(lambda steps_aside, name=name: change({name: not steps_aside}))
+        self.caps = {
+            "upload_limit": Amount(tr("Sending models"), 10**6, " MB/s", slides=False),
+            "download_limit": Amount(tr("Fetching models"), 10**6, " MB/s", slides=False),
+        }
+        for name, cap in self.caps.items():
+            cap.number.setSpecialValueText(tr("No limit"))
+            cap.chosen.connect(lambda rate, name=name: change({name: rate}))
+        self.folder, self.move_folder, self._moving = (
+            label(role="note"),
+            button(tr("Move…"), self._move),
+            Gauge(),
         )
-        if not (self._timer.isActive() or self.slider.isSliderDown() or typing):
-            with QSignalBlocker(self.slider), QSignalBlocker(self.number):
-                self.slider.setMaximum(max(most, given) // _STEP_BYTES)
-                self.slider.setValue(round(given / _STEP_BYTES))
-                self.number.setMaximum(max(most, given) / 1e9)
-                self.number.setValue(given / 1e9)
 
-
-class ContributePage(QScrollArea):
-    setting_chosen = Signal(str, object)
-
-    def __init__(self) -> None:
-        super().__init__(widgetResizable=True)
-        self.switch = QCheckBox("&Contribute to PCs on this network")
-        self.ram, self.disk = Amount("&RAM to give"), Amount("&Disk to give")
-        self.activity, self.shares, self.peers = label(role="title"), label(), label()
-        self.problems = label(role="problem")
-        about = (
-            "This PC then runs parts of models for others, at low priority, and lets them fetch the models "
-            "that you have added."
+        words = column(self.switch, self.state, spacing=2)
+        self.fill(
+            tr("Contribute"),
+            card(row(self._pot, words, *self._pauses, self.resume, spacing=12, grow=words)),
+            card(label(tr("What to give"), "heading"), self.budgets, self.shares),
+            card(label(tr("Given so far"), "heading"), self.given),
+            card(
+                label(tr("When to step aside"), "heading"),
+                *self.manners.values(),
+                label(tr("It contributes in the green hours. Drag over the grid to change them."), "note"),
+                self.week,
+            ),
+            card(label(tr("Speed limits"), "heading"), *self.caps.values()),
+            card(
+                label(tr("The models' folder"), "heading"),
+                row(self.folder, self.move_folder, grow=self.folder),
+                self._moving,
+            ),
         )
-        self.setWidget(page := QWidget())
-        layout = QVBoxLayout(page)
-        layout.setContentsMargins(24, 18, 24, 18)
-        layout.setSpacing(8)
-        for widget in (
-            self.switch,
-            label(about, "note"),
-            self.ram,
-            self.disk,
-            self.activity,
-            self.problems,
-            self.shares,
-            self.peers,
-        ):
-            layout.addWidget(widget)
-        layout.addStretch()
-        self.switch.clicked.connect(lambda on: self.setting_chosen.emit("contribute", on))
-        self.ram.chosen.connect(lambda size: self.setting_chosen.emit("ram", size))
-        self.disk.chosen.connect(lambda size: self.setting_chosen.emit("disk", size))
+        self.setFocusProxy(self.switch)
 
     def show_overview(self, overview: Overview) -> None:
-        status, memory, free = overview.status, psutil.virtual_memory().total, 0
-        with contextlib.suppress(OSError):
-            free = shutil.disk_usage(status.store).free
-        self.switch.setChecked(status.contributing)
-        self.ram.display(
-            status.settings.ram,
-            memory,
-            f"{format_size(status.ram_used)} in use. This PC has {format_size(memory)}.",
-        )
-        use = f"{format_size(status.disk_used)} in use, besides your own models. {format_size(free)} free."
-        self.disk.display(status.settings.disk, free + status.disk_used, use)
-        self.activity.setText(status.activity)
-        lines = [f"{share.name}: {share.summary()}." for share in status.shares]
-        if status.contributing:
-            lines.append(
-                f"Given so far: {counted(status.calls_served, 'calculation')} and "
-                f"{format_size(status.bytes_served)}."
+        status, settings = overview.status, overview.status.settings
+        state, line = describe_state(status)
+        self._pot.setPixmap(pot_icon(state).pixmap(40))
+        self.state.setText(line)
+        self.switch.setChecked(settings.contribute)
+        for pause in self._pauses:
+            pause.setVisible(settings.contribute and not status.resting)
+        self.resume.setVisible(status.resting == "paused")
+        self.budgets.display(status, settings.ram, settings.disk, settings.cores)
+        show_text(self.shares, "\n".join(map(_describe_share, status.shares)))
+        self.given.display(overview.given)
+        for name, box in self.manners.items():
+            box.setChecked(not getattr(settings, name))
+        self.week.display(parse_schedule(settings.schedule))
+        for name, cap in self.caps.items():
+            cap.display(getattr(settings, name), _FASTEST_CAP)
+        self.folder.setText(status.store)
+
+    def _move(self) -> None:
+        def hear(event: Progress | Notice) -> None:
+            if isinstance(event, Progress):
+                self._moving.display(event)
+
+        def ended() -> None:
+            self._moving.display(None)
+            self.move_folder.setEnabled(True)
+
+        if folder := QFileDialog.getExistingDirectory(self, tr("An empty folder for the models")):
+            self.move_folder.setEnabled(False)
+            self._moving.display(Progress("Moving", 0, 0))
+            self._backend.run(
+                MoveStore(folder),
+                lambda _: ended(),
+                lambda why: (ended(), self._backend.refused.emit(why)),
+                hear,
             )
-        peers = [f"{peer.name}: {peer.summary()}, {peer.latency_ms:.0f} ms away." for peer in status.peers]
-        peers.insert(0, f"{counted(len(peers), 'other PC')} in sight." if peers else "No other PC in sight.")
-        for widget, texts in ((self.shares, lines), (self.peers, peers), (self.problems, status.problems)):
-            widget.setText("\n".join(texts))
-            widget.setVisible(bool(texts))

@@ -1,103 +1,150 @@
-"""Colours, the icon, and labels that never interpret what they show."""
+"""The light and the dark theme."""
 
-from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QColor, QIcon, QPainter, QPainterPath, QPen, QPixmap
-from PySide6.QtWidgets import QApplication, QLabel
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
-ACCENT = "#b9481a"
-_LIGHT = {
-    "page": "#faf7f2",
-    "card": "#ffffff",
-    "text": "#2a2521",
-    "soft": "#6d645b",
-    "line": "#ddd5c9",
-    "mine": "#f3e4d4",
-    "bad": "#a8231b",
-}
-_DARK = {
-    "page": "#201d1a",
-    "card": "#2b2723",
-    "text": "#eee8e0",
-    "soft": "#a99f93",
-    "line": "#463f38",
-    "mine": "#47362a",
-    "bad": "#ff9a8f",
-}
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor, QPalette
+from PySide6.QtWidgets import QApplication
+
+ART = Path(__file__).with_name("art")
+
+
+@dataclass(frozen=True)
+class Colours:
+    page: str
+    side: str
+    card: str
+    text: str
+    soft: str
+    line: str
+    tint: str  # behind what is chosen, and what the user wrote
+    accent: str  # behind white text
+    link: str
+    good: str
+    bad: str
+    alarm: str  # behind a problem
+    holders: tuple[str, str, str]  # experts that one, two, and more PCs run
+    code_style: str  # of Pygments
+
+
+LIGHT = Colours(
+    *("#faf7f2", "#f1ebe2", "#ffffff", "#2a2521", "#6a6057", "#ddd4c7", "#f3e0cd"),
+    *("#b9481a", "#a63e14", "#2c6e49", "#a8231b", "#fbe6e2"),
+    ("#f0c36b", "#74b58c", "#2c7a5a"),
+    "default",
+)
+DARK = Colours(
+    *("#211e1b", "#191715", "#2c2824", "#eee8e0", "#aca295", "#48413a", "#4a3729"),
+    *("#c04f1e", "#f29a68", "#7fcb9c", "#ff9f94", "#47241f"),
+    ("#a37b2c", "#3f8a62", "#7fd3a3"),
+    "github-dark",
+)
 _STYLE = """
-QWidget {{ background: {page}; color: {text}; font-size: 10.5pt; }}
 QWidget:disabled, QLabel[role="note"] {{ color: {soft}; }}
-QLabel, QCheckBox, QSlider {{ background: transparent; }}
-QLabel[role="note"] {{ font-size: 9.5pt; }}
-QLabel[role="title"] {{ font-size: 14pt; font-weight: 600; }}
+QLabel[role="title"] {{ font-size: {title}pt; font-weight: 600; }}
+QLabel[role="heading"] {{ font-size: {heading}pt; font-weight: 600; }}
+QLabel[role="name"], QRadioButton, QCheckBox[role="main"] {{ font-weight: 600; }}
 QLabel[role="problem"] {{ color: {bad}; }}
-QLabel[role="user"], QLabel[role="assistant"] {{ border-radius: 10px; padding: 10px 12px; }}
-QLabel[role="user"] {{ background: {mine}; margin-left: 80px; }}
-QLabel[role="assistant"] {{ background: {card}; border: 1px solid {line}; margin-right: 40px; }}
-QPlainTextEdit, QDoubleSpinBox, QComboBox, QAbstractItemView {{ background: {card}; }}
-QPlainTextEdit {{ border: 1px solid {line}; border-radius: 8px; padding: 4px; }}
-QComboBox, QDoubleSpinBox {{ min-height: 28px; }}
-QPushButton {{ background: {card}; border: 1px solid {line}; border-radius: 8px; padding: 7px 16px; }}
-QPlainTextEdit:focus, QPushButton:focus, QPushButton:hover {{ border-color: {accent}; }}
+QLabel[role="good"] {{ color: {good}; }}
+QFrame[role="card"] {{ background: {card}; border: 1px solid {line}; border-radius: 10px; }}
+QFrame[role="code"] {{ background: {side}; border: 1px solid {line}; border-radius: 8px; }}
+QFrame[role="bubble"] {{ background: {tint}; border-radius: 12px; }}
+QFrame[role="rail"] {{ background: {side}; }}
+QFrame[role="side"] {{ border-right: 1px solid {line}; }}
+QFrame[role="notice"] {{ background: {tint}; }}
+QFrame[role="alarm"] {{ background: {alarm}; }}
+QTextBrowser {{ background: transparent; border: none; }}
+QPlainTextEdit, QLineEdit, QAbstractSpinBox, QComboBox {{
+    background: {card}; border: 1px solid {line}; border-radius: 8px; padding: 6px 8px; }}
+QAbstractSpinBox QLineEdit {{ border: none; padding: 0; }}
+QComboBox {{ combobox-popup: 0; }}
+QComboBox::drop-down {{ border: none; width: 26px; }}
+QComboBox::down-arrow {{ image: url("{art}/down.svg"); width: 18px; height: 18px; }}
+QComboBox QAbstractItemView {{ background: {card}; border: 1px solid {line}; }}
+QPushButton {{ background: {card}; border: 1px solid {line}; border-radius: 8px; padding: 7px 14px; outline: 0; }}
+QPushButton:hover, QPushButton:focus, QPlainTextEdit:focus, QLineEdit:focus, QAbstractSpinBox:focus,
+QComboBox:focus {{ border-color: {link}; }}
 QPushButton[role="main"]:enabled {{ background: {accent}; border-color: {accent}; color: white; }}
 QPushButton[role="main"]:focus {{ border-color: {text}; }}
-QTabWidget::pane, QScrollArea {{ border: none; }}
-QTabBar::tab {{ padding: 10px 20px; color: {soft}; border-bottom: 2px solid transparent; }}
-QTabBar::tab:selected {{ color: {text}; border-color: {accent}; }}
+QPushButton[role="quiet"], QToolButton {{
+    background: transparent; border: 1px solid transparent; border-radius: 8px; color: {soft}; padding: 3px 7px; }}
+QPushButton[role="quiet"]:hover, QToolButton:hover {{ color: {text}; background: {tint}; }}
+QPushButton[role="quiet"]:focus, QToolButton:focus {{ border-color: {link}; }}
+QToolButton[role="page"] {{ padding: 6px 2px 4px; font-size: {small}pt; }}
+QToolButton[role="page"]:checked {{ background: {tint}; color: {text}; }}
+QToolButton::menu-indicator {{ image: none; }}
+QListView, QTreeView {{ background: transparent; border: none; outline: 0; }}
+QAbstractItemView::item {{ padding: 6px; color: {text}; border: 1px solid transparent; }}
+QListView::item {{ border-radius: 7px; }}
+QAbstractItemView::item:selected {{ background: {tint}; }}
+QAbstractItemView::item:focus {{ border-color: {link}; }}
+QHeaderView, QHeaderView::section {{ background: {card}; color: {soft}; border: none; }}
+QHeaderView::section {{ border-bottom: 1px solid {line}; padding: 4px 9px; }}
 QProgressBar {{ background: {line}; border: none; border-radius: 3px; max-height: 6px; }}
 QProgressBar::chunk {{ background: {accent}; border-radius: 3px; }}
-QCheckBox {{ font-weight: 600; spacing: 10px; }}
-QCheckBox::indicator {{ width: 16px; height: 16px; border: 2px solid {soft}; border-radius: 5px; }}
-QCheckBox::indicator:checked {{ background: {accent}; border-color: {accent}; }}
-QCheckBox::indicator:focus, QSlider::handle:horizontal:focus {{ border-color: {text}; }}
+QCheckBox, QRadioButton {{ spacing: 10px; outline: 0; }}
+QCheckBox::indicator, QRadioButton::indicator {{
+    width: 16px; height: 16px; border: 2px solid {soft}; border-radius: 5px; }}
+QRadioButton::indicator {{ border-radius: 10px; }}
+QCheckBox::indicator:checked {{ background: {accent}; border-color: {accent}; image: url("{art}/tick.svg"); }}
+QRadioButton::indicator:checked {{ background: {accent}; border-color: {accent}; image: url("{art}/dot.svg"); }}
+QCheckBox::indicator:focus, QRadioButton::indicator:focus {{ border-color: {text}; }}
 QSlider {{ min-height: 22px; }}
 QSlider::groove:horizontal {{ background: {line}; height: 6px; border-radius: 3px; }}
-QSlider::sub-page:horizontal {{ background: {accent}; border-radius: 3px; }}
-QSlider::handle:horizontal {{ background: {card}; border: 2px solid {accent}; border-radius: 9px;
-    width: 14px; margin: -6px 0; }}
+QSlider::sub-page:horizontal:enabled {{ background: {accent}; border-radius: 3px; }}
+QSlider::handle:horizontal {{
+    background: {card}; border: 2px solid {accent}; border-radius: 9px; width: 14px; margin: -6px 0; }}
+QSlider::handle:horizontal:focus {{ border-color: {text}; }}
+QScrollBar {{ background: transparent; }}
 QScrollBar:vertical {{ width: 10px; }}
-QScrollBar::handle:vertical {{ background: {line}; border-radius: 5px; min-height: 30px; }}
-QScrollBar::add-line, QScrollBar::sub-line {{ height: 0; }}
+QScrollBar:horizontal {{ height: 10px; }}
+QScrollBar::handle {{ background: {line}; border-radius: 3px; margin: 2px; min-height: 30px; min-width: 6px; }}
+QScrollBar::add-line, QScrollBar::sub-line {{ height: 0; width: 0; }}
 QScrollBar::add-page, QScrollBar::sub-page {{ background: none; }}
-QMenu {{ border: 1px solid {line}; }}
-QMenu::item:selected {{ background: {mine}; }}
+QMenu {{ background: {card}; border: 1px solid {line}; padding: 4px; }}
+QMenu::item {{ padding: 6px 18px 6px 10px; }}
+QMenu::item:selected {{ background: {tint}; color: {text}; }}
+QMenu::item:disabled {{ color: {soft}; }}
+QMenu::separator {{ height: 1px; background: {line}; margin: 4px 0; }}
+QToolTip {{ background: {card}; color: {text}; border: 1px solid {line}; }}
 """
+_SMALLEST_POINTS = 10.0
+_current: Colours | None = None
 
 
-def apply_theme(application: QApplication) -> None:
-    dark = application.styleHints().colorScheme() == Qt.ColorScheme.Dark
-    application.setStyleSheet(_STYLE.format(accent=ACCENT, **(_DARK if dark else _LIGHT)))
+def colours() -> Colours:
+    return _current or LIGHT
 
 
-def label(text: str = "", role: str = "") -> QLabel:
-    """Text from users, models and peers must stay text, and Qt would guess at HTML."""
-    widget = QLabel()
-    widget.setTextFormat(Qt.TextFormat.PlainText)
-    widget.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-    widget.setWordWrap(True)
-    widget.setProperty("role", role)
-    widget.setText(text)
-    return widget
-
-
-def pot_icon(steaming: bool) -> QIcon:
-    """A cooking pot: steaming while this PC contributes, and grey with its lid on while it does not."""
-    image = QPixmap(128, 128)
-    image.fill(Qt.GlobalColor.transparent)
-    colour = QColor("#e0662d" if steaming else "#8d867e")
-    with QPainter(image) as painter:
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.setPen(QPen(colour, 11, Qt.PenStyle.SolidLine, Qt.PenCapStyle.RoundCap))
-        for left in (36, 64, 92) if steaming else ():
-            steam = QPainterPath()
-            steam.moveTo(left, 44)
-            steam.cubicTo(left - 14, 30, left + 14, 24, left, 10)
-            painter.drawPath(steam)
-        painter.drawLine(7, 76, 121, 76)
-        painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(colour)
-        painter.drawRoundedRect(QRectF(18, 70, 92, 52), 20, 20)
-        painter.drawRect(QRectF(18, 60, 92, 30))
-        if not steaming:
-            painter.drawChord(QRectF(18, 32, 92, 44), 0, 180 * 16)
-            painter.drawEllipse(QRectF(55, 20, 18, 18))
-    return QIcon(image)
+def apply_theme(choice: str) -> bool:
+    """True if the colours have changed."""
+    global _current
+    application = QApplication.instance()
+    assert isinstance(application, QApplication)
+    system_is_dark = application.styleHints().colorScheme() == Qt.ColorScheme.Dark
+    theme = DARK if choice == "dark" or (choice == "system" and system_is_dark) else LIGHT
+    if theme is _current:
+        return False
+    if _current is None:
+        application.setStyle("Fusion")
+        font = application.font()
+        font.setPointSizeF(max(font.pointSizeF(), _SMALLEST_POINTS))
+        application.setFont(font)
+    _current = theme
+    palette, role = QPalette(QColor(theme.card), QColor(theme.page)), QPalette.ColorRole
+    for colour, roles in (
+        (theme.text, (role.WindowText, role.Text, role.ButtonText)),
+        (theme.card, (role.Base,)),
+        (theme.soft, (role.PlaceholderText,)),
+        (theme.accent, (role.Highlight, role.Accent)),
+        (theme.link, (role.Link,)),
+        ("white", (role.HighlightedText,)),
+    ):
+        for each in roles:
+            palette.setColor(each, QColor(colour))
+    application.setPalette(palette)
+    points = application.font().pointSizeF()
+    sizes = {"title": 1.7 * points, "heading": 1.2 * points, "small": 0.9 * points}
+    application.setStyleSheet(_STYLE.format(**asdict(theme), **sizes, art=ART.as_posix()))
+    return True

@@ -1,22 +1,51 @@
 """Starts the app, or raises the one that is running."""
 
+import contextlib
 import hashlib
+import logging
 import os
 import signal
 import socket
 import sys
+import traceback
 from collections.abc import Sequence
+from types import TracebackType
 
-from PySide6.QtCore import QSocketNotifier
-from PySide6.QtNetwork import QLocalServer, QLocalSocket
-from PySide6.QtWidgets import QApplication
+from PySide6.QtCore import QSocketNotifier, QTimer
+from PySide6.QtNetwork import QLocalServer, QLocalSocket, QNetworkInformation
+from PySide6.QtWidgets import QApplication, QSystemTrayIcon
 
-from app.control.commands import Connect
+from app.control.commands import Connect, Overview, SetMetered
+from app.errors import PotluckError
 from app.files import try_lock
-from app.settings import Profile
+from app.host.login import BACKGROUND_FLAG
+from app.logs import start_log
+from app.settings import Profile, Settings, load_settings
 from app.ui.backend import Backend
+from app.ui.language import use_language
 from app.ui.look import apply_theme
-from app.ui.window import Window
+
+_TRAY_PATIENCE_MS = 10_000  # at login, the tray may start after us
+log = logging.getLogger(__name__)
+
+
+def _log_crash(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """Without the error's own words, which could quote a chat."""
+    log.error("%s\n%s", kind.__name__, "".join(traceback.format_tb(trace)))
+    sys.__excepthook__(kind, error, trace)
+
+
+def _report_metering(backend: Backend) -> None:
+    """Compared with every overview, so that a restarted node learns it too."""
+    if QNetworkInformation.loadBackendByFeatures(QNetworkInformation.Feature.Metered):
+        system = QNetworkInformation.instance()
+
+        def tell(overview: Overview | None) -> None:
+            if overview and overview.status.metered != system.isMetered():
+                backend.run(SetMetered(system.isMetered()), otherwise=lambda message: None)
+
+        system.isMeteredChanged.connect(lambda: tell(backend.overview))
+        backend.changed.connect(tell)
 
 
 def _quit_on_signals(application: QApplication) -> tuple[object, ...]:
@@ -31,7 +60,7 @@ def _quit_on_signals(application: QApplication) -> tuple[object, ...]:
     return reader, writer, notifier
 
 
-def run_app(profile: Profile, wish: Connect, flags: Sequence[str]) -> int:
+def run_app(profile: Profile, wish: Connect, flags: Sequence[str], background: bool) -> int:
     application = QApplication(sys.argv[:1])
     application.setApplicationName("Potluck")
     application.setQuitOnLastWindowClosed(False)
@@ -44,11 +73,21 @@ def run_app(profile: Profile, wish: Connect, flags: Sequence[str]) -> int:
         caller.waitForConnected(2000)
         return 0
 
-    backend = Backend(profile, wish, flags)
-    window = Window(backend)
+    start_log(profile.data / "window.log")
+    sys.excepthook = _log_crash
+    settings = Settings()
+    with contextlib.suppress(PotluckError, OSError):  # the node will say what is wrong with them
+        settings = load_settings(profile)
+    use_language(application, settings.language)
+    apply_theme(settings.theme)
+    backend = Backend(profile, wish, [flag for flag in flags if flag != BACKGROUND_FLAG])
     backend.start()
-    apply_theme(application)
-    application.styleHints().colorSchemeChanged.connect(lambda: apply_theme(application))
+
+    from app.ui.window import Window  # while the node starts
+
+    window = Window(backend, undecided=settings.audience == "undecided")
+    application.styleHints().colorSchemeChanged.connect(window.follow_theme)
+    QTimer.singleShot(0, lambda: _report_metering(backend))
     server = QLocalServer()
     server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
     QLocalServer.removeServer(doorbell)
@@ -62,12 +101,18 @@ def run_app(profile: Profile, wish: Connect, flags: Sequence[str]) -> int:
     window.quit_wanted.connect(application.exit)
     _kept = _quit_on_signals(application)
     window.tray.show()
-    window.present()
+    if background:
+        QTimer.singleShot(
+            _TRAY_PATIENCE_MS, lambda: QSystemTrayIcon.isSystemTrayAvailable() or window.present()
+        )
+    else:
+        window.present()
     try:
         return application.exec()
     finally:
         window.hide()
         window.tray.hide()
+        window.finish()
         backend.quit()
         server.close()
         only_one.release()

@@ -1,49 +1,73 @@
-"""The tray icon and its menu."""
+"""The tray icon and its menu, which only show the node's state."""
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu, QSystemTrayIcon
 
-from app.control.commands import Overview
-from app.ui.look import pot_icon
+from app.reports import Status
+from app.ui.icons import State, pot_icon
+from app.ui.language import tr
+from app.ui.state import describe_state, in_an_hour, tomorrow
+
+_LINE_CHARACTERS = 70
 
 
 class Tray(QSystemTrayIcon):
-    contribution_switched = Signal(bool)
-    chat_wanted = Signal()
-    settings_wanted = Signal()
+    settings_chosen = Signal(object)  # values by name
+    page_wanted = Signal(str)
     quit_wanted = Signal()
 
     def __init__(self) -> None:
         super().__init__()
-        self._icons = {steaming: pot_icon(steaming) for steaming in (False, True)}
-        self.menu = QMenu()
-        self.activity = self.menu.addAction("")
-        self.activity.setEnabled(False)
-        self.contribute = self.menu.addAction("&Contribute")
+        self.menu = menu = QMenu()
+        self.line = menu.addAction("")
+        self.line.setEnabled(False)
+        menu.addSeparator()
+        self.contribute = menu.addAction(tr("&Contribute"))
         self.contribute.setCheckable(True)
-        self.contribute.triggered.connect(self.contribution_switched)
-        self.menu.addSeparator()
-        self.menu.addAction("C&hat").triggered.connect(self.chat_wanted)
-        self.menu.addAction("&RAM and disk…").triggered.connect(self.settings_wanted)
-        self.menu.addSeparator()
-        self.menu.addAction("&Quit").triggered.connect(self.quit_wanted)
-        self.setContextMenu(self.menu)
+        self.contribute.triggered.connect(
+            lambda on: self.settings_chosen.emit({"contribute": on, "paused_until": 0})
+        )
+        self.pause_hour = menu.addAction(tr("&Pause for an hour"), lambda: self._pause(in_an_hour()))
+        self.pause_day = menu.addAction(tr("Pause until &tomorrow"), lambda: self._pause(tomorrow()))
+        self.resume = menu.addAction(tr("R&esume"), lambda: self._pause(0))
+        menu.addSeparator()
+        menu.addAction(tr("C&hat"), lambda: self.page_wanted.emit("chat"))
+        menu.addAction(tr("&RAM and disk"), lambda: self.page_wanted.emit("contribute"))
+        menu.addAction(tr("&Settings"), lambda: self.page_wanted.emit("settings"))
+        menu.addSeparator()
+        menu.addAction(tr("&Quit"), self.quit_wanted.emit)
+        self.setContextMenu(menu)
         self.activated.connect(self._clicked)
-        self._display("Starting", None)
+        self.messageClicked.connect(lambda: self.page_wanted.emit(""))
+        self.state: State | None = None
+        self._display("off", tr("Starting"), None)
+
+    def _pause(self, until: int) -> None:
+        self.settings_chosen.emit({"paused_until": until})
 
     def _clicked(self, reason: QSystemTrayIcon.ActivationReason) -> None:
         if reason == QSystemTrayIcon.ActivationReason.Trigger:
-            self.chat_wanted.emit()
+            self.page_wanted.emit("")
 
-    def show_overview(self, overview: Overview) -> None:
-        self._display(overview.status.activity, overview.status.contributing)
+    def show_status(self, status: Status) -> None:
+        self._display(*describe_state(status), status)
 
-    def show_loss(self, message: str) -> None:
-        self._display("Not running: see the window", None)
+    def show_loss(self) -> None:
+        self._display("trouble", tr("Not running: see the window"), None)
 
-    def _display(self, activity: str, contributing: bool | None) -> None:
-        self.setIcon(self._icons[bool(contributing)])
-        self.setToolTip(f"Potluck: {activity}")
-        self.activity.setText(activity)
-        self.contribute.setEnabled(contributing is not None)
-        self.contribute.setChecked(bool(contributing))
+    def _display(self, state: State, line: str, status: Status | None) -> None:
+        if state != self.state:
+            self.state = state
+            self.setIcon(pot_icon(state))
+        line = line if len(line) <= _LINE_CHARACTERS else f"{line[:_LINE_CHARACTERS]}…"
+        self.setToolTip(f"Potluck: {line}".replace("<", "\u2039"))  # some trays take a tip for HTML
+        self.line.setText(line.replace("&", "&&"))
+        wanted, paused = (
+            bool(status and status.settings.contribute),
+            bool(status and status.resting == "paused"),
+        )
+        self.contribute.setEnabled(status is not None)
+        self.contribute.setChecked(wanted)
+        self.pause_hour.setEnabled(wanted)
+        self.pause_day.setEnabled(wanted)
+        self.resume.setVisible(paused)

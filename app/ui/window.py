@@ -1,89 +1,241 @@
 """The window and the tray, joined to the node."""
 
-from PySide6.QtCore import Signal
-from PySide6.QtGui import QCloseEvent, QKeySequence, QShortcut
-from PySide6.QtWidgets import QSystemTrayIcon, QTabWidget, QVBoxLayout, QWidget
+import contextlib
+from collections.abc import Callable
 
-from app.control.commands import Configure, Overview
-from app.ui.backend import Backend, Task
-from app.ui.chat_page import ChatPage
+from PySide6.QtCore import QSize, Qt, QUrl, Signal
+from PySide6.QtGui import (
+    QCloseEvent,
+    QDesktopServices,
+    QDragEnterEvent,
+    QDropEvent,
+    QKeySequence,
+    QShortcut,
+    QShowEvent,
+)
+from PySide6.QtWidgets import QStackedWidget, QSystemTrayIcon, QToolButton, QWidget
+
+from app.control.commands import Overview
+from app.files import set_aside
+from app.ui.backend import Backend
+from app.ui.chat.archive import Archive
+from app.ui.chat.page import ChatPage
+from app.ui.choices import Choice
 from app.ui.contribute_page import ContributePage
-from app.ui.look import label, pot_icon
+from app.ui.first_run import FirstRun
+from app.ui.icons import line_icon, pot_icon
+from app.ui.language import tr
+from app.ui.look import apply_theme
+from app.ui.models_page import ModelsPage, dropped_source
+from app.ui.settings_page import SettingsPage
+from app.ui.swarm_page import SwarmPage
+from app.ui.transfers import Transfers
 from app.ui.tray import Tray
+from app.ui.widgets import Banner, column, frame, padded, row
+
+AnyPage = ChatPage | ModelsPage | SwarmPage | ContributePage | SettingsPage | FirstRun
+
+
+def _rail_button(icon: str, title: str, clicked: Callable[[], object]) -> QToolButton:
+    tool = QToolButton(text=title, icon=line_icon(icon), iconSize=QSize(24, 24))
+    tool.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
+    tool.setProperty("role", "page")
+    tool.setFixedWidth(tool.fontMetrics().horizontalAdvance("Contribute") + 14)
+    tool.clicked.connect(lambda: clicked())
+    return tool
 
 
 class Window(QWidget):
     quit_wanted = Signal()
 
-    def __init__(self, backend: Backend) -> None:
-        super().__init__()
-        self._backend = backend
-        self._overview: Overview | None = None
-        self._changes: list[tuple[str, object]] = []
-        self._changing: Task | None = None
-        self.chat, self.contribute, self.tray = ChatPage(backend), ContributePage(), Tray()
-        self.trouble, self.tabs = label(role="problem"), QTabWidget()
-        self.setWindowTitle("Potluck")
-        self.setWindowIcon(pot_icon(steaming=True))
-        self.resize(820, 620)
-        self.tabs.addTab(self.chat, "C&hat")
-        self.tabs.addTab(self.contribute, "Con&tribute")
-        self.trouble.setContentsMargins(24, 12, 24, 4)
-        self.trouble.hide()
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.trouble)
-        layout.addWidget(self.tabs)
-        self.chat.composer.setFocus()
+    def __init__(self, backend: Backend, undecided: bool) -> None:
+        """`undecided` hides the pages until the node has said whether this is the first run."""
+        super().__init__(acceptDrops=True, windowTitle="Potluck", windowIcon=pot_icon("working"))
+        self.backend, self._undecided = backend, undecided
+        self.archive, self.transfers, self.tray = (
+            Archive(backend.profile.data / "chats.db"),
+            Transfers(backend),
+            Tray(),
+        )
+        self.chat, self.models = (
+            ChatPage(backend, self.archive, self.transfers),
+            ModelsPage(backend, self.transfers),
+        )
+        self.swarm, self.contribute, self.settings = (
+            SwarmPage(backend),
+            ContributePage(backend),
+            SettingsPage(backend),
+        )
+        self.first_run: FirstRun | None = None
+        self.lost, self.complaint, self.question = Banner("alarm"), Banner("alarm"), Banner("notice")
+        self._lay_out()
 
         backend.changed.connect(self._show_overview)
-        backend.lost.connect(self._show_trouble)
-        backend.lost.connect(self.tray.show_loss)
-        self.contribute.setting_chosen.connect(self._change_setting)
-        self.tray.contribution_switched.connect(lambda on: self._change_setting("contribute", on))
-        self.tray.chat_wanted.connect(lambda: self.present(self.chat))
-        self.tray.settings_wanted.connect(lambda: self.present(self.contribute))
+        backend.lost.connect(self._show_loss)
+        for source in (backend.refused, self.archive.failed, self.chat.complained):
+            source.connect(self._complain)
+        self.models.chat_wanted.connect(self._chat_with)
+        self.tray.settings_chosen.connect(self._change_from_tray)
+        self.tray.page_wanted.connect(self.present)
         self.tray.quit_wanted.connect(self.quit_wanted)
         QShortcut(QKeySequence("Ctrl+Q"), self).activated.connect(self.quit_wanted)
+        if self.archive.warning:
+            self._complain(self.archive.warning)
+        self.turn_to("chat")
 
-    def present(self, page: QWidget | None = None) -> None:
-        self.tabs.setCurrentWidget(page or self.tabs.currentWidget())
+    def _lay_out(self) -> None:
+        self.pages: dict[str, AnyPage] = {
+            name: getattr(self, name) for name in ("chat", "models", "swarm", "contribute", "settings")
+        }
+        titles = tr("Chat"), tr("Models"), tr("Swarm"), tr("Contribute"), tr("Settings")
+        self._stack, self._tabs = QStackedWidget(), {}
+        for number, (name, title) in enumerate(zip(self.pages, titles, strict=True), 1):
+            tab = self._tabs[name] = _rail_button(name, title, lambda name=name: self.turn_to(name))  # type: ignore[misc]
+            tab.setCheckable(True)
+            tab.setShortcut(QKeySequence(f"Ctrl+{number}"))
+            tab.setToolTip(tab.shortcut().toString(QKeySequence.SequenceFormat.NativeText))
+            self._stack.addWidget(self.pages[name])
+        leave = _rail_button("quit", tr("Quit"), self.quit_wanted.emit)
+        self._rail = frame(padded(column(*self._tabs.values(), None, leave, spacing=2), 6, 8), "rail")
+        main = column(self.lost, self.complaint, self.question, self._stack, spacing=0, grow=self._stack)
+        self.setLayout(row(self._rail, main, spacing=0, grow=main))
+        self._rail.setHidden(self._undecided)
+        self._stack.setHidden(self._undecided)
+        self.setMinimumSize(600, 340)
+        self.resize(QSize(1080, 720).boundedTo(self.screen().availableSize() - QSize(20, 50)))
+
+    def turn_to(self, name: str) -> None:
+        if not self.first_run:
+            self._stack.setCurrentWidget(self.pages[name])
+            for other, tab in self._tabs.items():
+                tab.setChecked(other == name)
+            self._refresh_page()
+            self.pages[name].setFocus()
+
+    def present(self, page: str = "") -> None:
+        if page:
+            self.turn_to(page)
         self.showNormal() if self.isMinimized() else self.show()
         self.raise_()
         self.activateWindow()
 
+    def finish(self) -> None:
+        if self.chat.writer:
+            self.chat.writer.abandon()
+        self.archive.close()
+
+    def follow_theme(self) -> None:
+        if self.backend.overview and apply_theme(self.backend.overview.status.settings.theme):
+            self.chat.transcript.rebuild()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._refresh_page()
+
     def closeEvent(self, event: QCloseEvent) -> None:
-        """With no tray to bring the window back from, closing it quits."""
-        if not QSystemTrayIcon.isSystemTrayAvailable():
+        """Without a tray nothing could bring a hidden window back, so it is minimised, or the app ends."""
+        if QSystemTrayIcon.isSystemTrayAvailable():
+            return
+        if self.backend.overview and self.backend.overview.status.settings.contribute:
+            event.ignore()
+            self.showMinimized()
+        else:
             self.quit_wanted.emit()
 
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if dropped_source(event.mimeData()) and not self.first_run:
+            event.setDropAction(Qt.DropAction.CopyAction)
+            event.accept()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.turn_to("models")
+        self.models.add(dropped_source(event.mimeData()))
+
+    def _refresh_page(self) -> None:
+        page = self._stack.currentWidget()
+        if self.backend.overview and isinstance(page, AnyPage):
+            page.show_overview(self.backend.overview)
+
     def _show_overview(self, overview: Overview) -> None:
-        self._overview = overview
-        self.trouble.hide()
-        for view in (self.chat, self.contribute, self.tray):
-            view.show_overview(overview)
+        status = overview.status
+        self.lost.hide()
+        self.follow_theme()
+        self.tray.show_status(status)
+        if self._undecided:
+            self._undecided = False
+            self._begin(overview)
+        if self.isVisible():
+            self._refresh_page()
+        if status.resting == "network" and status.settings.networks.get(status.network) is None:
+            self._ask_about_network(status.settings.networks, status.network)
+        else:
+            self.question.hide()
 
-    def _show_trouble(self, message: str) -> None:
-        self.trouble.setText(message)
-        self.trouble.show()
+    def _begin(self, overview: Overview) -> None:
+        self._stack.show()
+        if overview.status.settings.audience != "undecided":
+            self._end_first_run(None)
+            return
+        self.first_run = FirstRun(self.backend, overview)
+        self.first_run.finished.connect(self._end_first_run)
+        self._stack.setCurrentIndex(self._stack.addWidget(self.first_run))
+        self.first_run.setFocus()
 
-    def _change_setting(self, name: str, value: object) -> None:
-        self._changes.append((name, value))
-        if not self._changing:
-            self._send_changes()
+    def _end_first_run(self, choice: Choice | None) -> None:
+        if self.first_run:
+            self.first_run.deleteLater()
+        self.first_run = None
+        self._rail.show()
+        self.turn_to("chat")
+        if choice:
+            self._chat_with(choice)
+            if choice.download_bytes:
+                self.transfers.fetch(choice)
 
-    def _send_changes(self) -> None:
-        """One command at a time, so that the last click wins."""
-        self._changing = self._backend.task(Configure(dict(self._changes))) if self._changes else None
-        self._changes = []
-        if self._changing:
-            self._changing.finished.connect(self._send_changes)
-            self._changing.failed.connect(self._refused)
-            self._changing.start()
+    def _chat_with(self, choice: Choice) -> None:
+        self.chat.open(None)
+        self.chat.choose(choice)
+        self.turn_to("chat")
 
-    def _refused(self, message: str) -> None:
-        if self._overview:
-            self._show_overview(self._overview)
-        self._show_trouble(message)
-        self.present()
-        self._send_changes()
+    def _ask_about_network(self, networks: dict[str, bool], network: str) -> None:
+        question = tr("This PC is on a new network. Contribute here only if you trust everyone on it.")
+        if self.question.isHidden() and not self.isActiveWindow():
+            self.tray.showMessage("Potluck", question, pot_icon("paused"))
+
+        def answer(agreed: bool) -> None:
+            if (overview := self.backend.overview) and overview.status.network == network:
+                self.backend.configure({"networks": networks | {network: agreed}})
+
+        if self.question.property("network") != network:
+            self.question.setProperty("network", network)
+            self.question.hide()
+        self.question.say(
+            question, (tr("Not here"), lambda: answer(False)), (tr("Contribute here"), lambda: answer(True))
+        )
+
+    def _change_from_tray(self, changes: dict[str, object]) -> None:
+        self.backend.configure(changes)
+        overview = self.backend.overview
+        if changes.get("contribute") and overview and overview.status.settings.audience == "me":
+            self.present("settings")
+
+    def _complain(self, message: str) -> None:
+        self.complaint.say(message, (tr("Close"), self.complaint.hide))
+        if self.backend.overview and not self.isVisible():
+            self.present()
+
+    def _show_loss(self, message: str, settings_are_damaged: bool) -> None:
+        file = self.backend.profile.settings_file
+
+        def start_afresh() -> None:
+            with contextlib.suppress(OSError):
+                self._complain(tr("Your old settings are kept as {path}.", path=set_aside(file)))
+            self._undecided = True
+            self._rail.hide()
+            self.backend.retry_now()
+
+        actions = [
+            (tr("Open the file"), lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(file))),
+            (tr("Start with new settings"), start_afresh),
+        ]
+        self.lost.say(message, *actions * settings_are_damaged)
+        self.tray.show_loss()

@@ -1,0 +1,28 @@
+"""Leaves out the oldest turns of a chat that has outgrown the model's context."""
+
+import bisect
+from collections.abc import Callable, Sequence
+
+from app.options import Message
+
+_REPLY_TOKENS = 1024
+_STRIDES = 8  # turns go in batches, since every cut means reading the rest again
+
+
+def fit_to_context(
+    messages: Sequence[Message], encode: Callable[[Sequence[Message]], list[int]], context: int
+) -> tuple[list[int], int]:
+    """The tokens, and how many messages are left out. The system prompt and the last turn always stay."""
+    tokens, room = encode(messages), context - min(_REPLY_TOKENS, context // 4)
+    turns = [index for index, message in enumerate(messages) if message.role == "user"]
+    if len(tokens) <= room or len(turns) < 2:
+        return tokens, 0
+
+    def from_turn(turn: int) -> list[int]:
+        return encode([*messages[: turns[0]], *messages[turns[turn] :]])
+
+    last = len(turns) - 1
+    needed = bisect.bisect_left(range(last), True, key=lambda turn: len(from_turn(turn)) <= room)
+    stride = 1 << max(0, ((last - needed) // _STRIDES).bit_length() - 1)
+    first = min(last, -(-needed // stride) * stride)
+    return from_turn(first), turns[first] - turns[0]

@@ -1,0 +1,1 @@
+"""The PC that Potluck runs on: its power, load and network, its sleep and its login."""

@@ -1,0 +1,47 @@
+"""What the owner's own use of the PC looks like at the moment."""
+
+import contextlib
+import time
+from collections import deque
+from dataclasses import dataclass
+
+import psutil
+
+from app.host.place import Place
+
+LOAD_WINDOW_S = 30.0  # opening a program is not being busy
+
+
+@dataclass(frozen=True)
+class Conditions:
+    on_battery: bool = False
+    metered: bool = False
+    load: float = 0.0  # the part of all cores that other programs have taken lately
+    free_memory: int = 1 << 60
+    network: str = ""
+
+
+class Sensors:
+    def __init__(self) -> None:
+        self.metered = False  # only Qt knows, so the window tells
+        self._place, self._process = Place(), psutil.Process()
+        self._samples: deque[tuple[float, float, float]] = deque()
+
+    def read(self) -> Conditions:
+        battery = None
+        with contextlib.suppress(OSError, AttributeError, ValueError):
+            battery = psutil.sensors_battery()
+        on_battery = battery is not None and battery.power_plugged is False
+        free_memory = psutil.virtual_memory().available
+        return Conditions(on_battery, self.metered, self._load(), free_memory, self._place.name())
+
+    def _load(self) -> float:
+        """Work at low priority, such as another donor's, does not count."""
+        everyone, own, now = psutil.cpu_times(), self._process.cpu_times(), time.monotonic()
+        self._samples.append((now, everyone.user + everyone.system, own.user + own.system))
+        while len(self._samples) > 1 and now - self._samples[1][0] >= LOAD_WINDOW_S:
+            self._samples.popleft()
+        elapsed, used, ours = (
+            new - old for new, old in zip(self._samples[-1], self._samples[0], strict=True)
+        )
+        return max(0.0, used - ours) / max(elapsed, LOAD_WINDOW_S) / (psutil.cpu_count() or 1)

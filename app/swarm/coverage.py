@@ -1,0 +1,24 @@
+"""How many machines run each expert of a model, for the picture of the swarm."""
+
+import numpy as np
+
+from app.reports import Coverage
+from app.swarm.library import Library
+from app.swarm.messages import Holding, from_bitmap, usual_layout
+
+
+def coverage(library: Library, own: dict[str, Holding]) -> list[Coverage]:
+    """`own` has this PC's holdings by root."""
+    held = {root: [holding] for root, holding in own.items()}
+    for peer in library.network.peers():
+        for root, holding in peer.news.items():
+            held.setdefault(root, []).append(holding)
+    pictures = []
+    for root, holdings in sorted(held.items()):
+        if layout := usual_layout([own[root]] if root in own else holdings):
+            count = layout.layers * layout.experts
+            holders = np.sum([from_bitmap(holding.running, count) for holding in holdings], axis=0)
+            mine = from_bitmap(own[root].running if root in own else b"", count)
+            cells = (np.minimum(values, 255).astype(np.uint8).tobytes() for values in (holders, mine))
+            pictures.append(Coverage(root, layout.layers, layout.experts, *cells))
+    return pictures

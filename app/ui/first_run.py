@@ -1,0 +1,147 @@
+"""The three steps before the first chat. Nothing is given before the second is confirmed."""
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QButtonGroup, QCheckBox, QLineEdit, QRadioButton, QStackedWidget, QWidget
+
+from app.control.commands import Overview
+from app.sizes import format_size
+from app.ui.amounts import Budgets, core_count, free_disk
+from app.ui.audience import AudienceChooser, set_audience
+from app.ui.backend import Backend
+from app.ui.choices import Choice, choices_from
+from app.ui.language import tr
+from app.ui.widgets import (
+    COLUMN_WIDTH,
+    Page,
+    button,
+    card,
+    column,
+    explained,
+    frame,
+    label,
+    named,
+    padded,
+    row,
+    show_text,
+)
+
+_MODELS_OFFERED = 4
+
+
+class FirstRun(QWidget):
+    finished = Signal(object)  # the chosen Choice, if any
+
+    def __init__(self, backend: Backend, overview: Overview) -> None:
+        super().__init__()
+        self._backend = backend
+        self.give, self.budgets = QCheckBox(tr("&Contribute part of this PC"), checked=True), Budgets()
+        self.give.setProperty("role", "main")
+        self.give.toggled.connect(self.budgets.setEnabled)
+        self.audience = AudienceChooser()
+        self.invite = named(
+            QLineEdit(placeholderText=tr("Paste a friend's invite, or leave this empty to start a swarm")),
+            tr("Invite"),
+        )
+        self.audience.chosen.connect(self._refresh)
+        self._models, self._group = column(spacing=12), QButtonGroup(self)
+        self.offered: dict[QRadioButton, Choice] = {}
+        self._picked = ""
+        self._group.buttonClicked.connect(self._pick)
+        self._group.buttonToggled.connect(self._refresh)
+
+        self.steps = QStackedWidget()
+        welcome = tr(
+            "Potluck lets home PCs run large AI models together. Each brings a part, and everyone can chat."
+        )
+        later = tr("It steps aside while you need the PC. You can change all of this later.")
+        for title, *parts in (
+            (tr("Welcome to Potluck"), label(welcome), card(explained(self.give, later), self.budgets)),
+            (tr("With whom?"), card(self.audience, self.invite)),
+            (tr("Choose a model to chat with"), card(self._models)),
+        ):
+            self.steps.addWidget(page := Page())
+            page.fill(title, *parts)
+        self._count, self.problem = label(role="note", wrap=False), label(role="problem")
+        self.back, self.next = button(tr("&Back"), lambda: self._go(-1)), button("", self._advance, "main")
+        self.skip = button(tr("&Later"), lambda: self.finished.emit(None))
+        foot = frame(column(self.problem, row(self._count, None, self.back, self.skip, self.next)))
+        foot.setMaximumWidth(COLUMN_WIDTH)
+        self.setLayout(column(self.steps, padded(row(foot), 24, 14), spacing=0, grow=self.steps))
+        self.setFocusProxy(self.next)
+
+        status = overview.status
+        disk = round(min(max(status.settings.disk, 2 * status.settings.ram), free_disk(status) // 4), -8)
+        self.budgets.display(
+            status, status.settings.ram, disk, status.settings.cores or max(1, core_count() - 1)
+        )
+        self.audience.display("friends" if status.swarm == "private" else "network")
+        self.show_overview(overview)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and self.next.hasFocus():
+            self.next.click()
+
+    @property
+    def choice(self) -> Choice | None:
+        return next((choice for option, choice in self.offered.items() if option.isChecked()), None)
+
+    def _pick(self, option: QRadioButton) -> None:
+        self._picked = self.offered[option].name
+
+    def show_overview(self, overview: Overview) -> None:
+        usable = [
+            c
+            for c in choices_from(overview.models)
+            if c.model.kind == "pack" and c.model.signer != "untrusted"
+        ]
+        if (choices := usable[:_MODELS_OFFERED]) != list(self.offered.values()):
+            for old in self.offered:
+                if holder := old.parentWidget():
+                    holder.hide()
+                    holder.deleteLater()
+            self.offered = {QRadioButton(f"{c.name}  ({c.place()})".replace("&", "&&")): c for c in choices}
+            for option, choice in self.offered.items():
+                self._group.addButton(option)
+                self._models.addWidget(frame(explained(option, f"{choice.facts()}\n{choice.fit()}")))
+                if choice.name == self._picked or choice is choices[0]:
+                    option.setChecked(True)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        step, choice = self.steps.currentIndex(), self.choice
+        self._count.setText(tr("Step {number} of 3", number=step + 1))
+        self.back.setVisible(step > 0)
+        self.skip.setVisible(step == 2)
+        self.invite.setVisible(self.audience.value == "friends")
+        self.problem.setVisible(bool(self.problem.text()))
+        if step < 2:
+            self.next.setText(tr("&Agree") if step else tr("&Next"))
+        elif choice and choice.download_bytes:
+            self.next.setText(tr("&Download {size}", size=format_size(choice.download_bytes)))
+        else:
+            self.next.setText(tr("&Start chatting"))
+
+    def _go(self, steps: int, problem: str = "") -> None:
+        self.steps.setCurrentIndex(self.steps.currentIndex() + steps)
+        show_text(self.problem, problem)
+        self.next.setEnabled(True)
+        self.next.setFocus()
+        self._refresh()
+
+    def _advance(self) -> None:
+        if self.steps.currentIndex() == 0:
+            self._go(1)
+        elif self.steps.currentIndex() == 2:
+            self.finished.emit(self.choice)
+        else:
+            self.next.setEnabled(False)
+            audience, invite = self.audience.value, self.invite.text().strip()
+            set_audience(self._backend, audience, invite, self._agreed, lambda why: self._go(0, why))
+
+    def _agreed(self) -> None:
+        amounts = {name: amount.value for name, amount in self.budgets.by_setting.items()}
+        self._backend.configure(
+            amounts | {"contribute": self.give.isChecked() and self.audience.value != "me"}
+        )
+        self._go(1)

@@ -1,0 +1,83 @@
+"""The dialogs by which other PCs are let in."""
+
+from PySide6.QtGui import QGuiApplication, QTextOption
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QWidget
+
+from app.control.commands import Configure, Join, MakeInvite
+from app.net.address import DEFAULT_PORT
+from app.reports import Invitation, Status
+from app.ui.audience import internet_notice
+from app.ui.backend import Backend
+from app.ui.language import tr
+from app.ui.widgets import Dialog, explained, label, named
+
+
+def _over_the_internet() -> QCheckBox:
+    return QCheckBox(tr("Also reach friends over the internet"), checked=True)
+
+
+def _show_invite(parent: QWidget, backend: Backend, invitation: Invitation) -> None:
+    link = named(QPlainTextEdit(invitation.invite, readOnly=True, tabChangesFocus=True), tr("Invite"))
+    link.setWordWrapMode(QTextOption.WrapMode.WrapAnywhere)
+    link.setFixedHeight(90)
+    advice = tr(
+        "Send this to a friend, who pastes it under Swarm, Join. Anyone who has it can come in. "
+        "Replacing it makes the old one useless, and keeps the members that are connected now."
+    )
+    dialog = Dialog(parent, tr("Your invite"), link, label(advice, "note"), cancel=tr("Close"))
+
+    def replace() -> None:
+        backend.run(MakeInvite(replace=True), lambda new: link.setPlainText(new.invite), dialog.complain)
+
+    dialog.offer(tr("Replace it"), replace, role="", closes=False)
+    dialog.offer(tr("&Copy"), lambda: QGuiApplication.clipboard().setText(link.toPlainText())).open()
+
+
+def invite(parent: QWidget, backend: Backend, status: Status) -> None:
+    internet = _over_the_internet()
+
+    def make(changes: dict[str, str]) -> None:
+        def made(invitation: Invitation) -> None:
+            backend.configure(changes)
+            _show_invite(parent, backend, invitation)
+
+        backend.run(MakeInvite(), made)
+
+    if status.swarm == "private":
+        make({})
+        return
+    effect = label(tr("This PC then works only with PCs that have your invite, also on your home network."))
+    dialog = Dialog(parent, tr("Start a private swarm?"), effect, explained(internet, internet_notice()))
+    dialog.offer(tr("&Make an invite"), lambda: make(_audience(internet))).open()
+
+
+def _audience(internet: QCheckBox) -> dict[str, str]:
+    return {"audience": "friends" if internet.isChecked() else "network"}
+
+
+def join(parent: QWidget, backend: Backend) -> None:
+    link, internet = named(QLineEdit(placeholderText="potluck://join/…"), tr("Invite")), _over_the_internet()
+    trust = QCheckBox(tr("Trust the models that my friend has added"), checked=True)
+    effect = label(tr("Paste the invite. This PC then works only with the members of that swarm."))
+    dialog = Dialog(
+        parent, tr("Join a friend's swarm"), effect, link, trust, explained(internet, internet_notice())
+    )
+
+    def go() -> None:
+        changes = _audience(internet)
+        command = Join(link.text(), trust.isChecked())
+        backend.run(command, lambda _: (backend.configure(changes), dialog.accept()), dialog.complain)
+
+    dialog.offer(tr("&Join"), go, closes=False).open()
+
+
+def add_by_address(parent: QWidget, backend: Backend, status: Status) -> None:
+    addresses = named(QLineEdit(", ".join(status.settings.peers)), tr("Addresses"))
+    addresses.setPlaceholderText(f"192.168.1.20:{DEFAULT_PORT}")
+    advice = label(tr("For PCs that are not found by themselves. Put commas between their addresses."))
+    dialog = Dialog(parent, tr("Add PCs by address"), advice, addresses)
+
+    def save() -> None:
+        backend.run(Configure({"peers": addresses.text()}), lambda _: dialog.accept(), dialog.complain)
+
+    dialog.offer(tr("&Save"), save, closes=False).open()

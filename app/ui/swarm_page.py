@@ -1,0 +1,158 @@
+"""Who is in the swarm, and what they run."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtWidgets import QComboBox, QHeaderView, QTreeWidget, QTreeWidgetItem
+
+from app.control.commands import Block, Overview
+from app.reports import PeerInfo, Status
+from app.ui import invites
+from app.ui.backend import Backend
+from app.ui.language import tr
+from app.ui.phrases import reword
+from app.ui.picture import Picture
+from app.ui.widgets import Dialog, Page, button, card, label, named, row, show_text, without_wheel
+
+_KEY = Qt.ItemDataRole.UserRole
+_MAX_LINES = 8
+
+
+def _describe_circle(status: Status) -> str:
+    return {
+        "": tr("This PC works alone. You can change that under Settings."),
+        "friends": tr("This PC is in a private swarm, and works only with its members."),
+        "open": tr("This PC is in the open swarm, and works with anyone."),
+    }.get(status.circle, tr("This PC works with the PCs on its own network."))
+
+
+def _cells(peer: PeerInfo, status: Status) -> list[str]:
+    if status.swarm == "private":
+        trust = tr("Invited")
+    elif passed := status.checks_passed.get(peer.key):
+        trust = tr("Checks passed: {count}", count=f"{passed:,}")
+    else:
+        trust = tr("Not checked yet")
+    experts = sum(peer.experts.values())
+    share = tr("{count} experts", count=f"{experts:,}") if experts else tr("No experts")
+    return [f"{peer.name} ({peer.address or peer.key[:8]})", f"{peer.latency_ms:.0f} ms", share, trust]
+
+
+class SwarmPage(Page):
+    def __init__(self, backend: Backend) -> None:
+        super().__init__()
+        self._backend = backend
+        self.circle, self.reach, self.problems = label(), label(role="note"), label(role="problem")
+        self.invite = button(tr("&Invite…"), self._given_status(invites.invite), "main")
+        self.join = button(tr("&Join…"), lambda: invites.join(self, backend))
+        self.add = button(tr("&Add by address…"), self._given_status(invites.add_by_address))
+        self.model, self.picture, self.covered = (
+            without_wheel(named(QComboBox(), tr("Model"))),
+            Picture(),
+            label(role="note"),
+        )
+        self.model.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.model.activated.connect(lambda: backend.overview and self._show_picture(backend.overview))
+        self.peers, self._nobody = (
+            named(QTreeWidget(rootIsDecorated=False), tr("Other PCs")),
+            label(role="note"),
+        )
+        self.peers.setHeaderLabels([tr("PC"), tr("Latency"), tr("Share"), tr("Trust")])
+        self.peers.header().setStretchLastSection(False)
+        self.peers.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self.peers.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self.peers.itemSelectionChanged.connect(self._offer_block)
+        self.block = button("", self._block)
+        self.fill(
+            tr("Swarm"),
+            card(self.circle, self.reach, self.problems, row(self.invite, self.join, self.add, None)),
+            card(label(tr("Who runs what"), "heading"), self.model, self.covered, self.picture),
+            card(row(label(tr("Other PCs"), "heading"), None, self.block), self._nobody, self.peers),
+        )
+        self.setFocusProxy(self.invite)
+
+    def _given_status(self, dialog: Callable[[Page, Backend, Status], None]) -> Callable[[], object]:
+        return lambda: self._backend.overview and dialog(self, self._backend, self._backend.overview.status)
+
+    def show_overview(self, overview: Overview) -> None:
+        status = overview.status
+        self.circle.setText(_describe_circle(status))
+        show_text(self.reach, "")
+        show_text(self.problems, "\n".join(map(reword, status.problems[:5])))
+        self._show_picture(overview)
+        self._show_peers(status)
+
+    def _show_picture(self, overview: Overview) -> None:
+        names = {model.root: model.name for model in (*overview.models.network, *overview.models.models)}
+        pictures = sorted(overview.coverage, key=lambda coverage: names.get(coverage.root, ""))
+        items, chosen = [(names.get(c.root, c.root[:12]), c.root) for c in pictures], self.model.currentData()
+        if items != [(self.model.itemText(n), self.model.itemData(n)) for n in range(self.model.count())]:
+            self.model.clear()
+            for name, root in items:
+                self.model.addItem(name, root)
+            self.model.setCurrentIndex(max(self.model.findData(chosen), 0))
+        self.model.setVisible(bool(pictures))
+        self.picture.setVisible(bool(pictures))
+        if not pictures:
+            self.covered.setText(tr("No PC runs a model for others yet. Add one, and switch Contribute on."))
+            return
+        coverage = pictures[self.model.currentIndex()]
+        self.picture.display(coverage)
+        self.covered.setText(
+            tr(
+                "A model is made of experts: here each is a square, and each row is a layer. "
+                "The swarm runs {count} of {total}, and this PC {mine}.",
+                count=f"{len(coverage.holders) - coverage.holders.count(0):,}",
+                total=f"{len(coverage.holders):,}",
+                mine=f"{sum(coverage.mine):,}",
+            )
+        )
+
+    def _show_peers(self, status: Status) -> None:
+        lines = {
+            peer.key: _cells(peer, status)
+            for peer in sorted(status.peers, key=lambda peer: (peer.name, peer.key))
+        }
+        lines |= {
+            key: [f"{key[:8]}: {reword(why)}", "", "", tr("Blocked")] for key, why in status.blocked.items()
+        }
+        chosen = self._chosen()
+        with QSignalBlocker(self.peers):
+            while self.peers.topLevelItemCount() > len(lines):
+                self.peers.takeTopLevelItem(len(lines))
+            for index, (key, cells) in enumerate(lines.items()):
+                item = self.peers.topLevelItem(index) or QTreeWidgetItem(self.peers)
+                item.setData(0, _KEY, key)
+                for place, text in enumerate(cells):
+                    item.setText(place, text)
+                item.setSelected(key == chosen)
+        line = self.peers.sizeHintForRow(0)
+        self.peers.setFixedHeight(
+            self.peers.header().sizeHint().height() + line * min(len(lines), _MAX_LINES) + 6
+        )
+        self.peers.setVisible(bool(lines))
+        show_text(self._nobody, "" if lines else tr("None in sight. A PC shows up here once it contributes."))
+        self._offer_block()
+
+    def _chosen(self) -> str:
+        return next((str(item.data(0, _KEY)) for item in self.peers.selectedItems()), "")
+
+    def _is_blocked(self, key: str) -> bool:
+        return bool(self._backend.overview and key in self._backend.overview.status.blocked)
+
+    def _offer_block(self) -> None:
+        self.block.setText(tr("Un&block") if self._is_blocked(self._chosen()) else tr("&Block…"))
+        self.block.setEnabled(bool(self._chosen()))
+        self.block.setVisible(not self.peers.isHidden())
+
+    def _block(self) -> None:
+        if self._is_blocked(key := self._chosen()):
+            self._backend.run(Block(key, blocked=False))
+            return
+        effect = tr(
+            "This PC will not work with it again. To keep it out of a private swarm, also replace the invite."
+        )
+        dialog = Dialog(
+            self, tr("Block this PC?"), label(self.peers.selectedItems()[0].text(0), "name"), label(effect)
+        )
+        dialog.offer(tr("Block"), lambda: self._backend.run(Block(key))).open()
