@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),.venv/Scripts,.venv/bin)
 KERNELS := $(wildcard app/engine/kernels/c/*) app/engine/kernels/build.py setup.py
+TRANSLATIONS := $(wildcard app/ui/translations/*.ts)
 
-.PHONY: run test lint test-slow
+.PHONY: run test lint test-slow translations
 
 run: .venv/installed
 	@$(BIN)/potluck
@@ -18,6 +19,10 @@ lint: .venv/installed .venv/extra-lint
 
 test-slow: .venv/installed .venv/extra-test .venv/extra-reference
 	$(BIN)/pytest -q -m slow --durations=10
+
+translations: .venv/installed
+	$(BIN)/pyside6-lupdate -extensions py app/ui -locations none -no-obsolete -ts $(TRANSLATIONS)
+	$(BIN)/pyside6-lrelease $(TRANSLATIONS)
 
 # The kernels are built by pip, so a change to them installs again.
 .venv/installed: pyproject.toml $(KERNELS)

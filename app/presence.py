@@ -85,7 +85,7 @@ class Presence:
         self._saved_peers = wanted
 
     def goes_by_network(self, settings: Settings) -> bool:
-        """Whether anyone on this PC's network would be a peer, although the owner has not chosen strangers."""
+        """Whether anyone on this PC's network would be a peer, without the owner choosing strangers."""
         return (
             self.mode(settings) == "lan"
             and not self._network.membership.is_private

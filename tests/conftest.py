@@ -24,6 +24,12 @@ def moe(tmp_path_factory):
     return make_checkpoint(tmp_path_factory.mktemp("moe") / "tiny")
 
 
+@pytest.fixture(scope="session")
+def talker(tmp_path_factory):
+    """The same, with a context so long that a reply goes on until it is stopped."""
+    return make_checkpoint(tmp_path_factory.mktemp("talker") / "tiny", max_position_embeddings=1 << 17)
+
+
 @pytest.fixture
 def stack():
     with contextlib.ExitStack() as opened:

@@ -136,7 +136,8 @@ class History:
         """With `first`, the entries replace all from that position on."""
         with self._db:
             self._db.execute(
-                "INSERT INTO conversations VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET details = excluded.details",
+                "INSERT INTO conversations VALUES (?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET details = excluded.details",
                 [conversation.id, msgspec.json.encode(conversation).decode()],
             )
             if first is not None:

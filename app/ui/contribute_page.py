@@ -29,7 +29,7 @@ def _describe_share(share: ShareInfo) -> str:
         total=f"{share.all_experts:,}",
     )
     gap = tr("{count} run on no PC yet.", count=f"{share.uncovered_experts:,}")
-    return f"{runs} {gap if share.uncovered_experts else tr('The swarm runs them all.')}"
+    return " ".join([runs, gap if share.uncovered_experts else tr("The swarm runs them all.")])
 
 
 class ContributePage(Page):
@@ -114,9 +114,11 @@ class ContributePage(Page):
             if isinstance(event, Progress):
                 self._moving.display(event)
 
-        def ended() -> None:
+        def ended(refusal: str = "") -> None:
             self._moving.display(None)
             self.move_folder.setEnabled(True)
+            if refusal:
+                self._backend.refused.emit(refusal)
 
         if folder := QFileDialog.getExistingDirectory(self, tr("An empty folder for the models")):
             self.move_folder.setEnabled(False)
@@ -124,6 +126,6 @@ class ContributePage(Page):
             self._backend.run(
                 MoveStore(folder),
                 lambda _: ended(),
-                lambda why: (ended(), self._backend.refused.emit(why)),
+                ended,
                 hear,
             )

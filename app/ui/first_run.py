@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QButtonGroup, QCheckBox, QLineEdit, QRadioButton, QStackedWidget, QWidget
+from PySide6.QtWidgets import QButtonGroup, QLineEdit, QRadioButton, QStackedWidget, QWidget
 
 from app.control.commands import Overview
 from app.sizes import format_size
@@ -16,6 +16,7 @@ from app.ui.widgets import (
     Page,
     button,
     card,
+    check_box,
     column,
     explained,
     frame,
@@ -35,8 +36,7 @@ class FirstRun(QWidget):
     def __init__(self, backend: Backend, overview: Overview) -> None:
         super().__init__()
         self._backend = backend
-        self.give, self.budgets = QCheckBox(tr("&Contribute part of this PC"), checked=True), Budgets()
-        self.give.setProperty("role", "main")
+        self.give, self.budgets = check_box(tr("&Contribute part of this PC"), True, "main"), Budgets()
         self.give.toggled.connect(self.budgets.setEnabled)
         self.audience = AudienceChooser()
         self.invite = named(

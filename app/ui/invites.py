@@ -9,11 +9,11 @@ from app.reports import Invitation, Status
 from app.ui.audience import internet_notice
 from app.ui.backend import Backend
 from app.ui.language import tr
-from app.ui.widgets import Dialog, explained, label, named
+from app.ui.widgets import Dialog, check_box, explained, label, named
 
 
 def _over_the_internet() -> QCheckBox:
-    return QCheckBox(tr("Also reach friends over the internet"), checked=True)
+    return check_box(tr("Also reach friends over the internet"), True)
 
 
 def _show_invite(parent: QWidget, backend: Backend, invitation: Invitation) -> None:
@@ -57,7 +57,7 @@ def _audience(internet: QCheckBox) -> dict[str, str]:
 
 def join(parent: QWidget, backend: Backend) -> None:
     link, internet = named(QLineEdit(placeholderText="potluck://join/…"), tr("Invite")), _over_the_internet()
-    trust = QCheckBox(tr("Trust the models that my friend has added"), checked=True)
+    trust = check_box(tr("Trust the models that my friend has added"), True)
     effect = label(tr("Paste the invite. This PC then works only with the members of that swarm."))
     dialog = Dialog(
         parent, tr("Join a friend's swarm"), effect, link, trust, explained(internet, internet_notice())
@@ -65,8 +65,12 @@ def join(parent: QWidget, backend: Backend) -> None:
 
     def go() -> None:
         changes = _audience(internet)
-        command = Join(link.text(), trust.isChecked())
-        backend.run(command, lambda _: (backend.configure(changes), dialog.accept()), dialog.complain)
+
+        def joined(result: None) -> None:
+            backend.configure(changes)
+            dialog.settle()
+
+        backend.run(Join(link.text(), trust.isChecked()), joined, dialog.complain)
 
     dialog.offer(tr("&Join"), go, closes=False).open()
 
@@ -78,6 +82,6 @@ def add_by_address(parent: QWidget, backend: Backend, status: Status) -> None:
     dialog = Dialog(parent, tr("Add PCs by address"), advice, addresses)
 
     def save() -> None:
-        backend.run(Configure({"peers": addresses.text()}), lambda _: dialog.accept(), dialog.complain)
+        backend.run(Configure({"peers": addresses.text()}), lambda _: dialog.settle(), dialog.complain)
 
     dialog.offer(tr("&Save"), save, closes=False).open()

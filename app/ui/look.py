@@ -62,13 +62,15 @@ QComboBox {{ combobox-popup: 0; }}
 QComboBox::drop-down {{ border: none; width: 26px; }}
 QComboBox::down-arrow {{ image: url("{art}/down.svg"); width: 18px; height: 18px; }}
 QComboBox QAbstractItemView {{ background: {card}; border: 1px solid {line}; }}
-QPushButton {{ background: {card}; border: 1px solid {line}; border-radius: 8px; padding: 7px 14px; outline: 0; }}
+QPushButton {{
+    background: {card}; border: 1px solid {line}; border-radius: 8px; padding: 7px 14px; outline: 0; }}
 QPushButton:hover, QPushButton:focus, QPlainTextEdit:focus, QLineEdit:focus, QAbstractSpinBox:focus,
 QComboBox:focus {{ border-color: {link}; }}
 QPushButton[role="main"]:enabled {{ background: {accent}; border-color: {accent}; color: white; }}
 QPushButton[role="main"]:focus {{ border-color: {text}; }}
 QPushButton[role="quiet"], QToolButton {{
-    background: transparent; border: 1px solid transparent; border-radius: 8px; color: {soft}; padding: 3px 7px; }}
+    background: transparent; border: 1px solid transparent; border-radius: 8px;
+    color: {soft}; padding: 3px 7px; }}
 QPushButton[role="quiet"]:hover, QToolButton:hover {{ color: {text}; background: {tint}; }}
 QPushButton[role="quiet"]:focus, QToolButton:focus {{ border-color: {link}; }}
 QToolButton[role="page"] {{ padding: 6px 2px 4px; font-size: {small}pt; }}
@@ -88,7 +90,8 @@ QCheckBox::indicator, QRadioButton::indicator {{
     width: 16px; height: 16px; border: 2px solid {soft}; border-radius: 5px; }}
 QRadioButton::indicator {{ border-radius: 10px; }}
 QCheckBox::indicator:checked {{ background: {accent}; border-color: {accent}; image: url("{art}/tick.svg"); }}
-QRadioButton::indicator:checked {{ background: {accent}; border-color: {accent}; image: url("{art}/dot.svg"); }}
+QRadioButton::indicator:checked {{
+    background: {accent}; border-color: {accent}; image: url("{art}/dot.svg"); }}
 QCheckBox::indicator:focus, QRadioButton::indicator:focus {{ border-color: {text}; }}
 QSlider {{ min-height: 22px; }}
 QSlider::groove:horizontal {{ background: {line}; height: 6px; border-radius: 3px; }}
@@ -99,7 +102,8 @@ QSlider::handle:horizontal:focus {{ border-color: {text}; }}
 QScrollBar {{ background: transparent; }}
 QScrollBar:vertical {{ width: 10px; }}
 QScrollBar:horizontal {{ height: 10px; }}
-QScrollBar::handle {{ background: {line}; border-radius: 3px; margin: 2px; min-height: 30px; min-width: 6px; }}
+QScrollBar::handle {{
+    background: {line}; border-radius: 3px; margin: 2px; min-height: 30px; min-width: 6px; }}
 QScrollBar::add-line, QScrollBar::sub-line {{ height: 0; width: 0; }}
 QScrollBar::add-page, QScrollBar::sub-page {{ background: none; }}
 QMenu {{ background: {card}; border: 1px solid {line}; padding: 4px; }}

@@ -13,7 +13,7 @@ from types import TracebackType
 
 from PySide6.QtCore import QSocketNotifier, QTimer
 from PySide6.QtNetwork import QLocalServer, QLocalSocket, QNetworkInformation
-from PySide6.QtWidgets import QApplication, QSystemTrayIcon
+from PySide6.QtWidgets import QApplication
 
 from app.control.commands import Connect, Overview, SetMetered
 from app.errors import PotluckError
@@ -102,9 +102,7 @@ def run_app(profile: Profile, wish: Connect, flags: Sequence[str], background: b
     _kept = _quit_on_signals(application)
     window.tray.show()
     if background:
-        QTimer.singleShot(
-            _TRAY_PATIENCE_MS, lambda: QSystemTrayIcon.isSystemTrayAvailable() or window.present()
-        )
+        QTimer.singleShot(_TRAY_PATIENCE_MS, window.stay_reachable)
     else:
         window.present()
     try:

@@ -92,9 +92,11 @@ class ModelsPage(Page):
             ),
         )
         self.setFocusProxy(self.source)
-        transfers.changed.connect(
-            lambda: self.isVisible() and backend.overview and self.show_overview(backend.overview)
-        )
+        transfers.changed.connect(self._follow_transfers)
+
+    def _follow_transfers(self) -> None:
+        if self.isVisible() and self._backend.overview:
+            self.show_overview(self._backend.overview)
 
     def add(self, source: str) -> None:
         folder = Path(source.strip().strip('"'))
@@ -119,7 +121,7 @@ class ModelsPage(Page):
         empty = {
             "here": tr("None yet. Download one below, or chat with one on the network."),
             "network": tr("No other PC offers a model that you do not have."),
-            "catalogue": tr("You have all of the catalogue's models."),
+            "catalogue": tr("All of them are listed above."),
         }
         old, self.rows = self.rows, {}
         for group, members in groups.items():
@@ -130,7 +132,7 @@ class ModelsPage(Page):
             show_text(note, more if members else empty[group])
             for place, (name, member) in enumerate(members if group == "here" else members[:_MAX_ROWS]):
                 key = name, member.model.root if member else ""
-                view = self.rows[key] = old.pop(key, None) or ModelRow(name)
+                view = self.rows[key] = old.pop(key) if key in old else ModelRow(name)
                 if layout.indexOf(view) != place:
                     layout.insertWidget(place, view)
                 transfer = self._transfers.all.get(name)
@@ -177,8 +179,8 @@ class ModelsPage(Page):
     def _confirm_trust(self, choice: Choice) -> None:
         key = choice.model.key
         effect = tr(
-            "This PC then believes the names that this key gives to models, and may store and run those models "
-            "for others. Ask its owner whether this is their key:"
+            "This PC then believes the names that this key gives to models, "
+            "and may store and run those models for others. Ask its owner whether this is their key:"
         )
         spaced = label(" ".join(key[start : start + 8] for start in range(0, len(key), 8)), "name")
         dialog = Dialog(self, tr("Trust this signer?"), label(effect), spaced)

@@ -40,7 +40,8 @@ def wordings() -> dict[str, str]:
         ),
         "Nobody {}runs {} of the model's {} experts, so {} are missing. Another {} of RAM would cover them: "
         "contribute it on a PC, or give it here with --ram.": tr(
-            "No PC runs {1} of the model's {2} experts. Contribute another {4} of RAM on any PC, then try again."
+            "No PC runs {1} of the model's {2} experts. "
+            "Contribute another {4} of RAM on any PC, then try again."
         ),
         "The model's experts need {} of RAM, and this PC has {} for them.": tr(
             "The model needs {0} of RAM, and this PC has {1} free."
@@ -91,7 +92,8 @@ def wordings() -> dict[str, str]:
             "Check its name. If it needs a login, download it yourself and add its folder."
         ),
         "Try again later.": tr("Try again later."),
-        "The hub cannot be reached for {} ({}). Check the connection and try again; the download resumes.": tr(
+        "The hub cannot be reached for {} ({}). "
+        "Check the connection and try again; the download resumes.": tr(
             "Hugging Face cannot be reached. Check the internet connection, then resume."
         ),
         "The disk of {} is too full: {} are needed and {} can be spared. "

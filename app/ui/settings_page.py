@@ -12,7 +12,7 @@ from app.sizes import format_size
 from app.ui.audience import AudienceChooser, set_audience
 from app.ui.backend import Backend
 from app.ui.language import LANGUAGES, tr
-from app.ui.widgets import Dialog, Page, button, card, label, named, row, without_wheel
+from app.ui.widgets import Dialog, Page, button, card, check_box, label, named, row, without_wheel
 
 
 class SettingsPage(Page):
@@ -23,7 +23,7 @@ class SettingsPage(Page):
         self.audience.chosen.connect(self._choose_audience)
         self.relay.clicked.connect(lambda on: change({"relay": on}))
         self.forget = button(tr("Ask me again"), lambda: change({"networks": {}, "chat_circles": []}))
-        self.login = QCheckBox(tr("Start Potluck when I &log in"), checked=starts_at_login())
+        self.login = check_box(tr("Start Potluck when I &log in"), starts_at_login())
         self.login.clicked.connect(self._set_login)
         form, self.lists = QFormLayout(), dict[str, QComboBox]()
         for name, title, options in (

@@ -52,11 +52,14 @@ class SwarmPage(Page):
             label(role="note"),
         )
         self.model.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.model.activated.connect(lambda: backend.overview and self._show_picture(backend.overview))
+        self.model.activated.connect(
+            lambda: self._show_picture(backend.overview) if backend.overview else None
+        )
         self.peers, self._nobody = (
-            named(QTreeWidget(rootIsDecorated=False), tr("Other PCs")),
+            named(QTreeWidget(), tr("Other PCs")),
             label(role="note"),
         )
+        self.peers.setRootIsDecorated(False)
         self.peers.setHeaderLabels([tr("PC"), tr("Latency"), tr("Share"), tr("Trust")])
         self.peers.header().setStretchLastSection(False)
         self.peers.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
@@ -72,7 +75,8 @@ class SwarmPage(Page):
         self.setFocusProxy(self.invite)
 
     def _given_status(self, dialog: Callable[[Page, Backend, Status], None]) -> Callable[[], object]:
-        return lambda: self._backend.overview and dialog(self, self._backend, self._backend.overview.status)
+        backend = self._backend
+        return lambda: dialog(self, backend, backend.overview.status) if backend.overview else None
 
     def show_overview(self, overview: Overview) -> None:
         status = overview.status

@@ -4,9 +4,11 @@ import html
 from collections.abc import Callable
 from typing import TypeVar
 
-from PySide6.QtCore import QEvent, QObject, Qt
+import shiboken6
+from PySide6.QtCore import QEvent, QObject, QSize, Qt
 from PySide6.QtWidgets import (
     QBoxLayout,
+    QCheckBox,
     QDialog,
     QFrame,
     QHBoxLayout,
@@ -15,11 +17,13 @@ from PySide6.QtWidgets import (
     QProgressBar,
     QPushButton,
     QScrollArea,
+    QToolButton,
     QVBoxLayout,
     QWidget,
 )
 
 from app.jobs import Progress
+from app.ui.icons import line_icon
 from app.ui.language import tr
 from app.ui.phrases import describe_progress
 
@@ -66,6 +70,13 @@ def button(text: str, clicked: Callable[[], object] | None = None, role: str = "
     return widget
 
 
+def check_box(text: str, checked: bool, role: str = "") -> QCheckBox:
+    widget = QCheckBox(text)
+    widget.setChecked(checked)
+    widget.setProperty("role", role)
+    return widget
+
+
 def named(widget: Widget, name: str) -> Widget:
     widget.setAccessibleName(name)
     return widget
@@ -97,6 +108,15 @@ def _filled(layout: QBoxLayout, parts: tuple[Part, ...], spacing: int, grow: Par
         else:
             layout.addWidget(part, part is grow)
     return layout
+
+
+def tool(icon: str, name: str, size: int = 20) -> QToolButton:
+    widget = named(QToolButton(), name)
+    widget.setIcon(line_icon(icon))
+    widget.setIconSize(QSize(size, size))
+    widget.setText(name)
+    widget.setToolTip(name)
+    return widget
 
 
 def row(*parts: Part, spacing: int = 8, grow: Part = None) -> QBoxLayout:
@@ -211,6 +231,12 @@ class Dialog(QDialog):
         choice.setDefault(role == "main" and not closes)  # Enter fills in a form, but never agrees
         return self
 
+    def settle(self) -> None:
+        """Like `complain`, for the node's answer, by which time the dialog may have been closed."""
+        if shiboken6.isValid(self):
+            self.accept()
+
     def complain(self, message: str) -> None:
-        show_text(self.problem, message)
-        self.adjustSize()
+        if shiboken6.isValid(self):
+            show_text(self.problem, message)
+            self.adjustSize()

@@ -23,7 +23,7 @@ from app.ui.chat.page import ChatPage
 from app.ui.choices import Choice
 from app.ui.contribute_page import ContributePage
 from app.ui.first_run import FirstRun
-from app.ui.icons import line_icon, pot_icon
+from app.ui.icons import pot_icon
 from app.ui.language import tr
 from app.ui.look import apply_theme
 from app.ui.models_page import ModelsPage, dropped_source
@@ -31,18 +31,18 @@ from app.ui.settings_page import SettingsPage
 from app.ui.swarm_page import SwarmPage
 from app.ui.transfers import Transfers
 from app.ui.tray import Tray
-from app.ui.widgets import Banner, column, frame, padded, row
+from app.ui.widgets import Banner, column, frame, padded, row, tool
 
 AnyPage = ChatPage | ModelsPage | SwarmPage | ContributePage | SettingsPage | FirstRun
 
 
 def _rail_button(icon: str, title: str, clicked: Callable[[], object]) -> QToolButton:
-    tool = QToolButton(text=title, icon=line_icon(icon), iconSize=QSize(24, 24))
-    tool.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
-    tool.setProperty("role", "page")
-    tool.setFixedWidth(tool.fontMetrics().horizontalAdvance("Contribute") + 14)
-    tool.clicked.connect(lambda: clicked())
-    return tool
+    widget = tool(icon, title, 24)
+    widget.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
+    widget.setProperty("role", "page")
+    widget.setFixedWidth(widget.fontMetrics().horizontalAdvance("Contribute") + 14)
+    widget.clicked.connect(lambda: clicked())
+    return widget
 
 
 class Window(QWidget):
@@ -118,6 +118,10 @@ class Window(QWidget):
         self.showNormal() if self.isMinimized() else self.show()
         self.raise_()
         self.activateWindow()
+
+    def stay_reachable(self) -> None:
+        if not QSystemTrayIcon.isSystemTrayAvailable():
+            self.present()
 
     def finish(self) -> None:
         if self.chat.writer:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.nodes import eventually
 from tests.processes import command_line, environment
 
-WIDTH, HEIGHT = 1100, 720
+WIDTH, HEIGHT = 1280, 720
 
 
 class Desktop(contextlib.ExitStack):

@@ -1,11 +1,14 @@
 """Three PCs on one network, each with the real app, and Granite."""
 
+import contextlib
 import re
 import subprocess
 import time
 
+import psutil
 import pytest
 
+from app.chat.history import History
 from app.control import client, commands
 from app.settings import Profile
 from app.store.catalogue import CATALOGUE
@@ -23,10 +26,15 @@ class Pc:
     def __init__(self, lab, home):
         self.host, self.home, self.desktop = lab.host(), home, lab.enter_context(Desktop())
         self.profile = Profile(home, home)
+        # All the PCs are one machine, which they keep busy.
+        potluck_json(home, "set", "when_busy", "on")
+        self.launch()
+
+    def launch(self):
         # The namespace has no way to the hub, so its download is in the Hugging Face cache.
-        self.app = self.desktop.launch(self.host, home, **LAN)
-        eventually(lambda: client.is_running(self.profile))
-        time.sleep(2)
+        self.app = self.desktop.launch(self.host, self.home, **LAN)
+        eventually(lambda: client.is_running(self.profile), 60)
+        time.sleep(3)
 
     def status(self):
         return client.call(self.profile, commands.GetStatus())
@@ -37,9 +45,22 @@ class Pc:
     def experts(self):
         return sum(share.experts for share in self.status().shares)
 
+    def memory(self):
+        return sum(child.memory_info().rss for child in psutil.Process(self.app.pid).children())
+
+    def messages(self):
+        with contextlib.closing(History(self.home / "chats.db")) as history:
+            return [entry for chat in history.conversations() for entry in history.entries(chat.id)]
+
+    def give_nothing_yet(self):
+        """The first two steps of the first run."""
+        self.desktop.press("alt+c", "alt+n", "alt+a")
+        eventually(lambda: self.status().settings.audience == "network")
+        time.sleep(1)
+
     def contribute(self, gigabytes):
         self.desktop.choose_in_tray("r")
-        time.sleep(0.5)
+        time.sleep(1)
         for shortcut in ("alt+r", "alt+d"):
             self.desktop.press(shortcut, "ctrl+a")
             self.desktop.xdotool("type", gigabytes)
@@ -50,12 +71,18 @@ class Pc:
         self.desktop.choose_in_tray("c", picture="tray")
         eventually(lambda: self.status().contributing)
 
+    def ask(self, question):
+        self.desktop.xdotool("type", question)
+        self.desktop.press("Return")
+
 
 def test_the_story(lab, checkpoints, tmp_path):
     first, second = Pc(lab, tmp_path / "first"), Pc(lab, tmp_path / "second")
     first.desktop.photograph("1-empty")
+    first.give_nothing_yet()
     first.desktop.press("alt+d")
-    time.sleep(3)
+    second.give_nothing_yet()
+    second.desktop.press("alt+l")
     first.desktop.photograph("2-adding")
     eventually(lambda: [model.root for model in first.models().models if model.complete] == [ROOT], 300)
     local = potluck_json(first.home, "chat", GRANITE, *GREEDY)
@@ -63,22 +90,23 @@ def test_the_story(lab, checkpoints, tmp_path):
 
     first.contribute(0.8)
     second.contribute(0.8)
-    eventually(
-        lambda: (
-            [s.uncovered_experts for s in second.status().shares] == [0]
-            and second.status().activity == "Ready"
-        ),
-        300,
-    )
+
+    def all_experts_run():
+        status = second.status()
+        return [share.uncovered_experts for share in status.shares] == [0] and status.activity == "Ready"
+
+    eventually(all_experts_run, 300)
     assert all(400 < pc.experts() < 500 for pc in (first, second))
     assert folder_bytes(second.home / "store") <= 0.8e9
     second.desktop.photograph("3-contributing")
+    second.desktop.press("ctrl+3")
+    second.desktop.photograph("3-swarm")
 
     third = Pc(lab, tmp_path / "third")
     eventually(lambda: [(model.name, model.donors) for model in third.models().network] == [(GRANITE, 2)])
-    time.sleep(1)
-    third.desktop.xdotool("type", "What is a potluck dinner? Suggest three dishes to bring.")
-    third.desktop.press("Return")
+    third.give_nothing_yet()
+    third.desktop.press("alt+s")
+    third.ask("What is a potluck dinner? Suggest three dishes to bring.")
     eventually(lambda: len(third.desktop.windows()) == 2)
     third.desktop.photograph("4-consent")
     assert first.status().calls_served == second.status().calls_served == 0
@@ -92,8 +120,22 @@ def test_the_story(lab, checkpoints, tmp_path):
     assert (remote["logits_sha256"], remote["peers_used"]) == (local["logits_sha256"], 2)
     assert folder_bytes(third.home / "store") < 0.2 * first.models().models[0].bytes
 
+    earlier = third.messages()
+    third.ask("Now write a very long story about one.")
+    partial = eventually(lambda: "".join(entry.text for entry in third.messages()[3:]), 120)
+    third.app.kill()
+    eventually(lambda: not client.is_running(third.profile))
+    third.launch()
+    third.desktop.photograph("7-restarted")
+    *kept, _, interrupted = third.messages()
+    assert kept == earlier and earlier[1].outcome.peers_used == 2
+    assert interrupted.text.startswith(partial) and interrupted.outcome.finish == "writing"
+
+    eventually(lambda: [model.donors for model in third.models().models] == [2])
     second.desktop.choose_in_tray("c")
-    eventually(lambda: [model.donors for model in third.models().models] == [1])
+    eventually(lambda: [model.donors for model in third.models().models] == [1] and second.memory() < 200e6)
+    second.desktop.choose_in_tray("c")
+    eventually(lambda: [model.donors for model in third.models().models] == [2], 60)
     again = subprocess.run(
         command_line([], third.host.prefix), env=environment(third.home, **third.desktop.variables)
     )

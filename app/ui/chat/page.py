@@ -22,20 +22,26 @@ from app.ui.chat.sidebar import Sidebar
 from app.ui.chat.transcript import Transcript
 from app.ui.chat.writer import Writer
 from app.ui.choices import Choice, choices_from
-from app.ui.icons import line_icon, pot_icon
+from app.ui.icons import pot_icon
 from app.ui.language import tr
 from app.ui.phrases import reword
 from app.ui.transfers import Transfers
-from app.ui.widgets import COLUMN_WIDTH, Gauge, button, column, frame, label, named, padded, row, show_text
+from app.ui.widgets import (
+    COLUMN_WIDTH,
+    Gauge,
+    button,
+    column,
+    frame,
+    label,
+    named,
+    padded,
+    row,
+    show_text,
+    tool,
+)
 
 _TITLE_CHARACTERS = 60
 _ROOM_FOR_SIDEBAR = 720
-
-
-def _tool(icon: str, name: str) -> QToolButton:
-    tool = named(QToolButton(icon=line_icon(icon), toolTip=name), name)
-    tool.setIconSize(tool.iconSize() * 1.3)
-    return tool
 
 
 class ChatPage(QWidget):
@@ -56,7 +62,7 @@ class ChatPage(QWidget):
         self.picker.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.about, self.trouble, self.gauge = label(role="note"), label(role="problem"), Gauge()
         self.download, self.send = button("", self._download, "main"), button("", self._send_or_stop, "main")
-        self.options, self._more = button(tr("&Options"), self._ask_options), _tool("more", tr("This chat"))
+        self.options, self._more = button(tr("&Options"), self._ask_options), tool("more", tr("This chat"))
         self._lay_out()
 
         self.sidebar.opened.connect(self.open)
@@ -73,7 +79,7 @@ class ChatPage(QWidget):
         self.open(max(archive.conversations.values(), key=lambda c: c.updated, default=None))
 
     def _lay_out(self) -> None:
-        toggle, pot = _tool("list", tr("Show or hide the list of chats")), QLabel()
+        toggle, pot = tool("list", tr("Show or hide the list of chats")), QLabel()
         toggle.clicked.connect(lambda: self.sidebar.setHidden(not self.sidebar.isHidden()))
         self._more.setMenu(self.sidebar.menu)
         self._more.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
@@ -155,7 +161,7 @@ class ChatPage(QWidget):
         self._offer_models()
 
     def _offer_models(self) -> None:
-        """Until the owner has chosen, the best model is shown. After that the choice never moves by itself."""
+        """Until the owner has chosen, the best model is shown. After that it never changes by itself."""
         overview, wanted = self._backend.overview, self.conversation
         choices = [c for c in choices_from(overview.models) if c.model.kind == "pack"] if overview else []
         same = [c for c in choices if c.reference == wanted.model] or [
@@ -206,6 +212,10 @@ class ChatPage(QWidget):
         self.composer.setFocus()
 
     def _submit(self) -> None:
+        def send(use_peers: bool) -> None:
+            self.composer.clear()
+            self._ask(len(self.entries), text, use_peers)
+
         text = self.composer.toPlainText().strip()
         if len(text) > MAX_TEXT_CHARACTERS:
             self.complained.emit(
@@ -215,9 +225,7 @@ class ChatPage(QWidget):
                 )
             )
         elif text:
-            self._with_consent(
-                lambda use_peers: (self.composer.clear(), self._ask(len(self.entries), text, use_peers))
-            )
+            self._with_consent(send)
 
     def _act_on(self, index: int) -> None:
         def resend(text: str) -> None:

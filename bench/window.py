@@ -1,0 +1,204 @@
+"""The app on a virtual screen: its start, its idling, its stalls and its cost to a reply. Needs root.
+
+python -m bench.window
+"""
+
+import contextlib
+import itertools
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+import psutil
+from msgspec.structs import replace
+from PySide6.QtCore import QEventLoop, QTimer
+from PySide6.QtWidgets import QApplication
+
+from app.chat.history import Conversation, Entry, History
+from app.control import client, commands
+from app.options import Sampling
+from app.settings import Profile
+from app.ui.backend import Backend
+from app.ui.look import apply_theme
+from app.ui.window import Window
+from bench.common import SAMPLE, bench_home, ensure_model
+from tests.lab import Lab
+from tests.processes import Serving, command_line, environment, potluck_json
+from tests.slow.desktop import Desktop
+
+QUESTION = "Write a Python function that merges two sorted lists, and explain it step by step."
+IDLE_S = 60
+ROUNDS = 7
+
+
+def start_and_idle(desktop: Desktop, home: Path) -> None:
+    for setting in (("audience", "network"), ("contribute", "on")):
+        with Lab() as lab:
+            potluck_json(home, "set", *setting, prefix=lab.host().prefix)
+    with Lab() as lab:
+        host, waits = lab.host(), []
+        for last in (False, False, False, False, True):
+            started = time.perf_counter()
+            variables = environment(home, **desktop.variables, POTLUCK_DISCOVER="lan")
+            with subprocess.Popen(command_line([], host.prefix), env=variables) as app:
+                while not desktop.windows():
+                    time.sleep(0.03)
+                waits.append(time.perf_counter() - started)
+                time.sleep(8 if last else 2)
+                if last:
+                    assert client.call(Profile(home, home), commands.GetStatus()).contributing
+                    idle(psutil.Process(app.pid), home)
+                app.terminate()
+    print(f"The window appears after {median(waits):.2f} s")
+
+
+def idle(app: psutil.Process, home: Path) -> None:
+    both = [app, *app.children()]
+
+    def reading() -> tuple[float, int, set[tuple[Path, int]]]:
+        files = {(path, path.stat().st_mtime_ns) for path in home.rglob("*")}
+        return (
+            sum(sum(p.cpu_times()[:2]) for p in both),
+            sum(p.io_counters().write_bytes for p in both),
+            files,
+        )
+
+    before = reading()
+    time.sleep(IDLE_S)
+    after, memory = reading(), [process.memory_full_info() for process in both]
+    print(
+        f"Idle, window and node: {(after[0] - before[0]) / IDLE_S:.2%} of a core; "
+        f"{sum(m.rss for m in memory) / 1e6:.0f} MB resident, {sum(m.uss for m in memory) / 1e6:.0f} MB private; "
+        f"{after[1] - before[1]} bytes written, {len(after[2] - before[2])} files changed"
+    )
+
+
+def longest_stall(
+    done: Callable[[], object], step: Callable[[], object] = lambda: None, every_ms: int = 10
+) -> float:
+    """Runs the event loop until `done`, and returns the most by which a timer was late, in milliseconds."""
+    loop, timer, beats = QEventLoop(), QTimer(interval=every_ms), [time.perf_counter()]
+
+    def beat() -> None:
+        beats.append(time.perf_counter())
+        loop.quit() if done() else step()
+
+    timer.timeout.connect(beat)
+    timer.start()
+    loop.exec()
+    timer.stop()
+    return 1000 * max(later - earlier for earlier, later in itertools.pairwise(beats)) - every_ms
+
+
+def open_window(stack: contextlib.ExitStack, home: Path, *peers: str) -> Window:
+    os.environ["POTLUCK_HOME"] = str(home)
+    window = Window(
+        backend := Backend(Profile(home, home), commands.Connect("off", peers=list(peers)), []), False
+    )
+    for ending in (window.hide, backend.quit, window.finish):
+        stack.callback(ending)
+    backend.start()
+    window.present()
+    longest_stall(lambda: backend.overview)
+    return window
+
+
+def ask(window: Window, question: str) -> None:
+    window.chat.conversation = replace(window.chat.conversation, sampling=Sampling(temperature=0))
+    window.chat.composer.setPlainText(question)
+    window.chat.composer.submitted.emit()
+
+
+def stopping(window: Window, title: str, donor: Serving | None = None) -> None:
+    def delay(question: str, due: Callable[[], object]) -> float:
+        window.chat.open(None)
+        ask(window, question)
+        longest_stall(due)
+        started = time.perf_counter()
+        window.chat.writer.stop()
+        longest_stall(lambda: not window.chat.writer)
+        while donor and client.call(Profile(donor.home, donor.home), commands.GetStatus()).replies:
+            pass
+        return 1000 * (time.perf_counter() - started)
+
+    writing = max(delay(QUESTION, lambda: window.chat.entries[-1].text) for _ in range(3))
+    long = SAMPLE.read_text("utf-8") * 6
+    reading = max(
+        delay(f"{n} {long}", lambda: getattr(window.chat.writer.progress, "done", 0)) for n in range(3)
+    )
+    print(f"Stop, {title}: {writing:.0f} ms while it writes, {reading:.0f} ms while it reads a long prompt")
+
+
+def in_use(stack: contextlib.ExitStack, home: Path) -> None:
+    root = ensure_model("q4")["root"]
+    origin = stack.enter_context(Serving(bench_home(), "--ram", "1GB", "--model", root))
+    potluck_json(home, "set", "audience", "network")
+    long_chat, code = (
+        Conversation(title="Long"),
+        "```python\n" + Path(__file__).read_text("utf-8")[:1200] + "\n```",
+    )
+    reply = f"## Heading\n\n{SAMPLE.read_text('utf-8')[:900]}\n\n| a | b |\n|-|-|\n| 1 | 2 |\n\n{code}"
+    with contextlib.closing(History(home / "chats.db")) as history:
+        history.save(long_chat, 0, [Entry("user", QUESTION), Entry("assistant", reply)] * 500)
+    window = open_window(stack, home, origin.address)
+    chat, status = window.chat, lambda: window.backend.overview.status
+    chat.open(None)
+    longest_stall(lambda: chat.choice.reference == root)
+    window.backend.configure({"chat_circles": [status().circle]})
+    longest_stall(lambda: status().settings.chat_circles)
+    stopping(window, "with the donor's end included", origin)
+
+    window.turn_to("models")
+    window.transfers.fetch(chat.choice)
+    print(f"The longest stall in a download: {longest_stall(lambda: not window.transfers.all):.0f} ms")
+    node, started = psutil.Process(origin.process.pid), time.perf_counter()
+    held = node.memory_info().rss
+    client.call(
+        Profile(bench_home(), bench_home()), commands.Configure({"paused_until": int(time.time()) + 5})
+    )
+    longest_stall(lambda: node.memory_info().rss < held - 600e6)
+    print(f"A donor gives its experts' RAM back after {time.perf_counter() - started:.2f} s")
+    origin.close()
+    window.turn_to("chat")
+    stopping(window, "on this PC")
+
+    bar = chat.transcript.verticalScrollBar()
+    steps = [lambda: chat.open(long_chat), *[lambda: bar.setValue(bar.value() - 120)] * 100]
+    steps += [lambda n=n: bar.setValue(bar.maximum() * n // 20) for n in range(21)]
+    steps += [lambda n=n: window.resize(900 + 10 * n, 640) for n in range(15)]
+    print(
+        f"With 1,000 messages, opened, scrolled and resized: {longest_stall(lambda: not steps, lambda: steps.pop(0)()):.0f} ms"
+    )
+
+    speeds, stalls = [], []
+    for _ in range(ROUNDS):
+        terminal = potluck_json(home, "chat", root, "--prompt", QUESTION, "--temperature", 0)
+        chat.open(None)
+        ask(window, QUESTION)
+        stalls.append(longest_stall(lambda: not chat.writer, every_ms=50))
+        assert chat.entries[-1].text == terminal["text"]
+        speeds.append((chat.entries[-1].outcome.tokens_per_s, terminal["tokens_per_s"]))
+    ours, theirs = map(median, zip(*speeds, strict=True))
+    print(
+        f"A reply: {ours:.1f} tokens/s against {theirs:.1f} in the terminal ({ours / theirs:.2f})", end="; "
+    )
+    print(f"the longest stall {max(stalls):.0f} ms")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch, Desktop() as desktop, contextlib.ExitStack() as stack:
+        start_and_idle(desktop, Path(scratch, "idle"))
+        os.environ.update(desktop.variables, POTLUCK_DISCOVER="off")
+        application = QApplication([])
+        apply_theme("light")
+        in_use(stack, Path(scratch, "busy"))
+        stack.close()
+        application.shutdown()
+
+
+if __name__ == "__main__":
+    main()

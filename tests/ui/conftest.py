@@ -1,0 +1,55 @@
+import pytest
+
+from app.control import commands
+from app.settings import Profile, Settings, save_settings
+from app.ui.backend import Backend
+from app.ui.look import apply_theme
+from app.ui.window import Window
+from tests.ui.driving import until
+
+
+@pytest.fixture
+def open_window(qtbot, stack, monkeypatch):
+    """On the profile's running node, or else on a child of its own."""
+
+    def open_at(home, *peers, first_run=False, waits=True):
+        profile = Profile(home, home)
+        profile.create()
+        if not (first_run or profile.settings_file.exists()):
+            save_settings(profile, Settings(audience="network", when_busy=True))
+        monkeypatch.setenv("POTLUCK_HOME", str(home))
+        apply_theme("light")
+        wish = commands.Connect("off", peers=[str(peer.address) for peer in peers])
+        window = Window(backend := Backend(profile, wish, ["--listen", "127.0.0.1:0"]), first_run)
+        qtbot.addWidget(window)
+        stack.callback(backend.quit)
+        stack.callback(window.finish)
+        backend.start()
+        window.present()
+        if waits:
+            until(lambda: backend.overview)
+        return window
+
+    return open_at
+
+
+@pytest.fixture
+def pc(nodes, tmp_path):
+    """A node for the window, with its first run behind it."""
+    node = nodes("pc")
+    node.call(commands.Configure({"audience": "network", "when_busy": True, "on_battery": True, "cores": 1}))
+    return node
+
+
+@pytest.fixture
+def window(open_window, pc):
+    return open_window(pc.home)
+
+
+@pytest.fixture
+def chatty(open_window, pc, talker):
+    """A window with a model on its own PC."""
+    pc.add(talker, "tiny")
+    window = open_window(pc.home)
+    until(lambda: window.chat.choice.name == "tiny")
+    return window

@@ -1,0 +1,64 @@
+"""Works the window by the words on its controls."""
+
+import time
+
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QTextEdit
+
+from app.ui.widgets import Dialog
+
+
+def until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        QApplication.processEvents()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        time.sleep(0.005)
+    return result
+
+
+def buttons(parent, text):
+    return [
+        button
+        for button in parent.findChildren(QAbstractButton)
+        if button.isVisible() and button.isEnabled() and button.text().replace("&", "").startswith(text)
+    ]
+
+
+def press(parent, text):
+    until(lambda: buttons(parent, text))[-1].click()
+
+
+def dialog(window):
+    return until(lambda: [found for found in window.findChildren(Dialog) if found.isVisible()])[-1]
+
+
+def words(parent):
+    labels = [label.text() for label in parent.findChildren(QLabel) if label.isVisible()]
+    return "\n".join(
+        labels + [view.toPlainText() for view in parent.findChildren(QTextEdit) if view.isVisible()]
+    )
+
+
+def see(parent, text):
+    try:
+        until(lambda: text in words(parent))
+    except AssertionError:
+        raise AssertionError(f"{text!r} is not in {words(parent)!r}") from None
+
+
+def say(window, text):
+    window.chat.composer.setPlainText(text)
+    QTest.keyClick(window.chat.composer, Qt.Key.Key_Return)
+
+
+def stop_once_it_streams(window):
+    until(lambda: window.chat.writer and len(window.chat.entries[-1].text) > 5)
+    press(window.chat, "Stop")
+    until(lambda: not window.chat.writer)
+
+
+def settings(window):
+    return window.backend.overview.status.settings

@@ -1,0 +1,213 @@
+"""The chat page, against real nodes."""
+
+import json
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QInputMethodEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QCheckBox, QDoubleSpinBox, QFileDialog, QLineEdit, QPlainTextEdit
+
+from app.chat.history import History
+from app.control import client, commands
+from app.options import Message, Sampling
+from tests.processes import potluck_json
+from tests.ui.driving import dialog, press, say, see, settings, stop_once_it_streams, until, words
+
+
+def saved(window):
+    window.archive.entries(window.chat.conversation)  # waits for the writes before it
+    history = History(window.backend.profile.data / "chats.db")
+    try:
+        return {c.title: history.entries(c.id) for c in history.conversations() if c.id}
+    finally:
+        history.close()
+
+
+def chat(window, text):
+    say(window, text)
+    stop_once_it_streams(window)
+
+
+def test_a_chat_on_peers_needs_consent_in_each_conversation_until_it_is_remembered(window, pc, nodes, talker):
+    donor = nodes("donor")
+    donor.add(talker, "tiny")
+    donor.serve(ram=10**9)
+    pc.call(commands.Trust(donor.node.library.publisher(), ""))
+    pc.meet(donor)
+    until(
+        lambda: (
+            window.chat.picker.currentText() == "tiny  (on the network)" and window.chat.choice.offers_peers
+        )
+    )
+    say(window, "<b>Hello</b>")
+    QTest.keyClick(dialog(window), Qt.Key.Key_Return)
+    assert window.chat.composer.toPlainText() == "<b>Hello</b>" and donor.status().bytes_served == 0
+
+    say(window, "<b>Hello</b>")
+    press(dialog(window), "Use other PCs")
+    stop_once_it_streams(window)
+    see(window, "computed with 1 other PC · unchecked · stopped")
+    assert "<b>Hello</b>" in words(window.chat.transcript)
+    until(lambda: donor.status().replies == 0)
+    chat(window, "No second question in this conversation")
+
+    press(window, "New chat")
+    say(window, "Again")
+    dialog(window).findChild(QCheckBox).click()
+    press(dialog(window), "Use other PCs")
+    stop_once_it_streams(window)
+    until(lambda: settings(window).chat_circles)
+    press(window, "New chat")
+    chat(window, "Nor in any other")
+
+    pc.call(commands.Configure({"audience": "me"}))
+    until(lambda: settings(window).audience == "me")
+    calls = donor.status().calls_served
+    chat(window, "This stays here")
+    assert window.chat.entries[-1].outcome.peers_used == 0 and donor.status().calls_served == calls
+
+
+def test_options_reach_the_model_and_new_chats(chatty, pc):
+    press(chatty, "Options")
+    form = dialog(chatty)
+    form.findChild(QPlainTextEdit).setPlainText("Be brief.")
+    form.findChildren(QDoubleSpinBox)[-1].setValue(7)
+    form.findChild(QCheckBox).click()
+    press(form, "Save")
+    press(chatty, "New chat")
+    chat(chatty, "Hi")
+    messages = [Message("system", "Be brief."), Message("user", "Hi")]
+    assert (
+        chatty.chat.entries[-1].text[:5]
+        == pc.call(commands.Chat("tiny", messages, Sampling(seed=7), 40)).text[:5]
+    )
+
+
+def test_regenerating_and_editing_keep_what_came_later(chatty):
+    chat(chatty, "First")
+    old = chatty.chat.entries[1].text
+    press(chatty, "Regenerate")
+    stop_once_it_streams(chatty)
+    assert (
+        [entry.text for entry in saved(chatty)["First"]]
+        == ["First", chatty.chat.entries[1].text]
+        != ["First", old]
+    )
+
+    chat(chatty, "Second")
+    chatty.chat.transcript.acted.emit(0)
+    dialog(chatty).findChild(QPlainTextEdit).setPlainText("Changed")
+    press(dialog(chatty), "Send")
+    stop_once_it_streams(chatty)
+    questions = {title: [entry.text for entry in entries[::2]] for title, entries in saved(chatty).items()}
+    assert questions == {"First": ["First", "Second"], "First (edited)": ["Changed"]}
+
+
+def test_a_failed_regeneration_keeps_the_old_reply(chatty, pc):
+    chat(chatty, "First")
+    before = saved(chatty)
+    pc.call(commands.Remove("tiny"))
+    until(lambda: "not in sight" in chatty.chat.picker.currentText())
+    press(chatty, "Regenerate")
+    see(chatty, "No PC in sight has this model")
+    assert saved(chatty) == before and chatty.chat.entries[1].text == before["First"][1].text
+
+
+def test_search_rename_export_and_delete(chatty, tmp_path, monkeypatch):
+    sidebar = chatty.chat.sidebar
+    for text in ("Straße 100%", "김치 recipe"):
+        press(chatty, "New chat")
+        chat(chatty, text)
+    rename, export, delete = sidebar.menu.actions()
+    rename.trigger()
+    dialog(chatty).findChild(QLineEdit).setText("<i>Dinner</i>")
+    QTest.keyClick(dialog(chatty), Qt.Key.Key_Return)
+    for query, titles in (
+        ("RECIPE 김치", ["<i>Dinner</i>"]),
+        ("' OR 1 --", []),
+        ("STRASSE", ["Straße 100%"]),
+    ):
+        sidebar.search.setText(query)
+        until(
+            lambda titles=titles: [sidebar.list.item(n).text() for n in range(sidebar.list.count())] == titles
+        )
+    sidebar.list.setCurrentRow(0)
+    for name in ("chat.md", "chat.json"):
+        monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_, name=name: (str(tmp_path / name), ""))
+        export.trigger()
+    assert "## You\n\nStraße 100%\n\n## tiny" in (tmp_path / "chat.md").read_text("utf-8")
+    assert (
+        json.loads((tmp_path / "chat.json").read_bytes())["messages"][1]["text"]
+        == chatty.chat.entries[1].text
+    )
+    delete.trigger()
+    press(dialog(chatty), "Delete")
+    assert list(saved(chatty)) == ["<i>Dinner</i>"] and chatty.chat.entries == []
+    assert not any(
+        "Straße".encode() in file.read_bytes() for file in chatty.backend.profile.data.glob("*.*b*")
+    )
+
+
+def test_a_reply_goes_on_while_another_chat_is_read(chatty):
+    say(chatty, "Long")
+    writer = chatty.chat.writer
+    press(chatty, "New chat")
+    until(lambda: len(writer.entries[-1].text) > 5)
+    assert chatty.chat.entries == []
+    chatty.chat.sidebar.list.setCurrentRow(0)
+    see(chatty, "Writing…")
+    QTest.keyClick(chatty.chat.composer, Qt.Key.Key_Escape)
+    see(chatty, "stopped")
+
+
+def test_a_chat_that_outgrows_the_context_says_what_was_left_out(window, pc, moe):
+    pc.add(moe)
+    until(lambda: window.chat.choice.name == "tiny")
+    for text in ("a" * 2900, "b" * 2900):
+        say(window, text)
+        until(lambda: not window.chat.writer)
+    see(window, "cut off: the model's context is full")
+    see(window, "its first 2 messages were left out")
+    say(window, "c" * 5000)
+    see(window, "this model takes 4,095. Shorten it.")
+    assert saved(window)["a" * 60][4].text == "c" * 5000
+    say(window, "The chat goes on")
+    until(lambda: window.chat.entries[-1].text)
+
+
+def test_enter_does_not_send_while_an_input_method_composes(chatty):
+    composer = chatty.chat.composer
+    composer.setPlainText("안")
+    QApplication.sendEvent(composer, QInputMethodEvent("녕", []))
+    QTest.keyClick(composer, Qt.Key.Key_Return)
+    assert chatty.chat.entries == []
+    commit = QInputMethodEvent()
+    commit.setCommitString("녕")
+    QApplication.sendEvent(composer, commit)
+    QTest.keyClick(composer, Qt.Key.Key_Return, Qt.KeyboardModifier.ShiftModifier)
+    assert "\n" in composer.toPlainText()
+    QTest.keyClick(composer, Qt.Key.Key_Return)
+    assert sorted(chatty.chat.entries[0].text.strip()) in (["녕", "안"], ["\n", "녕", "안"])
+
+
+def test_the_node_is_restarted_after_a_crash_and_ends_at_quit(qtbot, open_window, talker, tmp_path):
+    potluck_json(home := tmp_path / "own", "add", talker)
+    window = open_window(home)
+    with qtbot.waitSignals([window.backend.lost, window.backend.changed], order="simple", timeout=30_000):
+        window.backend.child.kill()
+    chat(window, "A secret word")
+    see(window, "computed on this PC")
+    child = window.backend.child
+    window.backend.quit()
+    assert child.returncode == 0 and not client.is_running(window.backend.profile)
+    assert not any(b"secret" in log.read_bytes() for log in home.glob("*.log"))
+
+
+def test_a_damaged_or_newer_history_is_never_overwritten(open_window, pc):
+    (path := pc.home / "chats.db").write_bytes(junk := b"not a database" * 100)
+    see(window := open_window(pc.home), "was damaged, and is kept as")
+    assert [file.read_bytes() for file in pc.home.glob("chats-*.db")] == [junk]
+    window.finish()
+    path.write_bytes(newer := path.read_bytes()[:63] + b"\2" + path.read_bytes()[64:])
+    see(open_window(pc.home), "written by a newer Potluck")
+    assert path.read_bytes() == newer

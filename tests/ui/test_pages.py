@@ -1,0 +1,292 @@
+"""The first run, the tray, and the pages about models, the swarm, contributing and settings."""
+
+import time
+
+import pytest
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QAccessible, QDragEnterEvent, QDropEvent, QGuiApplication
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QWidget
+
+from app.control import commands
+from app.host.conditions import Conditions
+from app.host.login import starts_at_login
+from app.settings import load_settings
+from app.ui import choices
+from app.ui.look import DARK, colours
+from tests.nodes import EXPERTS
+from tests.test_hub import WEIGHTS, hub  # noqa: F401
+from tests.ui.driving import buttons, dialog, press, say, see, settings, stop_once_it_streams, until, words
+
+
+def test_the_first_run_gives_nothing_until_it_is_agreed_and_ends_in_a_chat(open_window, nodes, talker):
+    (pc := nodes("pc")).add(talker, "tiny")
+    window = open_window(pc.home, first_run=True)
+    see(window, "Step 1 of 3")
+    window.first_run.budgets.ram.number.setValue(1.5)
+    press(window, "Next")
+    assert window.first_run.audience.value == "network" and not pc.profile.settings_file.exists()
+    press(window, "Agree")
+    until(lambda: pc.status().contributing)
+    assert (load_settings(pc.profile).ram, load_settings(pc.profile).audience) == (1_500_000_000, "network")
+    see(window, "Apache-2.0 licence")
+    press(window, "Start chatting")
+    say(window, "Hello")
+    stop_once_it_streams(window)
+    assert window.chat.conversation.model_name == "tiny"
+
+
+def test_the_first_run_takes_an_invite_and_offers_the_friends_model(open_window, nodes, origin):
+    link, pc = origin.call(commands.MakeInvite()).invite, nodes("pc")
+    window = open_window(pc.home, first_run=True)
+    for text in ("Contribute part", "Next", "Friends"):
+        press(window, text)
+    window.first_run.invite.setText(link[:-3])
+    press(window, "Agree")
+    see(window, "not a whole invite")
+    window.first_run.invite.setText(link)
+    press(window, "Agree")
+    until(lambda: buttons(window, "tiny  (on the network)"))
+    assert (settings(window).audience, pc.status().swarm, pc.status().contributing) == (
+        "friends",
+        "private",
+        False,
+    )
+
+
+def test_the_tray_and_the_sliders_steer_the_donation(window, pc, moe):
+    pc.add(moe)
+    tray, page = window.tray, window.contribute
+    assert (tray.state, tray.line.text(), tray.pause_hour.isEnabled()) == ("off", "Not contributing", False)
+    tray.contribute.trigger()
+    tray.page_wanted.emit("contribute")
+    see(page, f"runs {EXPERTS} of its {EXPERTS} experts")
+    tray.pause_hour.trigger()
+    until(lambda: tray.state == "paused")
+    assert not pc.status().contributing and abs(settings(window).paused_until - time.time() - 3600) < 60
+    press(page, "Resume")
+    until(lambda: tray.state == "ready")
+    tray.pause_day.trigger()
+    until(lambda: tray.state == "paused" and time.localtime(settings(window).paused_until).tm_hour == 8)
+    tray.resume.trigger()
+
+    page.budgets.ram.slider.setValue(0)
+    page.budgets.disk.number.setValue(3.5)
+    page.caps["upload_limit"].number.setValue(2)
+    see(page, "runs 0 of")
+    until(lambda: (settings(window).disk, settings(window).upload_limit) == (3_500_000_000, 2_000_000))
+    press(page, "On battery")
+    until(lambda: not settings(window).on_battery)
+    page.switch.click()
+    until(lambda: tray.state == "off" and not tray.contribute.isChecked())
+
+
+def test_the_schedule_by_mouse_and_keyboard(window):
+    window.turn_to("contribute")
+    week, left = window.contribute.week, Qt.MouseButton.LeftButton
+    QTest.mousePress(week, left, pos=week.cell(9).center().toPoint())
+    QTest.mouseMove(week, week.cell(4 * 24 + 16).center().toPoint())
+    QTest.mouseRelease(week, left)
+    until(lambda: settings(window).schedule == "mon,tue,wed,thu,fri 0-9,17-24; sat,sun 0-24")
+    QTest.keyClick(week, Qt.Key.Key_Left)
+    QTest.keyClick(week, Qt.Key.Key_Space)
+    until(lambda: settings(window).schedule.startswith("mon 0-8,17-24; tue"))
+
+
+def test_working_trouble_and_what_was_given(chatty, pc, nodes, tmp_path, monkeypatch):
+    chatty.turn_to("contribute")
+    chatty.contribute.switch.click()
+    root = until(lambda: [s.root for s in pc.status().shares if s.experts == EXPERTS])[0]
+    reply = nodes("guest", pc).chat(
+        root, 40, split="experts", hear=lambda _: until(lambda: chatty.tray.state == "working")
+    )
+    until(lambda: chatty.contribute.given.figures[0].text() == str(3 * len(reply.tokens)))
+
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "drive"))
+    press(chatty, "Move…")
+    see(chatty, str(tmp_path / "drive"))
+    (tmp_path / "drive").rename(tmp_path / "unplugged")
+    pc.network.changes.notify()
+    until(lambda: chatty.tray.state == "trouble")
+    see(chatty, "Plug its drive in")
+
+
+def test_a_new_network_is_asked_about(window, pc, monkeypatch):
+    def move_to(network):
+        monkeypatch.setattr(pc.node.steward.sensors, "read", lambda: Conditions(network=network))
+        until(lambda: window.backend.overview.status.network == network)
+
+    monkeypatch.setattr(pc.node._presence, "goes_by_network", lambda settings: True)  # as with mDNS on
+    move_to("home")
+    window.tray.contribute.trigger()
+    until(lambda: window.tray.state == "ready")
+    move_to("cafe")
+    see(window, "a new network")
+    assert not pc.status().contributing
+    press(window, "Not here")
+    until(window.question.isHidden)
+    move_to("office")
+    press(window, "Contribute here")
+    until(lambda: pc.status().contributing)
+    assert load_settings(pc.profile).networks == {"home": True, "cafe": False, "office": True}
+
+
+def test_a_download_is_paused_resumed_and_removed(open_window, hub, tmp_path, monkeypatch):  # noqa: F811
+    for name, value in hub.variables.items():
+        monkeypatch.setenv(name, str(value))
+    hub.alter = lambda data: data[: len(data) // 2]
+    hub.may_close.clear()
+    window = open_window(home := tmp_path / "own")
+    window.turn_to("models")
+    window.models.source.setText(" https://huggingface.co/acme/tiny/blob/main/config.json?x=1 ")
+    QTest.keyClick(window.models.source, Qt.Key.Key_Return)
+    until(lambda: any(part.stat().st_size for part in home.glob(f"store/downloads/*/{WEIGHTS}.part")))
+    see(window, "Downloading: ")
+    press(window, "Pause")
+    until(lambda: buttons(window, "Resume"))
+    window.backend.quit()
+
+    hub.alter = lambda data: data
+    hub.may_close.set()
+    window = open_window(home)
+    window.turn_to("models")
+    press(window, "Resume")
+    see(window, "added by you")
+    assert hub.starts[0] == 0 < hub.starts[-1]
+    press(window, "Remove")
+    press(dialog(window), "Remove")
+    see(window, "None yet")
+    window.models.add("acme/absent")
+    see(window, "Hugging Face refused acme/absent (HTTP 404). Check its name.")
+
+
+def test_a_dropped_folder_is_added(window, moe):
+    (data := QMimeData()).setUrls([QUrl.fromLocalFile(moe / "config.json")])
+    how = Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    QApplication.sendEvent(window, QDragEnterEvent(QPoint(5, 5), *how))
+    QApplication.sendEvent(window, QDropEvent(QPointF(5, 5), *how))
+    see(window, "added by you")
+    press(window.models, "Chat")
+    assert window.chat.isVisible() and window.chat.choice.name == "tiny"
+
+
+def test_a_strangers_model_is_marked_and_its_fit_follows_the_swarm(window, pc, origin, monkeypatch):
+    monkeypatch.setattr(choices, "usable_ram", lambda: 300_000)
+    pc.meet(origin)
+    window.turn_to("models")
+    row = until(lambda: window.models.rows.get(("tiny", origin.root)))
+    assert "not signed by anyone you trust" in words(row) and "Lacks" in words(row)
+    assert choices.choices_from(window.backend.overview.models)[-1].name == "tiny"
+    origin.serve(ram=10**9)
+    see(row, "Needs the swarm")
+    press(row, "Trust its signer")
+    press(dialog(window), "Trust")
+    see(row, "whom you trust")
+    press(row, "Download")
+    until(lambda: buttons(row, "Remove") and not buttons(row, "Download"))
+
+
+def test_the_swarm_page_pictures_adds_and_blocks_peers(window, pc, origin, moe):
+    pc.add(moe)
+    pc.call(commands.Configure({"contribute": True, "ram": 200_000}))
+    origin.serve(ram=10**9)
+    window.turn_to("swarm")
+    page = window.swarm
+    press(page, "Add by address")
+    for text in ("not an address!", str(origin.address)):
+        dialog(window).findChild(QLineEdit).setText(text)
+        press(form := dialog(window), "Save")
+        if "!" in text:
+            see(form, "is not an address")
+    see(page, f"The swarm runs {EXPERTS} of {EXPERTS}, and this PC 10.")
+    assert sorted(page.picture.coverage.holders) == [1] * 14 + [2] * 10
+    assert [page.peers.topLevelItem(0).text(n) for n in (2, 3)] == [f"{EXPERTS} experts", "Not checked yet"]
+    page.peers.setCurrentItem(page.peers.topLevelItem(0))
+    press(page, "Block")
+    press(dialog(window), "Block")
+    see(page, f"The swarm runs 10 of {EXPERTS}")
+    press(page, "Unblock")
+    until(lambda: pc.status().peers)
+
+
+def test_inviting_joining_and_leaving(window, pc, open_window, nodes):
+    window.turn_to("swarm")
+    press(window, "Invite")
+    press(dialog(window), "Make an invite")
+    press(until(lambda: [d for d in [dialog(window)] if "Your invite" in words(d)])[0], "Copy")
+    friend = open_window(nodes("friend").home)
+    friend.turn_to("swarm")
+    press(friend, "Join")
+    dialog(friend).findChild(QLineEdit).setText(QGuiApplication.clipboard().text())
+    press(dialog(friend), "Join")
+    until(lambda: friend.swarm.peers.topLevelItemCount() and settings(friend).audience == "friends")
+    assert friend.swarm.peers.topLevelItem(0).text(3) == "Invited"
+
+    friend.turn_to("settings")
+    press(friend, "My home network")
+    see(dialog(friend), "leaves its private swarm")
+    press(dialog(friend), "Cancel")
+    assert friend.settings.audience.value == "friends"
+    press(friend, "My home network")
+    press(dialog(friend), "Agree")
+    until(lambda: settings(friend).audience == "network" and not pc.status().peers)
+
+
+def test_the_theme_and_starting_at_login(window, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    window.turn_to("settings")
+    window.settings.lists["theme"].activated.emit(2)
+    until(lambda: colours() is DARK)
+    assert (
+        window.grab().toImage().pixelColor(window.width() - 3, 3).name() == DARK.page
+        and not starts_at_login()
+    )
+    for wanted in (True, False):
+        window.settings.login.click()
+        assert starts_at_login() == wanted
+
+
+def test_damaged_settings_are_named_and_kept_aside(open_window, tmp_path):
+    (home := tmp_path / "own").mkdir()
+    (home / "settings.json").write_bytes(typed := b'\xef\xbb\xbf{\r\n"RAM": "lots"\r\n}')
+    window = open_window(home, waits=False)
+    see(window, "The setting ram is wrong")
+    assert window.tray.state == "trouble" and (home / "settings.json").read_bytes() == typed
+    press(window, "Start with new settings")
+    see(window, "Step 1 of 3")
+    assert [file.read_bytes() for file in home.glob("settings-*.json")] == [typed]
+
+
+def test_without_a_tray_closing_never_hides_a_donor(window, qtbot):
+    window.tray.contribute.trigger()
+    until(lambda: settings(window).contribute)
+    assert not window.close() and window.isVisible()
+    window.tray.contribute.trigger()
+    until(lambda: not settings(window).contribute)
+    with qtbot.waitSignal(window.quit_wanted):
+        window.close()
+
+
+@pytest.mark.parametrize("page", ["chat", "models", "swarm", "contribute", "settings"])
+def test_every_control_has_a_name_and_is_reached_by_tab(chatty, page):
+    if page == "chat":
+        say(chatty, "Hello")
+        stop_once_it_streams(chatty)
+    chatty.turn_to(page)
+    until(chatty.isActiveWindow)
+    reached = set()
+    for _ in range(80):
+        QTest.keyClick(chatty.focusWidget() or chatty, Qt.Key.Key_Tab)
+        reached.add(chatty.focusWidget())
+    controls = [
+        widget
+        for widget in chatty.findChildren(QWidget)
+        if widget.isVisible() and widget.isEnabled() and not widget.focusProxy()
+        if widget.focusPolicy() & Qt.FocusPolicy.TabFocus and not widget.inherits("QRadioButton")
+    ]
+    assert len(controls) > 8 and [widget for widget in controls if widget not in reached] == []
+    assert [
+        w
+        for w in controls
+        if not (w.accessibleName() or QAccessible.queryAccessibleInterface(w).text(QAccessible.Text.Name))
+    ] == []

@@ -1,0 +1,131 @@
+"""How messages are shown."""
+
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QDesktopServices, QGuiApplication
+from PySide6.QtTest import QTest
+
+from app.chat.history import Entry
+from app.ui.chat.markdown import Code, Document, Prose
+from app.ui.chat.transcript import Transcript
+from tests.ui.driving import press, until, words
+
+PIECES = [
+    "text\n",
+    "\n",
+    "- item\n",
+    "2. two\n",
+    "```py\n",
+    "```\n",
+    "   ",
+    "> ",
+    "| a | b |\n",
+    "|-|-|\n",
+    "w " * 400,
+]
+
+
+@pytest.fixture
+def show(qtbot):
+    qtbot.addWidget(transcript := Transcript())
+    transcript.resize(700, 500)
+    transcript.show()
+
+    def show_reply(*texts):
+        entries = [Entry("assistant", text) for text in texts]
+        transcript.display(entries, writing=False, busy=False)
+        return transcript
+
+    return show_reply
+
+
+def test_markup_from_a_model_stays_text(show, tmp_path):
+    hostile = f'<img src="{tmp_path}/x.png"> <b>b</b> ![i](http://a.example/i.png) [f](file:///etc) [j](javascript:x)'
+    view = show(hostile + "\n\n<script>x</script>").views[0].blocks[0]
+    assert (
+        "<img src=" in view.toPlainText()
+        and "<b>b</b>" in view.toPlainText()
+        and "<script>" in view.toPlainText()
+    )
+    assert "<img" not in view.toHtml() and re.findall('href="(.*?)"', view.toHtml()) == [
+        "http://a.example/i.png"
+    ]
+
+
+def test_a_link_opens_only_on_a_click(show, monkeypatch):
+    monkeypatch.setattr(QDesktopServices, "openUrl", (opened := []).append)
+    view = show("[a long link](https://a.example/)").views[0].blocks[0]
+    QTest.mouseMove(view.viewport(), on_link := view.cursorRect().center() + QPoint(20, 0))
+    assert opened == []
+    QTest.mouseClick(view.viewport(), Qt.MouseButton.LeftButton, pos=on_link)
+    assert [url.toString() for url in opened] == ["https://a.example/"]
+
+
+def test_tables_and_code_inside_a_list(show):
+    reply = show(
+        "| a | b |\n|-|-|\n| 1 | 2 |\n\n1. one\n   ```python\n   def f(): '😀<b>'\n   ```\n2. two"
+    ).views[0]
+    table, code, rest = reply.blocks
+    assert table.document().rootFrame().childFrames()[0].columns() == 2 and 'start="2"' in rest.toHtml()
+    until(
+        lambda: (
+            len(
+                {
+                    f.format.foreground().color().name()
+                    for f in code.text.document().begin().layout().formats()
+                }
+            )
+            > 1
+        )
+    )
+    code.copy.click()
+    assert QGuiApplication.clipboard().text() == "def f(): '😀<b>'"
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=14), st.integers(1, 200))
+def test_streaming_ends_with_the_blocks_of_the_whole_text(pieces, step):
+    def flat(blocks):
+        return "".join(block.html if isinstance(block, Prose) else repr(block) for block in blocks)
+
+    text, document = "".join(pieces), Document()
+    for end in range(0, len(text), step):
+        document.blocks(text[:end])
+    assert flat(document.blocks(text)) == flat(Document().blocks(text))
+
+
+def test_an_unfinished_fence_is_already_code():
+    assert Document().blocks("Here:\n```c\nint x") == [Prose("<p>Here:</p>\n"), Code("c", "int x")]
+
+
+@pytest.mark.parametrize("text", ["<think>hmm</think>So.", "hmm\n</think>\nSo."])
+def test_reasoning_is_folded(show, text):
+    transcript = show(text)
+    assert "hmm" not in words(transcript) and "So." in words(transcript)
+    press(transcript, "Show reasoning")
+    assert "hmm" in words(transcript)
+
+
+def test_the_view_follows_a_growing_reply_unless_one_has_scrolled_up(show):
+    earlier = [f"Reply {number}\n\n" + "word " * (number % 90) for number in range(1000)]
+    transcript = show(*earlier, "line\n\n" * 5)
+    bar = transcript.verticalScrollBar()
+    show(*earlier, "line\n\n" * 30)
+    assert (
+        transcript.views[1000].geometry().bottom() + 1 == transcript.viewport().height()
+        and len(transcript.views) < 20
+    )
+    for _ in range(30):
+        places = {index: view.y() for index, view in transcript.views.items()}
+        bar.setValue(bar.value() - 100)
+        assert {view.y() - places[index] for index, view in transcript.views.items() if index in places} == {
+            100
+        }
+    places = {index: view.y() for index, view in transcript.views.items()}
+    show(*earlier, "line\n\n" * 60)
+    assert {index: view.y() for index, view in transcript.views.items()} == places
+    bar.setValue(0)
+    assert transcript.views[0].y() == 0
