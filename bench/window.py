@@ -72,7 +72,8 @@ def idle(app: psutil.Process, home: Path) -> None:
     after, memory = reading(), [process.memory_full_info() for process in both]
     print(
         f"Idle, window and node: {(after[0] - before[0]) / IDLE_S:.2%} of a core; "
-        f"{sum(m.rss for m in memory) / 1e6:.0f} MB resident, {sum(m.uss for m in memory) / 1e6:.0f} MB private; "
+        f"{sum(m.rss for m in memory) / 1e6:.0f} MB resident, "
+        f"{sum(m.uss for m in memory) / 1e6:.0f} MB private; "
         f"{after[1] - before[1]} bytes written, {len(after[2] - before[2])} files changed"
     )
 
@@ -170,9 +171,8 @@ def in_use(stack: contextlib.ExitStack, home: Path) -> None:
     steps = [lambda: chat.open(long_chat), *[lambda: bar.setValue(bar.value() - 120)] * 100]
     steps += [lambda n=n: bar.setValue(bar.maximum() * n // 20) for n in range(21)]
     steps += [lambda n=n: window.resize(900 + 10 * n, 640) for n in range(15)]
-    print(
-        f"With 1,000 messages, opened, scrolled and resized: {longest_stall(lambda: not steps, lambda: steps.pop(0)()):.0f} ms"
-    )
+    stall = longest_stall(lambda: not steps, lambda: steps.pop(0)())
+    print(f"The longest stall with 1,000 messages, opened, scrolled and resized: {stall:.0f} ms")
 
     speeds, stalls = [], []
     for _ in range(ROUNDS):

@@ -27,7 +27,12 @@ def moe(tmp_path_factory):
 @pytest.fixture(scope="session")
 def talker(tmp_path_factory):
     """The same, with a context so long that a reply goes on until it is stopped."""
-    return make_checkpoint(tmp_path_factory.mktemp("talker") / "tiny", max_position_embeddings=1 << 17)
+
+    def speak_ascii(tensors):
+        tensors["lm_head.weight"][94:] = 0
+
+    folder = tmp_path_factory.mktemp("talker") / "tiny"
+    return make_checkpoint(folder, edit=speak_ascii, max_position_embeddings=1 << 17)
 
 
 @pytest.fixture

@@ -55,7 +55,9 @@ class Choice:
         licence = (
             tr("{name} licence", name=self.model.licence) if self.model.licence else tr("licence not stated")
         )
-        return " · ".join([*([format_size(self.model.bytes)] if self.model.bytes else []), licence, signer])
+        size = format_size(self.model.bytes) if self.model.bytes else ""
+        size = tr("{size} once prepared", size=size) if self.download_bytes else size
+        return " · ".join(filter(None, [size, licence, signer]))
 
     def fit(self) -> str:
         if self.model.kind != "pack":

@@ -88,7 +88,7 @@ class ContributePage(Page):
                 self._moving,
             ),
         )
-        self.setFocusProxy(self.switch)
+        self.first_control = self.switch
 
     def show_overview(self, overview: Overview) -> None:
         status, settings = overview.status, overview.status.settings

@@ -28,6 +28,7 @@ from app.ui.widgets import (
 )
 
 _MODELS_OFFERED = 4
+_SHEET_HEIGHT = 520
 
 
 class FirstRun(QWidget):
@@ -67,8 +68,10 @@ class FirstRun(QWidget):
         self.skip = button(tr("&Later"), lambda: self.finished.emit(None))
         foot = frame(column(self.problem, row(self._count, None, self.back, self.skip, self.next)))
         foot.setMaximumWidth(COLUMN_WIDTH)
-        self.setLayout(column(self.steps, padded(row(foot), 24, 14), spacing=0, grow=self.steps))
-        self.setFocusProxy(self.next)
+        sheet = frame(column(self.steps, padded(row(foot), 14, 14), spacing=0, grow=self.steps))
+        sheet.setMaximumHeight(_SHEET_HEIGHT)
+        self.setLayout(column(sheet))
+        self.first_control = self.next
 
         status = overview.status
         disk = round(min(max(status.settings.disk, 2 * status.settings.ram), free_disk(status) // 4), -8)

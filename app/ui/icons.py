@@ -28,7 +28,7 @@ def _pen(colour: QColor, width: int) -> QPen:
 
 @functools.cache
 def pot_icon(state: State) -> QIcon:
-    """Each state has its own shape: hollow, lidded, steaming, under two bars, under an exclamation mark."""
+    """Each state has its own shape: hollow, lidded, steaming, under two bars, with a warning sign."""
     image, colour = QPixmap(128, 128), QColor(_COLOURS[state])
     image.fill(Qt.GlobalColor.transparent)
     pot = QPainterPath(QPointF(24, 66))
@@ -47,7 +47,7 @@ def pot_icon(state: State) -> QIcon:
             painter.drawPath(steam)
         painter.drawLine(7, 80, 22, 80)
         painter.drawLine(106, 80, 121, 80)
-        if state != "off":
+        if state not in ("off", "trouble"):
             painter.setBrush(colour)
         painter.drawPath(pot)
         painter.setPen(_pen(colour, 16))
@@ -55,9 +55,11 @@ def pot_icon(state: State) -> QIcon:
             painter.drawLine(48, 12, 48, 42)
             painter.drawLine(80, 12, 80, 42)
         elif state == "trouble":
-            painter.drawLine(64, 12, 64, 62)
-            painter.setPen(_pen(QColor("white"), 22))
-            painter.drawPoint(64, 95)
+            painter.setBrush(colour)
+            painter.drawPolygon([QPointF(64, 10), QPointF(108, 92), QPointF(20, 92)])
+            painter.setPen(_pen(QColor("white"), 15))
+            painter.drawLine(64, 36, 64, 62)
+            painter.drawPoint(64, 84)
         elif state == "ready":
             painter.drawPoint(64, 22)
             painter.setPen(Qt.PenStyle.NoPen)

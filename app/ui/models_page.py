@@ -91,7 +91,7 @@ class ModelsPage(Page):
                 for title, (note, rows) in zip(titles, self._sections.values(), strict=True)
             ),
         )
-        self.setFocusProxy(self.source)
+        self.first_control = self.source
         transfers.changed.connect(self._follow_transfers)
 
     def _follow_transfers(self) -> None:

@@ -24,6 +24,7 @@ class SettingsPage(Page):
         self.relay.clicked.connect(lambda on: change({"relay": on}))
         self.forget = button(tr("Ask me again"), lambda: change({"networks": {}, "chat_circles": []}))
         self.login = check_box(tr("Start Potluck when I &log in"), starts_at_login())
+        self.first_control = self.login
         self.login.clicked.connect(self._set_login)
         form, self.lists = QFormLayout(), dict[str, QComboBox]()
         for name, title, options in (

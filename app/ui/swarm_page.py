@@ -70,9 +70,11 @@ class SwarmPage(Page):
             tr("Swarm"),
             card(self.circle, self.reach, self.problems, row(self.invite, self.join, self.add, None)),
             card(label(tr("Who runs what"), "heading"), self.model, self.covered, self.picture),
-            card(row(label(tr("Other PCs"), "heading"), None, self.block), self._nobody, self.peers),
+            card(
+                row(label(tr("Other PCs"), "heading", wrap=False), None, self.block), self._nobody, self.peers
+            ),
         )
-        self.setFocusProxy(self.invite)
+        self.first_control = self.invite
 
     def _given_status(self, dialog: Callable[[Page, Backend, Status], None]) -> Callable[[], object]:
         backend = self._backend
@@ -88,7 +90,9 @@ class SwarmPage(Page):
 
     def _show_picture(self, overview: Overview) -> None:
         names = {model.root: model.name for model in (*overview.models.network, *overview.models.models)}
-        pictures = sorted(overview.coverage, key=lambda coverage: names.get(coverage.root, ""))
+        pictures = sorted(
+            overview.coverage, key=lambda c: (not any(c.mine), not any(c.holders), names.get(c.root, ""))
+        )
         items, chosen = [(names.get(c.root, c.root[:12]), c.root) for c in pictures], self.model.currentData()
         if items != [(self.model.itemText(n), self.model.itemData(n)) for n in range(self.model.count())]:
             self.model.clear()
@@ -104,8 +108,8 @@ class SwarmPage(Page):
         self.picture.display(coverage)
         self.covered.setText(
             tr(
-                "A model is made of experts: here each is a square, and each row is a layer. "
-                "The swarm runs {count} of {total}, and this PC {mine}.",
+                "A model is made of experts: each is a cell here, and each row is a layer. "
+                "The swarm runs {count} of {total}, of which this PC runs {mine}.",
                 count=f"{len(coverage.holders) - coverage.holders.count(0):,}",
                 total=f"{len(coverage.holders):,}",
                 mine=f"{sum(coverage.mine):,}",

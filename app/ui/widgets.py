@@ -160,7 +160,7 @@ class Page(QScrollArea):
     def fill(self, title: str, *parts: Part) -> None:
         content = frame(column(label(title, "title"), *parts, None, spacing=14))
         content.setMaximumWidth(COLUMN_WIDTH)
-        self.setWidget(frame(padded(row(content), 24, 20)))
+        self.setWidget(frame(padded(row(content), 14, 20)))
         self.setAccessibleName(title)
 
 
@@ -218,6 +218,11 @@ class Dialog(QDialog):
             )
         )
         self.setMinimumWidth(500)
+
+    def open(self) -> None:
+        width = self.minimumSizeHint().expandedTo(self.minimumSize()).width()
+        self.resize(width, self.heightForWidth(width))  # Qt would reckon with a narrower dialog
+        super().open()
 
     def offer(
         self, text: str, action: Callable[[], object], role: str = "main", closes: bool = True

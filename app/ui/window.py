@@ -110,7 +110,7 @@ class Window(QWidget):
             for other, tab in self._tabs.items():
                 tab.setChecked(other == name)
             self._refresh_page()
-            self.pages[name].setFocus()
+            self.pages[name].first_control.setFocus()
 
     def present(self, page: str = "") -> None:
         if page:
@@ -182,7 +182,7 @@ class Window(QWidget):
         self.first_run = FirstRun(self.backend, overview)
         self.first_run.finished.connect(self._end_first_run)
         self._stack.setCurrentIndex(self._stack.addWidget(self.first_run))
-        self.first_run.setFocus()
+        self.first_run.first_control.setFocus()
 
     def _end_first_run(self, choice: Choice | None) -> None:
         if self.first_run:

@@ -25,6 +25,7 @@ def open_window(qtbot, stack, monkeypatch):
         stack.callback(backend.quit)
         stack.callback(window.finish)
         backend.start()
+        window.resize(1100, 720)
         window.present()
         if waits:
             until(lambda: backend.overview)

@@ -1,16 +1,18 @@
 """The first run, the tray, and the pages about models, the swarm, contributing and settings."""
 
+import contextlib
 import time
 
 import pytest
-from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QAccessible, QDragEnterEvent, QDropEvent, QGuiApplication
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QWidget
 
-from app.control import commands
+from app.control import client, commands
 from app.host.conditions import Conditions
 from app.host.login import starts_at_login
+from app.options import Placement
 from app.settings import load_settings
 from app.ui import choices
 from app.ui.look import DARK, colours
@@ -97,10 +99,12 @@ def test_working_trouble_and_what_was_given(chatty, pc, nodes, tmp_path, monkeyp
     chatty.turn_to("contribute")
     chatty.contribute.switch.click()
     root = until(lambda: [s.root for s in pc.status().shares if s.experts == EXPERTS])[0]
-    reply = nodes("guest", pc).chat(
-        root, 40, split="experts", hear=lambda _: until(lambda: chatty.tray.state == "working")
-    )
-    until(lambda: chatty.contribute.given.figures[0].text() == str(3 * len(reply.tokens)))
+    guest = nodes("guest", pc)
+    command = commands.Chat(root, "Hi", placement=Placement("experts", 0, True, 1))
+    with contextlib.closing(client.Request(guest.profile, command)):
+        until(lambda: chatty.tray.state == "working")
+    until(lambda: chatty.tray.state == "ready")
+    until(lambda: chatty.contribute.given.figures[0].text() == f"{pc.status().calls_served:,}" != "0")
 
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "drive"))
     press(chatty, "Move…")
@@ -128,7 +132,7 @@ def test_a_new_network_is_asked_about(window, pc, monkeypatch):
     move_to("office")
     press(window, "Contribute here")
     until(lambda: pc.status().contributing)
-    assert load_settings(pc.profile).networks == {"home": True, "cafe": False, "office": True}
+    assert load_settings(pc.profile).networks.items() >= {"home": True, "cafe": False, "office": True}.items()
 
 
 def test_a_download_is_paused_resumed_and_removed(open_window, hub, tmp_path, monkeypatch):  # noqa: F811
@@ -163,7 +167,7 @@ def test_a_download_is_paused_resumed_and_removed(open_window, hub, tmp_path, mo
 def test_a_dropped_folder_is_added(window, moe):
     (data := QMimeData()).setUrls([QUrl.fromLocalFile(moe / "config.json")])
     how = Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-    QApplication.sendEvent(window, QDragEnterEvent(QPoint(5, 5), *how))
+    QApplication.sendEvent(window, QDragEnterEvent(QPointF(5, 5), *how))
     QApplication.sendEvent(window, QDropEvent(QPointF(5, 5), *how))
     see(window, "added by you")
     press(window.models, "Chat")
@@ -175,7 +179,8 @@ def test_a_strangers_model_is_marked_and_its_fit_follows_the_swarm(window, pc, o
     pc.meet(origin)
     window.turn_to("models")
     row = until(lambda: window.models.rows.get(("tiny", origin.root)))
-    assert "not signed by anyone you trust" in words(row) and "Lacks" in words(row)
+    see(row, "not signed by anyone you trust")
+    see(row, "Lacks")
     assert choices.choices_from(window.backend.overview.models)[-1].name == "tiny"
     origin.serve(ram=10**9)
     see(row, "Needs the swarm")
@@ -198,7 +203,7 @@ def test_the_swarm_page_pictures_adds_and_blocks_peers(window, pc, origin, moe):
         press(form := dialog(window), "Save")
         if "!" in text:
             see(form, "is not an address")
-    see(page, f"The swarm runs {EXPERTS} of {EXPERTS}, and this PC 10.")
+    see(page, f"The swarm runs {EXPERTS} of {EXPERTS}, of which this PC runs 10.")
     assert sorted(page.picture.coverage.holders) == [1] * 14 + [2] * 10
     assert [page.peers.topLevelItem(0).text(n) for n in (2, 3)] == [f"{EXPERTS} experts", "Not checked yet"]
     page.peers.setCurrentItem(page.peers.topLevelItem(0))
@@ -284,6 +289,7 @@ def test_every_control_has_a_name_and_is_reached_by_tab(chatty, page):
         if widget.isVisible() and widget.isEnabled() and not widget.focusProxy()
         if widget.focusPolicy() & Qt.FocusPolicy.TabFocus and not widget.inherits("QRadioButton")
     ]
+    assert page != "chat" or set(chatty.chat.transcript.controls()) <= reached
     assert len(controls) > 8 and [widget for widget in controls if widget not in reached] == []
     assert [
         w

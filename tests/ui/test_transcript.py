@@ -44,7 +44,8 @@ def show(qtbot):
 
 
 def test_markup_from_a_model_stays_text(show, tmp_path):
-    hostile = f'<img src="{tmp_path}/x.png"> <b>b</b> ![i](http://a.example/i.png) [f](file:///etc) [j](javascript:x)'
+    hostile = f'<img src="{tmp_path}/x.png"> <b>b</b> '
+    hostile += "![i](http://a.example/i.png) [f](file:///etc) [j](javascript:x)"
     view = show(hostile + "\n\n<script>x</script>").views[0].blocks[0]
     assert (
         "<img src=" in view.toPlainText()
@@ -98,7 +99,7 @@ def test_streaming_ends_with_the_blocks_of_the_whole_text(pieces, step):
 
 
 def test_an_unfinished_fence_is_already_code():
-    assert Document().blocks("Here:\n```c\nint x") == [Prose("<p>Here:</p>\n"), Code("c", "int x")]
+    assert Document().blocks("Here:\n```c\nint x") == [Prose("<p>\nHere:</p>\n"), Code("c", "int x")]
 
 
 @pytest.mark.parametrize("text", ["<think>hmm</think>So.", "hmm\n</think>\nSo."])

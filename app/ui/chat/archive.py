@@ -1,5 +1,6 @@
 """The saved conversations. A thread of their own reads and writes them, so a slow disk stalls no window."""
 
+import contextlib
 import logging
 import sqlite3
 from collections.abc import Callable, Sequence
@@ -55,7 +56,8 @@ class Archive(QObject):
             return History(None)
 
     def close(self) -> None:
-        self._worker.submit(self._history.close)
+        with contextlib.suppress(RuntimeError):  # it is closed already
+            self._worker.submit(self._history.close)
         self._worker.shutdown()
 
     def _later(self, work: Callable[[], Result]) -> Future[Result | None]:

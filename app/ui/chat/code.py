@@ -15,10 +15,10 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QFrame, QPushButton, QWidget
 
 from app.ui.chat.markdown import Code
-from app.ui.chat.text import TextView
+from app.ui.chat.text import TextView, quiet_button
 from app.ui.language import tr
 from app.ui.look import colours
-from app.ui.widgets import button, frame, label, row
+from app.ui.widgets import frame, label, row
 
 Line = list[tuple[int, str]]  # each run's length in Qt's units, and its colour
 _MAX_CHARACTERS, _MAX_LINE = 40_000, 500  # beyond these it stays plain: lexers can be very slow
@@ -71,7 +71,7 @@ class CodeView(QFrame):
         self.setProperty("role", "code")
         self._code = Code("", "")
         self._language = label(role="note", wrap=False)
-        self.copy = button(tr("Copy"), lambda: copy(self._code.text, self.copy), "quiet")
+        self.copy = quiet_button(tr("Copy"), lambda: copy(self._code.text, self.copy))
         self.copy.setAccessibleName(tr("Copy the code"))
         self._head = frame(row(self._language, None, self.copy))
         self._head.setParent(self)

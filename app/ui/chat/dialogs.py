@@ -6,7 +6,7 @@ from PySide6.QtWidgets import (
     QAbstractSpinBox,
     QCheckBox,
     QDoubleSpinBox,
-    QFormLayout,
+    QGridLayout,
     QPlainTextEdit,
     QWidget,
 )
@@ -14,7 +14,7 @@ from PySide6.QtWidgets import (
 from app.chat.history import Conversation
 from app.options import Sampling
 from app.ui.language import tr
-from app.ui.widgets import Dialog, label, named
+from app.ui.widgets import Dialog, column, label, named
 
 
 def ask_consent(parent: QWidget, circle: str, can_stay: bool, answered: Callable[[bool, bool], None]) -> None:
@@ -57,20 +57,20 @@ def ask_options(
     """The answer is the system prompt, the sampling, and whether new chats start with them."""
     system = named(QPlainTextEdit(conversation.system, tabChangesFocus=True), tr("System prompt"))
     system.setPlaceholderText(tr("System prompt: how the model should behave, such as “Answer briefly.”"))
-    system.setFixedHeight(90)
-    form, numbers = QFormLayout(), {}
+    system.setFixedHeight(64)
+    form, numbers = QGridLayout(), {}
     for name, title, lowest, highest, decimals in (
-        ("temperature", tr("Temperature (0 is the most predictable)"), 0, 5, 2),
+        ("temperature", tr("Temperature"), 0, 5, 2),
         ("top_k", tr("Top-k (0 keeps all)"), 0, 1000, 0),
         ("top_p", tr("Top-p"), 0, 1, 2),
         ("min_p", tr("Min-p"), 0, 1, 2),
-        ("repetition_penalty", tr("Repetition penalty (1 is none)"), 0.5, 3, 2),
+        ("repetition_penalty", tr("Repetition penalty"), 0.5, 3, 2),
         ("seed", tr("Seed"), -1, 2**31 - 1, 0),
     ):
         box = numbers[name] = named(QDoubleSpinBox(decimals=decimals, minimum=lowest, maximum=highest), title)
         box.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
         box.setSingleStep(0.05 if decimals else 1)
-        form.addRow(title, box)
+        form.addLayout(column(label(title, "note", wrap=False), box, spacing=2), *divmod(len(numbers) - 1, 3))
     numbers["seed"].setSpecialValueText(tr("Random"))
     as_default = QCheckBox(tr("Start new chats with these too"))
 

@@ -43,7 +43,7 @@ def _blocks(tokens: list[Token]) -> list[Block]:
     blocks: list[Block] = []
     html: list[str] = []
     nesting: list[str] = []  # the tag of each container, in brackets while it is interrupted
-    for index, token in enumerate(tokens):
+    for token in tokens:
         kind, _, side = token.type.rpartition("_")
         if token.type in ("fence", "code_block"):
             html += [f"</{tag}>" for tag in reversed(nesting) if not tag.startswith("(")]
@@ -55,14 +55,14 @@ def _blocks(tokens: list[Token]) -> list[Block]:
             html = []
         elif kind in _CONTAINERS and side == "close":
             html += [] if nesting.pop().startswith("(") else [f"</{token.tag}>"]
-        elif token.type == "inline":
-            html.append(_PARSER.renderer.render([token], _PARSER.options, {}))
         else:
             if kind == "list_item" and nesting[-1].startswith("("):
                 nesting[-1] = nesting[-1].strip("()")
                 html.append(f'<{nesting[-1]} start="{int(token.info or 1)}">')
+            if alignment := str(token.attrs.pop("style", "")):  # a style would take away the cell's border
+                token.attrs["align"] = alignment.rpartition(":")[2]
             nesting += [token.tag] if kind in _CONTAINERS else []
-            html.append(_PARSER.renderer.render(tokens[index : index + 1], _PARSER.options, {}))
+            html.append(_PARSER.renderer.render([token], _PARSER.options, {}))
     blocks.append(Prose("".join(html)))
     return [
         block

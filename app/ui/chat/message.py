@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QFrame, QWidget
 from app.chat.history import Entry, Outcome, split_reasoning
 from app.ui.chat.code import CodeView, copy
 from app.ui.chat.markdown import Code, Document
-from app.ui.chat.text import TextView
+from app.ui.chat.text import TextView, quiet_button
 from app.ui.language import tr
 from app.ui.phrases import reword
-from app.ui.widgets import button, frame, label, row, show_text
+from app.ui.widgets import frame, label, row, show_text
 
 _SHOWN_CHARACTERS = 10_000  # of a pasted document or of thoughts; Copy takes all
 _CHARACTERS_AT_ONCE = 5_000  # a longer reply is laid out in steps, so that the window never stalls
@@ -54,8 +54,8 @@ class MessageView(QWidget):
     def __init__(self, parent: QWidget, action: str) -> None:
         super().__init__(parent)
         self.entry = Entry("user", "")
-        self.copy = button(tr("Copy"), lambda: copy(self._copied_text(), self.copy), "quiet")
-        self.action = button(action, self.acted.emit, "quiet")
+        self.copy = quiet_button(tr("Copy"), lambda: copy(self._copied_text(), self.copy))
+        self.action = quiet_button(action, self.acted.emit)
 
     def _copied_text(self) -> str:
         return self.entry.text
@@ -98,7 +98,7 @@ class ReplyView(MessageView):
         super().__init__(parent, tr("Regenerate"))
         self._document, self._answer, self._shown = Document(), "", 0
         self.blocks: list[TextView | CodeView] = []
-        self.fold = button("", self._toggle, "quiet")
+        self.fold = quiet_button("", self._toggle)
         self.fold.setCheckable(True)
         self.thoughts: TextView | None = None
         self._thoughts = ""

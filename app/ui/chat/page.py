@@ -75,7 +75,7 @@ class ChatPage(QWidget):
         QShortcut(QKeySequence("Esc"), self).activated.connect(lambda: self.writer and self.writer.stop())
         QShortcut(QKeySequence.StandardKey.New, self).activated.connect(lambda: self.open(None))
         QShortcut(QKeySequence.StandardKey.Find, self).activated.connect(self._find)
-        self.setFocusProxy(self.composer)
+        self.first_control = self.composer
         self.open(max(archive.conversations.values(), key=lambda c: c.updated, default=None))
 
     def _lay_out(self) -> None:

@@ -29,7 +29,8 @@ class Sidebar(QFrame):
         self._matches: set[str] | None = None
         self.new = button(tr("&New chat"), lambda: self.opened.emit(None))
         self.search = named(QLineEdit(placeholderText=tr("Search chats")), tr("Search chats"))
-        self.list, self._empty = named(QListWidget(uniformItemSizes=True), tr("Chats")), label(role="note")
+        self.list, self._empty = named(QListWidget(), tr("Chats")), label(role="note")
+        self.list.setUniformItemSizes(True)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self.menu = QMenu(self)

@@ -1,14 +1,15 @@
 """Selectable text that is as tall as it needs to be, and loads nothing."""
 
 import math
+from collections.abc import Callable
 
 from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QDesktopServices, QKeyEvent, QTextCursor, QTextOption, QWheelEvent
-from PySide6.QtWidgets import QTextBrowser, QWidget
+from PySide6.QtWidgets import QPushButton, QTextBrowser, QWidget
 
 from app.ui.chat.markdown import is_safe_link
 from app.ui.look import colours
-from app.ui.widgets import plain_tip
+from app.ui.widgets import button, plain_tip
 
 _SHEET = """
 p, ul, ol, table {{ margin-top: 4px; margin-bottom: 8px; }}
@@ -24,6 +25,12 @@ th {{ background: {c.side}; }}
 """
 
 
+def quiet_button(text: str, clicked: Callable[[], object]) -> QPushButton:
+    widget = button(text, clicked, "quiet")
+    widget.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+    return widget
+
+
 class TextView(QTextBrowser):
     def __init__(self, parent: QWidget, name: str) -> None:
         super().__init__(parent, openLinks=False)
@@ -32,6 +39,7 @@ class TextView(QTextBrowser):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
         self.setLineWrapMode(QTextBrowser.LineWrapMode.FixedPixelWidth)
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)  # the transcript does the tabbing
         self.setUndoRedoEnabled(False)
         self.document().setDocumentMargin(0)
         self.document().setIndentWidth(26)

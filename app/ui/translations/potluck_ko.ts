@@ -172,8 +172,12 @@
         <translation>시스템 프롬프트: 모델이 따를 지침입니다. 예: “짧게 답해 줘.”</translation>
     </message>
     <message>
-        <source>Temperature (0 is the most predictable)</source>
-        <translation>온도(0이면 가장 예측 가능)</translation>
+        <source>Temperature</source>
+        <translation>온도</translation>
+    </message>
+    <message>
+        <source>Repetition penalty</source>
+        <translation>반복 페널티</translation>
     </message>
     <message>
         <source>Top-k (0 keeps all)</source>
@@ -186,10 +190,6 @@
     <message>
         <source>Min-p</source>
         <translation>Min-p</translation>
-    </message>
-    <message>
-        <source>Repetition penalty (1 is none)</source>
-        <translation>반복 페널티(1이면 없음)</translation>
     </message>
     <message>
         <source>Seed</source>
@@ -438,6 +438,10 @@
     <message>
         <source>licence not stated</source>
         <translation>라이선스 표기 없음</translation>
+    </message>
+    <message>
+        <source>{size} once prepared</source>
+        <translation>준비 후 {size}</translation>
     </message>
     <message>
         <source>Files only: it cannot be chatted with</source>
@@ -1280,8 +1284,8 @@
         <translation>아직 다른 PC를 위해 모델을 실행하는 PC가 없습니다. 모델을 추가하고 기여를 켜세요.</translation>
     </message>
     <message>
-        <source>A model is made of experts: here each is a square, and each row is a layer. The swarm runs {count} of {total}, and this PC {mine}.</source>
-        <translation>모델은 여러 전문가로 이루어집니다. 한 칸이 전문가 하나이고 한 줄이 레이어 하나입니다. 스웜은 {total}개 중 {count}개를, 이 PC는 {mine}개를 실행합니다.</translation>
+        <source>A model is made of experts: each is a cell here, and each row is a layer. The swarm runs {count} of {total}, of which this PC runs {mine}.</source>
+        <translation>모델은 여러 전문가로 이루어집니다. 한 칸이 전문가 하나이고 한 줄이 레이어 하나입니다. 스웜은 {total}개 중 {count}개를 실행하고, 그중 {mine}개는 이 PC가 맡습니다.</translation>
     </message>
     <message>
         <source>Blocked</source>
