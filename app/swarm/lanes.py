@@ -163,6 +163,14 @@ class Lanes:
         except LinkError as error:
             self._fail(lane, error)
 
+    def flush(self, patience_s: float) -> None:
+        """A batch outgrows a socket's buffer. What is left unsent would keep its donor idle meanwhile."""
+        deadline = time.perf_counter() + patience_s
+        while (left_s := deadline - time.perf_counter()) > 0 and any(
+            lane.channel and lane.channel.unsent and not lane.behind for lane in self.all.values()
+        ):
+            self.pump(left_s)
+
     def pump(self, timeout_s: float) -> None:
         """Waits up to `timeout_s` for any donor, and marks calls as answered or failed."""
         waiting = [(lane, lane.channel) for lane in self.all.values() if lane.calls and lane.channel]

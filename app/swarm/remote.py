@@ -110,6 +110,8 @@ class SwarmExperts:
                 self._advance(part)
 
         if own:
+            if rows > 1:
+                self.lanes.flush(self._here.expected_s(rows, sum(own.values())) / 2)
             started = time.perf_counter()
             batch.routing.experts[:rows].flat[:] = self._only(own)
             self._here.run(layer, batch, rows)
