@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from tests.processes import Serving
 
 
-def run(*words):
-    return subprocess.run(list(map(str, words)), check=True, capture_output=True, text=True).stdout
+def run(*words, stdin=None):
+    done = subprocess.run(list(map(str, words)), input=stdin, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 @dataclass
@@ -22,8 +24,12 @@ class Host:
     def prefix(self):
         return ["ip", "netns", "exec", self.namespace]
 
-    def run(self, *words):
-        return run(*self.prefix, *words)
+    def run(self, *words, stdin=None):
+        return run(*self.prefix, *words, stdin=stdin)
+
+    def configure(self, *commands):
+        """Several commands of `ip`."""
+        run("ip", "-n", self.namespace, "-batch", "-", stdin="\n".join(commands))
 
     def serve(self, home, *words, prefix=(), **options):
         return Serving(home, *words, address=f"{self.ip}:4000", prefix=[*self.prefix, *prefix], **options)

@@ -9,6 +9,7 @@ from typing import NoReturn
 from app import VERSION
 from app.control.commands import Connect
 from app.errors import PotluckError
+from app.net.servers import Servers
 from app.options import Sampling, strict_builds
 from app.sizes import parse_size
 
@@ -58,7 +59,9 @@ def _network_flags(parser: argparse.ArgumentParser, hidden: bool = False) -> Non
         "a peer to connect to, which is consent to compute on peers; repeatable",
         "append",
     )
-    flag("--discover", "off|lan", "whether to find peers by mDNS (default: lan)")
+    flag("--discover", "off|lan|internet", "where to look for peers (default: lan); internet includes lan")
+    flag("--stun", "HOST:PORT", "a STUN server, instead of the public ones; repeatable", "append")
+    flag("--dht-bootstrap", "HOST:PORT", "a DHT node, instead of the public ones; repeatable", "append")
 
 
 def _computing_flags(parser: argparse.ArgumentParser, placed: bool = False) -> None:
@@ -102,6 +105,12 @@ def _serve_flags(serve: argparse.ArgumentParser) -> None:
     )
     serve.add_argument("--upload-limit", type=_size, metavar="SIZE", help="model bytes a second")
     serve.add_argument("--download-limit", type=_size, metavar="SIZE", help="model bytes a second")
+    serve.add_argument(
+        "--relay",
+        action="store_true",
+        default=None,
+        help="pass traffic between peers that cannot reach each other, up to the setting relay_limit",
+    )
     _computing_flags(serve)
 
 
@@ -144,6 +153,7 @@ def build_parser() -> Parser:
     score.add_argument("file", metavar="FILE")
     _computing_flags(score, placed=True)
     command("status", "what the node holds, and whom it knows", online=True)
+    command("doctor", "how other PCs can reach this one, and what stands in the way", online=True)
     bench = command("bench", "measure this PC's speed")
     bench.add_argument(
         "model", nargs="?", metavar="MODEL", help="default: random weights, so nothing is downloaded"
@@ -188,15 +198,17 @@ def build_parser() -> Parser:
 
 def network_wish(arguments: argparse.Namespace) -> Connect:
     discover = getattr(arguments, "discover", os.environ.get("POTLUCK_DISCOVER", "")).strip().lower()
-    if discover not in ("", "off", "lan"):
-        raise UsageError(
-            f"This version cannot discover peers by {discover!r}. Use off or lan, or name them with --peer."
-        )
+    if discover not in ("", "off", "lan", "internet"):
+        raise UsageError(f"Potluck cannot discover peers by {discover!r}. Use off, lan or internet.")
+    stun, bootstrap = (tuple(getattr(arguments, name, ())) for name in ("stun", "dht_bootstrap"))
+    Servers.parse(stun, bootstrap)  # refuses a wrong one before a node is started
     return Connect(
-        "off" if discover == "off" else "lan",
+        "off" if discover == "off" else "internet" if discover == "internet" else "lan",
         bool(discover),
         getattr(arguments, "listen", None),
         getattr(arguments, "peer", []),
         os.environ.get("POTLUCK_KERNELS", "").strip().lower(),
         strict_builds(),
+        stun,
+        bootstrap,
     )

@@ -13,6 +13,7 @@ from app.cli.arguments import UsageError, build_parser, network_wish
 from app.cli.terminal import warn
 from app.errors import PotluckError, explain
 from app.options import Placement
+from app.reachability import INTERNET_FILE, PUBLIC_NOTICE
 from app.settings import Profile
 
 # Imported on use, so that a command pays only for what it needs.
@@ -26,7 +27,9 @@ _COMMANDS = {
     "serve": "serve.serve",
     "node": "serve.child_node",
     "bench": "bench.bench",
+    "doctor": "doctor.doctor",
 }
+_ONLINE = ("get", "models", "serve", "chat", "score", "status")  # `doctor` always tells of the DHT
 
 
 class _Terminated(SystemExit):
@@ -42,6 +45,13 @@ def _has_display() -> bool:
     return sys.platform in ("win32", "darwin") or any(os.environ.get(name) for name in variables)
 
 
+def _tell_of_the_dht(profile: Profile, arguments: argparse.Namespace) -> None:
+    """Before a profile first uses it."""
+    wish = network_wish(arguments)
+    if wish.discover == "internet" and not wish.dht_bootstrap and not (profile.data / INTERNET_FILE).exists():
+        warn(PUBLIC_NOTICE)
+
+
 def _run(words: list[str]) -> int:
     parser, profile = build_parser(), Profile.current()
     arguments = parser.parse_args(words, argparse.Namespace(json=False))
@@ -55,6 +65,8 @@ def _run(words: list[str]) -> int:
             return run_app(profile, network_wish(arguments), words)
         warn("There is no display, so this is the terminal chat.")
         return _run([*words, "chat"])
+    if arguments.command in _ONLINE:
+        _tell_of_the_dht(profile, arguments)
     module, function = _COMMANDS[arguments.command].split(".")
     try:
         return int(getattr(importlib.import_module(f"app.cli.{module}"), function)(profile, arguments) or 0)

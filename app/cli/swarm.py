@@ -9,11 +9,14 @@ from app.control import commands
 from app.net.invite import Invite
 from app.settings import Profile
 
+_FROM_AFAR = "Members in different homes each need `--discover internet`."
+
 
 def invite(profile: Profile, arguments: argparse.Namespace) -> None:
     run(profile, arguments, commands.MakeInvite(arguments.replace), lambda made: made.invite)
     if not arguments.json:
         warn("Whoever has this link can use `potluck join` to enter. This PC now works only with members.")
+        warn(_FROM_AFAR)
 
 
 def join(profile: Profile, arguments: argparse.Namespace) -> None:
@@ -22,7 +25,7 @@ def join(profile: Profile, arguments: argparse.Namespace) -> None:
     if not arguments.no_trust:
         change_trust(profile, publisher, "from an invite")
         text += f"\nThe inviter's model names are trusted; `potluck trust --remove {publisher}` ends that."
-    run(profile, arguments, commands.Join(link), lambda _: text)
+    run(profile, arguments, commands.Join(link), lambda _: f"{text}\n{_FROM_AFAR}")
 
 
 def leave(profile: Profile, arguments: argparse.Namespace) -> None:

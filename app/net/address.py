@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import socket
 from typing import NamedTuple
 
 import ifaddr
@@ -9,6 +10,7 @@ import ifaddr
 from app.errors import PotluckError
 
 DEFAULT_PORT = 41527
+_GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
 
 
 class Address(NamedTuple):
@@ -19,11 +21,11 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     @classmethod
-    def parse(cls, text: str) -> "Address":
+    def parse(cls, text: str, default_port: int = DEFAULT_PORT) -> "Address":
         match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]{0,253}))(?::(\d{1,5}))?", text.strip())
         if not match or not text.strip() or int(match[3] or 0) > 65535:
-            raise PotluckError(f"{text!r} is not an address. Write it like 192.168.1.20:{DEFAULT_PORT}.")
-        return cls(match[1] or match[2] or "0.0.0.0", int(match[3] or DEFAULT_PORT))
+            raise PotluckError(f"{text!r} is not an address. Write it like 192.168.1.20:{default_port}.")
+        return cls(match[1] or match[2] or "0.0.0.0", int(match[3] or default_port))
 
 
 def local_networks() -> list[ipaddress.IPv4Interface]:
@@ -35,3 +37,38 @@ def local_networks() -> list[ipaddress.IPv4Interface]:
         if isinstance(ip.ip, str)
     )
     return [network for network in found if not network.is_loopback] or found
+
+
+def is_public(host: str) -> bool:
+    """Whether an address from a stranger may be dialled. Names never may, since they can lead anywhere."""
+    try:
+        ip = ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    # These forms can wrap a private IPv4 address.
+    if ip.version == 6 and (ip not in _GLOBAL_UNICAST or ip.sixtofour or ip.teredo or ip.scope_id):
+        return False
+    return ip.is_global and not ip.is_multicast
+
+
+def is_far(host: str) -> bool:
+    """Whether the way there leads across the internet."""
+    return is_public(host) and not any(ipaddress.ip_address(host) in n.network for n in local_networks())
+
+
+def outgoing_host(family: socket.AddressFamily) -> str | None:
+    """This machine's address on its default route. Connecting a UDP socket sends nothing."""
+    try:
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
+            probe.connect(("192.0.2.1" if family == socket.AF_INET else "2001:db8::1", 9))
+            return str(probe.getsockname()[0])
+    except OSError:
+        return None
+
+
+def resolve(server: Address, family: socket.AddressFamily = socket.AF_INET) -> list[Address]:
+    try:
+        found = socket.getaddrinfo(server.host, server.port, family, socket.SOCK_DGRAM)
+    except (OSError, UnicodeError):
+        return []
+    return list(dict.fromkeys(Address(str(place[0]), server.port) for *_, place in found))

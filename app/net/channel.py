@@ -14,6 +14,7 @@ from app.net.errors import LinkError, RefusedError
 from app.net.frames import Reader, as_record, seal_message
 from app.net.hello import PROLOGUE, Hello, Identity, Purpose, objection, read_hello
 from app.net.noise import Handshake
+from app.reachability import Way
 from app.throttle import Throttle
 
 HANDSHAKE_S = 5.0  # a few round trips on the worst link, with a lost packet
@@ -48,9 +49,18 @@ def wait_ready(
 class Channel:
     """`send` and `receive` wait, and one thread may do each. `post` and `pump` never wait."""
 
-    def __init__(self, connection: socket.socket, identity: Identity, purpose: Purpose | None) -> None:
+    def __init__(
+        self,
+        connection: socket.socket,
+        identity: Identity,
+        purpose: Purpose | None,
+        way: Way = "direct",
+        reader: Reader | None = None,
+    ) -> None:
         """Shakes hands: as the side that called if a purpose is given."""
-        self._socket, self._reader = connection, Reader()
+        self._socket, self._reader = connection, reader or Reader()
+        self.way = way
+        self.dialled: Address | None = None
         self.secret, self.own_port = identity.secret, identity.port
         self.unsent = bytearray()
         self.fileno = connection.fileno
@@ -72,7 +82,17 @@ class Channel:
             connection = socket.create_connection(address, timeout)
         except (OSError, UnicodeError) as error:
             raise LinkError(f"cannot be reached ({getattr(error, 'strerror', None) or error})") from None
-        return cls(connection, identity, purpose)
+        channel = cls(connection, identity, purpose)
+        channel.dialled = address
+        return channel
+
+    def tunnel(self, identity: Identity, purpose: Purpose | None) -> "Channel":
+        """Shakes hands anew, with whoever a relay has joined this connection to."""
+        return Channel(self._socket, identity, purpose, "relayed", self._reader)
+
+    def bare(self) -> socket.socket:
+        """For a relay, which from here on passes bytes that it cannot read."""
+        return self._socket
 
     def _shake_hands(self, identity: Identity, purpose: Purpose | None) -> Hello:
         noise = Handshake(purpose is not None, identity.static, PROLOGUE, identity.derive("handshake"))

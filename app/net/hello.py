@@ -16,8 +16,9 @@ PROLOGUE = b"potluck"
 _BINDING = b"potluck noise key\n"
 
 Label = Annotated[str, msgspec.Meta(max_length=200)]
-# A link carries announcements both ways. A lane carries one side's requests.
-Purpose = Literal["link", "lane"]
+# A link carries announcements both ways. A lane carries one side's requests. An errand's first message
+# says what it is for.
+Purpose = Literal["link", "lane", "errand"]
 
 
 class Build(msgspec.Struct, frozen=True):

@@ -4,10 +4,12 @@ import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from app.net.address import is_far
 from app.net.channel import Channel
 from app.net.errors import LinkError
+from app.net.notes import Card
 
 MAX_ANNOUNCEMENT_BYTES = 1 << 20
 PING_EVERY_S = 5.0
@@ -15,23 +17,28 @@ _FIRST_PING_S = 0.2  # after the first announcements, which would delay its answ
 _PROBE_EVERY_S = 0.5
 SILENCE_S = 3 * PING_EVERY_S
 _PAUSE_S = 0.01  # after each message, which bounds the work that a peer can cause
-ANNOUNCEMENT, SECRET, TWIN = b"A", b"S", b"T"
+_MAX_UNSENT_NOTES = 64
+ANNOUNCEMENT, CARD, NOTE, SECRET, TWIN = b"A", b"C", b"N", b"S", b"T"
 _PING, _PONG = b"?", b"!"
 
 
 class Link:
-    def __init__(self, channel: Channel, current: Callable[[], bytes]) -> None:
+    def __init__(self, channel: Channel, current: Callable[[], Sequence[tuple[bytes, bytes]]]) -> None:
+        """`current` gives the kinds and bodies that the peer must always have the newest of."""
         self.channel, self._current = channel, current
+        self.is_far = channel.way != "direct" or is_far(channel.host)
+        self.card: Card | None = None  # the peer's, while it uses the internet
+        self.acquaintances: set[str] = set()  # the keys that the peer says it is linked to
         self.latency_s = channel.round_trip_s
         self._wake = threading.Event()
         self._ended = self._owes_pong = False
         self._pinged_at = time.perf_counter() - PING_EVERY_S + _FIRST_PING_S
         self.heard_at = time.perf_counter()
         self._ping_every_s = PING_EVERY_S
-        self._notes: deque[bytes] = deque(maxlen=4)
+        self._notes: deque[bytes] = deque(maxlen=_MAX_UNSENT_NOTES)
 
     def poke(self) -> None:
-        """The current announcement has changed."""
+        """What is current has changed."""
         self._wake.set()
 
     def probe(self) -> None:
@@ -67,7 +74,7 @@ class Link:
 
     def _speak(self) -> None:
         """On a thread of its own, so that a slow peer holds up nobody else."""
-        told = None
+        told = {CARD: b""}
         with contextlib.suppress(LinkError):
             while not self._ended:
                 if self._owes_pong:
@@ -76,9 +83,11 @@ class Link:
                 if time.perf_counter() - self._pinged_at >= self._ping_every_s:
                     self._pinged_at, self._ping_every_s = time.perf_counter(), PING_EVERY_S
                     self.channel.send(_PING)
-                if (news := self._current()) != told:
-                    self.channel.send(ANNOUNCEMENT + (told := news))
-                    time.sleep(2 * _PAUSE_S)
+                for kind, body in self._current():
+                    if body != told.get(kind):
+                        told[kind] = body
+                        self.channel.send(kind + body)
+                        time.sleep(2 * _PAUSE_S)
                 while self._notes:
                     self.channel.send(self._notes.popleft())
                 self._wake.wait(self._pinged_at + self._ping_every_s - time.perf_counter())

@@ -16,10 +16,11 @@ log = logging.getLogger(__name__)
 
 
 class Listener:
-    def __init__(self, address: Address, serve: Callable[[socket.socket], None]) -> None:
+    def __init__(self, address: Address, serve: Callable[[socket.socket], None], ipv4: bool = True) -> None:
+        """`serve` closes the connection. Without `ipv4`, the host `::` stands for IPv6 alone."""
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         try:
-            both = address.host == "::" and socket.has_dualstack_ipv6()
+            both = ipv4 and address.host == "::" and socket.has_dualstack_ipv6()
             self._socket = socket.create_server(address, family=family, backlog=128, dualstack_ipv6=both)
         except (OSError, UnicodeError) as error:
             reason = str(getattr(error, "strerror", None) or error).split(" (while")[0]
@@ -52,8 +53,7 @@ class Listener:
 
     def _run(self, connection: socket.socket, host: str) -> None:
         try:
-            with connection:
-                self._serve(connection)
+            self._serve(connection)
         finally:
             with self._lock:
                 self._open -= Counter([host])

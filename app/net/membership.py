@@ -6,7 +6,7 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +15,7 @@ import msgspec
 from app.errors import PotluckError
 from app.files import read_record, write_record
 from app.keys import create_key
-from app.net.address import Address, local_networks
+from app.net.address import Address, is_far, local_networks
 from app.net.invite import PIN_BYTES, SECRET_BYTES, Invite
 from app.net.mesh import MAX_PEERS, Mesh
 
@@ -35,12 +35,17 @@ def _ipv4_only(addresses: Iterable[Address]) -> tuple[Address, ...]:
     return tuple(address for address in addresses if re.fullmatch(r"(\d{1,3}\.){3}\d{1,3}", address.host))
 
 
+def _near(addresses: Iterable[Address]) -> list[Address]:
+    return [address for address in addresses if not is_far(address.host)]
+
+
 class Membership:
     """Without a swarm file, the machine is in the open swarm."""
 
     def __init__(self, folder: Path, mesh: Mesh[Any]) -> None:
         self._folder, self._path, self._mesh = folder, folder / "swarm.json", mesh
         self._lock = threading.RLock()
+        self.outside_addresses: Callable[[], Iterable[Address]] = tuple
         self._swarm = read_record(self._path, _SwarmFile) if self._path.exists() else None
         mesh.identity.secret = self._swarm.secret if self._swarm else None
         mesh.on_twin, mesh.on_secret = self._take_new_identity, self._follow
@@ -52,15 +57,20 @@ class Membership:
     def seek_members(self) -> bool:
         """At a member's address, only its key is accepted."""
         members = dict(self._swarm.members) if self._swarm else {}
+        near = {pin: _near(places) for pin, places in members.items()}
         return (
-            sum(self._mesh.seek(f"member {pin}", places, pin) for pin, places in members.items() if places)
-            > 0
+            sum(self._mesh.seek(f"member {pin}", places, pin) for pin, places in near.items() if places) > 0
         )
+
+    def far_addresses(self) -> list[Address]:
+        """From an invite. They are dialled only once the owner has turned the internet on."""
+        members = list(self._swarm.members.values()) if self._swarm else []
+        return [place for places in members for place in places if is_far(place.host)]
 
     def remember_peers(self) -> None:
         with self._lock, contextlib.suppress(OSError):
             if swarm := self._swarm:
-                met = {peer.key[: 2 * PIN_BYTES]: peer.addresses[:1] for peer in self._mesh.peers()}
+                met = {peer.key[: 2 * PIN_BYTES]: _near(peer.addresses)[:1] for peer in self._mesh.peers()}
                 if news := {
                     pin: places for pin, places in met.items() if places and swarm.members.get(pin) != places
                 }:
@@ -98,9 +108,10 @@ class Membership:
 
     def _own_addresses(self) -> tuple[Address, ...]:
         address = self._mesh.address
+        inside = [address] if address else []
         if address and address.host in ("0.0.0.0", "::"):
-            return tuple(Address(str(network.ip), address.port) for network in local_networks())
-        return _ipv4_only([address] if address else [])
+            inside = [Address(str(network.ip), address.port) for network in local_networks()]
+        return _ipv4_only(dict.fromkeys([*self.outside_addresses(), *inside]))
 
     def join(self, invite: Invite) -> None:
         known = self._swarm.members if self._swarm and self._swarm.secret == invite.secret else {}

@@ -8,17 +8,18 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, Protocol
 
 from app.errors import PotluckError
-from app.net.address import Address, local_networks
+from app.net.address import Address, is_far, local_networks
 from app.net.channel import Channel
 from app.net.errors import LinkError, RefusedError
-from app.net.hello import Identity
-from app.net.link import ANNOUNCEMENT, SECRET, TWIN, Link
+from app.net.hello import Identity, Purpose
+from app.net.link import ANNOUNCEMENT, CARD, NOTE, SECRET, TWIN, Link
 from app.net.listener import Listener
-
-News = TypeVar("News")
+from app.net.notes import read_card
+from app.net.peer import News, Peer, Sighting
+from app.reachability import Way
 
 MAX_PEERS = 64
 _MAX_LINKS_PER_PEER = 4  # both sides may dial at once, and a dead link takes a while to notice
@@ -27,45 +28,6 @@ _TWIN_EVERY_S = 10.0
 _LOOPBACK = ipaddress.IPv4Network("127.0.0.0/8")
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.2, 3.0
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _Sighting(Generic[News]):
-    news: News
-    address: Address | None
-
-
-class Peer(Generic[News]):
-    """A key. If two processes hold it, as just after a restart, the one that linked last counts."""
-
-    def __init__(self) -> None:
-        self.sightings: dict[Link, _Sighting[News]] = {}
-        self.links: list[Link] = []
-
-    def refresh(self) -> None:
-        newest = next(reversed(self.sightings))
-        self.links = [link for link in self.sightings if link.channel.run_id == newest.channel.run_id]
-        self.hello, self.news = newest.channel.peer, self.sightings[newest].news
-        self.addresses = list(
-            dict.fromkeys(filter(None, (self.sightings[link].address for link in self.links)))
-        )
-
-    @property
-    def key(self) -> str:
-        return self.hello.key
-
-    @property
-    def latency_s(self) -> float:
-        return min((link.latency_s for link in self.links), default=float("inf"))
-
-    def probe(self) -> float:
-        """Asks for a sign of life, and returns when the last one came."""
-        for link in self.links:
-            link.probe()
-        return max(link.heard_at for link in self.links)
-
-    def __str__(self) -> str:
-        return f"{self.hello.name} ({self.addresses[0] if self.addresses else self.key[:8]})"
 
 
 @dataclass(eq=False)
@@ -82,6 +44,17 @@ class _Target:
         self.wake.set()
 
 
+class Outside(Protocol):
+    """What takes over where the internet is concerned."""
+
+    def open_lane(self, peer: Peer[Any]) -> Channel: ...
+
+    def hear(self, link: Link, note: bytes) -> None: ...
+
+    def run_errand(self, channel: Channel) -> None:
+        """Closes the channel, or passes it on."""
+
+
 def _ignore(*arguments: object) -> None:
     pass
 
@@ -94,6 +67,8 @@ class Mesh(Generic[News]):
         self.on_secret: Callable[[str, bytes], None] = _ignore  # from that key
         self.on_twin: Callable[[str], None] = _ignore  # this machine should give up that key
         self.is_blocked: Callable[[str], bool] = lambda key: False
+        self.outside: Outside | None = None
+        self._card = b""
         self._twin_sought_at = float("-inf")
         self._lock = threading.Lock()
         self._peers: dict[str, Peer[News]] = {}
@@ -107,7 +82,7 @@ class Mesh(Generic[News]):
         return self._listener.address if self._listener else None
 
     def listen(self, address: Address) -> None:
-        self._listener = Listener(address, self._answer)
+        self._listener = Listener(address, self.answer)
         self.identity.port = self._listener.address.port
         self._listener.start()
         self.start_afresh()  # peers learn the port only in a handshake
@@ -139,6 +114,14 @@ class Mesh(Generic[News]):
                 if channel.peer.key == key:
                     channel.hang_up()
 
+    def leave_internet(self) -> None:
+        self.outside = None
+        self.show_card(b"")
+        with self._lock:
+            for channel in self._channels:
+                if channel.way != "direct" or is_far(channel.host):
+                    channel.hang_up()
+
     def hand_out(self, secret: bytes) -> bool:
         peers = [peer for peer in self.peers() if not self.is_blocked(peer.key)]
         for peer in peers:
@@ -159,9 +142,23 @@ class Mesh(Generic[News]):
         with self._lock:
             return all(target.tried for target in self._targets.values())
 
+    def peer(self, key: str) -> Peer[News] | None:
+        return self._peers.get(key)
+
+    @property
+    def announcement(self) -> bytes:
+        return self._announcement
+
     def announce(self, announcement: bytes) -> None:
+        self._announcement = announcement
+        self._poke_links()
+
+    def show_card(self, card: bytes) -> None:
+        self._card = card
+        self._poke_links()
+
+    def _poke_links(self) -> None:
         with self._lock:
-            self._announcement = announcement
             for peer in self._peers.values():
                 for link in peer.links:
                     link.poke()
@@ -184,6 +181,8 @@ class Mesh(Generic[News]):
 
     def open_lane(self, peer: Peer[News]) -> Channel:
         """The caller closes it."""
+        if (outside := self.outside) and peer.is_far and peer.card:
+            return outside.open_lane(peer)
         problem = LinkError("does not accept connections")
         for address in list(peer.addresses):
             try:
@@ -198,7 +197,8 @@ class Mesh(Generic[News]):
         raise problem
 
     @contextmanager
-    def _tracked(self, channel: Channel) -> Iterator[None]:
+    def tracked(self, channel: Channel) -> Iterator[None]:
+        """Refuses those that must be refused, ends the channel with the swarm, and closes it."""
         with self._lock:
             self._channels.add(channel)
             if self._closed or (channel.secret, channel.own_port) != (
@@ -221,22 +221,37 @@ class Mesh(Generic[News]):
                 self._channels.discard(channel)
             channel.close()
 
-    def _answer(self, connection: socket.socket) -> None:
+    def answer(self, connection: socket.socket, way: Way = "direct") -> None:
         try:
-            channel = Channel(connection, self.identity, None)
-            with self._tracked(channel):
-                if channel.peer.purpose == "lane":
-                    self.on_lane(channel)
-                else:
-                    self._hold(
-                        channel, Address(channel.host, channel.peer.port) if channel.peer.port else None
-                    )
+            channel = Channel(connection, self.identity, None, way)
+            self.serve(channel, channel.peer.purpose)
         except RefusedError as error:
             log.warning("a caller %s", error)
         except LinkError as error:
             log.debug("a caller %s", error)
 
+    def serve(self, channel: Channel, purpose: Purpose) -> None:
+        """Gives the peer what it wants the channel for, until that ends."""
+        if purpose == "errand" and (outside := self.outside):
+            outside.run_errand(channel)
+            return
+        with self.tracked(channel):
+            if purpose == "lane":
+                self.on_lane(channel)
+            elif purpose == "link":
+                listens = channel.peer.port and channel.way == "direct"
+                guess = Address(channel.host, channel.peer.port) if listens else None
+                self._hold(channel, channel.dialled or guess)
+
+    def keep_link(self, channel: Channel, linked: Callable[[], None]) -> None:
+        """Runs a link that this machine wanted, until it fails."""
+        with self.tracked(channel):
+            self._hold(channel, channel.dialled, linked)
+
     def _pursue(self, target: _Target) -> None:
+        def linked() -> None:
+            target.tried, target.problem = True, ""
+
         delay = _FIRST_RETRY_S
         while not target.dropped:
             for address in target.addresses:
@@ -245,11 +260,11 @@ class Mesh(Generic[News]):
                     break
                 try:
                     channel = Channel.dial(address, self.identity, "link", _CONNECT_S)
-                    with self._tracked(channel):
+                    with self.tracked(channel):
                         if not channel.peer.key.startswith(target.key or ""):
                             raise LinkError("has another key than the PC that was known there")
                         delay = _FIRST_RETRY_S
-                        self._hold(channel, address, target)
+                        self._hold(channel, address, linked)
                 except LinkError as error:
                     if str(error) != target.problem:
                         log.info("%s %s", address, error)
@@ -263,19 +278,29 @@ class Mesh(Generic[News]):
                 delay = _FIRST_RETRY_S
             delay = min(2 * delay, _LAST_RETRY_S)
 
-    def _hold(self, channel: Channel, address: Address | None, target: _Target | None = None) -> None:
+    def _hold(
+        self, channel: Channel, address: Address | None, linked: Callable[[], None] | None = None
+    ) -> None:
         """A peer counts as known from its first announcement until its last link ends."""
-        link, key = Link(channel, lambda: self._announcement), channel.peer.key
+        link = Link(channel, lambda: ((CARD, self._card), (ANNOUNCEMENT, self._announcement)))
+        key = channel.peer.key
 
         def hear(kind: bytes, body: bytes) -> None:
             if kind == ANNOUNCEMENT:
-                self._sight(link, _Sighting(self._parse(body), address), sought=target is not None)
-                if target:
-                    target.tried, target.problem = True, ""
+                self._sight(link, Sighting(self._parse(body), address), sought=linked is not None)
+                if linked:
+                    linked()
                 self.on_change()
+            elif kind == CARD:
+                if link.is_far and not linked and not self.outside:
+                    raise LinkError("came across the internet, which this PC does not use")
+                link.card = read_card(body, key) if body else None
+                self.on_change()
+            elif kind == NOTE and (outside := self.outside):
+                outside.hear(link, body)
             elif kind == SECRET:
                 self.on_secret(key, body)
-            elif kind == TWIN:
+            elif kind == TWIN and not link.is_far:
                 self._seek_twin(body.decode(errors="replace"), channel.host)
 
         try:
@@ -286,7 +311,7 @@ class Mesh(Generic[News]):
                     peer.refresh() if peer.sightings else self._peers.pop(key)
             self.on_change()
 
-    def _sight(self, link: Link, sighting: _Sighting[News], sought: bool) -> None:
+    def _sight(self, link: Link, sighting: Sighting[News], sought: bool) -> None:
         key = link.channel.peer.key
         with self._lock:
             if link.channel.secret != self.identity.secret:
@@ -317,5 +342,5 @@ class Mesh(Generic[News]):
                 hosts = ipaddress.ip_address(address.host), ipaddress.ip_address(witness)
                 networks = [_LOOPBACK, *(interface.network for interface in local_networks())]
                 if any(all(host in network for host in hosts) for network in networks):
-                    with self._tracked(Channel.dial(address, self.identity, "lane", _CONNECT_S)):
+                    with self.tracked(Channel.dial(address, self.identity, "lane", _CONNECT_S)):
                         pass

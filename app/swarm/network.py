@@ -5,27 +5,43 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from app.engine import fingerprint
 from app.engine.kernels.operations import Kernels
 from app.errors import printable
 from app.jobs import Job
 from app.keys import lasting_key
+from app.net.address import outgoing_host
 from app.net.channel import Channel
 from app.net.hello import Build, Identity
+from app.net.interests import Interests
 from app.net.mdns import Mdns
 from app.net.membership import IDENTITY_FILE, Membership
-from app.net.mesh import Mesh, Peer
+from app.net.mesh import Mesh
+from app.net.peer import Peer
+from app.net.servers import Servers
 from app.options import Discovery, strict_builds
-from app.reachability import Reachability
+from app.reachability import INTERNET_FILE, Reachability
 from app.reports import PeerInfo
 from app.swarm.messages import Announcement, Holding, encode, read_announcement
 from app.swarm.reputation import Reputation
+from app.swarm.topics import Outline, interests
+from app.swarm.wishes import Wishes
 from app.throttle import Throttle
+
+if TYPE_CHECKING:
+    from app.net.internet import Internet
+    from app.net.mapping import PortMapper
 
 # Longer than mDNS takes to repeat a lost question, and than a peer started with this one takes to listen.
 DISCOVERY_S = 3.0
 _FIRST_SIGHT_S = 1.0
+_BROWSING_S = 10.0  # to join the DHT, look a topic up and connect
+_INTERNET_S = 20.0  # the same, and then a card and a punch
+_FIRST_MEMBER_S = 60.0  # for a member to read this machine's card as well
+_MENDING_S = 30.0  # to notice a dead link, and to make another
+_DIAGNOSIS_S = 25.0
 
 Neighbour = Peer[dict[str, Holding]]
 
@@ -74,14 +90,22 @@ class Network:
         self.mesh.is_blocked = lambda key: key in self.reputation.bans
         self.membership = Membership(config, self.mesh)
         self.mdns: Mdns | None = None
-        self._searching_since = float("-inf")
+        self._internet: Internet | None = None
+        self._mapper: PortMapper | None = None
+        self._data, self._mapping_file = data, data / "mapping.json"
+        self._wishes = Wishes()
+        self._interests_at, self._last_interests = (-1, 0), Interests()
+        self._searching_since = self._wished_at = float("-inf")
 
     def _changed(self) -> None:
         self.changes.notify()
         self.membership.remember_peers()
+        if internet := self._internet:
+            internet.wake()
 
     def discover(self, wish: Discovery) -> None:
         """May be called again whenever the owner's choice changes."""
+        self._use_internet(wish)
         starts = wish.mode != "off" and self.mdns is None
         if starts:
             self.mdns = Mdns(self.mesh)
@@ -91,21 +115,87 @@ class Network:
         if self.membership.seek_members() or starts:
             self.began_searching()
 
+    def _use_internet(self, wish: Discovery) -> None:
+        servers = Servers.parse(wish.stun, wish.dht_bootstrap) if wish.mode == "internet" else None
+        if (internet := self._internet) and internet.servers != servers:
+            self._internet, self.membership.outside_addresses = None, tuple
+            internet.close()
+            self.changes.notify()
+        if servers and not self._internet:
+            from app.net.internet import Internet  # its libraries cost time and memory
+
+            self._internet = Internet(
+                self.mesh,
+                self.membership,
+                self._port_mapper(),
+                self._data / INTERNET_FILE,
+                servers,
+                self._interests,
+                self.changes.notify,
+            )
+            self._internet.start()
+            self.membership.outside_addresses = self._internet.addresses
+            self.began_searching()
+            self.changes.notify()
+        if self._internet:
+            self._internet.set_relay_limit(wish.relay_limit)
+        elif not self._mapper and self._mapping_file.exists():
+            self._port_mapper().aim(outgoing_host(socket.AF_INET), None)  # a crash has left one behind
+
+    def _port_mapper(self) -> "PortMapper":
+        from app.net.mapping import PortMapper
+
+        label = f"Potluck {self.mesh.identity.key[:8]}"
+        self._mapper = self._mapper or PortMapper(self._mapping_file, label)
+        return self._mapper
+
+    def want(self, root: str, chunks: int = 0, experts: int = 0, experts_per_layer: int = 0) -> None:
+        """Has the model's holders looked for on the internet, and with its sizes, holders of every part."""
+        if self._wishes.add(root, Outline(chunks, experts, experts_per_layer)):
+            self._wished_at, self._interests_at = time.monotonic(), (-1, 0)
+            if internet := self._internet:
+                internet.wake()
+
+    def _interests(self) -> Interests:
+        # Wishes also run out while nothing changes.
+        if (now := (self.changes.count, int(time.monotonic() / 60))) != self._interests_at:
+            self._interests_at, own = now, read_announcement(self.mesh.announcement)
+            neighbours = [(peer.key, peer.news) for peer in self.peers()]
+            self._last_interests = interests(own, self._wishes.outlines(own), neighbours)
+        return self._last_interests
+
+    @property
+    def mending_s(self) -> float:
+        """How much longer than on a LAN a lost donor may take to come back."""
+        return _MENDING_S if self._is_online() else 0.0
+
+    def _is_online(self) -> bool:
+        return self.reachability().state not in ("off", "offline")
+
     def set_visible(self, donating: bool) -> None:
         if self.mdns:
             self.mdns.set_visible(donating)
 
     def reachability(self) -> Reachability:
-        return Reachability()
+        internet = self._internet
+        return internet.reachability if internet else Reachability()
 
     def diagnose(self, job: Job) -> None:
-        self.meet_peers(job)
+        internet, deadline = self._internet, time.monotonic() + _DIAGNOSIS_S
+        have_ended = internet.check_again() if internet else lambda: True
+        self.meet_donors(job)
+        while not have_ended() and time.monotonic() < deadline:
+            job.sleep(0.1)
 
     def began_searching(self) -> None:
         self._searching_since = time.monotonic()
 
     def close(self) -> None:
+        if self._internet:
+            self._internet.close()
         self.mesh.close()
+        if self._mapper:
+            self._mapper.close()
         if self.mdns:
             self.mdns.close()
 
@@ -130,7 +220,12 @@ class Network:
         self.changes.notify()
 
     def problems(self) -> list[str]:
-        return [*self.mesh.problems(), *([self.mdns.problem] if self.mdns and self.mdns.problem else [])]
+        mdns, internet = self.mdns, self._internet
+        return [
+            *(internet.problems() if internet else ()),
+            *self.mesh.problems(),
+            *([mdns.problem] if mdns and mdns.problem else []),
+        ]
 
     def hint(self) -> str:
         """To end a message about something that was not found."""
@@ -138,10 +233,38 @@ class Network:
 
     def meet_peers(self, job: Job) -> None:
         """A node that has only just started gives its neighbours a moment to turn up."""
-        self.search(lambda: self.mdns is None, job, _FIRST_SIGHT_S)
+        self._search_nearby(lambda: self.mdns is None, job, _FIRST_SIGHT_S)
+
+    def meet_donors(self, job: Job) -> None:
+        """The same, and on the internet the longer time that the first donors take."""
+        self.meet_peers(job)
+        while self._is_online() and (age := time.monotonic() - self._searching_since) < _BROWSING_S:
+            if age > DISCOVERY_S and any(peer.news and peer.is_far for peer in self.peers()):
+                return
+            job.sleep(0.1)
 
     def search(self, found: Callable[[], object], job: Job, patience_s: float = DISCOVERY_S) -> bool:
-        """Waits for `found` only while this node is too new to have met its neighbours."""
+        """Waits for `found` only while this node, or its wish, is too new for it to have met the holders."""
+        is_told = False
+        while self._is_looking():
+            seen = self.changes.count
+            if found():
+                return True
+            if not is_told and time.monotonic() - self._searching_since > _BROWSING_S and not self.peers():
+                job.notify("Still looking for other PCs on the internet.")
+                is_told = True
+            job.check()
+            self.changes.wait(seen, 0.1)
+        return self._search_nearby(found, job, patience_s)
+
+    def _is_looking(self) -> bool:
+        if not (internet := self._internet) or not self._is_online():
+            return False
+        is_alone = self.membership.is_private and not self.peers() and not internet.problems()
+        age = time.monotonic() - max(self._searching_since, self._wished_at)
+        return age < (_FIRST_MEMBER_S if is_alone else _INTERNET_S)
+
+    def _search_nearby(self, found: Callable[[], object], job: Job, patience_s: float) -> bool:
         while True:
             seen = self.changes.count
             age = time.monotonic() - self._searching_since
@@ -168,4 +291,5 @@ def describe_peer(peer: Neighbour) -> PeerInfo:
         peer.hello.build.isa,
         {root: bits.bit_count() for root, bits in running.items()},
         {root: bits.bit_count() for root, bits in slow.items() if bits},
+        peer.way,
     )

@@ -1,0 +1,50 @@
+"""`potluck doctor`: how this PC can be reached, and what stands in the way."""
+
+import argparse
+import textwrap
+
+from app import reachability, reports
+from app.cli.models import run
+from app.cli.terminal import table
+from app.control import commands
+from app.settings import Profile
+
+_WIDTH = 100
+_HOME_NETWORK = {
+    "off": "It does not look for others on its own network either.",
+    "lan": "It looks for others on its own network.",
+}
+
+
+def _paragraph(text: str, first: str = "") -> str:
+    return textwrap.fill(text, _WIDTH, initial_indent=first, subsequent_indent=" " * len(first))
+
+
+def describe(status: reports.Status) -> str:
+    found = status.reachability
+    summary, facts = [reachability.STATES[found.state]], []
+    if found.state == "off":
+        summary += [_HOME_NETWORK.get(status.discover, ""), "To change that, use --discover internet."]
+    elif found.state in ("public", "mapped", "forwarded"):
+        summary.append(reachability.CONFIRMED if found.confirmed else reachability.UNCONFIRMED)
+    if found.state not in ("off", "offline"):
+        facts = [
+            ["internet address", found.outside_address or "unknown"],
+            ["others connect to", ", ".join(found.addresses) or "nothing"],
+            ["kind of NAT", found.nat],
+            ["port mapping", found.mapped_by or "none"],
+            ["directory (DHT)", "joined" if found.in_dht else "not joined"],
+            ["relaying", "on" if found.relaying else "off"],
+        ]
+    troubles = [*(reachability.OBSTACLES[code] for code in found.obstacles), *status.problems]
+    sections = {
+        "In the way": "\n".join(_paragraph(text, "  - ") for text in troubles),
+        "Peers": table([[p.name, p.address, f"reached {reachability.WAYS[p.way]}"] for p in status.peers]),
+        "Details": table(facts),
+    }
+    parts = [_paragraph(" ".join(summary)), *(f"{title}\n{rows}" for title, rows in sections.items() if rows)]
+    return "\n\n".join([*parts, _paragraph(reachability.PUBLIC_NOTICE)] if found.public_dht else parts)
+
+
+def doctor(profile: Profile, arguments: argparse.Namespace) -> None:
+    run(profile, arguments, commands.Diagnose(), describe, online=True)

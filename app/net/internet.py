@@ -1,0 +1,299 @@
+"""Joins the parts that find and reach peers across the internet. Importing this loads their libraries."""
+
+import dataclasses
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from app.net import notes
+from app.net.address import Address, is_public
+from app.net.channel import Channel
+from app.net.connector import Connector
+from app.net.dht import Dht, Place
+from app.net.dialback import DialBack
+from app.net.directory import Directory, SwarmKeys
+from app.net.gossip import Gossip, note_acquaintances
+from app.net.interests import Interests
+from app.net.link import Link
+from app.net.mapping import PortMapper
+from app.net.membership import Membership
+from app.net.memory import Memory
+from app.net.mesh import Mesh
+from app.net.notes import Card, Helper
+from app.net.peer import Peer
+from app.net.scout import Scout
+from app.net.servers import PUBLIC_STUN, Servers
+from app.net.standing import Facts, assess
+from app.net.survey import Survey, lasting_port
+from app.net.switchboard import Switchboard
+from app.reachability import Reachability
+
+MEMBERS, HELPERS, RELAYS = "members", "helpers", "relays"
+_ENOUGH_OPEN, _ENOUGH_PRIVATE, _ENOUGH_HELPERS = 8, 32, 2
+# The longest waits between two lookups or attempts. While no neighbour can introduce a newcomer,
+# it is reached only if this machine reads its card too.
+_EAGER_S, _CALM_S = 15.0, 300.0
+_ROUTER_S = 2.0  # for a mapping, before this machine is listed without one
+_DHT_S = 10.0  # for it to answer, before that is an obstacle
+_BUSY_S, _IDLE_S = 0.05, 1.0
+log = logging.getLogger(__name__)
+
+
+class Internet:
+    def __init__(
+        self,
+        mesh: Mesh[Any],
+        membership: Membership,
+        mapper: PortMapper,
+        memory_file: Path,
+        servers: Servers,
+        interests: Callable[[], Interests],
+        changed: Callable[[], None],
+    ) -> None:
+        assert mesh.address
+        self._mesh, self._membership, self._interests, self._changed = mesh, membership, interests, changed
+        self.servers = servers
+        self._wake = threading.Event()
+        self._memory, self._dial_back, self._gossip = Memory(memory_file), DialBack(), Gossip()
+        stun = servers.stun or PUBLIC_STUN
+        self._survey = Survey(mesh.address, mesh.identity.key, stun, mapper, mesh.answer, self.wake)
+        self._dht = Dht(servers.bootstrap, self._memory.dht_state, self.wake)
+        self._board = Switchboard(mesh, self._survey, self._dial_back.note_arrival)
+        self._connector = Connector(self._board)
+        self._online_at = self._in_dht_at = time.monotonic()
+        self._linked: set[str] = set()
+        self._enter_swarm()
+        self.reachability = self._assess(self._facts(), [])
+        self.steps = 0
+        self._thread = threading.Thread(target=self._run, name="internet", daemon=True)
+
+    def start(self) -> None:
+        self._mesh.outside = self
+        self._show_card(self._facts(), [], ())
+        self._thread.start()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def close(self) -> None:
+        self._board.close()
+        self.wake()
+        self._thread.join(1)
+        self._scout.retired = True
+        peers = self._mesh.peers()
+        self._mesh.leave_internet()
+        self._survey.close()
+        self._dht.close()
+        self._remember(peers)
+
+    def open_lane(self, peer: Peer[Any]) -> Channel:
+        return self._connector.open_lane(peer)
+
+    def run_errand(self, channel: Channel) -> None:
+        self._board.run_errand(channel)
+
+    def set_relay_limit(self, limit: int) -> None:
+        self._board.relay.set_limit(limit)
+        self.wake()
+
+    def addresses(self) -> tuple[Address, ...]:
+        return self._board.card.addresses
+
+    def problems(self) -> list[str]:
+        return self._scout.problems()
+
+    def check_again(self) -> Callable[[], bool]:
+        """Gives a function that says whether the checks have ended."""
+        rounds, steps = self._survey.rounds, self.steps
+        self._survey.look_again()
+        self._dial_back.test_again()
+        self.wake()
+
+        def have_ended() -> bool:
+            found = self.reachability
+            has_dht = found.in_dht or "no_dht" in found.obstacles
+            is_fresh = self._survey.rounds > rounds and self.steps > steps + 1
+            is_known = found.state != "checking" and not self._dial_back.is_busy
+            return found.state == "offline" or (is_fresh and is_known and has_dht)
+
+        return have_ended
+
+    def hear(self, link: Link, note: bytes) -> None:
+        match heard := notes.read_note(note):
+            case notes.Signal():
+                self._board.hear_signal(link, heard)
+            case notes.TestMe():
+                self._board.hear_test(link, heard)
+            case notes.Tested():
+                self._dial_back.hear(heard)
+            case notes.Neighbours():
+                note_acquaintances(link, heard)
+                for card in heard.cards:
+                    self._note_card(card)
+        self.wake()
+
+    def _note_card(self, card: Card) -> None:
+        if card.listing:
+            self._scout.leads.note(card.listing, time.monotonic(), [self._keys.tag(MEMBERS)])
+            self._scout.leads.note_card(card, time.monotonic(), is_listed=False)
+
+    def _enter_swarm(self) -> None:
+        self._swarm = self._mesh.identity.secret, self._membership.far_addresses()
+        self._keys = SwarmKeys(self._swarm[0])
+        self._scout = scout = Scout(self._board, self._connector, self.wake)
+
+        def on_listing(listing: Address, tag: bytes) -> None:
+            scout.leads.note(listing, time.monotonic(), [tag])
+            self.wake()
+
+        def on_card(card: Card) -> None:
+            scout.leads.note_card(card, time.monotonic(), is_listed=True)
+            self.wake()
+
+        self._directory = Directory(self._dht, self._keys, on_listing, on_card)
+        scout.ask_for_card = self._directory.ask_for_card
+        self._known = [*self._swarm[1], *self._memory.peers(self._keys.tag(MEMBERS))]
+        self._has_saved = False, False
+
+    def _run(self) -> None:
+        while not self._board.closed:
+            self._wake.clear()
+            try:
+                is_busy = self._step()
+            except Exception:
+                log.exception("looking after the internet failed")
+                is_busy = False
+            self.steps += 1
+            time.sleep(_BUSY_S)  # however often it is woken, it takes a small part of a core
+            self._wake.wait(_BUSY_S if is_busy else _IDLE_S)
+
+    def _facts(self) -> Facts:
+        return dataclasses.replace(
+            self._survey.facts, rumoured_host=self._dht.outside_host, verdicts=self._dial_back.verdicts
+        )
+
+    def _step(self) -> bool:
+        if self._swarm != (self._mesh.identity.secret, self._membership.far_addresses()):
+            self._scout.retired = True
+            self._enter_swarm()
+        peers = [peer for peer in self._mesh.peers() if peer.card]
+        far = [peer for peer in peers if peer.is_far]
+        self._follow_losses(far)
+        facts, interests = self._facts(), self._interests()
+        self._follow_network(facts)
+        self._dial_back.advance(facts, [link for peer in far for link in peer.links])
+        facts = self._facts()
+        helpers = [peer for peer in far if _entrance(peer)]
+        offered = self._offered(facts, interests)
+        card = self._show_card(facts, helpers, offered)
+        self._gossip.spread([peer.links[-1] for peer in peers])
+        if (reachability := self._assess(facts, helpers)) != self.reachability:
+            self.reachability = reachability
+            self._changed()
+        if not facts.is_online:
+            return False
+
+        is_private = self._swarm[0] is not None
+        wait_s = _CALM_S if helpers else _EAGER_S
+        wanted = dict.fromkeys(self._lacking(card, far, helpers, is_private), wait_s)
+        self._directory.look_for(wanted | dict.fromkeys(interests.wanted, _CALM_S))
+        is_ready = facts.router or not facts.has_router or time.monotonic() - self._online_at > _ROUTER_S
+        if card.listing and facts.surveyed and is_ready:
+            common = set().union(*(peer.card.tag_set for peer in peers if peer.card))
+            self._directory.publish(card)
+            self._directory.offer(card.listing, {t: self._keys.tag(t) not in common for t in offered})
+        # Once on each count, so that an idle node writes nothing.
+        if (has := (bool(helpers), bool(self._dht.joined_at))) > self._has_saved:
+            self._has_saved = has
+            self._remember(far)
+        for address in () if far else self._known:
+            self._scout.leads.note(address, time.monotonic(), [self._keys.tag(MEMBERS)])
+        tags = {self._keys.tag(topic) for topic in (*wanted, *interests.wanted)}
+        needed = interests.needed | {helper.key for helper in card.helpers}
+        return self._scout.advance(tags, needed, wait_s, may_trim=not is_private)
+
+    def _follow_losses(self, far: Sequence[Peer[Any]]) -> None:
+        """A broken link may mean that the router has restarted, or has a new address."""
+        before, self._linked = self._linked, {peer.key for peer in far}
+        self._survey.is_alone = not far
+        if before and len(before - self._linked) >= len(before) / 2:
+            self._survey.look_again()
+            self._directory.hurry()
+
+    def _follow_network(self, facts: Facts) -> None:
+        hosts, now = tuple(host for host in (facts.ipv4, facts.ipv6) if host), time.monotonic()
+        answers = is_public(facts.ipv4 or "")
+        self._dht.move_to(Place(hosts, (facts.port + 1) % 65536, answers) if hosts else None)
+        if not hosts:
+            self._online_at = now
+        if not hosts or self._dht.joined_at:
+            self._in_dht_at = now
+
+    def _offered(self, facts: Facts, interests: Interests) -> tuple[str, ...]:
+        roles = [MEMBERS]
+        if facts.ipv4_address():
+            roles += [HELPERS, RELAYS] if self._board.relay.is_on else [HELPERS]
+        return (*roles, *interests.offered)
+
+    @staticmethod
+    def _lacking(
+        card: Card, far: Sequence[Peer[Any]], helpers: Sequence[Peer[Any]], is_private: bool
+    ) -> list[str]:
+        topics = [MEMBERS] if len(far) < (_ENOUGH_PRIVATE if is_private else _ENOUGH_OPEN) else []
+        if not any(":" not in address.host for address in card.addresses):
+            topics += [HELPERS] if len(helpers) < _ENOUGH_HELPERS else []
+            topics += [RELAYS] if sum(map(_relays, helpers)) < _ENOUGH_HELPERS else []
+        return topics
+
+    def _show_card(self, facts: Facts, helpers: Sequence[Peer[Any]], offered: Sequence[str]) -> Card:
+        key, ipv4, addresses = self._mesh.identity.key, facts.ipv4_address(), facts.addresses()
+        listing = ipv4 or next(iter(addresses), None)
+        if not ipv4 and (host := facts.outside_host):
+            listing = Address(host, lasting_port(key))  # a name, under which its card is found
+        # Those already named stay, so that the card changes rarely.
+        named = {helper.key for helper in self._board.card.helpers}
+        chosen = sorted(helpers, key=lambda peer: (not _relays(peer), peer.key not in named, peer.key))
+        entrances = [Helper(peer.key, place) for peer in chosen if not ipv4 and (place := _entrance(peer))]
+        card = Card(
+            key,
+            listing,
+            addresses,
+            mapped=bool(ipv4 and facts.mapped_port),
+            nat=facts.nat,
+            door=self._survey.door_outside,
+            port=facts.port,
+            relays=bool(ipv4) and self._board.relay.is_on,
+            helpers=tuple(sorted(entrances[: notes.MAX_HELPERS])),
+            tags=b"".join(self._keys.tag(topic) for topic in offered[: notes.MAX_TAGS]),
+        )
+        if card != self._board.card and not self._board.closed:
+            self._board.card = card
+            self._mesh.show_card(notes.encode(card))
+        return card
+
+    def _assess(self, facts: Facts, helpers: Sequence[Peer[Any]]) -> Reachability:
+        found = assess(facts, any(map(_relays, helpers)))
+        found.in_dht, found.public_dht = bool(self._dht.joined_at), not self.servers.bootstrap
+        found.relaying = self._board.card.relays
+        if time.monotonic() - self._in_dht_at > _DHT_S:
+            found.obstacles.append("no_dht")
+        if self._board.relay.is_on and found.state == "shielded":
+            found.obstacles.append("relay_unreachable")
+        return found
+
+    def _remember(self, peers: Sequence[Peer[Any]]) -> None:
+        entrances = [place for peer in peers if (place := _entrance(peer))]
+        self._memory.save(self._keys.tag(MEMBERS), entrances, self._dht.state)
+
+
+def _entrance(peer: Peer[Any]) -> Address | None:
+    """Where anybody can dial it. An IPv6 address is of no use to many."""
+    card = peer.card
+    return next((address for address in card.addresses if ":" not in address.host), None) if card else None
+
+
+def _relays(peer: Peer[Any]) -> bool:
+    return bool(peer.card and peer.card.relays)

@@ -1,0 +1,143 @@
+"""Keeps learning where this machine stands: its addresses, its router, and how STUN servers see it."""
+
+import contextlib
+import dataclasses
+import socket
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from app.errors import PotluckError
+from app.net import stun
+from app.net.address import Address, is_public, outgoing_host, resolve
+from app.net.errors import LinkError
+from app.net.listener import Listener
+from app.net.mapping import PortMapper
+from app.net.punch import Door
+from app.net.standing import Facts
+
+_LOOK_EVERY_S = 1.0  # at this machine's own addresses
+_SOONEST_S, _ALONE_S, _LINKED_S = 3.0, 30.0, 600.0  # between two rounds of STUN
+_FIRST_DOOR, _DOORS = 10000, 22000  # below the ports that systems hand out
+
+
+def lasting_port(key: str) -> int:
+    """The same in every run, so that an old entry in the DHT stays right."""
+    return _FIRST_DOOR + int(key[:8], 16) % _DOORS
+
+
+class Survey:
+    def __init__(
+        self,
+        listening: Address,
+        key: str,
+        servers: Sequence[Address],
+        mapper: PortMapper,
+        answer: Callable[[socket.socket], None],
+        changed: Callable[[], None],
+    ) -> None:
+        self._listening, self._key, self._mapper = listening, key, mapper
+        self._named, self._answer, self._changed = servers, answer, changed
+        mapper.on_change = changed
+        self._servers: list[Address] = []
+        self._listener6: Listener | None = None
+        self.door: Door | None = None
+        self.door_outside: Address | None = None
+        self.is_alone = True  # then no broken link would tell of a new address
+        self.rounds = 0
+        self._is_due = self._closed = False
+        self._lock = threading.Lock()
+        self._wake = threading.Event()
+        self._facts = self._look_around()
+        threading.Thread(target=self._run, name="survey", daemon=True).start()
+
+    @property
+    def facts(self) -> Facts:
+        return dataclasses.replace(self._facts, router=self._mapper.report)
+
+    def look_again(self) -> None:
+        self._is_due = True
+        self._wake.set()
+        self._mapper.look_now()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._mapper.aim(self._facts.ipv4, None)
+            if self._listener6:
+                self._listener6.close()
+        self._wake.set()
+
+    def new_door(self) -> tuple[Door, Address]:
+        """With its outside address. The caller closes it."""
+        facts = self._facts
+        if not (facts.ipv4 and facts.reflection):
+            raise LinkError("cannot be reached while this PC does not know its own address")
+        try:
+            door = Door(Address(facts.ipv4, 0))
+        except OSError:
+            raise LinkError("cannot be reached while this PC's network is changing") from None
+        return door, door.locate(facts.reflection, self._servers)
+
+    def _look_around(self) -> Facts:
+        host, port = self._listening
+        if host in ("0.0.0.0", "::"):
+            ipv4, ipv6 = outgoing_host(socket.AF_INET), outgoing_host(socket.AF_INET6)
+        else:
+            found = [address.host for address in resolve(self._listening)]
+            ipv4, ipv6 = (found[0], None) if found else (None, host)
+        ipv6 = ipv6 if ipv6 and is_public(ipv6) else None
+        with self._lock:
+            if ipv6 and host == "0.0.0.0" and not self._listener6 and not self._closed:
+                try:
+                    self._listener6 = Listener(Address("::", port), self._answer, ipv4=False)
+                    self._listener6.start()
+                except PotluckError:
+                    ipv6 = None
+            facts = Facts(port, ipv4, ipv6)
+            if not self._closed:
+                self._mapper.aim(ipv4, port if facts.has_router else None)
+        return facts
+
+    def _run(self) -> None:
+        asked_at, router = float("-inf"), None
+        while not self._closed:
+            here = self._look_around()
+            if (here.ipv4, here.ipv6) != (self._facts.ipv4, self._facts.ipv6):
+                self._facts, asked_at = here, float("-inf")
+                self._changed()
+            # The router's own address changes when the provider hands out a new one.
+            before, router = router, self._mapper.report and self._mapper.report.outside_host
+            self._is_due |= bool(before and before != router)
+            gap_s = _ALONE_S if self.is_alone or not self._facts.reflection else _LINKED_S
+            if abs(time.time() - asked_at) > (_SOONEST_S if self._is_due else gap_s):
+                self._is_due = False
+                self._ask_servers(here)
+                asked_at = time.time()  # the wall clock, which runs while the PC sleeps
+                self.rounds += 1
+                self._changed()
+            self._wake.wait(_LOOK_EVERY_S)
+            self._wake.clear()
+        if self.door:
+            self.door.close()
+
+    def _ask_servers(self, here: Facts) -> None:
+        reflection = None
+        if here.ipv4:
+            self._servers = [address for server in self._named for address in resolve(server)[:1]]
+            with contextlib.suppress(OSError):
+                if self._servers and not self._closed:
+                    reflection = stun.reflect(here.ipv4, self._servers)
+        if self.door and self.door.inside.host != here.ipv4:
+            self.door.close()
+            self.door = None
+        for port in (lasting_port(self._key), 0):
+            with contextlib.suppress(OSError):
+                self.door = self.door or (
+                    Door(Address(here.ipv4, port), standing=True) if here.ipv4 else None
+                )
+        can_punch = self.door and reflection and reflection.nat != "symmetric"
+        self.door_outside = (
+            self.door.locate(reflection, self._servers) if self.door and reflection and can_punch else None
+        )
+        self._facts = dataclasses.replace(here, surveyed=True, reflection=reflection)
