@@ -292,7 +292,7 @@ class Node:
             case commands.Bench(model, threads):
                 return self._desk.bench(model, threads, job)
             case commands.ListModels():
-                self.network.meet_peers(job)
+                self.network.meet_donors(job)
                 return self.models()
             case commands.GetStatus():
                 self.network.meet_peers(job)

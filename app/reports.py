@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from app.reachability import Reachability
+from app.reachability import Reachability, Way
 from app.settings import Settings
 from app.sizes import format_size
 
@@ -150,7 +150,7 @@ class PeerInfo(msgspec.Struct):
     isa: str
     experts: dict[str, int]  # by root
     slow_experts: dict[str, int]
-    way: str = "direct"  # by which it is reached
+    way: Way = "direct"  # by which it is reached
 
     def summary(self) -> str:
         slow = sum(self.slow_experts.values())

@@ -97,7 +97,7 @@ def test_score(home, tmp_path, encoding):
         (["chat", "--prompt", "x"], {"POTLUCK_KERNELS": "mmx"}, "cannot run the kernels 'mmx'"),
         (["chat", "--prompt", "x"], {"LUMABRI_VERIFY": "101"}, "LUMABRI_VERIFY"),
         (["serve", "--ram", "lots"], {}, "not a size"),
-        (["status", "--discover", "internet"], {}, "cannot discover peers by 'internet'"),
+        (["status", "--discover", "radio"], {}, "cannot discover peers by 'radio'"),
         (["add", "./absent"], {}, "neither a folder nor a hub id"),
         (["add", "~nobody-at-all/x"], {}, "neither a folder nor a hub id"),
         (["score", "tiny", "absent.txt"], {}, "absent.txt"),

@@ -13,7 +13,7 @@ from app.node import Node
 from app.settings import Profile
 from app.sizes import format_size
 
-_FLAGS = ("ram", "disk", "from_disk", "upload_limit", "download_limit")
+_FLAGS = ("ram", "disk", "from_disk", "upload_limit", "download_limit", "relay")
 
 
 def serve(profile: Profile, arguments: argparse.Namespace) -> int:

@@ -76,6 +76,7 @@ class Chatter:
         store, record = self._library.store, self._library.store.record(root)
         manifest = store.manifest(root)
         if manifest is None:
+            self._network.want(root)
             self._network.search(lambda: self._network.holders(root), job)
             manifest = fetch_manifest(self._network, root, job)
         if not (record and record.mine and store.kept.path(root).exists()):
@@ -92,6 +93,7 @@ class Chatter:
         with store.writing() as writer:
             absent = [index for index in chunks if not writer.adopt(manifest.digests[index])]
             if absent:
+                network.want(manifest.root, len(manifest.digests))
                 require_space(store.folder, int(manifest.sizes[absent].sum()))
                 if not network.search(lambda: network.holders(manifest.root), job):
                     raise UnavailableError(
@@ -160,6 +162,9 @@ class Chatter:
             running = union((holding.running for holding in holdings), packed.expert_count) | donated
             return bool(holdings) and int(packed.pack.expert_bytes[~running].sum()) <= (wishes.ram or 0)
 
+        self._network.want(
+            packed.root, len(packed.manifest.digests), packed.expert_count, packed.shape.experts
+        )
         self._network.search(covered, job)
         facts = self._situation(packed, donated)
         try:

@@ -165,6 +165,7 @@ class Donor:
 
     def _try_opening(self, root: str) -> Offer | None:
         store = self._library.store
+        self._network.want(root)
         try:
             manifest = store.manifest(root) or fetch_manifest(self._network, root, self._job)
             if not store.kept.path(root).exists() and root not in self._donation.digests():
@@ -175,6 +176,8 @@ class Donor:
             supply = functools.partial(self._supply, manifest, pressing=True)
             packed = self._library.packed(manifest, supply, self._job) if manifest.kind == "pack" else None
             offer = Offer(manifest, packed, self._speed)
+            experts = (packed.expert_count, packed.shape.experts) if packed else ()
+            self._network.want(root, len(manifest.digests), *experts)
         except CancelledError:
             raise
         except PotluckError as error:

@@ -134,6 +134,8 @@ class Library:
     def locate(self, reference: str) -> str | None:
         """The root, if the model is also here or on a peer."""
         root = self.find(reference)
+        if root and not self.store.record(root):
+            self.network.want(root)
         return root if root and (self.store.record(root) or self.network.holders(root)) else None
 
     def default_model(self) -> str:

@@ -237,7 +237,8 @@ class SwarmExperts:
         expected = any(not lane.given_up and lane.trouble in ("", BUSY) for lane in holders)
         if (not expected or now - part.stranded_since > _OVERDUE_S) and self._here.take_on(lost, self._job):
             return 0
-        hopeful = expected or now - part.stranded_since < _REPAIR_S or self._here.are_promised(lost)
+        repair_s = _REPAIR_S + self._network.mending_s
+        hopeful = expected or now - part.stranded_since < repair_s or self._here.are_promised(lost)
         if hopeful and now - part.first_stranded < _MAX_WAIT_S:
             return 0.01
         troubles = [
