@@ -66,7 +66,7 @@ OBSTACLES: dict[Obstacle, str] = {
     ),
     "double_nat": (
         "Your router is behind a second one, which keeps other PCs out. If both are yours, connect this "
-        "PC to the one nearest the wall, or put that one in bridge mode."
+        "PC to the one nearest the wall. If the second is your provider's, ask it for a public address."
     ),
     "carrier_nat": (
         "Your internet provider shares one address among many homes, which keeps other PCs out. Many "

@@ -20,6 +20,7 @@ with atheris.instrument_imports(include=["app"]) if __name__ == "__main__" else 
     from app.engine.pack import Pack, describe, tensor_path
     from app.engine.precision import choose_formats
     from app.errors import PotluckError
+    from app.net import notes, stun
     from app.net.address import Address
     from app.net.frames import Reader, as_record
     from app.net.hello import Build, Identity, read_hello
@@ -33,6 +34,8 @@ with atheris.instrument_imports(include=["app"]) if __name__ == "__main__" else 
 ROOT, KEY = "ab" * 32, SigningKey(bytes(32))
 IDENTITY = Identity(KEY, "pc", Build(1, "a", "b", "c", "d"))
 CLAIM = Claim.sign("name", ROOT, KEY)
+FAR = Address("45.1.0.2", 41527)
+CARD = notes.Card(ROOT, FAR, (FAR,), door=FAR, helpers=(notes.Helper(ROOT, FAR),), tags=b"abcd")
 CONFIG = granitemoe.Config.from_checkpoint(
     COMMON | GRANITE | {"num_hidden_layers": 1, "num_local_experts": 3}
 )
@@ -93,6 +96,14 @@ PARSERS = [
     (as_text(Claim.from_token), CLAIM.token().encode()),
     (as_text(Invite.parse), Invite(bytes(16), ROOT, ROOT, (Address("10.0.0.1", 1),)).link().encode()),
     (as_text(Address.parse), b"[::1]:80"),
+    (notes.read_card, notes.encode(CARD)),
+    (notes.read_note, notes.encode(notes.Neighbours((CARD,), (ROOT,)))),
+    (notes.read_note, notes.encode(notes.Signal(ROOT, ROOT, notes.CallMe(bytes(16), "lane", (FAR,))))),
+    (notes.read_errand, notes.encode(notes.Errand("relay", bytes(16)))),
+    (
+        lambda data: stun.read_answer(data, bytes(20)),
+        bytes.fromhex("0101000c2112a442") + bytes(12) + bytes.fromhex("002000080001a1470c13a440"),
+    ),
 ]
 
 

@@ -15,6 +15,7 @@ from app.control import client, commands
 from app.options import Placement, Sampling
 from app.settings import Profile
 from tests.lab import Lab
+from tests.nodes import eventually
 from tests.processes import command_line, environment
 
 DHT_NODES = 4
@@ -143,8 +144,6 @@ class World(Lab):
 
     @staticmethod
     def await_port(host, port):
-        from tests.nodes import eventually
-
         eventually(lambda: host.run("ss", "-Hlnu", f"sport = {port}"), 60)
 
     @staticmethod

@@ -18,18 +18,15 @@ from app.reachability import Way
 
 _SHUN_S = 300.0  # for which a way that failed is tried last
 _MAX_SHUNNED = 1024
+REMEDY = "Turn on UPnP in either router, or run `potluck serve --relay` on a PC that can be connected to"
+NO_WAY = (
+    f"cannot be reached: neither its router nor this PC's lets a connection in, and nobody relays. {REMEDY}"
+)
 log = logging.getLogger(__name__)
 
 
 class NoWayError(LinkError):
     """Nothing was even worth trying."""
-
-    def __init__(self) -> None:
-        super().__init__(
-            "cannot be reached: neither its router nor this PC's lets a connection in, and no volunteer "
-            "relays. Turn on UPnP in either router, or run `potluck serve --relay` on a PC that can be "
-            "connected to"
-        )
 
 
 def can_punch(ours: Card, theirs: Card) -> bool:
@@ -61,7 +58,7 @@ class Connector:
         }
         setting = card.key, card.addresses, card.door, self._board.card.addresses, self._board.card.door
         recently = time.monotonic() - _SHUN_S
-        problem: LinkError = NoWayError()
+        problem: LinkError = NoWayError(NO_WAY)
         for way in sorted(ways, key=lambda way: self._failed_at.get((way, *setting), recently) > recently):
             try:
                 if channel := ways[way]():

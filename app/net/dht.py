@@ -51,6 +51,18 @@ def _expanded(key: SigningKey) -> bytes:
     return bytes(digest)
 
 
+def _state_with(saved: bytes, nodes: Sequence[Address]) -> Any:
+    state: Any = {}
+    with contextlib.suppress(RuntimeError, TypeError, KeyError, ValueError):
+        decoded: Any = libtorrent.bdecode(saved)
+        state = dict(decoded[b"dht state"])
+    for host, port in nodes:
+        name, packed = b"nodes6" if ":" in host else b"nodes", ipaddress.ip_address(host).packed
+        known = state.get(name)
+        state[name] = [packed + port.to_bytes(2, "big"), *(known if isinstance(known, list) else [])]
+    return {b"dht state": state}
+
+
 class Dht:
     """No method waits. Answers come to the `on_` functions, on the DHT's thread, or never."""
 
@@ -138,10 +150,11 @@ class Dht:
         for router in routers if self._chosen else ():
             allowed.add_rule(router.host, router.host, 0)
         session.set_ip_filter(allowed)
-        with contextlib.suppress(RuntimeError, TypeError):
-            state: Any = libtorrent.bdecode(self.state)
-            session.load_state(state, libtorrent.save_state_flags_t.save_dht_state)
-        session.apply_settings({"dht_bootstrap_nodes": ",".join(map(str, routers)), "enable_dht": True})
+        # libtorrent stores nothing on a router, but a node that the user named may be all that there is.
+        state = _state_with(self.state, routers if self._chosen else [])
+        session.load_state(state, libtorrent.save_state_flags_t.save_dht_state)
+        public = "" if self._chosen else ",".join(map(str, routers))
+        session.apply_settings({"dht_bootstrap_nodes": public, "enable_dht": True})
         self._session = session
 
     def _stay_at(self, place: Place, patience_s: float) -> bool:

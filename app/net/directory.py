@@ -1,5 +1,6 @@
 """What a swarm keeps in the DHT: addresses under topics, and a sealed card under each address."""
 
+import functools
 import hmac
 import random
 import time
@@ -23,6 +24,7 @@ CROWD = 50  # a topic with so many addresses does not need ours every time
 _CROWDED_RENEWALS = 16
 _FIRST_RENEW_S = 4.0  # a node that has just joined may not yet have found the right nodes to tell
 _FIRST_LOOK_S = 1.0
+_PATIENT_S = 60.0
 _PUT_S = 40.0  # a put waits for every silent node on its way
 _OPEN_SWARM = b"open"
 
@@ -32,10 +34,11 @@ class SwarmKeys:
 
     def __init__(self, secret: bytes | None) -> None:
         self._secret = secret or _OPEN_SWARM
+        self._derive = functools.lru_cache(1024)(self._compute)
         self.signing = SigningKey(self._derive("signing"))
         self._box = SecretBox(self._derive("sealing"))
 
-    def _derive(self, use: str) -> bytes:
+    def _compute(self, use: str) -> bytes:
         return hmac.digest(self._secret, f"potluck dht {FORMAT} {use}".encode(), "sha256")
 
     def topic(self, name: str) -> bytes:
@@ -62,14 +65,14 @@ class _Turn:
     """Something that is repeated, ever more rarely."""
 
     gap_s: float
-    last: float = float("-inf")
+    last: float = 0.0  # by the wall clock, which runs while the PC sleeps
     heard: set[Address] = field(default_factory=set)
 
     def take(self, longest_s: float, growth: float, budget: Budget) -> bool:
-        gap_s, now = min(self.gap_s, longest_s), time.monotonic()
-        if now - self.last < gap_s or not budget.take():
+        gap_s, now = min(self.gap_s, longest_s), time.time()
+        if 0 <= now - self.last < gap_s or not budget.take():
             return False
-        self.gap_s, self.last = gap_s * growth if self.last > 0 else gap_s, now
+        self.gap_s, self.last = gap_s * growth if self.last else gap_s, now
         return True
 
 
@@ -101,7 +104,8 @@ class Directory:
         known = self._lookups if self._dht.joined_at else {}
         self._lookups = lookups = {key: known.get(key) or _Turn(_FIRST_LOOK_S) for key in wanted}
         for key, turn in sorted(lookups.items(), key=lambda item: item[1].last):
-            if self._dht.joined_at and turn.take(wanted[key], 1.5, self._budget):
+            growth = 1.2 if wanted[key] < _PATIENT_S else 2
+            if self._dht.joined_at and turn.take(wanted[key], growth, self._budget):
                 self._dht.look_up(key)
 
     def offer(self, listing: Address, topics: Mapping[str, bool]) -> None:

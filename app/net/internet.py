@@ -14,7 +14,7 @@ from app.net.channel import Channel
 from app.net.connector import Connector
 from app.net.dht import Dht, Place
 from app.net.dialback import DialBack
-from app.net.directory import Directory, SwarmKeys
+from app.net.directory import RENEW_S, Directory, SwarmKeys
 from app.net.gossip import Gossip, note_acquaintances
 from app.net.interests import Interests
 from app.net.link import Link
@@ -105,6 +105,10 @@ class Internet:
     def problems(self) -> list[str]:
         return self._scout.problems()
 
+    def hurry(self) -> None:
+        self._directory.hurry()
+        self.wake()
+
     def check_again(self) -> Callable[[], bool]:
         """Gives a function that says whether the checks have ended."""
         rounds, steps = self._survey.rounds, self.steps
@@ -182,6 +186,7 @@ class Internet:
         peers = [peer for peer in self._mesh.peers() if peer.card]
         far = [peer for peer in peers if peer.is_far]
         self._follow_losses(far)
+        self._board.end_orphans()
         facts, interests = self._facts(), self._interests()
         self._follow_network(facts)
         self._dial_back.advance(facts, [link for peer in far for link in peer.links])
@@ -199,7 +204,7 @@ class Internet:
         is_private = self._swarm[0] is not None
         wait_s = _CALM_S if helpers else _EAGER_S
         wanted = dict.fromkeys(self._lacking(card, far, helpers, is_private), wait_s)
-        self._directory.look_for(wanted | dict.fromkeys(interests.wanted, _CALM_S))
+        self._directory.look_for(wanted | dict.fromkeys(interests.wanted, RENEW_S))
         is_ready = facts.router or not facts.has_router or time.monotonic() - self._online_at > _ROUTER_S
         if card.listing and facts.surveyed and is_ready:
             common = set().union(*(peer.card.tag_set for peer in peers if peer.card))
@@ -213,7 +218,7 @@ class Internet:
             self._scout.leads.note(address, time.monotonic(), [self._keys.tag(MEMBERS)])
         tags = {self._keys.tag(topic) for topic in (*wanted, *interests.wanted)}
         needed = interests.needed | {helper.key for helper in card.helpers}
-        return self._scout.advance(tags, needed, wait_s, may_trim=not is_private)
+        return self._scout.advance(tags, needed, wait_s)
 
     def _follow_losses(self, far: Sequence[Peer[Any]]) -> None:
         """A broken link may mean that the router has restarted, or has a new address."""

@@ -35,7 +35,7 @@ class RouterReport:
 
 
 class _MappingFile(msgspec.Struct):
-    """Written before the router is asked, so that the mapping can be removed after a crash."""
+    """Lets the next run remove the mapping after a crash."""
 
     kind: MappedBy
     outside_port: Port
@@ -148,7 +148,9 @@ class PortMapper:
         """The outside port, or 0."""
         for attempt in range(_PORTS_TRIED):
             outside_port = 20000 + secrets.randbelow(40000) if attempt else port
-            self._note(record := _MappingFile(gateway.kind, outside_port, port, self._label))
+            record = _MappingFile(gateway.kind, outside_port, port, self._label)
+            if self.report is None:  # a router that keeps refusing must not keep the disk busy
+                self._note(record)
             with contextlib.suppress(GatewayError):
                 given = gateway.add(outside_port, port, LEASE_S)
                 self._gateway, self._renew_at = gateway, time.time() + LEASE_S / 2

@@ -25,8 +25,10 @@ MAX_PEERS = 64
 _MAX_LINKS_PER_PEER = 4  # both sides may dial at once, and a dead link takes a while to notice
 _CONNECT_S = 2.0  # for each of a peer's addresses, of which some lead nowhere
 _TWIN_EVERY_S = 10.0
+_ITSELF = "is this PC itself"
 _LOOPBACK = ipaddress.IPv4Network("127.0.0.0/8")
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.2, 3.0
+_FAR_RETRY_S = 30.0  # for a nearer way to a peer that is linked across the internet
 log = logging.getLogger(__name__)
 
 
@@ -135,7 +137,11 @@ class Mesh(Generic[News]):
 
     def problems(self) -> list[str]:
         with self._lock:
-            return [f"{t.addresses[0]} {t.problem}" for t in self._targets.values() if t.problem]
+            failing = [target for target in self._targets.values() if target.problem]
+        return [f"{t.addresses[0]} {t.problem}" for t in failing if not self._linked_to(t)]
+
+    def _linked_to(self, target: _Target) -> list[Peer[News]]:
+        return [peer for peer in self.peers() if target.key and peer.key.startswith(target.key)]
 
     def is_settled(self) -> bool:
         """Whether every known address has been tried once."""
@@ -208,7 +214,7 @@ class Mesh(Generic[News]):
                 channel.hang_up()
         try:
             if channel.run_id == self.identity.static.public:
-                raise RefusedError("is this PC itself")
+                raise RefusedError(_ITSELF)
             if channel.peer.key == self.identity.key:
                 if self.identity.static.public > channel.run_id:
                     self.on_twin(channel.peer.key)
@@ -226,7 +232,7 @@ class Mesh(Generic[News]):
             channel = Channel(connection, self.identity, None, way)
             self.serve(channel, channel.peer.purpose)
         except RefusedError as error:
-            log.warning("a caller %s", error)
+            log.log(logging.DEBUG if str(error) == _ITSELF else logging.WARNING, "a caller %s", error)
         except LinkError as error:
             log.debug("a caller %s", error)
 
@@ -255,7 +261,7 @@ class Mesh(Generic[News]):
         delay = _FIRST_RETRY_S
         while not target.dropped:
             for address in target.addresses:
-                if target.key and any(key.startswith(target.key) for key in list(self._peers)):
+                if any(not peer.is_far for peer in self._linked_to(target)):
                     target.problem = ""
                     break
                 try:
@@ -273,7 +279,7 @@ class Mesh(Generic[News]):
             if not target.tried:
                 target.tried = True
                 self.on_change()
-            if target.wake.wait(delay):
+            if target.wake.wait(_FAR_RETRY_S if any(p.is_far for p in self._linked_to(target)) else delay):
                 target.wake.clear()
                 delay = _FIRST_RETRY_S
             delay = min(2 * delay, _LAST_RETRY_S)

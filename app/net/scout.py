@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Collection
 
 from app.net.address import Address
+from app.net.budget import Budget
 from app.net.channel import Channel
-from app.net.connector import Connector, NoWayError, can_punch, expect_key
+from app.net.connector import NO_WAY, REMEDY, Connector, NoWayError, can_punch, expect_key
 from app.net.errors import LinkError, RefusedError
 from app.net.leads import Lead, Leads, rank
 from app.net.notes import Card, Use
@@ -19,6 +20,7 @@ MAX_ATTEMPTS = 16
 _AT_ONCE = 4  # attempts that have only just begun; a slower one makes room for another
 _SLOW_S = 0.5
 _DOOR_S, _MAX_AT_DOORS = 12.0, 6
+_REREAD_S = 4.0  # the card of a door that does not open, since it may have moved
 _SETTLED_S, _SPARE_S = 10.0, 120.0  # before a link may be dropped to make room, or for being spare
 _REST_S = 600.0
 log = logging.getLogger(__name__)
@@ -28,6 +30,8 @@ class Scout:
     """Serves one swarm."""
 
     def __init__(self, board: Switchboard, connector: Connector, changed: Callable[[], None]) -> None:
+        self._is_private = board.mesh.identity.secret is not None
+        self._wanted: Collection[bytes] = ()
         self._board, self._mesh, self._connector, self._changed = board, board.mesh, connector, changed
         self.leads = Leads()
         self.ask_for_card: Callable[[Address], None] = lambda listing: None
@@ -37,13 +41,13 @@ class Scout:
     def problems(self) -> list[str]:
         keys = {peer.key for peer in self._mesh.peers()}
         stuck = [x for x in self.leads.all(time.monotonic()) if x.problem and not x.is_among(keys)]
-        return [f"The PC at {lead.listing.host} {lead.problem}" for lead in stuck[:3]]
+        missed = [lead for lead in stuck if lead.tags.intersection(self._wanted)]
+        return [f"The PC at {lead.listing.host} {lead.problem}" for lead in missed[:3]]
 
-    def advance(
-        self, wanted: Collection[bytes], needed: Collection[str], longest_wait_s: float, may_trim: bool
-    ) -> bool:
+    def advance(self, wanted: Collection[bytes], needed: Collection[str], longest_wait_s: float) -> bool:
         """`wanted` has tags, and `needed` the keys of neighbours to keep. True while attempts are young."""
         now, peers, own = time.monotonic(), self._mesh.peers(), self._board.card
+        self._wanted = wanted
         cards = [own, *(peer.card for peer in peers if peer.card)]
         keys, listings = {own.key, *(peer.key for peer in peers)}, {card.listing for card in cards}
         leads = self.leads.all(now)
@@ -64,7 +68,7 @@ class Scout:
         room = min(_AT_ONCE - young, MAX_ATTEMPTS - len(begun), MAX_LINKS - len(linked) - len(begun))
         for lead in best[: max(room, 0)]:
             self._start(lead)
-        if may_trim and len(linked) > USUAL_LINKS:
+        if not self._is_private and len(linked) > USUAL_LINKS:
             is_full = bool(best) and len(linked) >= MAX_LINKS
             self._trim(linked, needed, now - (_SETTLED_S if is_full else _SPARE_S))
         return bool(young or (best and room > 0))
@@ -99,8 +103,8 @@ class Scout:
             if isinstance(error, RefusedError):
                 lead.rests_until = time.monotonic() + _REST_S
                 lead.problem = "" if self._mesh.is_blocked(lead.key) else str(error)
-            elif isinstance(error, NoWayError) and lead.failures >= 2:
-                lead.problem = str(error)
+            elif card and not lead.linked_at and lead.failures >= 2:
+                lead.problem = self._explain(card, error)
             if lead.linked_at and not has_lasted:
                 lead.rests_until = max(lead.rests_until, time.monotonic() + _SLOW_S)
             lead.failures = 0 if has_lasted or lead.card != card else lead.failures + 1
@@ -108,6 +112,15 @@ class Scout:
         finally:
             lead.tried_at = lead.linked_at = None
             self._changed()
+
+    def _explain(self, card: Card, error: LinkError) -> str:
+        """Says nothing of a stranger that may simply have left."""
+        introducers = self._board.introducers(card)
+        if card.addresses or any(peer.card and peer.card.relays for peer in introducers):
+            return ""
+        if isinstance(error, NoWayError) or introducers:
+            return NO_WAY
+        return f"is off, or the two routers let no connection through. {REMEDY}" if self._is_private else ""
 
     def _reach(self, lead: Lead, card: Card) -> Channel:
         if not card.addresses or lead.failures:
@@ -147,15 +160,18 @@ class Scout:
         """With nobody to carry a signal, each side reads the other's card in the DHT, and both punch."""
         own, door = self._board.card, self._board.survey.door
 
+        rereading = Budget(1 / _REREAD_S, 1)
+
         def is_wanted() -> bool:
+            if rereading.take():
+                self.ask_for_card(lead.listing)
             is_current = bool(lead.card and lead.card.door == card.door)
             return is_current and not self.retired and not self._mesh.peer(card.key)
 
-        can = door and can_punch(own, card)
-        if not card.addresses and card.port and (not can or lead.failures % 2):
+        if not card.addresses and card.port and (not can_punch(own, card) or lead.failures % 2):
             with contextlib.suppress(LinkError):  # its owner may have forwarded the port by hand
                 return expect_key(self._board.dial(Address(lead.listing.host, card.port), "link"), card.key)
-        if not (can and door and card.door):
+        if not (own.door and door and card.door):
             return None
         if not self._at_doors.acquire(blocking=False):
             raise LinkError("has to wait its turn")

@@ -7,13 +7,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aioice import stun
-
 from app.net.address import Address, is_public
 from app.reachability import Nat
 
 _WAITS_S = (0.3, 0.7, 1.5)  # after each of three sends
-_MAX_BYTES = 2048
+_HEADER_BYTES, _MAX_BYTES = 20, 2048
 
 
 @dataclass(frozen=True)
@@ -23,17 +21,21 @@ class Reflection:
     keeps_ports: bool  # a connection leaves the router from the port that it left this PC from
 
 
-def _request() -> stun.Message:
-    return stun.Message(stun.Method.BINDING, stun.Class.REQUEST)
+def _request() -> bytes:
+    from aioice import stun  # slow to import, so it is left to the thread that asks
+
+    return bytes(stun.Message(stun.Method.BINDING, stun.Class.REQUEST))
 
 
-def read_answer(data: bytes, transaction: bytes) -> Address | None:
+def read_answer(data: bytes, request: bytes) -> Address | None:
+    from aioice import stun
+
     try:
         message = stun.parse_message(data)
     except (ValueError, IndexError, struct.error):
         return None
     seen = message.attributes.get("XOR-MAPPED-ADDRESS") or message.attributes.get("MAPPED-ADDRESS")
-    if message.transaction_id == transaction and seen and seen[1] and is_public(seen[0]):
+    if message.transaction_id == request[8:_HEADER_BYTES] and seen and seen[1] and is_public(seen[0]):
         return Address(*seen)
     return None
 
@@ -49,13 +51,13 @@ def reflect(local_host: str, servers: Sequence[Address]) -> Reflection | None:
             deadline = time.monotonic() + wait_s
             for server, request in unanswered.items():
                 with contextlib.suppress(OSError):
-                    udp.sendto(bytes(request), server)
+                    udp.sendto(request, server)
             while unanswered and len(seen) < 2 and (left_s := deadline - time.monotonic()) > 0:
                 udp.settimeout(left_s)
                 with contextlib.suppress(OSError):
                     data, sender = udp.recvfrom(_MAX_BYTES)
                     asked = unanswered.get(sender)
-                    if asked and (answer := read_answer(data, asked.transaction_id)):
+                    if asked and (answer := read_answer(data, asked)):
                         seen.append(answer)
                         del unanswered[sender]
             if not unanswered or len(seen) >= 2:
@@ -75,8 +77,8 @@ def classify(own: Address, seen: Sequence[Address]) -> Reflection:
 
 def reflect_tcp(connection: socket.socket) -> Address | None:
     request = _request()
-    connection.sendall(bytes(request))
+    connection.sendall(request)
     with connection.makefile("rb") as stream:
-        header = stream.read(stun.HEADER_LENGTH)
+        header = stream.read(_HEADER_BYTES)
         length = min(int.from_bytes(header[2:4], "big"), _MAX_BYTES)
-        return read_answer(header + stream.read(length), request.transaction_id)
+        return read_answer(header + stream.read(length), request)

@@ -41,6 +41,7 @@ class Switchboard:
         self.dials = Budget(10, 40)
         self._favour_dials = Budget(10, 40)
         self._allowances: weakref.WeakKeyDictionary[Link, Budget] = weakref.WeakKeyDictionary()
+        self._tunnels: weakref.WeakKeyDictionary[Channel, str] = weakref.WeakKeyDictionary()
         self._favours = threading.Semaphore(MAX_FAVOURS)
         self._awaited: dict[bytes, tuple[type, queue.SimpleQueue[Any]]] = {}
         self._seen: deque[bytes] = deque(maxlen=256)  # a signal may come by two paths
@@ -112,7 +113,18 @@ class Switchboard:
             channel.send(notes.encode(Errand("relay", ticket)))
             channel.receive(0, MEETING_S)
             undo.pop_all()
-        return channel.tunnel(self.mesh.identity, use)
+        tunnel = channel.tunnel(self.mesh.identity, use)
+        with self._lock:
+            self._tunnels[tunnel] = relay.key
+        return tunnel
+
+    def end_orphans(self) -> None:
+        """A lane through a relay that fell silent would look merely slow, while a link goes another way."""
+        with self._lock:
+            for tunnel, key in list(self._tunnels.items()):
+                if not self.mesh.peer(key):
+                    tunnel.hang_up()
+                    del self._tunnels[tunnel]
 
     def _send_errand(self, addresses: Sequence[Address], key: str) -> Channel:
         for address in dict.fromkeys(addresses):

@@ -183,7 +183,7 @@ class Network:
     def diagnose(self, job: Job) -> None:
         internet, deadline = self._internet, time.monotonic() + _DIAGNOSIS_S
         have_ended = internet.check_again() if internet else lambda: True
-        self.meet_donors(job)
+        self._meet_far_peer(lambda peer: True, job)  # which can test this PC
         while not have_ended() and time.monotonic() < deadline:
             job.sleep(0.1)
 
@@ -237,9 +237,12 @@ class Network:
 
     def meet_donors(self, job: Job) -> None:
         """The same, and on the internet the longer time that the first donors take."""
+        self._meet_far_peer(lambda peer: bool(peer.news), job)
+
+    def _meet_far_peer(self, suits: Callable[[Neighbour], bool], job: Job) -> None:
         self.meet_peers(job)
         while self._is_online() and (age := time.monotonic() - self._searching_since) < _BROWSING_S:
-            if age > DISCOVERY_S and any(peer.news and peer.is_far for peer in self.peers()):
+            if age > DISCOVERY_S and any(peer.is_far and suits(peer) for peer in self.peers()):
                 return
             job.sleep(0.1)
 
@@ -255,7 +258,10 @@ class Network:
                 is_told = True
             job.check()
             self.changes.wait(seen, 0.1)
-        return self._search_nearby(found, job, patience_s)
+        is_found = self._search_nearby(found, job, patience_s)
+        if not is_found and (internet := self._internet):
+            internet.hurry()  # so that asking again in a moment may work
+        return is_found
 
     def _is_looking(self) -> bool:
         if not (internet := self._internet) or not self._is_online():

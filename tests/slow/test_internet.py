@@ -79,6 +79,11 @@ def invite_from(pc):
     return pc.call(commands.MakeInvite()).invite
 
 
+def diagnosis(pc):
+    found = pc.call(commands.Diagnose()).reachability
+    return [found.state, found.obstacles]
+
+
 def has_model(pc, root):
     return any(peer.experts.get(root) for peer in pc.status().peers)
 
@@ -116,6 +121,8 @@ def two_members_behind_cones_need_only_the_invite(scene):
     assert friend.way_to(founder) == "punched"
 
     friend.host.router.restart([])
+    until(lambda: friend.way_to(founder), None)
+    until(lambda: has_model(friend, root))
     scene.chat(friend, root)
     assert friend.way_to(founder) == "punched"
 
@@ -155,7 +162,10 @@ def a_router_restarts_and_then_has_upnp_off(scene):
 @story
 def one_mapping_is_kept_and_none_is_left(scene):
     host = scene.place("upnp")
-    take = f"import miniupnpc as m; u = m.UPnP(); u.selectigd('http://192.168.1.1:5000/rootDesc.xml'); u.addportmapping({PORT}, 'TCP', '192.168.1.9', 4000, 'a game', '')"
+    take = (
+        "import miniupnpc; u = miniupnpc.UPnP(); u.selectigd('http://192.168.1.1:5000/rootDesc.xml');"
+        f"u.addportmapping({PORT}, 'TCP', '192.168.1.9', 4000, 'a game', '')"
+    )
     host.run(sys.executable, "-c", take)
     taken = {PORT: "192.168.1.9:4000"}
 
@@ -178,7 +188,7 @@ def one_mapping_is_kept_and_none_is_left(scene):
 
 def relayed_reply(scene, end):
     """`end` gets the relay in use, in the middle of the reply."""
-    root, ended = scene.prepare("donor", model=True, tokens=150), []
+    root = scene.prepare("donor", model=True, tokens=150)
     relays = [scene.pc(f"relay{number}", "public", *RELAY) for number in range(2)]
     donor, chatter = scene.pc("donor", "symmetric", *DONATE), scene.pc("chatter", "symmetric")
     for pc in (donor, chatter):
@@ -198,7 +208,6 @@ def relayed_reply(scene, end):
         )
         end(used)
         spare.call(commands.Configure({"relay_limit": 10**6}))
-        ended.append(used)
 
     with ThreadPoolExecutor() as pool:
         watching = pool.submit(watch)
@@ -263,18 +272,15 @@ def the_doctor_names_what_is_in_the_way(scene):
             ["double_nat"],
         ),
         (
-            scene.behind("cone", ["upnp", "natpmp"], scene.behind("cone", network="100.64.0")),
+            scene.behind("symmetric", network="100.64.0"),
             "shielded",
-            ["carrier_nat"],
+            ["carrier_nat", "symmetric_nat", "no_relay"],
         ),
     ]
-    for number, (host, state, obstacles) in enumerate(cases):
-        pc = scene.pc(f"pc{number}", host)
-        until(
-            lambda pc=pc: ((found := pc.call(commands.Diagnose()).reachability).state, found.obstacles),
-            (state, obstacles),
-        )
-    text = " ".join(potluck(pc.home, "doctor", prefix=host.prefix).stdout.split())
+    pcs = [scene.pc(f"pc{number}", case[0]) for number, case in enumerate(cases)]
+    for pc, (_, *expected) in zip(pcs, cases, strict=True):
+        until(lambda pc=pc: diagnosis(pc), expected)
+    text = " ".join(potluck(pc.home, "doctor", prefix=pc.host.prefix).stdout.split())
     assert reachability.STATES["shielded"] in text and reachability.OBSTACLES["carrier_nat"] in text
 
 
@@ -307,7 +313,9 @@ def it_starts_with_no_network_and_joins_when_one_comes(scene):
 
 def tell(name, homes):
     with Scene(homes) as scene:
+        started = time.monotonic()
         STORIES[name](scene)
+        print(f"{name}: {time.monotonic() - started:.0f} s")
 
 
 @pytest.fixture(scope="module")
