@@ -21,7 +21,7 @@ test-slow: .venv/installed .venv/extra-test .venv/extra-reference
 	$(BIN)/pytest -q -m slow --durations=10
 
 translations: .venv/installed
-	$(BIN)/pyside6-lupdate -extensions py app/ui -locations none -no-obsolete -ts $(TRANSLATIONS)
+	$(BIN)/pyside6-lupdate -extensions py app -locations none -no-obsolete -ts $(TRANSLATIONS)
 	$(BIN)/pyside6-lrelease $(TRANSLATIONS)
 
 # The kernels are built by pip, so a change to them installs again.

@@ -289,7 +289,7 @@ class Node:
             case commands.Bench(model, threads):
                 return self._desk.bench(model, threads, job)
             case commands.ListModels():
-                self.network.meet_peers(job)
+                self.network.meet_donors(job)
                 return library.models()
             case commands.GetStatus():
                 self.network.meet_peers(job)

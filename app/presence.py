@@ -22,8 +22,6 @@ class Presence:
     def connect(self, wish: Connect, settings: Settings, job: Job) -> None:
         listen = Address.parse(wish.listen) if wish.listen else None
         peers = [Address.parse(peer) for peer in wish.peers]
-        for server in (*wish.stun, *wish.dht_bootstrap):
-            Address.parse(server)
         if listen and self._mesh.address is None:
             self._mesh.listen(listen)
         elif listen and listen != self._mesh.address:

@@ -6,6 +6,7 @@ from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QComboBox, QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from app.control.commands import Block, Overview
+from app.reachability import CONFIRMED, OBSTACLES, PUBLIC_NOTICE, STATES, UNCONFIRMED, WAYS, Reachability
 from app.reports import PeerInfo, Status
 from app.ui import invites
 from app.ui.backend import Backend
@@ -26,6 +27,15 @@ def _describe_circle(status: Status) -> str:
     }.get(status.circle, tr("This PC works with the PCs on its own network."))
 
 
+def _describe_reach(found: Reachability) -> str:
+    if found.state == "off":
+        return ""
+    tested = [CONFIRMED if found.confirmed else UNCONFIRMED] if found.addresses else []
+    paragraphs = [[STATES[found.state], *tested], *([OBSTACLES[code]] for code in found.obstacles)]
+    paragraphs += [[PUBLIC_NOTICE]] if found.public_dht else []
+    return "\n".join(" ".join(map(tr, sentences)) for sentences in paragraphs)
+
+
 def _cells(peer: PeerInfo, status: Status) -> list[str]:
     if status.swarm == "private":
         trust = tr("Invited")
@@ -35,7 +45,8 @@ def _cells(peer: PeerInfo, status: Status) -> list[str]:
         trust = tr("Not checked yet")
     experts = sum(peer.experts.values())
     share = tr("{count} experts", count=f"{experts:,}") if experts else tr("No experts")
-    return [f"{peer.name} ({peer.address or peer.key[:8]})", f"{peer.latency_ms:.0f} ms", share, trust]
+    place = peer.address or peer.key[:8] if peer.way == "direct" else tr(WAYS[peer.way])
+    return [f"{peer.name} ({place})", f"{peer.latency_ms:.0f} ms", share, trust]
 
 
 class SwarmPage(Page):
@@ -83,7 +94,7 @@ class SwarmPage(Page):
     def show_overview(self, overview: Overview) -> None:
         status = overview.status
         self.circle.setText(_describe_circle(status))
-        show_text(self.reach, "")
+        show_text(self.reach, _describe_reach(status.reachability))
         show_text(self.problems, "\n".join(map(reword, status.problems[:5])))
         self._show_picture(overview)
         self._show_peers(status)
