@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,8 @@ from app.files import try_lock
 from app.host.awake import Awake
 from app.jobs import Job
 from app.logs import end_log, start_log
-from app.net.address import Address
 from app.net.invite import Invite
+from app.options import Placement
 from app.presence import Presence
 from app.settings import Profile, Settings, load_settings, save_settings
 from app.store import downloads, upkeep
@@ -54,7 +54,8 @@ class Node:
             )
         self._profile, self._lasting, self._exclusive = profile, lasting, lock
         try:
-            self._saved = load_settings(profile)
+            self._saved = self._in_file = load_settings(profile)
+            self._on_peers: dict[Job, str] = {}  # each with the circle that was agreed to
             self._flags: dict[str, Any] = {}
             self._serving = self._closed = False
             self._trouble = ""
@@ -140,29 +141,51 @@ class Node:
                 self._trouble = explain(error)
                 raise
             finally:
+                for job, circle in list(self._on_peers.items()):
+                    if circle != self._circle() and not job.cancelled:
+                        job.notify("The reply was stopped, because this PC now works with other PCs.")
+                        job.cancel()
                 self.network.set_visible(self.contribution.donor is not None)
                 self.network.changes.notify()
+
+    def _circle(self) -> str:
+        return self._presence.circle(self.settings, self.steward.conditions.network)
+
+    @contextlib.contextmanager
+    def _within_consent(self, placement: Placement, job: Job) -> Iterator[None]:
+        """Consent was for the peers of that moment, and a reply must not fail over to others."""
+        if placement.use_peers:
+            self._on_peers[job] = self._circle()
+        try:
+            yield
+        finally:
+            self._on_peers.pop(job, None)
 
     def _configure(self, changes: dict[str, Any]) -> Settings:
         with self._changing:
             saved = self._saved
             with contextlib.suppress(PotluckError):  # so that an edit by hand is not overwritten
-                saved = load_settings(self._profile) if self._profile.settings_file.exists() else saved
+                if (
+                    self._profile.settings_file.exists()
+                    and (read := load_settings(self._profile)) != self._in_file
+                ):
+                    saved = self._in_file = read
             changed = saved.changed(changes)
             if (changed.store, changed.format) != (saved.store, saved.format):
                 raise PotluckError("That setting cannot be set. Move the store with `potluck store move`.")
-            for text in changed.peers:
-                Address.parse(text)
             if changed.contribute > saved.contribute or changed.audience == "network" != saved.audience:
                 # That choice is consent to the network on which it is made.
                 self.steward.look()
                 if network := self.steward.conditions.network:
                     changed = changed.changed({"networks": changed.networks | {network: True}})
-            if changes:
-                save_settings(self._profile, changed)
             names = set(map(Settings.spelling, changes))
             self._saved, self._flags = changed, {k: v for k, v in self._flags.items() if k not in names}
-            self.apply_settings()
+            try:
+                if changes:
+                    save_settings(self._profile, changed)
+                    self._in_file = changed
+            finally:  # a full disk must not keep a donor from being switched off
+                self.apply_settings()
             if "disk" in names:
                 self.contribution.tidy(changed.disk)
             return self.settings
@@ -172,10 +195,10 @@ class Node:
             moved = msgspec.structs.replace(self._saved, store=str(folder))
             store = Store(folder, create=False)
             save_settings(self._profile, moved)
-            self._saved = moved
+            self._saved = self._in_file = moved
             self.library.switch_to(store)
 
-        with self._changing, self._desk.turn(job):
+        with self._desk.turn(job), self._changing:
             self.contribution.stop()
             try:
                 upkeep.move(self.library.store, folder, switch, job)
@@ -237,11 +260,16 @@ class Node:
             metered=self.steward.sensors.metered,
             replies=self.contribution.replies,
             network=self.steward.conditions.network,
-            circle=self._presence.circle(self.settings, self.steward.conditions.network),
+            circle=self._circle(),
             checks_passed=dict(self._desk.checks_passed),
         )
 
     def _watch(self, job: Job, send: Callable[[commands.Event], None]) -> None:
+        with self._changing, contextlib.suppress(PotluckError, OSError):  # the status tells of it
+            if not self._lasting:  # a window has come to a node that was started for one command
+                self._lasting = True
+                self.steward.start()
+                self.apply_settings()
         contribution, changes = self.contribution, self.network.changes
         told, seen, replies, counted_at = None, -1, 0, 0.0
         while True:
@@ -274,16 +302,16 @@ class Node:
             case commands.Remove(model):
                 return self._remove(model, job)
             case commands.Chat(model, prompt, sampling, max_tokens, placement):
-                model = model or library.default_model()
-                return self._desk.reply(
-                    model,
-                    prompt,
-                    sampling,
-                    max_tokens,
-                    placement,
-                    lambda text: send(commands.Text(text)),
-                    job,
-                )
+                with self._within_consent(placement, job):
+                    return self._desk.reply(
+                        model or library.default_model(),
+                        prompt,
+                        sampling,
+                        max_tokens,
+                        placement,
+                        lambda text: send(commands.Text(text)),
+                        job,
+                    )
             case commands.Score(model, text, placement):
                 return self._desk.score(model, text, placement, job)
             case commands.Bench(model, threads):

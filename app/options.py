@@ -11,7 +11,7 @@ from app.errors import PotluckError
 MAX_TEXT_CHARACTERS = 4_000_000  # about a million tokens
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
-Natural = Annotated[int, msgspec.Meta(ge=0)]
+Natural = Annotated[int, msgspec.Meta(ge=0, le=(1 << 63) - 1)]
 
 
 class Sampling(msgspec.Struct, frozen=True):

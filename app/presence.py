@@ -2,10 +2,11 @@
 
 from typing import Literal
 
+from app.addresses import DEFAULT_PORT
 from app.control.commands import Connect
 from app.errors import PotluckError
 from app.jobs import Job
-from app.net.address import DEFAULT_PORT, Address
+from app.net.address import Address
 from app.options import Discovery
 from app.settings import Settings
 from app.swarm.network import Network
@@ -34,6 +35,7 @@ class Presence:
 
         identity, mode = self._mesh.identity, self.mode(settings)
         for differs, fact, asked in (
+            (bool(peers) and self._network.is_alone, "works with nobody else", "--peer"),
             (wish.discover_was_given and wish.discover != mode, f"has --discover {mode}", wish.discover),
             (wish.stun not in ((), self._wish.stun), "has other servers", "--stun"),
             (
@@ -74,6 +76,7 @@ class Presence:
         if (mode := self.mode(settings)) == "internet":
             self.listen()
         relay_limit = settings.relay_limit if settings.relay and donating else 0
+        self._network.set_alone(settings.audience == "me" and mode == "off" and not self._wish.peers)
         self._network.discover(Discovery(mode, self._wish.stun, self._wish.dht_bootstrap, relay_limit))
         wanted = set(settings.peers if settings.audience != "me" else ())
         for text in self._saved_peers - wanted:
@@ -93,6 +96,6 @@ class Presence:
     def circle(self, settings: Settings, network: str) -> str:
         if settings.audience == "me":
             return ""
-        if self._network.membership.is_private:
-            return "friends"
+        if swarm := self._mesh.identity.derive("circle"):
+            return f"friends {swarm[:4].hex()}"
         return "open" if self.mode(settings) == "internet" else f"network {network}"

@@ -38,66 +38,75 @@ class Reachability(msgspec.Struct):
     relaying: bool = False
 
 
+def QT_TR_NOOP(text: str) -> str:
+    """Marks a text for Qt's lupdate, since the window translates these."""
+    return text
+
+
 STATES: dict[State, str] = {
-    "off": "This PC does not look for others on the internet.",
-    "checking": "Finding out how other PCs can reach this one.",
-    "offline": "This PC is not connected to the internet.",
-    "public": "Other PCs can connect straight to this one.",
-    "mapped": "Your router has agreed to let other PCs connect to this one.",
-    "forwarded": "Your router is set up to let other PCs connect to this one.",
-    "shielded": "Other PCs cannot connect to this one by themselves, so Potluck arranges each connection.",
+    "off": QT_TR_NOOP("This PC does not look for others on the internet."),
+    "checking": QT_TR_NOOP("Finding out how other PCs can reach this one."),
+    "offline": QT_TR_NOOP("This PC is not connected to the internet."),
+    "public": QT_TR_NOOP("Other PCs can connect straight to this one."),
+    "mapped": QT_TR_NOOP("Your router has agreed to let other PCs connect to this one."),
+    "forwarded": QT_TR_NOOP("Your router is set up to let other PCs connect to this one."),
+    "shielded": QT_TR_NOOP(
+        "Other PCs cannot connect to this one by themselves, so Potluck arranges each connection."
+    ),
 }
 
 OBSTACLES: dict[Obstacle, str] = {
-    "local_only": "Potluck was told to accept only programs on this PC. Start it without --listen.",
-    "no_stun": (
+    "local_only": QT_TR_NOOP(
+        "Potluck was told to accept only programs on this PC. Start it without --listen."
+    ),
+    "no_stun": QT_TR_NOOP(
         "The servers that tell a PC its internet address do not answer. This network may block them, as "
         "offices and hotels often do. Another network would help."
     ),
-    "no_dht": (
+    "no_dht": QT_TR_NOOP(
         "The directory in which PCs find each other does not answer, so only PCs that were met before "
         "can be found. This network may block it. Another network would help."
     ),
-    "no_mapping": (
+    "no_mapping": QT_TR_NOOP(
         "Your router does not offer to let other PCs in. Turning on UPnP in its settings would help."
     ),
-    "mapping_refused": (
+    "mapping_refused": QT_TR_NOOP(
         "Your router refused to let other PCs in. Allowing this PC in its UPnP settings would help."
     ),
-    "double_nat": (
+    "double_nat": QT_TR_NOOP(
         "Your router is behind a second one, which keeps other PCs out. If both are yours, connect this "
         "PC to the one nearest the wall. If the second is your provider's, ask it for a public address."
     ),
-    "carrier_nat": (
+    "carrier_nat": QT_TR_NOOP(
         "Your internet provider shares one address among many homes, which keeps other PCs out. Many "
         "providers give you a public address, or IPv6, if you ask."
     ),
-    "symmetric_nat": (
+    "symmetric_nat": QT_TR_NOOP(
         "Your router is of a strict kind. PCs that cannot be connected to either are reached only "
         "through a volunteer, which is slower."
     ),
-    "firewall": (
+    "firewall": QT_TR_NOOP(
         "Other PCs tried to connect to this one, and did not get through. Allowing Potluck in this PC's "
         "firewall would help."
     ),
-    "no_relay": (
+    "no_relay": QT_TR_NOOP(
         "No volunteer is passing traffic on. It would help if somebody whose PC can be connected to "
         "turned on relaying."
     ),
-    "relay_unreachable": "This PC cannot relay for others, because they cannot connect to it.",
+    "relay_unreachable": QT_TR_NOOP("This PC cannot relay for others, because they cannot connect to it."),
 }
 
 WAYS: dict[Way, str] = {  # the best first
-    "direct": "directly",
-    "mapped": "through its router",
-    "reversed": "by a connection from its side",
-    "punched": "through both routers",
-    "relayed": "through a volunteer",
+    "direct": QT_TR_NOOP("directly"),
+    "mapped": QT_TR_NOOP("through its router"),
+    "reversed": QT_TR_NOOP("by a connection from its side"),
+    "punched": QT_TR_NOOP("through both routers"),
+    "relayed": QT_TR_NOOP("through a volunteer"),
 }
 
-CONFIRMED = "Another PC has tested that."
-UNCONFIRMED = "No other PC has tested that yet."
-PUBLIC_NOTICE = (
+CONFIRMED = QT_TR_NOOP("Another PC has tested that.")
+UNCONFIRMED = QT_TR_NOOP("No other PC has tested that yet.")
+PUBLIC_NOTICE = QT_TR_NOOP(
     "On the internet, Potluck finds other PCs through the public directory that BitTorrent programs use "
     "(the Mainline DHT). It shares no files there, but anyone who looks can see your IP address."
 )

@@ -10,6 +10,7 @@ import appdirs
 import msgspec
 import psutil
 
+from app.addresses import parse_address
 from app.errors import PotluckError
 from app.files import read_json_object, set_aside, write_record
 from app.options import Natural
@@ -98,6 +99,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             try:
                 value = _understood(name, value, values[name]) if isinstance(value, str) else value
                 values[name] = getattr(msgspec.convert({name: value}, Settings, strict=False), name)
+                for address in values[name] if name == "peers" else ():
+                    parse_address(address)
             except PotluckError as error:
                 raise PotluckError(f"The setting {name} is wrong: {error}") from None
             except msgspec.ValidationError as error:

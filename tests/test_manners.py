@@ -8,6 +8,8 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
+from ipaddress import IPv4Network
 
 import pytest
 import wakepy
@@ -198,6 +200,43 @@ def test_an_edit_by_hand_while_the_node_runs_is_not_overwritten(nodes):
     node.call(commands.Configure({"disk": "2g"}))
     saved = load_settings(node.profile)
     assert (saved.ram, saved.theme, saved.disk) == (1_500_000_000, "dark", 2 * 10**9)
+
+
+@pytest.mark.parametrize("typed", [{"peers": ["127.0.0.1:port"]}, {"RAM": 10**20}, {"theme": "pink"}])
+def test_a_wrong_setting_is_refused_by_name(typed):
+    with pytest.raises(PotluckError, match=f"The setting {next(iter(typed)).lower()} "):
+        Settings().changed(typed)
+
+
+def test_switching_off_frees_the_share_even_after_a_chat_and_on_a_full_disk(laptop, monkeypatch):
+    def full(*arguments):
+        raise OSError(28, "No space left on device")
+
+    laptop.chat(laptop.root)
+    experts = weakref.WeakSet(laptop.node.contribution.offers[laptop.root].experts.values())
+    monkeypatch.setattr("app.node.save_settings", full)
+    with pytest.raises(PotluckError, match="No space"):
+        laptop.call(commands.Configure({"contribute": False}))
+    laptop.call(commands.Configure())
+    assert not laptop.status().contributing and eventually(lambda: not experts, 5)
+
+
+def test_a_donor_that_could_not_start_tries_again(laptop):
+    laptop.call(commands.Configure({"contribute": False}))
+    away = laptop.store.folder.rename(laptop.home / "unplugged")
+    with pytest.raises(PotluckError, match="Plug its drive in"):
+        laptop.call(commands.Configure({"contribute": True}))
+    away.rename(laptop.store.folder)
+    eventually(lambda: len(laptop.share(laptop.root)) == EXPERTS)
+
+
+def test_two_networks_differ_behind_the_same_vpn(monkeypatch):
+    names = set()
+    monkeypatch.setattr(place, "_router", lambda: ("10.8.0.1", ""))
+    for lan in ("192.168.1.0/24", "172.20.0.0/16"):
+        monkeypatch.setattr(place, "_subnets", lambda lan=lan: [IPv4Network("10.8.0.0/24"), IPv4Network(lan)])
+        names.add(place.Place().name())
+    assert len(names) == 2
 
 
 def test_the_login_entries_hold_any_path():

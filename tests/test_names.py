@@ -65,7 +65,7 @@ def test_a_key_can_be_kept_offline_and_rotated(nodes, origin, tmp_path):
 
 def test_a_donor_takes_up_a_catalogue_model_unasked_and_passes_its_claims_on(nodes, origin, monkeypatch):
     monkeypatch.setattr(
-        catalogue, "CATALOGUE", (catalogue.Listing("acme/tiny", "main", "MIT", 1, {"q8": origin.root}),)
+        catalogue, "CATALOGUE", (catalogue.Listing("acme/tiny", "main", "MIT", 1, 1, {"q8": origin.root}),)
     )
     donor = nodes("donor", origin).serve()
     eventually(lambda: len(donor.share(origin.root)) == 24)

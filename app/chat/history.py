@@ -16,6 +16,7 @@ from app.reports import Checked
 
 HISTORY_FORMAT = 1
 DEFAULTS_ID = ""  # the conversation whose system prompt and sampling new ones start with
+_REFUSED_TEXT = "The text has "  # how the node begins when a question is too long to be asked at all
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE conversations (id TEXT PRIMARY KEY, details TEXT NOT NULL);
@@ -71,13 +72,16 @@ def split_reasoning(text: str) -> tuple[str, str]:
 
 
 def prompt_from(conversation: Conversation, entries: Sequence[Entry]) -> list[Message]:
-    """Without earlier thoughts, and without questions that got no answer, since turns must alternate."""
+    """Without earlier thoughts. Turns must alternate, so a question that got no answer joins the next."""
     messages = [Message("system", conversation.system)] if conversation.system.strip() else []
     for entry in entries:
-        if entry.role == "user" and messages and messages[-1].role == "user":
+        if entry.role == "user":
+            unanswered = [messages.pop().content] if messages and messages[-1].role == "user" else []
+            messages.append(Message("user", "\n\n".join([*unanswered, entry.text])))
+        elif answer := split_reasoning(entry.text)[1]:
+            messages.append(Message("assistant", answer))
+        elif entry.outcome.error.startswith(_REFUSED_TEXT) and messages:
             messages.pop()
-        if text := entry.text if entry.role == "user" else split_reasoning(entry.text)[1]:
-            messages.append(Message(entry.role, text))
     return messages
 
 

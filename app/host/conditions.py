@@ -1,6 +1,7 @@
 """What the owner's own use of the PC looks like at the moment."""
 
 import contextlib
+import operator
 import time
 from collections import deque
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ class Sensors:
     def __init__(self) -> None:
         self.metered = False  # only Qt knows, so the window tells
         self._place, self._process = Place(), psutil.Process()
-        self._samples: deque[tuple[float, float, float]] = deque()
+        self._samples: deque[tuple[float, ...]] = deque()
 
     def read(self) -> Conditions:
         battery = None
@@ -38,10 +39,10 @@ class Sensors:
     def _load(self) -> float:
         """Work at low priority, such as another donor's, does not count."""
         everyone, own, now = psutil.cpu_times(), self._process.cpu_times(), time.monotonic()
-        self._samples.append((now, everyone.user + everyone.system, own.user + own.system))
+        niced = getattr(everyone, "nice", 0.0)
+        self._samples.append((now, everyone.user + everyone.system, niced, own.user + own.system))
         while len(self._samples) > 1 and now - self._samples[1][0] >= LOAD_WINDOW_S:
             self._samples.popleft()
-        elapsed, used, ours = (
-            new - old for new, old in zip(self._samples[-1], self._samples[0], strict=True)
-        )
-        return max(0.0, used - ours) / max(elapsed, LOAD_WINDOW_S) / (psutil.cpu_count() or 1)
+        elapsed, used, niced, ours = map(operator.sub, self._samples[-1], self._samples[0])
+        others = max(0.0, used - max(0.0, ours - niced))
+        return float(others / max(elapsed, LOAD_WINDOW_S) / (psutil.cpu_count() or 1))

@@ -3,12 +3,13 @@
 import contextlib
 import ipaddress
 import re
+import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import ifaddr
+import psutil
 
 _IP = r"\d{1,3}(?:\.\d{1,3}){3}"
 _MAC = r"\b[0-9a-f]{1,2}(?:[:-][0-9a-f]{1,2}){5}\b"
@@ -62,11 +63,12 @@ def _router() -> tuple[str, str]:
 
 
 def _subnets() -> list[ipaddress.IPv4Network]:
+    states = psutil.net_if_stats()
     subnets = {
-        ipaddress.IPv4Network((ip.ip, ip.network_prefix), strict=False)
-        for adapter in ifaddr.get_adapters()
-        for ip in adapter.ips
-        if isinstance(ip.ip, str)
+        ipaddress.IPv4Network((address.address, address.netmask or 32), strict=False)
+        for name, addresses in psutil.net_if_addrs().items()
+        for address in addresses
+        if address.family == socket.AF_INET and name in states and states[name].isup
     }
     return sorted(subnet for subnet in subnets if not subnet.is_loopback)
 
@@ -78,7 +80,7 @@ class Place:
         self._asked_at = self._called_at = 0.0
 
     def name(self) -> str:
-        """The router's subnet and hardware address, or without a router every subnet. Empty when offline."""
+        """The router's subnet and hardware address, or else every subnet. Empty when offline."""
         subnets, now = _subnets(), time.time()
         moved = subnets != self._subnets or abs(now - self._called_at) > _SLEPT_S
         if moved or sys.platform == "linux" or abs(now - self._asked_at) > _ASK_AGAIN_S:
@@ -89,5 +91,6 @@ class Place:
             self._subnets, self._asked_at = subnets, now
         self._called_at = now
         host, hardware = self._router
-        behind = [subnet for subnet in subnets if host and ipaddress.IPv4Address(host) in subnet]
+        # A VPN's router has no hardware address, and is the same everywhere.
+        behind = [subnet for subnet in subnets if hardware and ipaddress.IPv4Address(host) in subnet]
         return " ".join([*map(str, behind or subnets), hardware]).strip()

@@ -1,15 +1,13 @@
 """HOST:PORT, and this machine's own addresses."""
 
 import ipaddress
-import re
 import socket
 from typing import NamedTuple
 
 import ifaddr
 
-from app.errors import PotluckError
+from app.addresses import DEFAULT_PORT, parse_address
 
-DEFAULT_PORT = 41527
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
 
 
@@ -22,10 +20,7 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, default_port: int = DEFAULT_PORT) -> "Address":
-        match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]{0,253}))(?::(\d{1,5}))?", text.strip())
-        if not match or not text.strip() or int(match[3] or 0) > 65535:
-            raise PotluckError(f"{text!r} is not an address. Write it like 192.168.1.20:{default_port}.")
-        return cls(match[1] or match[2] or "0.0.0.0", int(match[3] or default_port))
+        return cls(*parse_address(text, default_port))
 
 
 def local_networks() -> list[ipaddress.IPv4Interface]:

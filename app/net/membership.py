@@ -67,6 +67,11 @@ class Membership:
         members = list(self._swarm.members.values()) if self._swarm else []
         return [place for places in members for place in places if is_far(place.host)]
 
+    def forget_members(self) -> None:
+        """Stops dialling them."""
+        for pin in self._swarm.members if self._swarm else ():
+            self._mesh.forget(f"member {pin}")
+
     def remember_peers(self) -> None:
         with self._lock, contextlib.suppress(OSError):
             if swarm := self._swarm:
@@ -84,8 +89,7 @@ class Membership:
                 write_record(self._path, swarm)
             else:
                 self._path.unlink(missing_ok=True)
-            for pin in self._swarm.members if self._swarm else ():
-                self._mesh.forget(f"member {pin}")
+            self.forget_members()
             self._swarm, self._mesh.identity.secret = swarm, swarm.secret if swarm else None
             self._mesh.start_afresh()
             self.seek_members()

@@ -207,16 +207,16 @@ class Chatter:
         self.keep(packed.manifest, packed.chunks_for(kept & ~donated, dense=True), job)
         self._experts = {number: expert for number, expert in self._experts.items() if kept[number]}
         self._model = self._model or packed.load_dense(supply, job)
-        self._experts = packed.load_experts(np.flatnonzero(kept).tolist(), supply, job)
+        experts = packed.load_experts(np.flatnonzero(kept).tolist(), supply, job)
+        # The donor's must go back to the system when it stops.
+        self._experts = {number: expert for number, expert in experts.items() if not donated[number]}
         if kept.all() and wishes.split != "experts":
-            yield Runner(kernels, self._model, LocalExperts(kernels, packed.shape, self._experts))
+            yield Runner(kernels, self._model, LocalExperts(kernels, packed.shape, experts))
             return
 
         self._await_donors(packed, kept, job)
         spare_ram = ram_budget(wishes, facts.free_ram) - int(facts.sizes[kept & ~donated].sum())
-        here = Resident(
-            self._network, packed, kernels, self._experts, facts.on_disk | kept, supply, spare_ram
-        )
+        here = Resident(self._network, packed, kernels, experts, facts.on_disk | kept, supply, spare_ram)
         checking = Checking(wishes.verify_percent, self._network.membership.is_private, self.passed_checks)
         swarm = SwarmExperts(self._network, here, checking, Hedging(wishes.hedge_ms), job)
         with contextlib.closing(swarm.lanes):

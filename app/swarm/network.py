@@ -83,11 +83,12 @@ class Network:
     def __init__(self, config: Path, data: Path) -> None:
         self.reputation = Reputation(config)
         self.changes = Changes()
+        self.is_alone = False
         self.upload, self.download = Throttle(), Throttle()
         self.serve: Callable[[Channel], None] = lambda channel: None
         self.mesh = Mesh(this_identity(config), encode(Announcement()), read_announcement)
         self.mesh.on_change, self.mesh.on_lane = self._changed, lambda channel: self.serve(channel)
-        self.mesh.is_blocked = lambda key: key in self.reputation.bans
+        self.mesh.is_blocked = lambda key: self.is_alone or key in self.reputation.bans
         self.membership = Membership(config, self.mesh)
         self.mdns: Mdns | None = None
         self._internet: Internet | None = None
@@ -103,6 +104,13 @@ class Network:
         if internet := self._internet:
             internet.wake()
 
+    def set_alone(self, alone: bool) -> None:
+        was_alone, self.is_alone = self.is_alone, alone
+        if alone:
+            self.membership.forget_members()
+        if alone != was_alone:
+            self.mesh.start_afresh()
+
     def discover(self, wish: Discovery) -> None:
         """May be called again whenever the owner's choice changes."""
         self._use_internet(wish)
@@ -112,7 +120,7 @@ class Network:
         elif wish.mode == "off" and self.mdns:
             self.mdns.close()
             self.mdns = None
-        if self.membership.seek_members() or starts:
+        if (not self.is_alone and self.membership.seek_members()) or starts:
             self.began_searching()
 
     def _use_internet(self, wish: Discovery) -> None:

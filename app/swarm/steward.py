@@ -75,6 +75,7 @@ class Steward:
             with contextlib.suppress(PotluckError, OSError):  # the node's status tells of it
                 self.look()
                 self._contribution.ledger.save_now_and_then()
-                finishing = self.resting and self._contribution.donor
-                if finishing or self._reason() != self.resting or self.conditions.network != network:
+                # It is finishing a reply, or could not start.
+                unsettled = self._settings.contribute and bool(self.resting) == bool(self._contribution.donor)
+                if unsettled or self._reason() != self.resting or self.conditions.network != network:
                     self._reapply()

@@ -6,12 +6,12 @@ import shutil
 
 import psutil
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
-from PySide6.QtWidgets import QAbstractSpinBox, QDoubleSpinBox, QLabel, QSlider, QWidget
+from PySide6.QtWidgets import QLabel, QSlider, QWidget
 
 from app.reports import Status
 from app.sizes import format_size
 from app.ui.language import tr
-from app.ui.widgets import column, label, named, row, show_text, without_wheel
+from app.ui.widgets import NumberBox, column, label, named, row, show_text, without_wheel
 
 _SETTLE_MS = 400  # so that dragging does not make the node plan for every position
 
@@ -27,11 +27,10 @@ class Amount(QWidget):
         name, heading = title.replace("&", ""), QLabel(title)
         self.slider = without_wheel(named(QSlider(Qt.Orientation.Horizontal), name))
         self.slider.setMinimum(lowest)
-        self.number = without_wheel(named(QDoubleSpinBox(decimals=2 * (unit > 1), minimum=lowest), name))
+        self.number = without_wheel(named(NumberBox(decimals=2 * (unit > 1), minimum=lowest), name))
         self.number.setSingleStep(self._step / unit)
         self.number.setSuffix(suffix)
         self.number.setKeyboardTracking(False)
-        self.number.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
         self.number.setFixedWidth(self.fontMetrics().horizontalAdvance("00000.00 MB/s") + 24)
         self.use = label(role="note")
         heading.setBuddy(self.number)

@@ -6,7 +6,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from PySide6.QtCore import QObject, QTimer, Signal
+import shiboken6
+from PySide6.QtCore import QObject, Signal
 
 from app.control import client
 from app.control.commands import Command, Configure, Connect, Event, Overview, Text, Watch
@@ -85,9 +86,10 @@ class Backend(QObject):
         self._thread.start()
 
     def task(self, command: Command[Any]) -> Task:
+        self._tasks = set(filter(shiboken6.isValid, self._tasks))  # held so that their signals arrive
         self._tasks.add(task := Task(self.profile, command))
-        task.finished.connect(lambda: QTimer.singleShot(0, lambda: self._tasks.discard(task)))
-        task.failed.connect(lambda: QTimer.singleShot(0, lambda: self._tasks.discard(task)))
+        for end in (task.finished, task.failed):
+            end.connect(task.deleteLater)
         return task
 
     def run(

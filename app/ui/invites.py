@@ -3,8 +3,8 @@
 from PySide6.QtGui import QGuiApplication, QTextOption
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QWidget
 
+from app.addresses import DEFAULT_PORT
 from app.control.commands import Configure, Join, MakeInvite
-from app.net.address import DEFAULT_PORT
 from app.reports import Invitation, Status
 from app.ui.audience import internet_notice
 from app.ui.backend import Backend

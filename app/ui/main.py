@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Sequence
 from types import TracebackType
 
-from PySide6.QtCore import QSocketNotifier, QTimer
+from PySide6.QtCore import QSocketNotifier, Qt, QTimer
 from PySide6.QtNetwork import QLocalServer, QLocalSocket, QNetworkInformation
 from PySide6.QtWidgets import QApplication
 
@@ -98,6 +98,11 @@ def run_app(profile: Profile, wish: Connect, flags: Sequence[str], background: b
         window.present()
 
     server.newConnection.connect(answer_doorbell)
+    if sys.platform == "darwin":  # where a second launch only activates the first
+        active = Qt.ApplicationState.ApplicationActive
+        application.applicationStateChanged.connect(
+            lambda state: window.present() if state == active else None
+        )
     window.quit_wanted.connect(application.exit)
     _kept = _quit_on_signals(application)
     window.tray.show()

@@ -26,6 +26,10 @@ def wordings() -> dict[str, str]:
         "Taking its share: {} of {} experts": tr("Loading its share: {0} of {1} experts"),
         "Storing parts of models: {} chunks to go": tr("Storing parts of models: {0} to go"),
         "blocked by you": tr("Blocked by you"),
+        "The reply was stopped, because this PC now works with other PCs.": tr(
+            "The reply was stopped, because this PC's network or swarm has changed."
+        ),
+        "Still looking for other PCs on the internet.": tr("Still looking for other PCs on the internet."),
         "Stopped.": tr("Stopped."),
         "Waiting for another reply to finish.": tr("Waiting for another reply to finish."),
         "The Potluck node has stopped. Run the command again.": tr("Potluck's engine stopped. Try again."),

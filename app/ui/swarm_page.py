@@ -24,7 +24,7 @@ def _describe_circle(status: Status) -> str:
         "": tr("This PC works alone. You can change that under Settings."),
         "friends": tr("This PC is in a private swarm, and works only with its members."),
         "open": tr("This PC is in the open swarm, and works with anyone."),
-    }.get(status.circle, tr("This PC works with the PCs on its own network."))
+    }.get(status.circle.partition(" ")[0], tr("This PC works with the PCs on its own network."))
 
 
 def _describe_reach(found: Reachability) -> str:

@@ -1,5 +1,7 @@
 """The tray icon and its menu, which only show the node's state."""
 
+import sys
+
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu, QSystemTrayIcon
 
@@ -46,7 +48,9 @@ class Tray(QSystemTrayIcon):
         self.settings_chosen.emit({"paused_until": until})
 
     def _clicked(self, reason: QSystemTrayIcon.ActivationReason) -> None:
-        if reason == QSystemTrayIcon.ActivationReason.Trigger:
+        if (
+            reason == QSystemTrayIcon.ActivationReason.Trigger and sys.platform != "darwin"
+        ):  # there it opens the menu
             self.page_wanted.emit("")
 
     def show_status(self, status: Status) -> None:

@@ -1,15 +1,18 @@
 """The parts that pages are made of. None of them interprets the text that it shows."""
 
 import html
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
 import shiboken6
 from PySide6.QtCore import QEvent, QObject, QSize, Qt
+from PySide6.QtGui import QValidator
 from PySide6.QtWidgets import (
     QBoxLayout,
     QCheckBox,
     QDialog,
+    QDoubleSpinBox,
     QFrame,
     QHBoxLayout,
     QLabel,
@@ -149,6 +152,17 @@ def explained(control: QWidget, note: str) -> QBoxLayout:
     explanation = label(note, "note")
     explanation.setIndent(30)
     return column(control, explanation, spacing=2)
+
+
+class NumberBox(QDoubleSpinBox):
+    """Takes a comma or a point, since the window's language need not be the keyboard's."""
+
+    def __init__(self, decimals: int, minimum: float, maximum: float = 100) -> None:
+        super().__init__(decimals=decimals, minimum=minimum, maximum=maximum)
+        self.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
+
+    def validate(self, text: str, position: int) -> tuple[QValidator.State, str, int]:
+        return super().validate(re.sub("[.,]", self.locale().decimalPoint(), text), position)
 
 
 class Page(QScrollArea):

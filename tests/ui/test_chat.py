@@ -7,7 +7,7 @@ from PySide6.QtGui import QInputMethodEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QCheckBox, QDoubleSpinBox, QFileDialog, QLineEdit, QPlainTextEdit
 
-from app.chat.history import History
+from app.chat.history import Conversation, Entry, History, prompt_from
 from app.control import client, commands
 from app.options import Message, Sampling
 from tests.processes import potluck_json
@@ -60,11 +60,20 @@ def test_a_chat_on_peers_needs_consent_in_each_conversation_until_it_is_remember
     press(window, "New chat")
     chat(window, "Nor in any other")
 
+    say(window, "This is cut off")
+    until(lambda: window.chat.entries[-1].text)
     pc.call(commands.Configure({"audience": "me"}))
-    until(lambda: settings(window).audience == "me")
+    see(window, "network or swarm has changed")
+    until(lambda: not (window.chat.writer or donor.status().peers or donor.status().replies))
     calls = donor.status().calls_served
-    chat(window, "This stays here")
-    assert window.chat.entries[-1].outcome.peers_used == 0 and donor.status().calls_served == calls
+    say(window, "This stays here")
+    see(window, "No PC runs 24 of the model's 24 experts")
+    assert donor.status().calls_served == calls
+
+
+def test_a_question_without_an_answer_joins_the_next():
+    entries = [Entry("user", "A document"), Entry("assistant", "<think>Hm"), Entry("user", "Sum it up")]
+    assert prompt_from(Conversation(), entries) == [Message("user", "A document\n\nSum it up")]
 
 
 def test_options_reach_the_model_and_new_chats(chatty, pc):

@@ -24,6 +24,7 @@ def korean(qapp):
 
 def test_everything_is_translated_with_the_same_values(korean):
     calls = [n for tree in SOURCES.values() for n in ast.walk(tree) if isinstance(n, ast.Call)]
+    calls = [call for call in calls if call.args and isinstance(call.args[0], ast.Constant)]
     texts = {call.args[0].value for call in calls if getattr(call.func, "id", "") in ("tr", "QT_TR_NOOP")}
     assert len(texts) > 300 and {text for text in texts if tr(text) == text} == SAME_IN_KOREAN
     for text in texts:

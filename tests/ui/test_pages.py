@@ -73,7 +73,9 @@ def test_the_tray_and_the_sliders_steer_the_donation(window, pc, moe):
     tray.resume.trigger()
 
     page.budgets.ram.slider.setValue(0)
-    page.budgets.disk.number.setValue(3.5)
+    page.budgets.disk.number.selectAll()
+    QTest.keyClicks(page.budgets.disk.number, "3,5")
+    QTest.keyClick(page.budgets.disk.number, Qt.Key.Key_Return)
     page.caps["upload_limit"].number.setValue(2)
     see(page, "runs 0 of")
     until(lambda: (settings(window).disk, settings(window).upload_limit) == (3_500_000_000, 2_000_000))

@@ -45,13 +45,14 @@ def show(qtbot):
 
 def test_markup_from_a_model_stays_text(show, tmp_path):
     hostile = f'<img src="{tmp_path}/x.png"> <b>b</b> '
-    hostile += "![i](http://a.example/i.png) [f](file:///etc) [j](javascript:x)"
+    hostile += '![i](http://a.example/i.png "<img src=x>") [f](file:///etc) [j](javascript:x)'
     view = show(hostile + "\n\n<script>x</script>").views[0].blocks[0]
     assert (
         "<img src=" in view.toPlainText()
         and "<b>b</b>" in view.toPlainText()
         and "<script>" in view.toPlainText()
     )
+    assert "title=" not in Document().blocks(hostile)[0].html
     assert "<img" not in view.toHtml() and re.findall('href="(.*?)"', view.toHtml()) == [
         "http://a.example/i.png"
     ]
@@ -96,6 +97,21 @@ def test_streaming_ends_with_the_blocks_of_the_whole_text(pieces, step):
     for end in range(0, len(text), step):
         document.blocks(text[:end])
     assert flat(document.blocks(text)) == flat(Document().blocks(text))
+
+
+def test_a_huge_table_is_plain_text():
+    table = "|a" * 100 + "|\n" + "|-" * 100 + "|\n" + "x\n" * 200
+    assert Document().blocks(f"Here:\n{table}")[1] == Code("", table.strip())
+
+
+def test_scrolling_up_into_a_long_reply_does_not_jump(show):
+    transcript = show("A paragraph of some length.\n\n" * 600 + "The end", *["Later\n\n" * 12] * 4)
+    bar = transcript.verticalScrollBar()
+    while 0 not in transcript.views:
+        bar.setValue(bar.value() - 50)
+    place = transcript.views[1].y()
+    until(lambda: "The end" in words(transcript.views[0]))
+    assert transcript.views[1].y() == place
 
 
 def test_an_unfinished_fence_is_already_code():

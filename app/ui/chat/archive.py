@@ -28,9 +28,9 @@ class Archive(QObject):
 
     def __init__(self, path: Path) -> None:
         super().__init__()
-        self._worker = ThreadPoolExecutor(1, "history")
+        self._path, self._worker = path, ThreadPoolExecutor(1, "history")
         self._unsaved: set[str] = set()
-        self.warning = ""  # about opening it
+        self.warning = ""  # for a window that was not yet listening
         self._history = self._worker.submit(self._open, path).result()
         self.conversations = {c.id: c for c in self._worker.submit(self._history.conversations).result()}
         self.defaults = self.conversations.pop(DEFAULTS_ID, Conversation(DEFAULTS_ID))
@@ -66,9 +66,17 @@ class Archive(QObject):
                 return work()
             except (sqlite3.Error, msgspec.MsgspecError) as error:
                 log.warning("the history failed: %s", type(error).__name__)
-                self.failed.emit(
-                    tr("Chats cannot be saved or read ({cause}). Check that the disk has room.", cause=error)
-                )
+                if isinstance(error, sqlite3.OperationalError):
+                    message = tr(
+                        "Chats cannot be saved or read ({cause}). Check that the disk has room.", cause=error
+                    )
+                else:
+                    message = tr(
+                        "Part of {path} is damaged. Export the chats that still open, then move it away.",
+                        path=self._path,
+                    )
+                self.warning = message
+                self.failed.emit(message)
                 return None
 
         return self._worker.submit(guarded)

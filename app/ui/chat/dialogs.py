@@ -3,9 +3,7 @@
 from collections.abc import Callable
 
 from PySide6.QtWidgets import (
-    QAbstractSpinBox,
     QCheckBox,
-    QDoubleSpinBox,
     QGridLayout,
     QPlainTextEdit,
     QWidget,
@@ -14,7 +12,7 @@ from PySide6.QtWidgets import (
 from app.chat.history import Conversation
 from app.options import Sampling
 from app.ui.language import tr
-from app.ui.widgets import Dialog, column, label, named
+from app.ui.widgets import Dialog, NumberBox, column, label, named
 
 
 def ask_consent(parent: QWidget, circle: str, can_stay: bool, answered: Callable[[bool, bool], None]) -> None:
@@ -26,7 +24,7 @@ def ask_consent(parent: QWidget, circle: str, can_stay: bool, answered: Callable
             tr("Do not ask again for the open swarm"),
         ),
     }.get(
-        circle,
+        circle.partition(" ")[0],
         (tr("Agree only if you trust everyone on this network."), tr("Do not ask again on this network")),
     )
     warning = tr(
@@ -67,8 +65,7 @@ def ask_options(
         ("repetition_penalty", tr("Repetition penalty"), 0.5, 3, 2),
         ("seed", tr("Seed"), -1, 2**31 - 1, 0),
     ):
-        box = numbers[name] = named(QDoubleSpinBox(decimals=decimals, minimum=lowest, maximum=highest), title)
-        box.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
+        box = numbers[name] = named(NumberBox(decimals=decimals, minimum=lowest, maximum=highest), title)
         box.setSingleStep(0.05 if decimals else 1)
         form.addLayout(column(label(title, "note", wrap=False), box, spacing=2), *divmod(len(numbers) - 1, 3))
     numbers["seed"].setSpecialValueText(tr("Random"))

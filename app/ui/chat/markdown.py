@@ -4,14 +4,33 @@ import re
 from dataclasses import dataclass
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
 _GROUP_CHARACTERS = 1500  # prose is kept together for selecting, but not so much that redrawing it is slow
+_MAX_CELLS = 400
 _CONTAINERS = ("bullet_list", "ordered_list", "list_item", "blockquote")
 
 
 def is_safe_link(url: str) -> bool:
     return bool(re.match(r"(?i)(https?://|mailto:)", url))
+
+
+def _large_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Makes it plain text, since Qt lays out all of a table whenever a row is added."""
+    head = state.getLines(start, min(start + 2, end), state.blkIndent, False).split("\n")
+    if silent or len(head) < 2 or "|" not in head[0] or not re.fullmatch(r"[|:\s]*-[-|:\s]*", head[1]):
+        return False
+    stop = next((line for line in range(start, end) if state.isEmpty(line)), end)
+    if len(head[0].strip("| ").split("|")) * (stop - start) <= _MAX_CELLS:
+        return False
+    token = state.push("code_block", "code", 0)
+    token.content, token.map, state.line = (
+        state.getLines(start, stop, state.blkIndent, True),
+        [start, stop],
+        stop,
+    )
+    return True
 
 
 class _Parser(MarkdownIt):
@@ -22,6 +41,7 @@ class _Parser(MarkdownIt):
 _PARSER = (
     _Parser("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"]).disable("image")
 )
+_PARSER.block.ruler.before("table", "large_table", _large_table)
 
 
 @dataclass(frozen=True)
@@ -61,6 +81,8 @@ def _blocks(tokens: list[Token]) -> list[Block]:
                 html.append(f'<{nesting[-1]} start="{int(token.info or 1)}">')
             if alignment := str(token.attrs.pop("style", "")):  # a style would take away the cell's border
                 token.attrs["align"] = alignment.rpartition(":")[2]
+            for child in token.children or ():
+                child.attrs.pop("title", None)  # Qt would take it for HTML
             nesting += [token.tag] if kind in _CONTAINERS else []
             html.append(_PARSER.renderer.render([token], _PARSER.options, {}))
     blocks.append(Prose("".join(html)))

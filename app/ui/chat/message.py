@@ -15,6 +15,7 @@ from app.ui.widgets import frame, label, row, show_text
 
 _SHOWN_CHARACTERS = 10_000  # of a pasted document or of thoughts; Copy takes all
 _CHARACTERS_AT_ONCE = 5_000  # a longer reply is laid out in steps, so that the window never stalls
+_BLOCKS_AT_ONCE = 10
 _PADDING, _GAP = 12, 6
 
 
@@ -49,7 +50,7 @@ def _shortened(text: str) -> str:
 
 class MessageView(QWidget):
     acted = Signal()  # edit a question, or regenerate a reply
-    resized = Signal()
+    resized = Signal(bool)  # whether by laying out more of a text that was already there
 
     def __init__(self, parent: QWidget, action: str) -> None:
         super().__init__(parent)
@@ -98,6 +99,8 @@ class ReplyView(MessageView):
         super().__init__(parent, tr("Regenerate"))
         self._document, self._answer, self._shown = Document(), "", 0
         self.blocks: list[TextView | CodeView] = []
+        self._catching_up = QTimer(self, singleShot=True, interval=1)
+        self._catching_up.timeout.connect(self._catch_up)
         self.fold = quiet_button("", self._toggle)
         self.fold.setCheckable(True)
         self.thoughts: TextView | None = None
@@ -133,7 +136,7 @@ class ReplyView(MessageView):
 
     def _toggle(self) -> None:
         self._show_thoughts()
-        self.resized.emit()
+        self.resized.emit(False)
 
     def _show_thoughts(self) -> None:
         unfolded = self.fold.isChecked() and bool(self._thoughts)
@@ -148,7 +151,7 @@ class ReplyView(MessageView):
     def _show_answer(self) -> None:
         self._shown = min(len(self._answer), self._shown + _CHARACTERS_AT_ONCE)
         blocks = self._document.blocks(self._answer[: self._shown])
-        for index, block in enumerate(blocks):
+        for index, block in enumerate(blocks[: len(self.blocks) + _BLOCKS_AT_ONCE]):
             if index < len(self.blocks) and isinstance(self.blocks[index], CodeView) != isinstance(
                 block, Code
             ):
@@ -162,12 +165,12 @@ class ReplyView(MessageView):
             elif isinstance(view, TextView) and not isinstance(block, Code):
                 view.show_html(block.html)
         self._drop_blocks(len(blocks))
-        if self._shown < len(self._answer):
-            QTimer.singleShot(1, self, self._catch_up)
+        if self._shown < len(self._answer) or len(self.blocks) < len(blocks):
+            self._catching_up.start()
 
     def _catch_up(self) -> None:
         self._show_answer()
-        self.resized.emit()
+        self.resized.emit(True)
 
     def _drop_blocks(self, first: int) -> None:
         for view in self.blocks[first:]:

@@ -282,5 +282,5 @@ class ChatPage(QWidget):
     def _written(self, needs_consent: bool) -> None:
         shown, self.writer = self.writer and self.writer.id == self.conversation.id, None
         self._refresh()
-        if needs_consent and shown:
+        if needs_consent and shown and self._backend.overview and self._backend.overview.status.circle:
             self._with_consent(self._write, insist=True)

@@ -77,16 +77,19 @@ class Transcript(QAbstractScrollArea):
             kind = QuestionView if self._entries[index].role == "user" else ReplyView
             view = self.views[index] = kind(self.viewport())
             view.acted.connect(lambda: self.acted.emit(index))
-            view.resized.connect(lambda: self._remeasure([index]))
+            view.resized.connect(lambda caught_up: self._follow_growth(index, caught_up))
             view.ensurePolished()
             self._fill(index, view)
         return self._heights[index]
 
-    def _remeasure(self, indices: list[int]) -> None:
-        for index in indices:
-            if index in self.views:
-                self._measure(index, self.views[index])
-        self._arrange()
+    def _follow_growth(self, index: int, caught_up: bool) -> None:
+        """One who has scrolled up to the end of a long reply stays at its end."""
+        if view := self.views.get(index):
+            before = self._heights[index]
+            ends_in_sight = index == self._first and before - self._offset <= self.viewport().height()
+            self._measure(index, view)
+            self._offset += (self._heights[index] - before) * (caught_up and ends_in_sight)
+            self._arrange()
 
     def _keep_only(self, wanted: range) -> None:
         for index in self.views.keys() - wanted:
@@ -146,7 +149,9 @@ class Transcript(QAbstractScrollArea):
         self._arrange()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._remeasure(list(self.views))
+        for index, view in self.views.items():
+            self._measure(index, view)
+        self._arrange()
 
     def controls(self) -> list[QWidget]:
         """Those of the messages in sight, in reading order."""

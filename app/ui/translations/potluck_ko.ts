@@ -84,6 +84,10 @@
         <translation>대화를 저장하거나 읽을 수 없습니다({cause}). 디스크에 여유 공간이 있는지 확인하세요.</translation>
     </message>
     <message>
+        <source>Part of {path} is damaged. Export the chats that still open, then move it away.</source>
+        <translation>{path} 파일의 일부가 손상되었습니다. 열리는 대화를 내보낸 뒤 파일을 다른 곳으로 옮기세요.</translation>
+    </message>
+    <message>
         <source>Copied</source>
         <translation>복사됨</translation>
     </message>
@@ -896,6 +900,14 @@
         <translation>직접 차단함</translation>
     </message>
     <message>
+        <source>The reply was stopped, because this PC&apos;s network or swarm has changed.</source>
+        <translation>이 PC의 네트워크나 스웜이 바뀌어 답변을 중지했습니다.</translation>
+    </message>
+    <message>
+        <source>Still looking for other PCs on the internet.</source>
+        <translation>인터넷에서 다른 PC를 계속 찾고 있습니다.</translation>
+    </message>
+    <message>
         <source>Stopped.</source>
         <translation>중지했습니다.</translation>
     </message>
@@ -1390,6 +1402,110 @@
     <message>
         <source>Start with new settings</source>
         <translation>새 설정으로 시작</translation>
+    </message>
+    <message>
+        <source>This PC does not look for others on the internet.</source>
+        <translation>이 PC는 인터넷에서 다른 PC를 찾지 않습니다.</translation>
+    </message>
+    <message>
+        <source>Finding out how other PCs can reach this one.</source>
+        <translation>다른 PC가 이 PC에 연결할 수 있는 방법을 확인하는 중입니다.</translation>
+    </message>
+    <message>
+        <source>This PC is not connected to the internet.</source>
+        <translation>이 PC는 인터넷에 연결되어 있지 않습니다.</translation>
+    </message>
+    <message>
+        <source>Other PCs can connect straight to this one.</source>
+        <translation>다른 PC가 이 PC에 바로 연결할 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>Your router has agreed to let other PCs connect to this one.</source>
+        <translation>공유기가 다른 PC의 연결을 허용했습니다.</translation>
+    </message>
+    <message>
+        <source>Your router is set up to let other PCs connect to this one.</source>
+        <translation>공유기가 다른 PC의 연결을 허용하도록 설정되어 있습니다.</translation>
+    </message>
+    <message>
+        <source>Other PCs cannot connect to this one by themselves, so Potluck arranges each connection.</source>
+        <translation>다른 PC가 이 PC에 직접 연결할 수 없어 Potluck이 연결을 주선합니다.</translation>
+    </message>
+    <message>
+        <source>Potluck was told to accept only programs on this PC. Start it without --listen.</source>
+        <translation>이 PC의 프로그램만 받도록 실행되었습니다. --listen 없이 시작하세요.</translation>
+    </message>
+    <message>
+        <source>The servers that tell a PC its internet address do not answer. This network may block them, as offices and hotels often do. Another network would help.</source>
+        <translation>인터넷 주소를 알려 주는 서버가 응답하지 않습니다. 회사나 호텔처럼 네트워크가 막고 있을 수 있으니 다른 네트워크를 사용해 보세요.</translation>
+    </message>
+    <message>
+        <source>The directory in which PCs find each other does not answer, so only PCs that were met before can be found. This network may block it. Another network would help.</source>
+        <translation>PC들이 서로를 찾는 디렉터리가 응답하지 않아 전에 만난 PC만 찾을 수 있습니다. 네트워크가 막고 있을 수 있으니 다른 네트워크를 사용해 보세요.</translation>
+    </message>
+    <message>
+        <source>Your router does not offer to let other PCs in. Turning on UPnP in its settings would help.</source>
+        <translation>공유기가 다른 PC의 연결을 열어 주지 않습니다. 공유기 설정에서 UPnP를 켜 보세요.</translation>
+    </message>
+    <message>
+        <source>Your router refused to let other PCs in. Allowing this PC in its UPnP settings would help.</source>
+        <translation>공유기가 다른 PC의 연결을 거부했습니다. 공유기의 UPnP 설정에서 이 PC를 허용해 보세요.</translation>
+    </message>
+    <message>
+        <source>Your router is behind a second one, which keeps other PCs out. If both are yours, connect this PC to the one nearest the wall. If the second is your provider&apos;s, ask it for a public address.</source>
+        <translation>공유기 앞에 공유기가 하나 더 있어 다른 PC가 들어오지 못합니다. 둘 다 내 것이면 벽 단자에 가까운 공유기에 이 PC를 연결하세요. 통신사 장비라면 공인 IP 주소를 요청하세요.</translation>
+    </message>
+    <message>
+        <source>Your internet provider shares one address among many homes, which keeps other PCs out. Many providers give you a public address, or IPv6, if you ask.</source>
+        <translation>통신사가 주소 하나를 여러 집에 나누어 주고 있어 다른 PC가 들어오지 못합니다. 요청하면 공인 IP 주소나 IPv6를 주는 통신사가 많습니다.</translation>
+    </message>
+    <message>
+        <source>Your router is of a strict kind. PCs that cannot be connected to either are reached only through a volunteer, which is slower.</source>
+        <translation>공유기가 엄격한 방식입니다. 역시 연결을 받지 못하는 PC와는 중계를 거쳐야 해서 더 느립니다.</translation>
+    </message>
+    <message>
+        <source>Other PCs tried to connect to this one, and did not get through. Allowing Potluck in this PC&apos;s firewall would help.</source>
+        <translation>다른 PC가 연결을 시도했지만 실패했습니다. 이 PC의 방화벽에서 Potluck을 허용해 보세요.</translation>
+    </message>
+    <message>
+        <source>No volunteer is passing traffic on. It would help if somebody whose PC can be connected to turned on relaying.</source>
+        <translation>중계하는 PC가 없습니다. 연결을 받을 수 있는 PC에서 중계를 켜면 도움이 됩니다.</translation>
+    </message>
+    <message>
+        <source>This PC cannot relay for others, because they cannot connect to it.</source>
+        <translation>다른 PC가 이 PC에 연결할 수 없어 중계할 수 없습니다.</translation>
+    </message>
+    <message>
+        <source>directly</source>
+        <translation>직접 연결</translation>
+    </message>
+    <message>
+        <source>through its router</source>
+        <translation>상대 공유기를 통해</translation>
+    </message>
+    <message>
+        <source>by a connection from its side</source>
+        <translation>상대 쪽에서 연결</translation>
+    </message>
+    <message>
+        <source>through both routers</source>
+        <translation>양쪽 공유기를 통해</translation>
+    </message>
+    <message>
+        <source>through a volunteer</source>
+        <translation>중계를 통해</translation>
+    </message>
+    <message>
+        <source>Another PC has tested that.</source>
+        <translation>다른 PC가 확인했습니다.</translation>
+    </message>
+    <message>
+        <source>No other PC has tested that yet.</source>
+        <translation>아직 다른 PC가 확인하지 않았습니다.</translation>
+    </message>
+    <message>
+        <source>On the internet, Potluck finds other PCs through the public directory that BitTorrent programs use (the Mainline DHT). It shares no files there, but anyone who looks can see your IP address.</source>
+        <translation>Potluck은 인터넷에서 BitTorrent 프로그램이 쓰는 공개 디렉터리(Mainline DHT)로 다른 PC를 찾습니다. 그곳에 파일을 공유하지는 않지만 누구나 내 IP 주소를 볼 수 있습니다.</translation>
     </message>
 </context>
 </TS>

@@ -1,0 +1,14 @@
+"""HOST:PORT as people write it."""
+
+import re
+
+from app.errors import PotluckError
+
+DEFAULT_PORT = 41527
+
+
+def parse_address(text: str, default_port: int = DEFAULT_PORT) -> tuple[str, int]:
+    match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]{0,253}))(?::(\d{1,5}))?", text.strip())
+    if not match or not text.strip() or int(match[3] or 0) > 65535:
+        raise PotluckError(f"{text!r} is not an address. Write it like 192.168.1.20:{default_port}.")
+    return match[1] or match[2] or "0.0.0.0", int(match[3] or default_port)
