@@ -7,13 +7,14 @@ import contextlib
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from statistics import median
 
 from huggingface_hub import snapshot_download
 
 from bench.common import GRANITE, bench_home, ensure_model, timed
-from tests.processes import potluck_json
+from tests.processes import command_line, environment, potluck_json
 
 
 def packing(precision: str) -> None:
@@ -29,9 +30,19 @@ def packing(precision: str) -> None:
 
 def first_token(precision: str) -> None:
     words = "chat", ensure_model(precision)["root"], "--prompt", "Hello", "--max-tokens", 1
-    seconds = [timed(lambda: potluck_json(bench_home(), *words)) for _ in range(6)]
+
+    def wait() -> float:
+        started = time.perf_counter()
+        with subprocess.Popen(
+            command_line(words), env=environment(bench_home()), stdout=subprocess.PIPE
+        ) as chat:
+            assert chat.stdout.read(1)
+            seconds = time.perf_counter() - started
+            chat.stdout.read()
+        return seconds
+
     print(
-        f"From starting the command to its end after one token, in {precision}: {median(seconds[1:]):.2f} s"
+        f"From starting the command to its first token, in {precision}: {median(wait() for _ in range(7)):.2f} s"
     )
 
 

@@ -1,6 +1,7 @@
 """The `potluck` command's entry point."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -79,6 +80,7 @@ def _run(words: list[str]) -> int:
 def main() -> NoReturn:
     # Potluck never calls BLAS, whose idle threads would spin on the engine's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # importing makes many objects and no garbage
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     for stream in (sys.stdin, sys.stdout, sys.stderr):

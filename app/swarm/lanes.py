@@ -27,6 +27,8 @@ _PROBE_S = 0.5
 _MAX_CALL_S = 120.0  # a full batch through experts on a slow disk
 _REOPEN_S = 1.0
 _BUSY_S = 0.1
+# A ping between idle PCs overstates their latency, so a donor that may be near is tried before it is judged.
+_MAYBE_NEAR_S, _TRIALS = 0.02, 4
 log = logging.getLogger(__name__)
 
 
@@ -40,6 +42,7 @@ class Call:
     sent_at: float = 0.0
     answer: bytes | None = None
     failed: bool = False
+    overlooked: bool = False  # its answer came while this machine was computing
 
 
 @dataclass(eq=False)
@@ -54,6 +57,18 @@ class Lane(Source):
     trouble: str = ""
     leaving: bool = False  # its donor stays only for this reply
     given_up: bool = False  # its work has gone to others, which counts as one failover
+    trial_delays: list[float] = field(default_factory=list)
+
+    def note_answer(self, call: Call, elapsed_s: float) -> None:
+        self.answered += 1
+        if call.request.rows > 1 or len(self.trial_delays) == _TRIALS:
+            self.learn(call.request.rows, call.choices, elapsed_s, call.overlooked)
+            return
+        self.trial_delays.append(
+            0 if call.overlooked else max(0, elapsed_s - call.choices * self.choice_s[0])
+        )
+        if len(self.trial_delays) == _TRIALS:
+            self.latency_s = min(self.peer.latency_s, *self.trial_delays)
 
 
 class Lanes:
@@ -104,9 +119,10 @@ class Lanes:
             if key not in self.all:
                 if holding.leaving:
                     continue
-                self.all[key] = Lane(Source.first_guess(expert_bytes), peer=peer)
+                latency_s = min(peer.latency_s, SILENCE_S) if peer.latency_s > _MAYBE_NEAR_S else 0
+                self.all[key] = Lane(Source.first_guess(expert_bytes), latency_s, peer=peer)
             lane, running = self.all[key], from_bitmap(holding.running, count)
-            lane.peer, lane.latency_s = peer, min(peer.latency_s, SILENCE_S)
+            lane.peer = peer
             lane.held = set(running.nonzero()[0].tolist())
             lane.slow = set((running & from_bitmap(holding.slow_share, count)).nonzero()[0].tolist())
             if holding.leaving and not lane.leaving:
@@ -171,7 +187,7 @@ class Lanes:
         ):
             self.pump(left_s)
 
-    def pump(self, timeout_s: float) -> None:
+    def pump(self, timeout_s: float, after_own_work: bool = False) -> None:
         """Waits up to `timeout_s` for any donor, and marks calls as answered or failed."""
         waiting = [(lane, lane.channel) for lane in self.all.values() if lane.calls and lane.channel]
         channels = [channel for _, channel in waiting]
@@ -180,6 +196,7 @@ class Lanes:
         for lane, channel in waiting:
             try:
                 if channel.fileno() in ready:
+                    lane.calls[0].overlooked |= after_own_work and not channel.unsent
                     traffic = channel.traffic
                     channel.pump()
                     while lane.channel and (message := channel.take(self._limit)) is not None:
@@ -205,8 +222,7 @@ class Lanes:
             return
         if wire.fits_call(answer.payload, self._model.shape.width, call.request.rows):
             call.answer, lane.trouble, lane.given_up = answer.payload, "", False
-            lane.answered += 1
-            lane.learn(call.request.rows, call.choices, now - call.sent_at)
+            lane.note_answer(call, now - call.sent_at)
         else:
             raise ProtocolError("sent totals of the wrong size")
         lane.calls.popleft()

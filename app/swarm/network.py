@@ -16,7 +16,6 @@ from app.net.address import outgoing_host
 from app.net.channel import Channel
 from app.net.hello import Build, Identity
 from app.net.interests import Interests
-from app.net.mdns import Mdns
 from app.net.membership import IDENTITY_FILE, Membership
 from app.net.mesh import Mesh
 from app.net.peer import Peer
@@ -33,6 +32,7 @@ from app.throttle import Throttle
 if TYPE_CHECKING:
     from app.net.internet import Internet
     from app.net.mapping import PortMapper
+    from app.net.mdns import Mdns
 
 # Longer than mDNS takes to repeat a lost question, and than a peer started with this one takes to listen.
 DISCOVERY_S = 3.0
@@ -116,6 +116,8 @@ class Network:
         self._use_internet(wish)
         starts = wish.mode != "off" and self.mdns is None
         if starts:
+            from app.net.mdns import Mdns  # slow to import
+
             self.mdns = Mdns(self.mesh)
         elif wish.mode == "off" and self.mdns:
             self.mdns.close()

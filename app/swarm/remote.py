@@ -116,6 +116,9 @@ class SwarmExperts:
             batch.routing.experts[:rows].flat[:] = self._only(own)
             self._here.run(layer, batch, rows)
             self._here.learn(rows, sum(own.values()), time.perf_counter() - started)
+            if parts:
+                self.lanes.pump(0, after_own_work=True)
+                parts = [part for part in parts if not self._settle(part)]
         else:
             batch.totals.values[:rows] = 0
         # Nothing needs advancing unless a look at the lanes brings no answer.

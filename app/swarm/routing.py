@@ -28,11 +28,16 @@ class Source:
     def expected_s(self, rows: int, choices: int) -> float:
         return self.latency_s + choices * self.choice_s[rows > 1]
 
-    def learn(self, rows: int, choices: int, elapsed_s: float) -> None:
-        """Load shows as time, like slowness. One stall moves the estimate only a little."""
+    def learn(self, rows: int, choices: int, elapsed_s: float, at_most: bool = False) -> None:
+        """Load shows as time, like slowness. One stall moves the estimate only a little.
+
+        `at_most` is for an answer that lay waiting. Taken at face value, it would make a donor
+        seem no faster than the chatter's own part, and so shrink its part to nothing.
+        """
         self.latency_s = min(self.latency_s, 0.8 * elapsed_s)
         known = self.choice_s[rows > 1]
         sample = min((elapsed_s - self.latency_s) / choices, 4 * known + 1e-5)
+        sample = min(sample, 0.8 * known) if at_most else sample
         self.choice_s[rows > 1] = known + (sample - known) / 8
 
 
