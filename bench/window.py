@@ -1,12 +1,13 @@
 """The app on a virtual screen: its start, its idling, its stalls and its cost to a reply. Needs root.
 
-python -m bench.window
+python -m bench.window [--skip-idle]
 """
 
 import contextlib
 import itertools
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -32,7 +33,8 @@ from tests.slow.desktop import Desktop
 
 QUESTION = "Write a Python function that merges two sorted lists, and explain it step by step."
 IDLE_S = 60
-ROUNDS = 7
+ROUNDS = 5
+_PATIENCE_MS = 60_000
 
 
 def start_and_idle(desktop: Desktop, home: Path) -> None:
@@ -90,7 +92,9 @@ def longest_stall(
 
     timer.timeout.connect(beat)
     timer.start()
-    loop.exec()
+    QTimer.singleShot(_PATIENCE_MS, loop, lambda: loop.exit(1))
+    if loop.exec():
+        raise TimeoutError
     timer.stop()
     return 1000 * max(later - earlier for earlier, later in itertools.pairwise(beats)) - every_ms
 
@@ -191,7 +195,8 @@ def in_use(stack: contextlib.ExitStack, home: Path) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, Desktop() as desktop, contextlib.ExitStack() as stack:
-        start_and_idle(desktop, Path(scratch, "idle"))
+        if "--skip-idle" not in sys.argv:
+            start_and_idle(desktop, Path(scratch, "idle"))
         os.environ.update(desktop.variables, POTLUCK_DISCOVER="off")
         application = QApplication([])
         apply_theme("light")

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import shiboken6
 from PySide6.QtCore import QObject, Signal
 
 from app.control import client
@@ -27,16 +26,23 @@ class Task(QObject):
     heard = Signal(object)  # a Progress or a Notice
     finished = Signal(object)  # the command's result
     failed = Signal(str, bool)  # the message, and whether consent to peers would help
+    ended = Signal(object)  # itself, after either of those
 
     def __init__(self, profile: Profile, command: Command[Any]) -> None:
         super().__init__()
         self._profile, self._command = profile, command
         self._request: client.Request[Any] | None = None
+        self._thread = threading.Thread(target=self._run, name="task", daemon=True)
         self.cancelled = False
         self.pieces: list[str] = []  # of a reply; waking the window for each would slow the engine
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name="task", daemon=True).start()
+        self._thread.start()
+
+    def dispose(self) -> None:
+        """Deleting it while its thread still emits would lose signals."""
+        self._thread.join()
+        self.deleteLater()
 
     def cancel(self) -> None:
         self.cancelled = True
@@ -59,6 +65,7 @@ class Task(QObject):
             self.failed.emit(explain(error), isinstance(error, ConsentError))
         else:
             self.finished.emit(result)
+        self.ended.emit(self)
 
 
 class Backend(QObject):
@@ -86,11 +93,13 @@ class Backend(QObject):
         self._thread.start()
 
     def task(self, command: Command[Any]) -> Task:
-        self._tasks = set(filter(shiboken6.isValid, self._tasks))  # held so that their signals arrive
-        self._tasks.add(task := Task(self.profile, command))
-        for end in (task.finished, task.failed):
-            end.connect(task.deleteLater)
+        self._tasks.add(task := Task(self.profile, command))  # held so that its signals arrive
+        task.ended.connect(self._release)
         return task
+
+    def _release(self, task: Task) -> None:
+        self._tasks.remove(task)
+        task.dispose()
 
     def run(
         self,
