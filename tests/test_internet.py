@@ -237,7 +237,7 @@ def test_a_node_offers_the_parts_that_it_holds_and_wants_those_that_its_neighbou
     outline = {ROOT: Outline(chunks=1, experts=48, experts_per_layer=16)}
     rest = [number for number in range(48) if number % 16 != 5]
     offer = interests(holding(5, 21, 37), outline, [])
-    assert offer.offered == (DONORS, ROOT, f"{ROOT} experts 5", f"{ROOT} chunks 0")
+    assert offer.headlines + offer.details == (DONORS, ROOT, f"{ROOT} experts 5", f"{ROOT} chunks 0")
     neighbours = [(str(key), holding(*rest)) for key in range(8)]
     assert interests({}, outline, neighbours).wanted == (ROOT, f"{ROOT} experts 5")
     found = interests({}, outline, [*neighbours, ("a", holding(5, 21, 37)), ("b", holding(5, 21, 37))])

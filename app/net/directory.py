@@ -123,7 +123,7 @@ class Directory:
                 self._dht.announce(key, listing.port)
 
     def publish(self, card: Card) -> None:
-        card = msgspec.structs.replace(card, tags=b"")
+        card = msgspec.structs.replace(card, tags=b"", headlines=0)
         if card != self._card:
             self._card, self._card_turn = card, _Turn(_FIRST_RENEW_S)
         # Two puts at once would choose the same sequence number, and the later one would lose.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Interests:
-    offered: tuple[str, ...] = ()  # the most important first
+    headlines: tuple[str, ...] = ()  # offered topics that are worth a link to anybody who has not seen them
+    details: tuple[str, ...] = ()  # the other offered topics
     wanted: tuple[str, ...] = ()
     needed: frozenset[str] = frozenset()  # the keys of neighbours that must not be dropped

@@ -64,6 +64,7 @@ class Internet:
         self._board = Switchboard(mesh, self._survey, self._dial_back.note_arrival)
         self._connector = Connector(self._board)
         self._online_at = self._in_dht_at = time.monotonic()
+        self._is_seeking = True
         self._linked: set[str] = set()
         self._enter_swarm()
         self.reachability = self._assess(self._facts(), [])
@@ -72,7 +73,7 @@ class Internet:
 
     def start(self) -> None:
         self._mesh.outside = self
-        self._show_card(self._facts(), [], ())
+        self._show_card(self._facts(), [], (), 0)
         self._thread.start()
 
     def wake(self) -> None:
@@ -133,11 +134,13 @@ class Internet:
                 self._board.hear_test(link, heard)
             case notes.Tested():
                 self._dial_back.hear(heard)
+                self.wake()
             case notes.Neighbours():
                 note_acquaintances(link, heard)
                 for card in heard.cards:
                     self._note_card(card)
-        self.wake()
+                if self._is_seeking:
+                    self.wake()
 
     def _note_card(self, card: Card) -> None:
         if card.listing:
@@ -192,8 +195,8 @@ class Internet:
         self._dial_back.advance(facts, [link for peer in far for link in peer.links])
         facts = self._facts()
         helpers = [peer for peer in far if _entrance(peer)]
-        offered = self._offered(facts, interests)
-        card = self._show_card(facts, helpers, offered)
+        offered = (*interests.headlines, *self._roles(facts), *interests.details)
+        card = self._show_card(facts, helpers, offered, len(interests.headlines))
         self._gossip.spread([peer.links[-1] for peer in peers])
         if (reachability := self._assess(facts, helpers)) != self.reachability:
             self.reachability = reachability
@@ -207,7 +210,7 @@ class Internet:
         self._directory.look_for(wanted | dict.fromkeys(interests.wanted, RENEW_S))
         is_ready = facts.router or not facts.has_router or time.monotonic() - self._online_at > _ROUTER_S
         if card.listing and facts.surveyed and is_ready:
-            common = set().union(*(peer.card.tag_set for peer in peers if peer.card))
+            common = set().union(*(peer.card.tag_list for peer in peers if peer.card))
             self._directory.publish(card)
             self._directory.offer(card.listing, {t: self._keys.tag(t) not in common for t in offered})
         # Once on each count, so that an idle node writes nothing.
@@ -217,6 +220,7 @@ class Internet:
         for address in () if far else self._known:
             self._scout.leads.note(address, time.monotonic(), [self._keys.tag(MEMBERS)])
         tags = {self._keys.tag(topic) for topic in (*wanted, *interests.wanted)}
+        self._is_seeking = bool(tags)
         needed = interests.needed | {helper.key for helper in card.helpers}
         return self._scout.advance(tags, needed, wait_s)
 
@@ -237,11 +241,10 @@ class Internet:
         if not hosts or self._dht.joined_at:
             self._in_dht_at = now
 
-    def _offered(self, facts: Facts, interests: Interests) -> tuple[str, ...]:
-        roles = [MEMBERS]
-        if facts.ipv4_address():
-            roles += [HELPERS, RELAYS] if self._board.relay.is_on else [HELPERS]
-        return (*roles, *interests.offered)
+    def _roles(self, facts: Facts) -> list[str]:
+        if not facts.ipv4_address():
+            return [MEMBERS]
+        return [MEMBERS, HELPERS, RELAYS] if self._board.relay.is_on else [MEMBERS, HELPERS]
 
     @staticmethod
     def _lacking(
@@ -253,7 +256,9 @@ class Internet:
             topics += [RELAYS] if sum(map(_relays, helpers)) < _ENOUGH_HELPERS else []
         return topics
 
-    def _show_card(self, facts: Facts, helpers: Sequence[Peer[Any]], offered: Sequence[str]) -> Card:
+    def _show_card(
+        self, facts: Facts, helpers: Sequence[Peer[Any]], offered: Sequence[str], headlines: int
+    ) -> Card:
         key, ipv4, addresses = self._mesh.identity.key, facts.ipv4_address(), facts.addresses()
         listing = ipv4 or next(iter(addresses), None)
         if not ipv4 and (host := facts.outside_host):
@@ -273,6 +278,7 @@ class Internet:
             relays=bool(ipv4) and self._board.relay.is_on,
             helpers=tuple(sorted(entrances[: notes.MAX_HELPERS])),
             tags=b"".join(self._keys.tag(topic) for topic in offered[: notes.MAX_TAGS]),
+            headlines=min(headlines, notes.MAX_TAGS),
         )
         if card != self._board.card and not self._board.closed:
             self._board.card = card

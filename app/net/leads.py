@@ -60,23 +60,22 @@ class Leads:
 
     def note_card(self, card: Card, now: float, is_listed: bool) -> None:
         if card.listing:
-            lead = self.note(card.listing, now, card.tag_set)
+            lead = self.note(card.listing, now, card.tag_list)
             if is_listed and card == lead.listed_card:
                 return
-            if lead.card is None or _ways(lead.card) != _ways(card) or not is_listed:
+            if not (
+                is_listed and lead.card and (lead.card.ways, lead.card.helpers) == (card.ways, card.helpers)
+            ):
                 lead.failures = 0
             lead.card, lead.listed_card = card, card if is_listed else lead.listed_card
 
 
-def _ways(card: Card) -> object:
-    return card.key, card.addresses, card.door, card.helpers
-
-
-def rank(leads: Iterable[Lead], wanted: Collection[bytes], known: Collection[bytes] | None) -> list[Lead]:
-    """Those worth a link, best first: they offer a wanted topic, or one that is not among the `known`."""
+def rank(leads: Iterable[Lead], wanted: Collection[bytes], known: set[bytes] | None) -> list[Lead]:
+    """Those worth a link, best first: they offer a wanted topic, or a headline that is not among the `known`."""
 
     def worth(lead: Lead) -> int:
-        is_new = known is not None and lead.card and not lead.card.tag_set.issubset(known)
+        card = lead.card
+        is_new = known is not None and card and not known.issuperset(card.tag_list[: card.headlines])
         return 2 * len(lead.tags.intersection(wanted)) + bool(is_new)
 
     worths = {lead: worth(lead) for lead in leads}

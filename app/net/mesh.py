@@ -301,7 +301,6 @@ class Mesh(Generic[News]):
                 if link.is_far and not linked and not self.outside:
                     raise LinkError("came across the internet, which this PC does not use")
                 link.card = read_card(body, key) if body else None
-                self.on_change()
             elif kind == NOTE and (outside := self.outside):
                 outside.hear(link, body)
             elif kind == SECRET:

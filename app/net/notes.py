@@ -3,6 +3,7 @@
 All of it is hearsay: an address to try, never proof of who is there or of what they hold.
 """
 
+import functools
 from typing import Annotated, Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -41,7 +42,7 @@ class Helper(NamedTuple):
     address: Address
 
 
-class Card(msgspec.Struct, frozen=True, array_like=True):
+class Card(msgspec.Struct, frozen=True, array_like=True, dict=True):
     """How to reach one machine."""
 
     key: Hex32
@@ -54,13 +55,19 @@ class Card(msgspec.Struct, frozen=True, array_like=True):
     relays: bool = False
     helpers: Annotated[tuple[Helper, ...], msgspec.Meta(max_length=MAX_HELPERS)] = ()
     tags: Annotated[bytes, msgspec.Meta(max_length=MAX_TAGS * TAG_BYTES)] = b""  # of the topics it offers
+    headlines: Annotated[int, msgspec.Meta(ge=0, le=MAX_TAGS)] = 0  # how many of the tags, from the first
 
     def __post_init__(self) -> None:
         _require_public(self.listing, self.door, *self.addresses, *(h.address for h in self.helpers))
 
+    @functools.cached_property
+    def tag_list(self) -> list[bytes]:
+        return [self.tags[at : at + TAG_BYTES] for at in range(0, len(self.tags), TAG_BYTES)]
+
     @property
-    def tag_set(self) -> set[bytes]:
-        return {self.tags[at : at + TAG_BYTES] for at in range(0, len(self.tags), TAG_BYTES)}
+    def ways(self) -> object:
+        """What decides whether another attempt could end differently."""
+        return self.key, self.listing, self.addresses, self.door, self.relays
 
     def way_to(self, address: Address) -> Way:
         return "mapped" if self.mapped and ":" not in address.host else "direct"

@@ -63,7 +63,7 @@ class Scout:
             if x.is_due(now, longest_wait_s) and x.listing not in listings and not x.is_among(keys)
         ]
         # A few links go to whoever offers what no neighbour does, so that more models are listed.
-        known = set().union(*(card.tag_set for card in cards)) if len(linked) < USUAL_LINKS else None
+        known = set().union(*(card.tag_list for card in cards)) if len(linked) < USUAL_LINKS else None
         best = rank(due, wanted, known)
         room = min(_AT_ONCE - young, MAX_ATTEMPTS - len(begun), MAX_LINKS - len(linked) - len(begun))
         for lead in best[: max(room, 0)]:

@@ -84,5 +84,5 @@ def interests(
         topics, keys = _lacking(root, outline, neighbours)
         wanted += topics
         needed |= keys
-    offered = [DONORS, *own, *parts] if own else []
-    return Interests(tuple(offered[:MAX_OFFERED]), tuple(wanted[:MAX_WANTED]), frozenset(needed))
+    headlines = (DONORS, *own) if own else ()
+    return Interests(headlines, tuple(parts[:MAX_OFFERED]), tuple(wanted[:MAX_WANTED]), frozenset(needed))
