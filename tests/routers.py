@@ -207,11 +207,11 @@ class Pc:
     def __init__(self, world, host, home, *serve, flags=None, wait=True):
         self.host, self.home, self.profile = host, home, Profile(home, home)
         words = [*(["serve", "--threads", 1, *serve] if serve else ["node"]), *(flags or world.flags)]
-        with (world.folder / "errors").open("a") as errors:
+        self._errors = world.folder / f"{home.name}.errors"
+        with self._errors.open("w") as errors:
             self.process = world.start(
                 host, *command_line(words), talks=True, env=environment(home), stderr=errors
             )
-        self._errors = world.folder / "errors"
         if wait:
             self.wait_ready()
 

@@ -18,6 +18,7 @@ from app.net.servers import PUBLIC_BOOTSTRAP
 MAX_ITEM_BYTES = 996
 _FIRST_RESTART_S, _LAST_RESTART_S = 10.0, 120.0  # libtorrent itself would wait ten minutes
 _JOINING_S, _JOINED_S = 0.1, 10.0  # between two counts of the known nodes
+_NEWEST_S = 60.0
 _QUIT_S = 0.5
 _NOT_PUBLIC = (
     *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12"),
@@ -76,6 +77,7 @@ class Dht:
         self.outside_host: str | None = None  # as other nodes report it
         self._place: Place | None = None
         self._session: Any = None
+        self._newest: dict[bytes, tuple[int, float]] = {}
         self._closed = False
         self._bell, self._ringer = socket.socketpair()
         self._ringer.setblocking(False)
@@ -186,11 +188,20 @@ class Dht:
         state = self._session.save_state(libtorrent.save_state_flags_t.save_dht_state)
         self.state = libtorrent.bencode(state)
 
+    def _is_newest(self, salt: bytes, sequence: int) -> bool:
+        """A lookup may meet an old copy first. An item that has expired starts again from 1."""
+        now = time.monotonic()
+        self._newest = {other: seen for other, seen in self._newest.items() if now - seen[1] < _NEWEST_S}
+        if sequence < self._newest.get(salt, (0, 0))[0]:
+            return False
+        self._newest[salt] = sequence, now
+        return True
+
     def _hear(self, alert: Any) -> None:
         if isinstance(alert, libtorrent.dht_get_peers_reply_alert):
             self.on_peers(alert.info_hash.to_bytes(), [Address(*peer) for peer in alert.peers()])
         elif isinstance(alert, libtorrent.dht_mutable_item_alert):
-            if alert.seq and isinstance(item := alert.item, bytes):
+            if alert.seq and isinstance(item := alert.item, bytes) and self._is_newest(alert.salt, alert.seq):
                 self.on_item(alert.salt, item)
         elif isinstance(alert, libtorrent.dht_put_alert):
             self.on_put(alert.num_success > 0)

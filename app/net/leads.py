@@ -63,15 +63,14 @@ class Leads:
             lead = self.note(card.listing, now, card.tag_list)
             if is_listed and card == lead.listed_card:
                 return
-            if not (
-                is_listed and lead.card and (lead.card.ways, lead.card.helpers) == (card.ways, card.helpers)
-            ):
+            old = lead.card
+            if not (is_listed and old and (old.ways, old.helpers) == (card.ways, card.helpers)):
                 lead.failures = 0
             lead.card, lead.listed_card = card, card if is_listed else lead.listed_card
 
 
 def rank(leads: Iterable[Lead], wanted: Collection[bytes], known: set[bytes] | None) -> list[Lead]:
-    """Those worth a link, best first: they offer a wanted topic, or a headline that is not among the `known`."""
+    """Those worth a link, best first: they offer a wanted topic, or a headline that is not `known`."""
 
     def worth(lead: Lead) -> int:
         card = lead.card

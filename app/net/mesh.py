@@ -137,7 +137,10 @@ class Mesh(Generic[News]):
 
     def problems(self) -> list[str]:
         with self._lock:
-            failing = [target for target in self._targets.values() if target.problem]
+            # An invite's address in another home may happen to be this PC's own.
+            failing = [
+                t for t in self._targets.values() if t.problem and not (t.key and t.problem == _ITSELF)
+            ]
         return [f"{t.addresses[0]} {t.problem}" for t in failing if not self._linked_to(t)]
 
     def _linked_to(self, target: _Target) -> list[Peer[News]]:

@@ -7,20 +7,18 @@ import time
 from collections.abc import Callable, Collection
 
 from app.net.address import Address
-from app.net.budget import Budget
 from app.net.channel import Channel
-from app.net.connector import NO_WAY, REMEDY, Connector, NoWayError, can_punch, expect_key
+from app.net.connector import NO_WAY, Connector, NoWayError, can_punch, expect_key
+from app.net.doorstep import NO_ANSWER, Doorstep
 from app.net.errors import LinkError, RefusedError
 from app.net.leads import Lead, Leads, rank
-from app.net.notes import Card, Use
+from app.net.notes import Card
 from app.net.switchboard import CONNECT_S, Switchboard
 
 USUAL_LINKS, MAX_LINKS = 16, 40  # of those that this machine opens
 MAX_ATTEMPTS = 16
 _AT_ONCE = 4  # attempts that have only just begun; a slower one makes room for another
 _SLOW_S = 0.5
-_DOOR_S, _MAX_AT_DOORS = 12.0, 6
-_REREAD_S = 4.0  # the card of a door that does not open, since it may have moved
 _SETTLED_S, _SPARE_S = 10.0, 120.0  # before a link may be dropped to make room, or for being spare
 _REST_S = 600.0
 log = logging.getLogger(__name__)
@@ -36,7 +34,7 @@ class Scout:
         self.leads = Leads()
         self.ask_for_card: Callable[[Address], None] = lambda listing: None
         self.retired = False
-        self._at_doors = threading.Semaphore(_MAX_AT_DOORS)
+        self._doorstep = Doorstep(board, lambda: self.retired)
 
     def problems(self) -> list[str]:
         keys = {peer.key for peer in self._mesh.peers()}
@@ -120,7 +118,7 @@ class Scout:
             return ""
         if isinstance(error, NoWayError) or introducers:
             return NO_WAY
-        return f"is off, or the two routers let no connection through. {REMEDY}" if self._is_private else ""
+        return NO_ANSWER if self._is_private else ""
 
     def _reach(self, lead: Lead, card: Card) -> Channel:
         if not card.addresses or lead.failures:
@@ -157,28 +155,8 @@ class Scout:
                 time.sleep(0.02)
 
     def _reach_unaided(self, lead: Lead, card: Card) -> Channel | None:
-        """With nobody to carry a signal, each side reads the other's card in the DHT, and both punch."""
-        own, door = self._board.card, self._board.survey.door
-
-        rereading = Budget(1 / _REREAD_S, 1)
-
-        def is_wanted() -> bool:
-            if rereading.take():
-                self.ask_for_card(lead.listing)
-            is_current = bool(lead.card and lead.card.door == card.door)
-            return is_current and not self.retired and not self._mesh.peer(card.key)
-
-        if not card.addresses and card.port and (not can_punch(own, card) or lead.failures % 2):
+        can = can_punch(self._board.card, card)
+        if not card.addresses and card.port and (lead.failures % 4 == 3 or not can):
             with contextlib.suppress(LinkError):  # its owner may have forwarded the port by hand
                 return expect_key(self._board.dial(Address(lead.listing.host, card.port), "link"), card.key)
-        if not (own.door and door and card.door):
-            return None
-        if not self._at_doors.acquire(blocking=False):
-            raise LinkError("has to wait its turn")
-        try:
-            self._board.dials.wait_and_take()
-            connection = door.punch(card.door, _DOOR_S, is_wanted)
-        finally:
-            self._at_doors.release()
-        purpose: Use | None = "link" if own.key < card.key else None
-        return expect_key(Channel(connection, self._mesh.identity, purpose, "punched"), card.key)
+        return self._doorstep.wait_for(lead, card, self.ask_for_card) if can else None

@@ -18,6 +18,7 @@ from app.net.standing import Facts
 
 _LOOK_EVERY_S = 1.0  # at this machine's own addresses
 _SOONEST_S, _ALONE_S, _LINKED_S = 3.0, 30.0, 600.0  # between two rounds of STUN
+_FIRST_STAY_S = 30.0
 _FIRST_DOOR, _DOORS = 10000, 22000  # below the ports that systems hand out
 
 
@@ -36,10 +37,13 @@ class Survey:
         answer: Callable[[socket.socket], None],
         changed: Callable[[], None],
     ) -> None:
-        self._listening, self._key, self._mapper = listening, key, mapper
+        self._listening, self._mapper = listening, mapper
         self._named, self._answer, self._changed = servers, answer, changed
         mapper.on_change = changed
         self._servers: list[Address] = []
+        self._tcp_servers: list[Address] = []
+        self._door_port = lasting_port(key)
+        self._door_is_jammed, self._may_move_at, self._stay_s = False, 0.0, _FIRST_STAY_S
         self._listener6: Listener | None = None
         self.door: Door | None = None
         self.door_outside: Address | None = None
@@ -60,6 +64,14 @@ class Survey:
         self._wake.set()
         self._mapper.look_now()
 
+    def move_door(self) -> None:
+        """Ever more rarely, since some routers refuse every door."""
+        if time.monotonic() > self._may_move_at:
+            self._may_move_at = time.monotonic() + self._stay_s
+            self._stay_s = min(2 * self._stay_s, _LINKED_S)
+            self._door_is_jammed = self._is_due = True
+            self._wake.set()
+
     def close(self) -> None:
         with self._lock:
             self._closed = True
@@ -77,7 +89,8 @@ class Survey:
             door = Door(Address(facts.ipv4, 0))
         except OSError:
             raise LinkError("cannot be reached while this PC's network is changing") from None
-        return door, door.locate(facts.reflection, self._servers)
+        guess = Address(facts.reflection.host, door.inside.port)
+        return door, next(filter(None, map(door.locate, self._tcp_servers)), guess)
 
     def _look_around(self) -> Facts:
         host, port = self._listening
@@ -128,16 +141,23 @@ class Survey:
             with contextlib.suppress(OSError):
                 if self._servers and not self._closed:
                     reflection = stun.reflect(here.ipv4, self._servers)
-        if self.door and self.door.inside.host != here.ipv4:
-            self.door.close()
-            self.door = None
-        for port in (lasting_port(self._key), 0):
-            with contextlib.suppress(OSError):
-                self.door = self.door or (
-                    Door(Address(here.ipv4, port), standing=True) if here.ipv4 else None
-                )
-        can_punch = self.door and reflection and reflection.nat != "symmetric"
-        self.door_outside = (
-            self.door.locate(reflection, self._servers) if self.door and reflection and can_punch else None
-        )
+        self._open_door(here.ipv4)
+        self.door_outside = self._locate_door(reflection) if reflection else None
         self._facts = dataclasses.replace(here, surveyed=True, reflection=reflection)
+
+    def _open_door(self, host: str | None) -> None:
+        if self.door and (self.door.inside.host != host or self._door_is_jammed):
+            self.door.close()
+            self.door, self._door_port, self._door_is_jammed = None, 0, False
+        for port in (self._door_port, 0):
+            if host and not self.door:
+                with contextlib.suppress(OSError):
+                    self.door = Door(Address(host, port), standing=True)
+
+    def _locate_door(self, reflection: stun.Reflection) -> Address | None:
+        """Few STUN servers speak TCP, so they are asked only behind a router that changes ports."""
+        if not self.door or reflection.nat == "symmetric":
+            return None
+        answers = {} if reflection.keeps_ports else {s: self.door.locate(s) for s in self._servers}
+        self._tcp_servers = [server for server, answer in answers.items() if answer]
+        return next(filter(None, answers.values()), Address(reflection.host, self.door.inside.port))

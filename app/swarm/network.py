@@ -40,6 +40,8 @@ _FIRST_SIGHT_S = 1.0
 _BROWSING_S = 10.0  # to join the DHT, look a topic up and connect
 _INTERNET_S = 20.0  # the same, and then a card and a punch
 _FIRST_MEMBER_S = 60.0  # for a member to read this machine's card as well
+# For an old wish. It is rare, since a reply that can do without the missing holders waits too.
+_SECOND_LOOK_S, _SECOND_LOOK_EVERY_S = 5.0, 300.0
 _MENDING_S = 30.0  # to notice a dead link, and to make another
 _DIAGNOSIS_S = 25.0
 
@@ -95,7 +97,7 @@ class Network:
         self._data, self._mapping_file = data, data / "mapping.json"
         self._wishes = Wishes()
         self._interests_at, self._last_interests = (-1, 0), Interests()
-        self._searching_since = self._wished_at = float("-inf")
+        self._searching_since = self._wished_at = self._second_look_at = float("-inf")
 
     def _changed(self) -> None:
         self.changes.notify()
@@ -248,7 +250,11 @@ class Network:
 
     def search(self, found: Callable[[], object], job: Job, patience_s: float = DISCOVERY_S) -> bool:
         """Waits for `found` only while this node, or its wish, is too new for it to have met the holders."""
-        is_told = False
+        is_told, started = False, time.monotonic()
+        if (internet := self._internet) and not self._is_looking() and not found():
+            internet.hurry()
+            if started - self._second_look_at > _SECOND_LOOK_EVERY_S:
+                self._second_look_at = started
         while self._is_looking():
             seen = self.changes.count
             if found():
@@ -258,17 +264,15 @@ class Network:
                 is_told = True
             job.check()
             self.changes.wait(seen, 0.1)
-        is_found = self._search_nearby(found, job, patience_s)
-        if not is_found and (internet := self._internet):
-            internet.hurry()  # so that asking again in a moment may work
-        return is_found
+        return self._search_nearby(found, job, patience_s)
 
     def _is_looking(self) -> bool:
         if not (internet := self._internet) or not self._is_online():
             return False
         is_alone = self.membership.is_private and not self.peers() and not internet.problems()
         age = time.monotonic() - max(self._searching_since, self._wished_at)
-        return age < (_FIRST_MEMBER_S if is_alone else _INTERNET_S)
+        looks_again = time.monotonic() - self._second_look_at < _SECOND_LOOK_S
+        return looks_again or age < (_FIRST_MEMBER_S if is_alone else _INTERNET_S)
 
     def _search_nearby(self, found: Callable[[], object], job: Job, patience_s: float) -> bool:
         while True:

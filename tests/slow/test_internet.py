@@ -117,6 +117,7 @@ def two_members_behind_cones_need_only_the_invite(scene):
     root = scene.prepare("founder", model=True)
     founder, friend = scene.pc("founder", "cone", *DONATE), scene.pc("friend", "shifting")
     friend.call(commands.Join(invite_from(founder)))
+    until(lambda: has_model(friend, root))
     scene.chat(friend, root)
     assert friend.way_to(founder) == "punched"
 
