@@ -137,7 +137,10 @@ class Mesh(Generic[News]):
 
     def problems(self) -> list[str]:
         with self._lock:
-            failing = [target for target in self._targets.values() if target.problem]
+            # An invite's address in another home may happen to be this PC's own.
+            failing = [
+                t for t in self._targets.values() if t.problem and not (t.key and t.problem == _ITSELF)
+            ]
         return [f"{t.addresses[0]} {t.problem}" for t in failing if not self._linked_to(t)]
 
     def _linked_to(self, target: _Target) -> list[Peer[News]]:
@@ -301,7 +304,6 @@ class Mesh(Generic[News]):
                 if link.is_far and not linked and not self.outside:
                     raise LinkError("came across the internet, which this PC does not use")
                 link.card = read_card(body, key) if body else None
-                self.on_change()
             elif kind == NOTE and (outside := self.outside):
                 outside.hear(link, body)
             elif kind == SECRET:
