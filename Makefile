@@ -9,7 +9,7 @@ run: .venv/installed
 	@$(BIN)/potluck
 
 test: .venv/installed .venv/extra-test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 3
 
 lint: .venv/installed .venv/extra-lint
 	$(BIN)/ruff check .
@@ -18,7 +18,7 @@ lint: .venv/installed .venv/extra-lint
 	$(BIN)/lint-imports
 
 test-slow: .venv/installed .venv/extra-test .venv/extra-reference
-	$(BIN)/pytest -q -m slow --durations=10
+	$(BIN)/pytest -q -m slow -n 3 --dist loadgroup --durations=10
 
 translations: .venv/installed
 	$(BIN)/pyside6-lupdate -extensions py app -locations none -no-obsolete -ts $(TRANSLATIONS)
