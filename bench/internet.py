@@ -27,11 +27,12 @@ from tests.checkpoints import make_checkpoint
 from tests.nodes import EXPERT_BYTES, EXPERTS, LiveNode
 from tests.routers import Pc, World
 
-NODES, MODELS, ATTEMPTS, NEWCOMERS = 50, 5, 200, 8
+NODES, MODELS, ATTEMPTS, NEWCOMERS = 50, 5, 200, 4
 MIX = {"public": 16, "upnp": 12, "cone": 15, "symmetric": 7}
 RELAYS = 6
 OUTLINE = Outline(experts=EXPERTS, experts_per_layer=8)
 TOKENS = 4
+LOOKUP_S = 6
 
 
 def look_up(host: str, bootstrap: str, topics: list[str]) -> dict[str, list[str]]:
@@ -45,8 +46,8 @@ def look_up(host: str, bootstrap: str, topics: list[str]) -> dict[str, list[str]
             time.sleep(0.05)
         for key in names:
             dht.look_up(key)
-            time.sleep(0.05)
-        time.sleep(3)
+            time.sleep(0.01)
+        time.sleep(LOOKUP_S)
     return {topic: sorted(addresses) for topic, addresses in found.items()}
 
 
@@ -90,7 +91,7 @@ class Swarm(World):
         start(0)
         self.first = next(iter(self.root_of))
         for numbers in (range(1, MODELS), range(MODELS, NODES)):
-            with ThreadPoolExecutor(8) as pool:
+            with ThreadPoolExecutor(4) as pool:
                 list(pool.map(start, numbers))
 
     def kill_some(self) -> None:
@@ -130,7 +131,7 @@ class Swarm(World):
     def attempts(self) -> str:
         pairs = [(pc, root) for pc, own in self.root_of.items() for root in self.expected if root != own]
         self.random.shuffle(pairs)
-        with ThreadPoolExecutor(6) as pool:
+        with ThreadPoolExecutor(4) as pool:
             outcomes = Counter(pool.map(lambda pair: self._attempt(*pair), (pairs * 2)[:ATTEMPTS]))
         failures = "".join(f"\n    {n} x {text}" for text, n in outcomes.items() if text != "right")
         return f"{outcomes['right']} of {ATTEMPTS}{failures}"
@@ -167,11 +168,23 @@ class Swarm(World):
             f"{median(peers):.0f} neighbours (most {max(peers)})"
         )
 
+    def offline_start(self) -> str:
+        host, seconds = self.public(), {"lan": [], "internet": []}
+        host.configure("link set eth0 down")
+        for mode in [*seconds] * 5:
+            started = time.perf_counter()
+            pc = Pc(self, host, self.folder / mode, flags=["--discover", mode], wait=False)
+            pc.process.stdout.readline()
+            seconds[mode].append(time.perf_counter() - started)
+            pc.kill()
+        lan, internet = map(median, seconds.values())
+        return f"{internet:.2f} s, which is {internet / lan:.2f} times that with --discover lan"
+
     def measure(self, since: float) -> None:
         for title, figure in (
-            ("shares found", self.shares_found),
             ("attempts that succeed", self.attempts),
             ("a new node's first reply", self.newcomers),
+            ("shares found", self.shares_found),
         ):
             text = figure()
             print(f"  {title}: {text}  [at {time.perf_counter() - since:.0f} s]", flush=True)
@@ -186,16 +199,17 @@ def main() -> None:
         print(json.dumps(look_up(*arguments.look_up[:2], arguments.look_up[2:])))
         return
     with Swarm(arguments.seed) as swarm:
+        print(f"a start with no network: {swarm.offline_start()}", flush=True)
         started = time.perf_counter()
         swarm.populate()
         print(f"{NODES} nodes were ready after {time.perf_counter() - started:.0f} s", flush=True)
-        time.sleep(15)
+        time.sleep(20)
         print(f"  the median idle node: {swarm.idle_costs(10)}", flush=True)
         swarm.measure(started)
         swarm.kill_some()
         print("after 30% were killed, the bootstrap among them", flush=True)
         killed = time.perf_counter()
-        time.sleep(20)  # a silent neighbour is dropped after 15 s
+        time.sleep(17)  # a silent neighbour is dropped after 15 s
         swarm.measure(killed)
 
 
