@@ -136,7 +136,7 @@ class Node:
                     self.steward.apply(
                         settings, not self._serving and self._presence.goes_by_network(settings)
                     )
-                self._presence.apply(settings, self.contribution.donor is not None)
+                self._presence.apply(settings, may_relay=self._lasting and not self.steward.resting)
             except (PotluckError, OSError) as error:
                 self._trouble = explain(error)
                 raise

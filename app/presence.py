@@ -29,7 +29,7 @@ class Presence:
             job.notify(f"The running node listens on {self._mesh.address}, so --listen is not honoured.")
         if self._wish is None:
             self._wish = wish
-            self.apply(settings, donating=False)
+            self.apply(settings, may_relay=False)
         for address in peers:
             self._seek(str(address), address)
 
@@ -70,12 +70,12 @@ class Presence:
             return "internet"
         return "off" if settings.audience == "me" else "lan"
 
-    def apply(self, settings: Settings, donating: bool) -> None:
+    def apply(self, settings: Settings, may_relay: bool) -> None:
         if self._wish is None:
             return
         if (mode := self.mode(settings)) == "internet":
             self.listen()
-        relay_limit = settings.relay_limit if settings.relay and donating else 0
+        relay_limit = settings.relay_limit if settings.relay and may_relay else 0
         self._network.set_alone(settings.audience == "me" and mode == "off" and not self._wish.peers)
         self._network.discover(Discovery(mode, self._wish.stun, self._wish.dht_bootstrap, relay_limit))
         wanted = set(settings.peers if settings.audience != "me" else ())
