@@ -199,19 +199,23 @@ def eight_chatters(swarm: Swarm, arguments: argparse.Namespace) -> None:
     chatters = [swarm.node(f"chatter{number or ''}", 0, *donors) for number in range(8)]
     shares = []
 
-    def together(group: list[Serving]) -> float:
+    def together(group: list[Serving], threads: int) -> float:
         started = time.perf_counter()
         with ThreadPoolExecutor(len(group)) as pool:
             replies = list(
-                pool.map(lambda node: swarm.chat(node, f"{node.address} {STORY}", tokens=64), group)
+                pool.map(
+                    lambda node: swarm.chat(node, f"{node.address} {STORY}", tokens=64, threads=threads),
+                    group,
+                )
             )
         total = sum(len(reply.tokens) for reply in replies) / (time.perf_counter() - started)
         if len(group) > 1:
             shares.append(min(r.tokens_per_s for r in replies) / (total / len(group)))
         return total
 
+    # Eight PCs would each have cores of their own. Here they share two, so a second thread only spins.
     one, eight = swarm.take_turns(
-        one=partial(together, chatters[:1]), eight=partial(together, chatters)
+        one=partial(together, chatters[:1], 2), eight=partial(together, chatters, 1)
     ).values()
     print(f"Eight chatters: {eight:.1f} tokens/s in all, one alone {one:.1f} ({eight / one:.2f})", end="; ")
     print(f"the slowest had {min(shares[1:]):.0%} of its fair part")

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import libtorrent
 from nacl.signing import SigningKey
 
 from app.net.address import Address, is_public, resolve
@@ -28,9 +27,6 @@ _NOT_PUBLIC = (
 _SETTINGS: dict[str, Any] = {
     **dict.fromkeys(("enable_lsd", "enable_upnp", "enable_natpmp", "enable_dht"), False),
     **{f"enable_{way}_{kind}": False for way in ("incoming", "outgoing") for kind in ("tcp", "utp")},
-    "alert_mask": libtorrent.alert_category.dht
-    | libtorrent.alert_category.dht_operation
-    | libtorrent.alert_category.status,
     "dht_bootstrap_nodes": "",
     # In a small DHT every lookup meets every node, which the default of 5 a second takes for an attack.
     "dht_block_ratelimit": 100,
@@ -44,6 +40,13 @@ class Place(NamedTuple):
     answers: bool  # a node behind a router only asks (BEP 43), since others would wait for it in vain
 
 
+def _libtorrent() -> Any:
+    """Slow to import, and of no use without a network."""
+    import libtorrent
+
+    return libtorrent
+
+
 def _expanded(key: SigningKey) -> bytes:
     """The form of an Ed25519 secret that libtorrent signs with."""
     digest = bytearray(hashlib.sha512(bytes(key)).digest())
@@ -55,7 +58,7 @@ def _expanded(key: SigningKey) -> bytes:
 def _state_with(saved: bytes, nodes: Sequence[Address]) -> Any:
     state: Any = {}
     with contextlib.suppress(RuntimeError, TypeError, KeyError, ValueError):
-        decoded: Any = libtorrent.bdecode(saved)
+        decoded: Any = _libtorrent().bdecode(saved)
         state = dict(decoded[b"dht state"])
     for host, port in nodes:
         name, packed = b"nodes6" if ":" in host else b"nodes", ipaddress.ip_address(host).packed
@@ -101,11 +104,11 @@ class Dht:
 
     def look_up(self, key: bytes) -> None:
         if session := self._session:
-            session.dht_get_peers(libtorrent.sha1_hash(key))
+            session.dht_get_peers(_libtorrent().sha1_hash(key))
 
     def announce(self, key: bytes, port: int) -> None:
         if session := self._session:
-            session.dht_announce(libtorrent.sha1_hash(key), port)
+            session.dht_announce(_libtorrent().sha1_hash(key), port)
 
     def get(self, key: SigningKey, salt: bytes) -> None:
         if session := self._session:
@@ -144,9 +147,11 @@ class Dht:
             return
         interfaces = ",".join(str(Address(host, place.port)) for host in place.hosts)
         settings: Any = _SETTINGS | {"listen_interfaces": interfaces, "dht_read_only": not place.answers}
-        session = libtorrent.session(settings, flags=0)
+        alerts = _libtorrent().alert_category
+        settings["alert_mask"] = alerts.dht | alerts.dht_operation | alerts.status
+        session = _libtorrent().session(settings, flags=0)
         session.set_alert_fd(self._ringer.fileno())
-        allowed = libtorrent.ip_filter()
+        allowed = _libtorrent().ip_filter()
         for network in map(ipaddress.ip_network, _NOT_PUBLIC):
             allowed.add_rule(str(network[0]), str(network[-1]), 1)
         for router in routers if self._chosen else ():
@@ -154,7 +159,7 @@ class Dht:
         session.set_ip_filter(allowed)
         # libtorrent stores nothing on a router, but a node that the user named may be all that there is.
         state = _state_with(self.state, routers if self._chosen else [])
-        session.load_state(state, libtorrent.save_state_flags_t.save_dht_state)
+        session.load_state(state, _libtorrent().save_state_flags_t.save_dht_state)
         public = "" if self._chosen else ",".join(map(str, routers))
         session.apply_settings({"dht_bootstrap_nodes": public, "enable_dht": True})
         self._session = session
@@ -168,7 +173,7 @@ class Dht:
                 count_at = time.monotonic() + (_JOINED_S if self.joined_at else _JOINING_S)
             self._wait(max(count_at - time.monotonic(), 0.01))
             alerts = self._session.pop_alerts()
-            tables = [a.routing_table for a in alerts if isinstance(a, libtorrent.dht_stats_alert)]
+            tables = [a.routing_table for a in alerts if isinstance(a, _libtorrent().dht_stats_alert)]
             if tables:
                 self._note_nodes(sum(bucket["num_nodes"] for table in tables for bucket in table))
             for alert in alerts:
@@ -185,8 +190,8 @@ class Dht:
             self._changed()
 
     def _save_state(self) -> None:
-        state = self._session.save_state(libtorrent.save_state_flags_t.save_dht_state)
-        self.state = libtorrent.bencode(state)
+        state = self._session.save_state(_libtorrent().save_state_flags_t.save_dht_state)
+        self.state = _libtorrent().bencode(state)
 
     def _is_newest(self, salt: bytes, sequence: int) -> bool:
         """A lookup may meet an old copy first. An item that has expired starts again from 1."""
@@ -198,14 +203,14 @@ class Dht:
         return True
 
     def _hear(self, alert: Any) -> None:
-        if isinstance(alert, libtorrent.dht_get_peers_reply_alert):
+        if isinstance(alert, _libtorrent().dht_get_peers_reply_alert):
             self.on_peers(alert.info_hash.to_bytes(), [Address(*peer) for peer in alert.peers()])
-        elif isinstance(alert, libtorrent.dht_mutable_item_alert):
+        elif isinstance(alert, _libtorrent().dht_mutable_item_alert):
             if alert.seq and isinstance(item := alert.item, bytes) and self._is_newest(alert.salt, alert.seq):
                 self.on_item(alert.salt, item)
-        elif isinstance(alert, libtorrent.dht_put_alert):
+        elif isinstance(alert, _libtorrent().dht_put_alert):
             self.on_put(alert.num_success > 0)
-        elif isinstance(alert, libtorrent.external_ip_alert):
+        elif isinstance(alert, _libtorrent().external_ip_alert):
             host = alert.external_address
             if is_public(host) and ":" not in host:
                 self.outside_host = host

@@ -8,8 +8,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import miniupnpc
-
 from app.errors import PotluckError
 from app.net.address import Address, local_networks
 from app.reachability import MappedBy
@@ -35,6 +33,8 @@ class Upnp:
 
     def __init__(self, local_host: str, label: str, place: str | None = None) -> None:
         """`place` is the URL of the router's description. Without it, the network is searched."""
+        import miniupnpc  # only once there is a network
+
         self._host, self._label = local_host, label
         self._client = miniupnpc.UPnP(local_host, None, _SSDP_MS)
         if place is None:

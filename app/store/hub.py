@@ -210,6 +210,6 @@ class HubCheckpoint:
             raise PotluckError(f"The hub refused {self._repository} (HTTP {status}). {way_out}") from None
         except (*_UNREACHABLE, httpx2.HTTPError, ValueError) as error:
             raise PotluckError(
-                f"The hub cannot be reached for {self._repository} ({error or type(error).__name__}). "
+                f"The hub cannot be reached for {self._repository} ({str(error) or type(error).__name__}). "
                 "Check the connection and try again; the download resumes."
             ) from None
