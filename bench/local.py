@@ -41,9 +41,8 @@ def first_token(precision: str) -> None:
             chat.stdout.read()
         return seconds
 
-    print(
-        f"From starting the command to its first token, in {precision}: {median(wait() for _ in range(7)):.2f} s"
-    )
+    seconds = median(wait() for _ in range(7))
+    print(f"From starting the command to its first token, in {precision}: {seconds:.2f} s")
 
 
 def beside_busy_programs() -> None:

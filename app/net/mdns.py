@@ -62,7 +62,8 @@ class Mdns:
             except (OSError, RuntimeError, zeroconf.Error) as error:
                 if not self.problem:
                     log.warning("mDNS failed: %r", error)
-                self.problem = f"mDNS does not work here ({str(error) or type(error).__name__}), so name peers with --peer"
+                cause = str(error) or type(error).__name__
+                self.problem = f"mDNS does not work here ({cause}), so name peers with --peer"
                 self._wake.wait(_LOOK_EVERY_S)
                 self._wake.clear()
 
