@@ -151,6 +151,8 @@ def test_a_killed_node_is_no_obstacle(tmp_path):
 def test_ctrl_c_stops_a_reply(home):
     words = command_line(["chat", "tiny", "--prompt", "Hello", "--temperature", 0, "--threads", 1])
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    # A shell's background job ignores SIGINT, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(words, env=environment(home, POTLUCK_KERNELS="portable"), **pipes) as process:
         assert process.stdout.read(1)
         process.send_signal(signal.SIGINT)

@@ -269,16 +269,16 @@ def test_an_invites_outside_address_is_not_dialled_while_the_internet_is_off(nod
     assert node.status().problems == [] and not sprung(server)
 
 
-def test_a_node_on_the_lan_loads_none_of_the_internets_libraries(tmp_path):
+def test_a_node_off_the_internet_loads_none_of_its_libraries(tmp_path):
     program = (
         "import sys; from tests.nodes import LiveNode; import app.cli.main, pathlib;"
         "LiveNode(pathlib.Path(sys.argv[1])).serve().close();"
-        "print({'libtorrent', 'miniupnpc', 'aioice', 'zeroconf'} & set(sys.modules))"
+        "print({'libtorrent', 'miniupnpc', 'aioice', 'numpy'} & set(sys.modules))"
     )
     done = subprocess.run(
         [sys.executable, "-c", program, tmp_path], env=environment(tmp_path), capture_output=True
     )
-    assert done.stdout.strip() == b"{'zeroconf'}", done.stderr
+    assert done.stdout.strip() == b"{'numpy'}", done.stderr
 
 
 def test_the_doctor_on_a_pc_that_keeps_to_itself(tmp_path):
