@@ -33,7 +33,7 @@ def _describe_reach(found: Reachability) -> str:
     tested = [CONFIRMED if found.confirmed else UNCONFIRMED] if found.addresses else []
     paragraphs = [[STATES[found.state], *tested], *([OBSTACLES[code]] for code in found.obstacles)]
     paragraphs += [[PUBLIC_NOTICE]] if found.public_dht else []
-    return "\n".join(" ".join(map(tr, sentences)) for sentences in paragraphs)
+    return "\n\n".join(" ".join(map(tr, sentences)) for sentences in paragraphs)
 
 
 def _cells(peer: PeerInfo, status: Status) -> list[str]:

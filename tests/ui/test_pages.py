@@ -13,6 +13,7 @@ from app.control import client, commands
 from app.host.conditions import Conditions
 from app.host.login import starts_at_login
 from app.options import Placement
+from app.reachability import Reachability
 from app.settings import load_settings
 from app.ui import choices
 from app.ui.look import DARK, colours
@@ -214,6 +215,12 @@ def test_the_swarm_page_pictures_adds_and_blocks_peers(window, pc, origin, moe):
     see(page, f"The swarm runs 10 of {EXPERTS}")
     press(page, "Unblock")
     until(lambda: pc.status().peers)
+
+
+def test_the_swarm_page_says_what_stands_in_the_way(window, pc, monkeypatch):
+    monkeypatch.setattr(pc.network, "reachability", lambda: Reachability("shielded", ["no_mapping"]))
+    window.turn_to("swarm")
+    see(window, "Turning on UPnP in its settings would help.")
 
 
 def test_inviting_joining_and_leaving(window, pc, open_window, nodes):
