@@ -12,6 +12,7 @@ from app.control import client, commands
 from app.errors import PotluckError
 from app.jobs import Progress
 from app.store.donation import footprint
+from app.swarm.fetch import Fetch
 from app.swarm.messages import GetChunk, GetManifest
 from app.throttle import Throttle
 from tests.nodes import eventually, flip_a_bit, folder_bytes
@@ -203,7 +204,12 @@ def test_looking_at_the_settings_evicts_nothing(nodes, origin):
 def test_slow_sources_do_not_fetch_each_others_chunks(nodes, origin, root, monkeypatch):
     monkeypatch.setattr("app.swarm.fetch._OVERDUE_S", 0.05)
     sources = [origin, *(nodes(name, origin).serve(root, ram=0) for name in "ab")]
-    newcomer, before = nodes("newcomer", *sources), origin.status().bytes_served
+    newcomer, asked, assignments = nodes("newcomer", *sources), [], Fetch._assignments
+    monkeypatch.setattr(
+        Fetch, "_assignments", lambda *facts: (asked.append(index) or index for index in assignments(*facts))
+    )
     newcomer.call(commands.Configure({"download_limit": "1MB"}))
     newcomer.call(commands.Get(root))
-    assert sum(source.status().bytes_served for source in sources) - before < 1.35 * PIECES * PIECE
+    # Only once everything has been asked for may an idle source repeat what another is late with.
+    early = asked[: PIECES - len(sources)]
+    assert len(set(early)) == len(early) and len(set(asked)) == PIECES
