@@ -12,7 +12,6 @@ import msgspec
 from app import reports
 from app.chat.desk import Desk
 from app.control import commands
-from app.control.commands import Result
 from app.control.server import ControlServer
 from app.errors import BusyError, PotluckError, explain
 from app.files import try_lock
@@ -220,12 +219,6 @@ class Node:
             self.contribution.tidy()
         return reports.Removed(root)
 
-    def _change_swarm(self, change: Callable[[], Result]) -> Result:
-        """Who the peers are decides how they are sought, and what consent donating needs."""
-        result = change()
-        self.apply_settings()
-        return result
-
     def _troubles(self) -> list[str]:
         donor = self.contribution.donor
         return [*filter(None, [self._trouble]), *(donor.problems.values() if donor else ())]
@@ -338,15 +331,19 @@ class Node:
             case commands.Block(key, blocked):
                 self.network.set_blocked(key, blocked)
             case commands.MakeInvite(replace):
-                invite = self._change_swarm(lambda: membership.invite(library.publisher(), replace))
+                invite = membership.invite(library.publisher(), replace)
+                self.apply_settings()  # the swarm decides how peers are sought, and what needs consent
                 return reports.Invitation(invite.link())
             case commands.Join(link, trust):
+                invite = Invite.parse(link)
                 if trust:
-                    library.trust(Invite.parse(link).publisher, "from an invite")
-                self._change_swarm(lambda: membership.join(Invite.parse(link)))
+                    library.trust(invite.publisher, "from an invite")
+                membership.join(invite)
+                self.apply_settings()
                 self.network.began_searching()
             case commands.Leave():
-                self._change_swarm(membership.leave)
+                membership.leave()
+                self.apply_settings()
             case commands.Trust(key, label):
                 library.trust(key, label)
             case commands.SetMetered(metered):

@@ -2,7 +2,6 @@
 
 import argparse
 
-from app.cli.keys import change_trust
 from app.cli.models import run
 from app.cli.terminal import warn
 from app.control import commands
@@ -23,9 +22,8 @@ def join(profile: Profile, arguments: argparse.Namespace) -> None:
     link = " ".join(arguments.invite)
     publisher, text = Invite.parse(link).publisher, "Joined. This PC now works only with members."
     if not arguments.no_trust:
-        change_trust(profile, publisher, "from an invite")
         text += f"\nThe inviter's model names are trusted; `potluck trust --remove {publisher}` ends that."
-    run(profile, arguments, commands.Join(link), lambda _: f"{text}\n{_FROM_AFAR}")
+    run(profile, arguments, commands.Join(link, not arguments.no_trust), lambda _: f"{text}\n{_FROM_AFAR}")
 
 
 def leave(profile: Profile, arguments: argparse.Namespace) -> None:

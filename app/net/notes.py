@@ -4,12 +4,13 @@ All of it is hearsay: an address to try, never proof of who is there or of what 
 """
 
 import functools
-from typing import Annotated, Literal, NamedTuple, TypeVar
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
 from app.keys import Hex32
 from app.net.address import Address, is_public
+from app.net.decoding import Message, decode
 from app.net.errors import ProtocolError
 from app.reachability import Nat, Way
 
@@ -23,7 +24,6 @@ Ticket = Annotated[bytes, msgspec.Meta(min_length=TICKET_BYTES, max_length=TICKE
 Addresses = Annotated[tuple[Address, ...], msgspec.Meta(max_length=2)]
 Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 Use = Literal["link", "lane"]
-Message = TypeVar("Message")
 
 
 def may_dial(address: Address) -> bool:
@@ -140,10 +140,7 @@ _NOTES: msgspec.msgpack.Decoder[Note] = msgspec.msgpack.Decoder(Note)
 def _read(decoder: msgspec.msgpack.Decoder[Message], data: bytes) -> Message:
     if len(data) > MAX_NOTE_BYTES:
         raise ProtocolError("sent a note that is too long")
-    try:
-        return decoder.decode(data)
-    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-        raise ProtocolError(f"sent a note that makes no sense ({error!s:.100})") from None
+    return decode(decoder, data, "note")
 
 
 def read_card(data: bytes, key: str | None = None) -> Card:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from app.engine.state import MAX_BATCH
 from app.keys import Hex32
-from app.net.errors import ProtocolError
+from app.net.decoding import decode
 from app.store.claims import MAX_CLAIMS, Claim
 from app.store.manifest import MAX_CHUNK_BYTES, MAX_CHUNKS, MAX_MANIFEST_BYTES, Kind
 
@@ -22,7 +22,6 @@ MAX_DATA_BYTES = MAX_CHUNK_BYTES + ENVELOPE_BYTES
 Mask = NDArray[np.bool_]
 Bitmap = Annotated[bytes, msgspec.Meta(max_length=MAX_CHUNKS // 8)]
 Index = Annotated[int, msgspec.Meta(ge=0, le=1 << 32)]
-Message = TypeVar("Message")
 
 
 def to_bitmap(mask: Mask) -> bytes:
@@ -117,20 +116,13 @@ _REQUESTS: msgspec.msgpack.Decoder[Request] = msgspec.msgpack.Decoder(Request)
 _ANSWERS: msgspec.msgpack.Decoder[Answer] = msgspec.msgpack.Decoder(Answer)
 
 
-def _decode(decoder: msgspec.msgpack.Decoder[Message], data: bytes) -> Message:
-    try:
-        return decoder.decode(data)
-    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-        raise ProtocolError(f"sent a message that makes no sense ({error!s:.100})") from None
-
-
 def read_announcement(data: bytes) -> dict[str, Holding]:
-    return {holding.root: holding for holding in _decode(_ANNOUNCEMENTS, data).holdings}
+    return {holding.root: holding for holding in decode(_ANNOUNCEMENTS, data).holdings}
 
 
 def read_request(data: bytes) -> Request:
-    return _decode(_REQUESTS, data)
+    return decode(_REQUESTS, data)
 
 
 def read_answer(data: bytes) -> Answer:
-    return _decode(_ANSWERS, data)
+    return decode(_ANSWERS, data)
