@@ -25,7 +25,7 @@ from app.settings import Profile, Settings, load_settings, save_settings
 from app.store import downloads, upkeep
 from app.store.claims import Claim
 from app.store.store import Store
-from app.swarm import adding, copying
+from app.swarm import adding, copying, publishing
 from app.swarm.contribution import Contribution
 from app.swarm.coverage import coverage
 from app.swarm.ledger import Ledger
@@ -67,7 +67,7 @@ class Node:
             )
             self.contribution = Contribution(self.library, Ledger(profile.data), awake)
             self.steward = Steward(self.contribution, self.apply_settings)
-            self._desk = Desk(self.library, self.contribution.experts_of, awake)
+            self._desk = Desk(self.library, self.contribution.loaded, awake)
             self._limit_transfers()
             if lasting:
                 self.steward.start()
@@ -87,6 +87,7 @@ class Node:
             self._closed = True
             self.contribution.stop()
         self.network.close()
+        self.library.sources.close()
         self.contribution.ledger.save()
         end_log(self._log)
         self._exclusive.release()
@@ -255,6 +256,8 @@ class Node:
             network=self.steward.conditions.network,
             circle=self._circle(),
             checks_passed=dict(self._desk.checks_passed),
+            cache_bytes=self.contribution.cache_bytes,
+            plan=self._desk.plan,
         )
 
     def _watch(self, job: Job, send: Callable[[commands.Event], None]) -> None:
@@ -286,10 +289,12 @@ class Node:
         match command:
             case commands.Connect():
                 self.connect(command, job)
-            case commands.Add(source, name, precision, threads, environment):
-                return adding.add(library, source, name, precision, threads, job, environment)
+            case commands.Add(source, name, precision, threads, environment, keep):
+                return adding.add(
+                    library, source, adding.Wish(name, precision, threads, keep), job, environment
+                )
             case commands.Publish(folder, name):
-                return adding.publish(library, Path(folder), name, job)
+                return publishing.publish(library, Path(folder), name, job)
             case commands.Get(model, folder):
                 return copying.get(library, model, Path(folder) if folder else None, job)
             case commands.Remove(model):
@@ -305,6 +310,8 @@ class Node:
                         lambda text: send(commands.Text(text)),
                         job,
                     )
+            case commands.PlanChat(model, placement):
+                return self._desk.preview(model, placement, job)
             case commands.Score(model, text, placement):
                 return self._desk.score(model, text, placement, job)
             case commands.Bench(model, threads):
@@ -350,5 +357,6 @@ class Node:
                 self.steward.sensors.metered = metered
             case commands.DiscardDownload(repository):
                 downloads.discard(library.store.folder / "downloads", repository)
+                library.store.sweep_soon()
                 self.network.changes.notify()
         return None

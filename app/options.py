@@ -45,12 +45,17 @@ def strict_builds() -> bool:
 class Placement(msgspec.Struct, frozen=True):
     """Where the work may be done."""
 
-    split: Literal["auto", "local", "experts"] = "auto"
-    ram: Natural | None = None  # for experts on this PC
+    split: Literal["auto", "local", "experts", "layers"] = "auto"
+    ram: Natural | None = None  # for experts or layers on this PC
     use_peers: bool = False  # the user's consent to compute on other PCs
     threads: Natural = 0
     verify_percent: float | None = msgspec.field(default_factory=lambda: _from_environment("VERIFY", 100))
     hedge_ms: float | None = msgspec.field(default_factory=lambda: _from_environment("HEDGE_MS", 600_000))
+    may_fetch: bool = True  # what donors run, if it is faster here
+
+    @property
+    def allows_peers(self) -> bool:
+        return self.split != "local" and (self.use_peers or self.split != "auto")
 
 
 class Discovery(msgspec.Struct, frozen=True):

@@ -69,13 +69,26 @@ class CatalogueEntry(msgspec.Struct):
     licence: str
     download_bytes: int
     bytes: int  # once it is packed
+    ram_bytes: int = 0  # that all its PCs need together
+    is_tested: bool = False  # with its real weights, and not only with random ones of its family
+    is_ternary: bool = False
+
+
+class FoundModel(msgspec.Struct):
+    """A file of another program's, which could be added."""
+
+    name: str
+    path: str
+    bytes: int
+    program: str
 
 
 class Models(msgspec.Struct):
     models: list[ModelInfo]
     network: list[ModelInfo]
     catalogue: list[CatalogueEntry]
-    unfinished: list[str]  # downloads from the hub
+    unfinished: list[str]  # sources that are partly added
+    found: list[FoundModel] = []
 
 
 class Invitation(msgspec.Struct):
@@ -110,6 +123,7 @@ class Reply(msgspec.Struct):
     checks: int = 0
     checked: Checked = "local"
     weight_bytes_fetched: int = 0
+    expected_tokens_per_s: float = 0.0
     left_out: int = 0  # of the oldest messages, for which the context had no room
 
     def summary(self) -> str:
@@ -148,21 +162,27 @@ class ShareInfo(msgspec.Struct):
     experts: int  # run from RAM
     slow_experts: int  # run from the disk
     all_experts: int
-    uncovered_experts: int  # run by nobody in sight
+    uncovered_experts: int  # run by nobody in sight; of a dense model, layers
     stored_bytes: int
     running: str  # in hex, a number whose bit n is set if expert n runs here
+    layers: list[int] = []  # that it runs whole
+    all_layers: int = 0
 
     def summary(self) -> str:
         stored = f"{format_size(self.stored_bytes)} stored"
-        if not self.all_experts:
+        if not self.all_layers:
             return stored
         gap = (
             f"{self.uncovered_experts:,} run nowhere yet"
             if self.uncovered_experts
             else "the swarm runs them all"
         )
-        runs = f"runs {self.experts:,} of {self.all_experts:,} experts{_slower(self.slow_experts)}"
-        return f"{runs}; {gap}; {stored}"
+        experts = f"{self.experts:,} of {self.all_experts:,} experts{_slower(self.slow_experts)}"
+        layers = f"{len(self.layers)} of {self.all_layers} layers"
+        runs = (
+            layers if not self.all_experts else f"{experts}, with {layers} whole" if self.layers else experts
+        )
+        return f"runs {runs}; {gap}; {stored}"
 
 
 class Coverage(msgspec.Struct):
@@ -173,6 +193,26 @@ class Coverage(msgspec.Struct):
     experts: int
     holders: bytes  # how many machines run it, this one included
     mine: bytes
+    is_dense: bool = False  # each layer counts as one expert
+
+
+class StageInfo(msgspec.Struct):
+    first: int
+    last: int
+    name: str = ""  # of the donor; none for this PC
+    key: str = ""
+
+
+class Plan(msgspec.Struct):
+    """How a chat runs, or would."""
+
+    root: str
+    split: Literal["local", "experts", "layers"]
+    tokens_per_s: float  # as expected
+    peers: int = 0
+    stages: list[StageInfo] = []
+    fetch_bytes: int = 0  # that this PC must get first
+    reshapes: bool = False  # donors must change their shares first
 
 
 class Given(msgspec.Struct, frozen=True):
@@ -195,10 +235,12 @@ class PeerInfo(msgspec.Struct):
     experts: dict[str, int]  # by root
     slow_experts: dict[str, int]
     way: Way = "direct"  # by which it is reached
+    layers: dict[str, int] = {}  # that it runs whole
 
     def summary(self) -> str:
         slow = sum(self.slow_experts.values())
-        return f"runs {counted(sum(self.experts.values()) - slow, 'expert')}{_slower(slow)}"
+        whole = f" and {counted(sum(self.layers.values()), 'whole layer')}" if self.layers else ""
+        return f"runs {counted(sum(self.experts.values()) - slow, 'expert')}{whole}{_slower(slow)}"
 
 
 class Status(msgspec.Struct):
@@ -227,6 +269,8 @@ class Status(msgspec.Struct):
     network: str  # names the one that this PC is on
     circle: str  # names those who would see a chat on peers; empty if the owner wants nobody to
     checks_passed: dict[str, int]  # by key, in this run
+    cache_bytes: int = 0  # of `ram_used`, what other people's conversations take
+    plan: Plan | None = None  # of the owner's last chat
 
 
 GivenByDay = dict[datetime.date, Given]

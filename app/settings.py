@@ -69,6 +69,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     disk: Natural = 10**10
     cores: Annotated[int, msgspec.Meta(ge=0, le=256)] = 0  # 0 is all
     from_disk: bool = False  # also run experts that are only on the disk
+    reshape: bool = True  # take whole layers when a chatter asks
     upload_limit: Natural = 0  # bytes a second; 0 is no limit
     download_limit: Natural = 0
     relay: bool = False  # pass traffic between two members that cannot reach each other

@@ -103,6 +103,13 @@ def write_safetensors(path, tensors, dtype="BF16"):
     path.write_bytes(len(encoded).to_bytes(8, "little") + encoded + b"".join(blobs))
 
 
+def write_text_files(folder):
+    byte_tokenizer().save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text(
+        json.dumps({"chat_template": TEMPLATE, "eos_token": "<|end|>"})
+    )
+
+
 def make_checkpoint(folder, family="granitemoe", seed=0, dtype="BF16", shards=1, edit=None, **options):
     """`edit` may change the tensors before they are saved."""
     config = {"model_type": family, **COMMON, **(GRANITE if family == "granitemoe" else {}), **options}
@@ -111,10 +118,7 @@ def make_checkpoint(folder, family="granitemoe", seed=0, dtype="BF16", shards=1,
         edit(tensors)
     folder.mkdir(parents=True)
     (folder / "config.json").write_text(json.dumps(config, indent=2))
-    byte_tokenizer().save(str(folder / "tokenizer.json"))
-    (folder / "tokenizer_config.json").write_text(
-        json.dumps({"chat_template": TEMPLATE, "eos_token": "<|end|>"})
-    )
+    write_text_files(folder)
     if shards == 1:
         write_safetensors(folder / "model.safetensors", tensors, dtype)
         return folder

@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["app"]) if __name__ == "__main__" else 
     from app.engine.families import granitemoe
     from app.engine.formats import FORMATS
     from app.engine.pack import Pack, describe, tensor_path
-    from app.engine.precision import choose_formats
+    from app.engine.precision import choose_format
     from app.errors import PotluckError
     from app.net import notes, stun
     from app.net.address import Address
@@ -40,7 +40,7 @@ CONFIG = granitemoe.Config.from_checkpoint(
     COMMON | GRANITE | {"num_hidden_layers": 1, "num_local_experts": 3}
 )
 SPECS = list(CONFIG.tensors())
-FORMS = choose_formats(SPECS, "q4")
+FORMS = {spec.name: choose_format(spec, "q4") for spec in SPECS}
 SIZES = {
     tensor_path(spec.name): FORMATS[FORMS[spec.name]].bytes_for(spec.rows, spec.columns) for spec in SPECS
 }
@@ -90,6 +90,12 @@ PARSERS = [
         messages.encode(messages.Announcement((messages.Holding(ROOT, "pack", 9, 9, (CLAIM,), b"\7"),))),
     ),
     (messages.read_request, messages.encode(messages.RunExperts(ROOT, 1, 1, b"in", b"ex", b"ga"))),
+    (
+        messages.read_request,
+        messages.encode(messages.OpenStage(ROOT, 0, 2, bytes(16), bytes(16), True, ROOT, None)),
+    ),
+    (messages.read_request, messages.encode(messages.Pass(bytes(16), 0, 0, 0, 1, False, b"in"))),
+    (messages.read_stage_answer, messages.encode(messages.Passed(0, b"out", True))),
     (messages.read_answer, messages.encode(messages.Refusal("no", True))),
     (manifest, Manifest.of("folder", {"a/b.bin": [(ROOT, 5)], "c": []}).data),
     (lambda data: Pack(data, SIZES), describe("granitemoe", "q4", CONFIG, FORMS)),

@@ -5,44 +5,18 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from app.engine.checkpoint import Checkpoint
-from app.engine.experts import LocalExperts
 from app.engine.kernels.library import kernel_sets
 from app.engine.kernels.operations import Kernels
-from app.engine.pack import Pack, tensor_path
-from app.engine.packing import Packer
+from app.engine.pack import Pack
 from app.engine.rope import rotation_table
 from app.engine.sampling import choose_token, log_probability
-from app.engine.session import Session
 from app.errors import CancelledError, PotluckError
 from app.options import Sampling
 from tests import reference
 from tests.checkpoints import make_checkpoint
+from tests.loaded import Loaded
 
 TOKENS = np.random.default_rng(1).integers(0, 258, 700).tolist()
-
-
-class Loaded:
-    def __init__(self, folder, precision="q8"):
-        self.kernels, packer = Kernels(2), Packer(Checkpoint(folder.joinpath), precision)
-        self.tensors = {
-            s.name: np.frombuffer(b"".join(packer.convert(s, self.kernels)), np.uint8) for s in packer.specs
-        }
-        self.description, self.sizes = (
-            packer.description(),
-            {tensor_path(n): len(t) for n, t in self.tensors.items()},
-        )
-        self.pack = Pack(self.description, self.sizes)
-        self.held = {
-            number: self.pack.expert(number, self.tensors) for number in range(len(self.pack.expert_names))
-        }
-
-    def session(self):
-        return Session(self.pack.model(self.tensors), self.pack.shape)
-
-    def using(self, kernels=None):
-        kernels = kernels or self.kernels
-        return kernels, LocalExperts(kernels, self.pack.shape, self.held)
 
 
 @pytest.mark.parametrize("precision", ["q8", "q4"])
@@ -63,7 +37,7 @@ class Loaded:
 def test_a_model_gives_the_references_logits(tmp_path, options, precision):
     model = Loaded(make_checkpoint(tmp_path / "model", **options), precision)
     shape = model.pack.shape
-    rotations = rotation_table(shape.rope.turns_per_position(shape.heads.size), 70)
+    rotations = rotation_table(shape.rope.turns_per_position(shape.heads[0].size), 70)
     expected = reference.forward(
         model.pack.config, model.pack.weights(model.tensors), model.held, rotations, TOKENS[:70]
     )

@@ -1,71 +1,19 @@
 """Downloads, against a stand-in for the hub on loopback."""
 
-import hashlib
-import json
 import shutil
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
 
 import pytest
 
+from tests.hub import COMMIT, WEIGHTS, serving_hub
 from tests.nodes import eventually, folder_bytes
 from tests.processes import Serving, command_line, environment, failure, free_port, potluck_json
-
-COMMIT = "1" * 40
-WEIGHTS = "model.safetensors"
-
-
-class Handler(BaseHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-    def do_GET(self):
-        hub, path = self.server, urlsplit(self.path).path
-        hub.tokens.add(self.headers["Authorization"])
-        if "acme/tiny" not in path or hub.status != 200:
-            return self.reply(404 if hub.status == 200 else hub.status, b"")
-        if path.startswith("/api/"):
-            siblings = [{"rfilename": file.name} for file in hub.folder.iterdir()]
-            return self.reply(
-                200, json.dumps({"id": "acme/tiny", "sha": COMMIT, "siblings": siblings}).encode()
-            )
-        data = (hub.folder / path.rpartition("/")[2]).read_bytes()
-        headers = {"ETag": f'"{hashlib.sha256(data).hexdigest()}"', "X-Repo-Commit": COMMIT}
-        if self.command == "HEAD" or not path.endswith(WEIGHTS):
-            return self.reply(200, data, headers, hub.claimed_size if path.endswith(WEIGHTS) else None)
-        start = int((self.headers["Range"] or "0").removeprefix("bytes=").rstrip("-")) * hub.ranges
-        hub.starts.append(start)
-        self.reply(206 if start else 200, hub.alter(data[start:]), headers, len(data) - start)
-        return hub.may_close.wait(30)
-
-    do_HEAD = do_GET
-
-    def reply(self, status, body, headers=None, length=None):
-        self.send_response(status)
-        for name, value in {"Content-Length": length or len(body), **(headers or {})}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
 
 
 @pytest.fixture
 def hub(moe, tmp_path):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.folder, server.status, server.ranges = shutil.copytree(moe, tmp_path / "repository"), 200, True
-        server.tokens, server.starts, server.alter, server.claimed_size = set(), [], lambda data: data, None
-        server.may_close = threading.Event()
-        server.may_close.set()
-        server.variables = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-            "HF_HOME": tmp_path / "hf",
-        }
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    with serving_hub(shutil.copytree(moe, tmp_path / "repository"), tmp_path) as server:
         yield server
-        server.may_close.set()
-        server.shutdown()
 
 
 def test_a_download_uses_the_token_and_leaves_no_second_copy(hub, origin, tmp_path):
@@ -142,9 +90,7 @@ def test_what_the_hub_gets_wrong_is_named(hub, tmp_path):
     assert "cannot be reached" in add(HF_ENDPOINT=f"http://127.0.0.1:{free_port()}")
     hub.alter = lambda data: data[:-1] + bytes([data[-1] ^ 1])
     assert "arrived damaged" in add()
-    hub.starts, hub.claimed_size = [], 10**15
-    assert "too full" in add()
-    hub.status = 403
+    hub.starts, hub.status = [], 403
     assert "HF_TOKEN" in add()
     assert hub.starts == [] and potluck_json(tmp_path / "home", "models")["models"] == []
 
@@ -166,4 +112,4 @@ def test_a_running_node_uses_the_commands_token_and_endpoint(hub, tmp_path):
 def test_weights_that_are_refused_are_not_kept(hub, tmp_path):
     (hub.folder / WEIGHTS).write_bytes((hub.folder / WEIGHTS).read_bytes()[:-1])
     assert "truncated" in failure(tmp_path / "home", "add", "acme/tiny", **hub.variables)
-    assert folder_bytes(tmp_path / "home/store") < 100
+    assert hub.starts == [] and folder_bytes(tmp_path / "home/store") < 100

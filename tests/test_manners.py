@@ -213,7 +213,7 @@ def test_switching_off_frees_the_share_even_after_a_chat_and_on_a_full_disk(lapt
         raise OSError(28, "No space left on device")
 
     laptop.chat(laptop.root)
-    experts = weakref.WeakSet(laptop.node.contribution.offers[laptop.root].experts.values())
+    experts = weakref.WeakSet(laptop.node.contribution.offers[laptop.root].loaded.experts.values())
     monkeypatch.setattr("app.node.save_settings", full)
     with pytest.raises(PotluckError, match="No space"):
         laptop.call(commands.Configure({"contribute": False}))

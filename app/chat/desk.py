@@ -11,23 +11,25 @@ from app.engine import speed
 from app.engine.fingerprint import known_answer
 from app.engine.kernels.operations import Kernels
 from app.engine.pack import CHAT_FILE, TOKENIZER_FILE
-from app.engine.session import Session
+from app.engine.session import Reader, Session
 from app.errors import PotluckError
 from app.host.awake import Awake
 from app.jobs import Job
 from app.options import Message, Placement, Sampling
-from app.reports import Benchmark, Reply, Scores
+from app.reports import Benchmark, Plan, Reply, Scores
 from app.swarm.chatter import Chatter, Runner
 from app.swarm.library import Library
 from app.swarm.model import PackedModel
+from app.swarm.offer import Loaded
 from app.swarm.referee import DisagreementError
 
+_USUAL_REPLY_TOKENS = 256
 _UNLOAD_AFTER_S = 600.0  # a pause for thought should not cost a reload
 
 
 class Desk:
-    def __init__(self, library: Library, donated: Callable[[str], Sequence[int]], awake: Awake) -> None:
-        """`donated` gives the experts of a root that this PC runs for others."""
+    def __init__(self, library: Library, donated: Callable[[str], Loaded], awake: Awake) -> None:
+        """`donated` gives what of a root this PC runs for others."""
         self._library, self._donated, self._awake = library, donated, awake
         self._chatter = Chatter(library)
         self.checks_passed = self._chatter.passed_checks
@@ -35,8 +37,17 @@ class Desk:
         self._timer: threading.Timer | None = None
         self._root = ""
         self._language: Language | None = None
-        self._session: Session | None = None
+        self._session: Reader | None = None
         self._bans, self._cache_is_checked = 0, True
+
+    @property
+    def plan(self) -> Plan | None:
+        return self._chatter.plan
+
+    def preview(self, reference: str, wishes: Placement, job: Job) -> Plan:
+        if not (root := self._library.find(reference)):
+            raise self._library.unknown(reference)
+        return self._chatter.preview(root, wishes, self._donated(root), job)
 
     def unload(self) -> None:
         """Unless it is in use."""
@@ -76,9 +87,13 @@ class Desk:
         return packed, self._language
 
     @contextlib.contextmanager
-    def _running(self, packed: PackedModel, wishes: Placement, job: Job) -> Iterator[tuple[Session, Runner]]:
+    def _running(
+        self, packed: PackedModel, wishes: Placement, positions: int, job: Job
+    ) -> Iterator[tuple[Reader, Runner]]:
         with (
-            self._chatter.running(packed, wishes, self._donated(packed.root), job) as runner,
+            self._chatter.running(
+                packed, wishes, self._donated(packed.root), job, positions, self._session
+            ) as runner,
             self._awake.held(),
         ):
             # A cache is not reused if a since blocked peer may have touched it, or if it holds
@@ -86,8 +101,9 @@ class Desk:
             bans = self._library.network.reputation.changes
             strict = runner.swarm is None or runner.swarm.checking.is_total
             spoiled = bans != self._bans or (strict and not self._cache_is_checked)
-            if self._session is None or self._session.model is not runner.model or spoiled:
-                self._session, self._bans = Session(runner.model, packed.shape), bans
+            earlier, self._session, self._bans = None if spoiled else self._session, None, bans
+            self._session = runner.resume(earlier)
+            del earlier
             self._cache_is_checked = runner.swarm is None
             yield self._session, runner
         self._cache_is_checked = strict and not (runner.swarm and runner.swarm.checking.impossible)
@@ -113,12 +129,14 @@ class Desk:
                 raise PotluckError("The prompt is empty. Give some text.")
             room = _room_after(tokens, packed.shape.context - 1) + 1
             stream = TextStream(language, tokens if isinstance(prompt, str) else ())
-            with self._running(packed, wishes, job) as (session, runner):
-                limit = room if max_tokens is None else min(max_tokens, room)
+            limit = room if max_tokens is None else min(max_tokens, room)
+            positions = len(tokens) + min(limit, _USUAL_REPLY_TOKENS)
+            with self._running(packed, wishes, positions, job) as (session, runner):
                 reply = write_reply(
                     session, runner, tokens, sampling, limit, language.stop_tokens, stream, say, job
                 )
             reply.weight_bytes_fetched, reply.left_out = self._chatter.fetched_bytes, left_out
+            reply.expected_tokens_per_s = self.plan.tokens_per_s if self.plan else 0
             if runner.swarm:
                 runner.swarm.describe(reply)
             return reply
@@ -130,7 +148,7 @@ class Desk:
             if len(tokens) < 2:
                 raise PotluckError("The text has fewer than two tokens, so there is nothing to score.")
             _room_after(tokens, packed.shape.context)
-            with self._running(packed, wishes, job) as (session, runner):
+            with self._running(packed, wishes, len(tokens), job) as (session, runner):
                 return score_tokens(session, runner, tokens, job)
 
     def bench(self, reference: str | None, threads: int, job: Job) -> Benchmark:
@@ -139,12 +157,13 @@ class Desk:
             bandwidth = speed.memory_bandwidth(kernels)
             if reference:
                 packed, _ = self._open(reference, wishes, job)
-                runner = stack.enter_context(self._chatter.running(packed, wishes, (), job))
+                runner = stack.enter_context(self._chatter.running(packed, wishes, Loaded(), job))
                 name, pack = self._library.name_of(packed.root), packed.pack
+                session, experts = runner.resume(None), runner.experts
             else:
                 pack, model, experts = speed.random_model(kernels, "q4")
-                name, runner = "Random weights in the shape of Granite 1B", Runner(kernels, model, experts)
-            speeds = speed.measure(pack, runner.model, runner.kernels, runner.experts, job.check)
+                name, session = "Random weights in the shape of Granite 1B", Session(model, pack.shape)
+            speeds = speed.measure(session, pack.shape, kernels, experts, job.check)
             facts = name, pack.precision, kernels.name, kernels.threads, known_answer(kernels)
             return Benchmark(*facts, *speeds, speed.bytes_per_token(pack), bandwidth)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence, Set
 from app.chat.language import TextStream
 from app.engine.kernels.buffers import Floats
 from app.engine.sampling import choose_token, log_probability
-from app.engine.session import Session
+from app.engine.session import Reader
 from app.engine.state import MAX_BATCH
 from app.errors import CancelledError
 from app.jobs import Job, Meter
@@ -18,7 +18,7 @@ from app.reports import Reply, Scores
 from app.swarm.chatter import Runner
 
 
-def _read_prompt(session: Session, runner: Runner, tokens: Sequence[int], job: Job) -> Floats:
+def _read_prompt(session: Reader, runner: Runner, tokens: Sequence[int], job: Job) -> Floats:
     meter = Meter(job if len(tokens) > MAX_BATCH else Job(), "Reading", len(tokens), unit="tokens")
     for start in range(0, len(tokens), MAX_BATCH):
         batch = tokens[start : start + MAX_BATCH]
@@ -28,7 +28,7 @@ def _read_prompt(session: Session, runner: Runner, tokens: Sequence[int], job: J
 
 
 def write_reply(
-    session: Session,
+    session: Reader,
     runner: Runner,
     prompt: Sequence[int],
     sampling: Sampling,
@@ -70,7 +70,7 @@ def write_reply(
     return reply
 
 
-def score_tokens(session: Session, runner: Runner, tokens: list[int], job: Job) -> Scores:
+def score_tokens(session: Reader, runner: Runner, tokens: list[int], job: Job) -> Scores:
     session.tokens.clear()
     scores, meter = Scores(tokens, [], [], 0), Meter(job, "Scoring", len(tokens) - 1, unit="tokens")
     rows = session.feed_each(tokens[:-1], runner.kernels, runner.experts, job.check)

@@ -70,9 +70,14 @@ def _computing_flags(parser: argparse.ArgumentParser, placed: bool = False) -> N
     )
     if placed:
         parser.add_argument(
-            "--split", choices=("auto", "local", "experts"), default="auto", help="where experts run"
+            "--split",
+            choices=("auto", "local", "experts", "layers"),
+            default="auto",
+            help="how the model is shared out",
         )
-        parser.add_argument("--ram", type=_size, metavar="SIZE", help="for experts on this PC; 0 keeps none")
+        parser.add_argument(
+            "--ram", type=_size, metavar="SIZE", help="for experts or layers on this PC; 0 keeps none"
+        )
 
 
 def _chat_flags(chat: argparse.ArgumentParser) -> None:
@@ -137,7 +142,12 @@ def build_parser() -> Parser:
         return sub
 
     add = command("add", "pack a model from the hub or from a folder of safetensors")
-    add.add_argument("source", metavar="SOURCE")
+    add.add_argument(
+        "source", metavar="SOURCE", help="a folder, a GGUF file, a hub id, or ID:Q4_K_M for its GGUF"
+    )
+    add.add_argument(
+        "--keep", type=_size, metavar="SIZE", help="store only this much; others get the rest from the hub"
+    )
     add.add_argument("--name", metavar="N")
     add.add_argument("--precision", choices=("q8", "q4"), help="default: q8 up to 2 billion weights, then q4")
     _computing_flags(add)

@@ -16,11 +16,16 @@ from app.options import MAX_TEXT_CHARACTERS, Message, Placement, Sampling
 from app.reports import Reply, counted
 from app.settings import Profile
 
-PRIVACY = "Other PCs may compute this chat. They see numbers from which its text can be recovered."
+PRIVACY = (
+    "Other PCs may compute this chat. They see numbers from which its text can be recovered, "
+    "and one that runs whole layers also keeps them for the whole conversation."
+)
 
 
 def _placement(arguments: argparse.Namespace) -> Placement:
-    consent = arguments.split == "experts" or (hasattr(arguments, "peer") and arguments.split == "auto")
+    consent = arguments.split in ("experts", "layers") or (
+        hasattr(arguments, "peer") and arguments.split == "auto"
+    )
     return Placement(arguments.split, arguments.ram, consent, arguments.threads)
 
 

@@ -63,7 +63,9 @@ def add(profile: Profile, arguments: argparse.Namespace) -> None:
     run(
         profile,
         arguments,
-        commands.Add(source, arguments.name, arguments.precision, arguments.threads, environment),
+        commands.Add(
+            source, arguments.name, arguments.precision, arguments.threads, environment, arguments.keep
+        ),
         describe_added,
     )
 
@@ -93,13 +95,25 @@ def _model_row(model: reports.ModelInfo) -> list[str]:
 def _describe_models(found: reports.Models) -> str:
     known = {model.name for model in found.models}
     others = [
-        [m.name, f"{format_size(m.download_bytes)} download", m.licence]
+        [
+            m.name,
+            f"{format_size(m.download_bytes)} download",
+            f"{format_size(m.ram_bytes)} RAM",
+            m.licence,
+            ", ".join(
+                ["ternary: best for weak PCs"] * m.is_ternary
+                + ["not yet run with real weights"] * (not m.is_tested)
+            ),
+        ]
         for m in found.catalogue
         if m.name not in known
     ]
     sections = {
         "On this PC": table([_model_row(model) for model in found.models]) or "  none",
         "On the network": table([_model_row(model) for model in found.network]),
+        "In other programs, for `potluck add`": table(
+            [[m.name, format_size(m.bytes), m.program, m.path] for m in found.found]
+        ),
         "In the catalogue": table(others),
     }
     return "\n".join(f"{title}\n{rows}" for title, rows in sections.items() if rows)
@@ -107,6 +121,11 @@ def _describe_models(found: reports.Models) -> str:
 
 def models(profile: Profile, arguments: argparse.Namespace) -> None:
     run(profile, arguments, commands.ListModels(), _describe_models, online=True)
+
+
+def _plan_rows(plan: reports.Plan) -> list[list[str]]:
+    rows = [["split", f"{plan.split}, about {plan.tokens_per_s:.1f} tokens a second"]]
+    return rows + [[f"layers {s.first + 1} to {s.last + 1}", s.name or "this PC"] for s in plan.stages]
 
 
 def _describe_status(status: reports.Status) -> str:
@@ -126,6 +145,7 @@ def _describe_status(status: reports.Status) -> str:
     sections = {
         status.activity: table(facts),
         "Shares": table([[share.name, share.summary()] for share in status.shares]),
+        "The last chat": table(_plan_rows(status.plan)) if status.plan else "",
         "Peers": table(
             [[p.name, p.address, f"{p.latency_ms:.1f} ms", p.summary(), p.key] for p in status.peers]
         )

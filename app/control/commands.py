@@ -40,6 +40,9 @@ class Add(Command[reports.Added]):
     precision: Literal["q8", "q4"] | None = None
     threads: Natural = 0
     environment: dict[str, str] = {}  # the client's variables that concern the hub
+    keep: Natural | None = (
+        None  # bytes of the weights that this PC stores; other PCs get the rest from the hub
+    )
 
 
 class Publish(Command[reports.Added]):
@@ -71,6 +74,14 @@ class Chat(Command[reports.Reply]):
     prompt: list[Message] | str
     sampling: Sampling = Sampling()
     max_tokens: Natural | None = None
+    placement: Placement = msgspec.field(default_factory=Placement)
+
+
+class PlanChat(Command[reports.Plan]):
+    """Says how a chat would run, and changes nothing."""
+
+    returns = reports.Plan
+    model: str
     placement: Placement = msgspec.field(default_factory=Placement)
 
 

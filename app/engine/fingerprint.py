@@ -8,16 +8,19 @@ import numpy as np
 from app.engine.formats import FORMATS
 from app.engine.kernels.buffers import (
     Activations,
+    Choice,
     Expert,
     ExpertBatch,
     ExpertTable,
     FloatRows,
     Floats,
     Matrices,
+    Matrix,
+    Router,
 )
-from app.engine.kernels.cache import Heads, LayerCache
+from app.engine.kernels.cache import DeltaCache, DeltaHeads, Heads, LayerCache
 from app.engine.kernels.library import library
-from app.engine.kernels.operations import Kernels
+from app.engine.kernels.operations import Activation, Kernels
 from app.engine.rope import Rope, rotation_table
 
 ARITHMETIC_VERSION = 1
@@ -36,26 +39,58 @@ def _noise(label: str, *shape: int) -> Floats:
     return np.frombuffer(raw, "<i2").reshape(shape).astype(np.float32) / np.float32(1 << 15)
 
 
+def _floats(label: str, rows: int, columns: int) -> FloatRows:
+    return FloatRows(
+        np.pad(_noise(label, rows, columns), ((0, 0), (0, -columns % 32))).view(np.uint8), rows, columns
+    )
+
+
+def _matrix(kernels: Kernels, name: str, width: int) -> Matrix:
+    form = FORMATS[name]
+    if not form.scaling_number:
+        return kernels.pack(_noise(name, width, width), form)
+    # Bytes from 0x20 to 0x37 make a small finite scale wherever they fall; a power of two needs more.
+    noise = np.frombuffer(hashlib.shake_128(name.encode()).digest(form.bytes_for(width, width)), np.uint8)
+    data = noise % 24 + (0x60 if form.scaling == "powers" else 0x20)
+    return Matrix(data, width, width, form, _floats("bias", 1, width))
+
+
 def known_answer(kernels: Kernels) -> str:
-    """Takes a batch and then a single row through every kernel, with every width of weight."""
+    """Takes a batch and then a single row through every kernel, with every layout of weights."""
     width, rows = 64, 9
-    q4, q5, q6, q8 = (kernels.pack(_noise(n, width, width), FORMATS[n]) for n in ("q4", "q5", "q6", "q8"))
-    norm = FloatRows(_noise("norm", width).view(np.uint8), 1, width)
-    router = FloatRows(_noise("router", 3, width).view(np.uint8), 3, width)
-    table = ExpertTable(3, width, {0: Expert(q4, q5, q6), 1: Expert(q8, q4, q8), 2: Expert(q6, q8, q4)})
-    cache = LayerCache(Heads(4, 4, 16, 0.05), rotation_table(Rope().turns_per_position(16), 64))
-    stream, qkv, attended = Activations(rows, width), Activations(rows, 3 * width), Activations(rows, width)
-    batch = ExpertBatch(rows, width, 2)
+    q4, q5, q6, q8 = (_matrix(kernels, name, width) for name in ("q4", "q5", "q6", "q8"))
+    carried = Matrices(
+        *(_matrix(kernels, name, width) for name in ("ternary", "mxfp4", "q4_k", "q5_k", "q6_k"))
+    )
+    norm, sinks = _floats("norm", 1, width), _floats("sinks", 1, 4)
+    router = Router(_floats("router", 3, width), Choice())
+    table = ExpertTable(
+        3, width, {0: Expert(q4, q5, q6), 1: Expert(q8, q4, q8), 2: Expert(q6, q8, q4, 3, 1.7)}
+    )
+    cache = LayerCache(Heads(4, 4, 16, 0.05, 16, 16, 6), rotation_table(Rope().turns_per_position(16), 64))
+    state = DeltaCache(DeltaHeads(1, 2, 32, 32, 3))
+    small = _floats("filters", 3, 128), _floats("rates", 1, 2), _floats("biases", 1, 2)
+    stream, attended, recalled = (Activations(rows, width) for _ in range(3))
+    qkv, products, batch = (
+        Activations(rows, 3 * width),
+        Activations(rows, 5 * width),
+        ExpertBatch(rows, width, 2),
+    )
     digest = hashlib.sha256()
     for position, count in ((0, rows), (rows, 1)):
         kernels.embed(q6, range(position, position + count), 3, stream)
         kernels.normalize(stream, count, norm, 1e-5, batch.inputs)
+        kernels.multiply(carried, batch.inputs, count, products)
         kernels.multiply(Matrices(q4, q5, q8), batch.inputs, count, qkv)
-        kernels.attend(cache, qkv, position, count, attended)
+        kernels.normalize_heads(qkv, count, 0, 2, norm, 1e-5)
+        kernels.attend(cache, qkv, position, count, attended, sinks)
+        kernels.recur(state, small, qkv, count, recalled)
+        kernels.gate(Activation.SIGMOID, attended, count, recalled)
         kernels.multiply(Matrices(q6), attended, count, stream, 0.3, add=True)
         kernels.normalize(stream, count, norm, 1e-5, batch.inputs)
         kernels.route(router, batch, count)
         kernels.run_experts(table, batch, count)
         kernels.add_totals(batch, count, 0.7, stream)
-        digest.update(batch.totals.values.tobytes() + stream.values.tobytes())
+        for result in (batch.totals, stream, products, recalled):
+            digest.update(result.values.tobytes())
     return digest.hexdigest()[:32]

@@ -11,7 +11,7 @@ from app.engine.families import FAMILIES
 from app.engine.families.config import DecoderConfig
 from app.engine.formats import FORMATS, WeightFormat, padded
 from app.engine.kernels.buffers import Bytes, Expert, zeros
-from app.engine.state import Model
+from app.engine.model import Layer, Model
 from app.engine.tensors import Role, Weights
 from app.errors import PotluckError
 
@@ -70,16 +70,27 @@ class Pack:
         except (msgspec.MsgspecError, ValueError, KeyError, RecursionError) as error:
             raise PotluckError(f"This model's pack is malformed ({error}). Add the model again.") from None
         self.precision = file.precision
-        self.shape = self.config.shape()
-        self.dense_names = [name for name, spec in self.specs.items() if spec.expert is None]
-        self.expert_names: list[list[str]] = [[] for _ in range(self.shape.layers * self.shape.experts)]
+        self.shape = shape = self.config.shape()
+        # Every tensor belongs to the ends, to a layer's trunk, or to a routed expert.
+        self.end_names: list[str] = []
+        self.trunk_names: list[list[str]] = [[] for _ in range(shape.layers)]
+        self.expert_names: list[list[str]] = [[] for _ in range(len(shape.routed) * shape.experts)]
         for name, spec in self.specs.items():
             if spec.expert is not None:
                 self.expert_names[spec.expert].append(name)
-        self.dense_bytes = sum(self.sizes[name] for name in self.dense_names)
-        self.expert_bytes = np.array(
-            [sum(map(self.sizes.__getitem__, n)) for n in self.expert_names], np.int64
+            else:
+                (self.end_names if (layer := spec.layer) is None else self.trunk_names[layer]).append(name)
+        self.end_bytes = sum(self.sizes[name] for name in self.end_names)
+        self.trunk_bytes, self.expert_bytes = (
+            np.array([sum(map(self.sizes.__getitem__, names)) for names in groups], np.int64)
+            for groups in (self.trunk_names, self.expert_names)
         )
+        self.layer_of_expert = np.repeat(np.array(shape.routed, np.int64), shape.experts)
+        routed_bytes = np.bincount(self.layer_of_expert, self.expert_bytes, shape.layers).astype(np.int64)
+        self.layer_bytes = self.trunk_bytes + routed_bytes
+        # What one token reads. A table of embeddings that is not also the head gives only one row.
+        self.layer_work = self.trunk_bytes + routed_bytes * shape.experts_per_row // max(shape.experts, 1)
+        self.end_work = sum(self.sizes[n] for n in self.end_names if self.specs[n].role is not Role.EMBEDDING)
 
     def allocate(self, names: Iterable[str]) -> dict[str, Bytes]:
         """Empty memory for the tensors, in one piece."""
@@ -91,8 +102,13 @@ class Pack:
     def weights(self, tensors: Mapping[str, Bytes]) -> Weights:
         return Weights(self.specs, self._formats, tensors)
 
-    def model(self, dense: Mapping[str, Bytes]) -> Model:
-        return self.config.model(self.weights(dense))
+    def layer(self, number: int, tensors: Mapping[str, Bytes]) -> Layer:
+        return self.config.layer(self.weights(tensors), number)
+
+    def model(self, tensors: Mapping[str, Bytes]) -> Model:
+        layers = tuple(self.layer(number, tensors) for number in range(self.shape.layers))
+        return Model(self.config.ends(self.weights(tensors)), layers)
 
     def expert(self, number: int, tensors: Mapping[str, Bytes]) -> Expert:
-        return self.weights(tensors).expert(*self.expert_names[number])
+        matrices = (name for name in self.expert_names[number] if self.specs[name].role is not Role.EXACT)
+        return self.config.expert(self.weights(tensors), *matrices)

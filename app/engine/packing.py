@@ -4,82 +4,105 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from app.engine.checkpoint import Checkpoint, StoredTensor, check_dtype
-from app.engine.families import FAMILIES
 from app.engine.families.config import DecoderConfig
-from app.engine.families.parts import HEAD
 from app.engine.formats import FORMATS, padded
+from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
 from app.engine.pack import describe
-from app.engine.precision import choose_formats, default_precision
-from app.engine.tensors import TensorSpec
+from app.engine.precision import choose_format, default_precision
+from app.engine.reading.checkpoint import Checkpoint
+from app.engine.reading.stored import LARGEST_WEIGHT, Stored, absurd
+from app.engine.tensors import Role, Source, TensorSpec
 from app.errors import PotluckError
 
 _WEIGHTS_AT_ONCE = 1 << 20
-_LARGEST_WEIGHT = 65504.0  # any more could outgrow a float16 scale
-
-
-def read_family(checkpoint: Checkpoint) -> tuple[str, DecoderConfig]:
-    """Needs only config.json, so that a model can be refused before its weights are downloaded."""
-    raw = checkpoint.config("config.json", required=True)
-    family = raw.get("model_type")
-    if not isinstance(family, str) or family not in FAMILIES:
-        raise PotluckError(
-            f"Potluck cannot run the architecture {family!r:.60}. "
-            f"Choose a model of one of these: {', '.join(FAMILIES)}."
-        )
-    return family, FAMILIES[family].from_checkpoint(raw)
 
 
 class Packer:
-    """Checks the whole checkpoint when it is made, before anything is written."""
+    """Checks the whole checkpoint when it is made, before anything is written. Any thread may convert."""
 
     def __init__(self, checkpoint: Checkpoint, precision: str | None) -> None:
-        self._family, self.config = read_family(checkpoint)
-        self._sources = _match(self.config, checkpoint.tensors())
-        self.specs = list(self._sources)
-        self.precision = precision or default_precision(self.specs)
-        self._formats = choose_formats(self.specs, self.precision)
-        self.total_bytes = sum(
-            FORMATS[self._formats[s.name]].bytes_for(s.rows, s.columns) for s in self.specs
+        """Weights that are quantized already are rounded again only to a precision that shrinks them."""
+        self._family, self.config, quantization = checkpoint.family()
+        self.specs: list[TensorSpec] = []
+        self._sources = self._match(checkpoint, self.config, checkpoint.tensors(quantization))
+        is_ternary = any(tensor.exact in ("ternary", "tq") for _, tensor in self._sources.values())
+        rounding = precision or (
+            "q4" if is_ternary else "q8" if checkpoint.label else default_precision(self.specs)
         )
+        self.precision = "ternary" if is_ternary else precision or checkpoint.label or rounding
+        self.formats = {spec.name: self._format_of(spec, rounding, bool(precision)) for spec in self.specs}
+        self.sizes = {s.name: FORMATS[self.formats[s.name]].bytes_for(s.rows, s.columns) for s in self.specs}
+        self.total_bytes = sum(self.sizes.values())
+        self.widens = any(tensor.widened for _, tensor in self._sources.values())
+
+    def _match(
+        self, checkpoint: Checkpoint, config: DecoderConfig, stored: dict[str, Stored]
+    ) -> dict[str, tuple[Source, Stored]]:
+        found = {}
+        for spec in config.tensors():
+            sources = checkpoint.sources(spec, config)
+            source = next((source for source in sources if source.name in stored), None)
+            if source is None:
+                raise PotluckError(f"The checkpoint lacks the tensor {sources[0].name}. Download it again.")
+            tensor = stored[source.name]
+            tensor.check()
+            if [side for side in tensor.shape if side != 1] != [side for side in source.shape if side != 1]:
+                raise PotluckError(
+                    f"{tensor.name} has the shape {list(tensor.shape)}, but config.json implies "
+                    f"{list(source.shape)}. Use the config that came with these weights."
+                )
+            self.specs.append(spec)
+            found[spec.name] = source, tensor
+        for name in sorted(stored.keys() - {source.name for source, _ in found.values()}):
+            if not checkpoint.may_ignore(name, config):
+                raise PotluckError(
+                    f"The checkpoint has the tensor {name:.100}, which Potluck does not implement. "
+                    "Choose another model."
+                )
+        return found
+
+    def _format_of(self, spec: TensorSpec, precision: str, shrinks: bool) -> str:
+        rounded, (source, tensor) = choose_format(spec, precision), self._sources[spec.name]
+        if spec.role is Role.EXACT or source.edit or not (own := tensor.exact or tensor.widened):
+            return rounded
+        # Rounding again must save more than the way of storing scales does.
+        return rounded if shrinks and FORMATS[rounded].bits < FORMATS[own].bits else own
 
     def description(self) -> bytes:
-        return describe(self._family, self.precision, self.config, self._formats)
+        return describe(self._family, self.precision, self.config, self.formats)
+
+    def stored(self, spec: TensorSpec) -> Stored:
+        return self._sources[spec.name][1]
 
     def convert(self, spec: TensorSpec, kernels: Kernels) -> Iterator[bytes]:
-        source, form = self._sources[spec], FORMATS[self._formats[spec.name]]
-        step = padded(max(_WEIGHTS_AT_ONCE // spec.columns, 32 * kernels.threads))
-        for first in range(0, spec.rows, step):
-            weights = source.read_rows(spec.source.first_row + first, min(step, spec.rows - first))
-            if not -_LARGEST_WEIGHT <= weights.min() <= weights.max() <= _LARGEST_WEIGHT:
-                raise PotluckError(
-                    f"{source.name} holds NaN, infinite or absurdly large weights. Download the model again."
-                )
+        (source, tensor), name = self._sources[spec.name], self.formats[spec.name]
+        form, step = FORMATS[name], padded(max(_WEIGHTS_AT_ONCE // spec.columns, 32 * kernels.threads))
+        edited = source.edit(_checked(tensor, source.first_row, source.slab)) if source.edit else None
+        order = source.first_row + (source.pick() if source.pick else np.arange(spec.rows))
+        for start in range(0, spec.rows, step):
+            rows = order[start : start + step]
+            first, count = int(rows.min()), int(np.ptp(rows)) + 1
+            if edited is not None:
+                weights = edited[start : start + step]
+            elif name == tensor.exact:
+                coded = tensor.coded(first, count)
+                if not coded.is_finite(form):
+                    raise absurd(tensor.name)
+                yield (coded.take(rows - first) if source.pick else coded).lay_out(form)
+                continue
+            else:
+                weights = _checked(tensor, first, count)
+                weights = weights[rows - first] if source.pick else weights
             if form.bits == 32:
                 yield np.pad(weights, ((0, 0), (0, padded(spec.columns) - spec.columns))).tobytes()
             else:
                 yield kernels.pack(weights, form).data.tobytes()
 
 
-def _match(config: DecoderConfig, stored: dict[str, StoredTensor]) -> dict[TensorSpec, StoredTensor]:
-    sources = {}
-    for spec in config.tensors():
-        tensor = next((stored[name] for name in spec.source.names if name in stored), None)
-        if tensor is None:
-            raise PotluckError(f"The checkpoint lacks the tensor {spec.source.names[0]}. Download it again.")
-        if tensor.shape != spec.source.shape:
-            raise PotluckError(
-                f"{tensor.name} has the shape {list(tensor.shape)}, but config.json implies "
-                f"{list(spec.source.shape)}. Use the config that came with these weights."
-            )
-        check_dtype(tensor)
-        sources[spec] = tensor
-    # Some checkpoints also save the tied head, or RoPE's frequencies, which are derived anyway.
-    for name in sorted(stored.keys() - {tensor.name for tensor in sources.values()}):
-        if name != HEAD and not name.endswith("rotary_emb.inv_freq"):
-            raise PotluckError(
-                f"The checkpoint has the tensor {name:.100}, which Potluck does not implement. "
-                "Choose another model."
-            )
-    return sources
+def _checked(tensor: Stored, first: int, count: int) -> Floats:
+    with np.errstate(all="ignore"):
+        weights = tensor.floats(first, count)
+    if not -LARGEST_WEIGHT <= weights.min() <= weights.max() <= LARGEST_WEIGHT:
+        raise absurd(tensor.name)
+    return weights

@@ -21,11 +21,7 @@ def default_precision(specs: Sequence[TensorSpec]) -> str:
     return "q4" if sum(spec.rows * spec.columns for spec in specs) > _LARGE_MODEL_WEIGHTS else "q8"
 
 
-def choose_formats(specs: Sequence[TensorSpec], precision: str) -> dict[str, str]:
-    return {spec.name: _format_of(spec, precision) for spec in specs}
-
-
-def _format_of(spec: TensorSpec, precision: str) -> str:
+def choose_format(spec: TensorSpec, precision: str) -> str:
     if spec.role is Role.EXACT:
         return "f32"
     return _EXTRA_BITS.get(spec.role, "q4") if precision == "q4" and spec.expert is None else precision

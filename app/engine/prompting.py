@@ -6,10 +6,9 @@ from typing import Any
 import msgspec
 from tokenizers import Tokenizer
 
-from app.engine.checkpoint import Checkpoint
 from app.engine.pack import TOKENIZER_FILE
+from app.engine.reading.checkpoint import Checkpoint
 from app.errors import PotluckError
-from app.files import read_text
 
 MAX_TEMPLATE_BYTES = 1 << 20
 # Everything that packing reads besides config.json and the weights.
@@ -59,8 +58,8 @@ def describe_text(checkpoint: Checkpoint, vocabulary: int) -> tuple[bytes, bytes
     special = {name: text for name, text in texts.items() if isinstance(text, str)}
 
     stops = [tokenizer.token_to_id(special["eos_token"])] if "eos_token" in special else []
-    for name in ("config.json", "generation_config.json"):
-        given = checkpoint.config(name).get("eos_token_id")
+    for config in (checkpoint.options(), checkpoint.config("generation_config.json")):
+        given = config.get("eos_token_id")
         stops += given if isinstance(given, list) else [given]
     stop_tokens = sorted({token for token in stops if isinstance(token, int) and 0 <= token < vocabulary})
     chat = ChatFile(_template(checkpoint, options), special, stop_tokens)
@@ -72,8 +71,8 @@ def _content(token: Any) -> Any:
 
 
 def _template(checkpoint: Checkpoint, options: dict[str, Any]) -> str | None:
-    if (file := checkpoint.locate("chat_template.jinja")).is_file():
-        return read_text(file, MAX_TEMPLATE_BYTES)
+    if (text := checkpoint.text("chat_template.jinja", MAX_TEMPLATE_BYTES)) is not None:
+        return text
     template = options.get("chat_template") or checkpoint.config("chat_template.json").get("chat_template")
     if isinstance(template, list):
         named = {item.get("name"): item.get("template") for item in template if isinstance(item, dict)}

@@ -3,27 +3,45 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from app.engine.kernels.buffers import Activations, Floats
+from app.engine.kernels.cache import DeltaHeads
 from app.engine.kernels.operations import Kernels
-from app.engine.state import MAX_BATCH, Experts, Model, Shape, State, Step
+from app.engine.model import Ends, Model, run_layers
+from app.engine.state import MAX_BATCH, Experts, Memory, Shape, Step, Workspace, resume_point
 
 _SCORED_AT_ONCE = 64  # a row of logits can be a megabyte
+# The next prompt may differ in the tokens that open the reply, so recurrent layers are marked before those.
+_MARK_BACK = 16
 
 
-class Session:
-    """The arrays of logits that it returns are overwritten by the next call."""
+class ForgottenError(Exception):
+    """A step was given up, because some layers no longer remember the tokens before it."""
 
-    def __init__(self, model: Model, shape: Shape) -> None:
-        self.model, self._shape = model, shape
-        self._state = State(shape)
+
+class Reader:
+    """Wherever the layers run. The arrays of logits that it returns are overwritten by the next call."""
+
+    def __init__(self, ends: Ends, shape: Shape) -> None:
+        self._ends, self._shape, self._work = ends, shape, Workspace(shape)
         self._logits = Activations(_SCORED_AT_ONCE, shape.vocabulary)
+        self._memory = Memory(shape, ())
+        self._is_recurrent = any(isinstance(heads, DeltaHeads) for heads in shape.heads)
+        self._mark = 0
         self.tokens: list[int] = []
+
+    def _resume_point(self, limit: int) -> int:
+        raise NotImplementedError
+
+    def _run_layers(self, step: Step, wanted: int) -> None:
+        raise NotImplementedError
 
     def rewind_to(self, prompt: Sequence[int]) -> int:
         """Keeps what the cache has in common with the prompt, short of its last token. Returns how much."""
         common, limit = 0, min(len(self.tokens), len(prompt) - 1)
         while common < limit and self.tokens[common] == prompt[common]:
             common += 1
+        common = self._resume_point(common)
         del self.tokens[common:]
+        self._mark = max(common, len(prompt) - _MARK_BACK) if self._is_recurrent else 0
         return common
 
     def feed(
@@ -34,10 +52,7 @@ class Session:
         check: Callable[[], None] = lambda: None,
     ) -> Floats:
         """The logits after the last of the tokens."""
-        self._state.reserve(len(self.tokens) + len(tokens))
-        for start in range(0, len(tokens), MAX_BATCH):
-            logits = self._step(tokens[start : start + MAX_BATCH], 1, kernels, experts, check)
-        row: Floats = logits[0]
+        row: Floats = self._read(tokens, 1, kernels, experts, check)[0]
         return row
 
     def feed_each(
@@ -48,12 +63,12 @@ class Session:
         check: Callable[[], None] = lambda: None,
     ) -> Iterator[Floats]:
         """The logits after each of the tokens."""
-        self._state.reserve(len(self.tokens) + len(tokens))
+        self._mark = 0
         for start in range(0, len(tokens), _SCORED_AT_ONCE):
             batch = tokens[start : start + _SCORED_AT_ONCE]
-            yield from self._step(batch, len(batch), kernels, experts, check)
+            yield from self._read(batch, len(batch), kernels, experts, check)
 
-    def _step(
+    def _read(
         self,
         tokens: Sequence[int],
         wanted: int,
@@ -61,8 +76,39 @@ class Session:
         experts: Experts,
         check: Callable[[], None],
     ) -> Floats:
-        step = Step(kernels, self._state, experts, len(self.tokens), len(tokens), wanted, check)
-        self.model.forward(step, tokens, self._logits)
-        # Only now, so that a step that failed halfway leaves the cache as it was.
+        """What the layers have forgotten is read again first."""
+        known = len(self.tokens)
+        end = known + len(tokens)
+        self._memory.reserve(end)
+        position = self._resume_point(known)
+        while position < end:
+            stop = min(position + MAX_BATCH, known if position < known else end)
+            stop = self._mark if position < self._mark < stop else stop
+            marks = self._is_recurrent and position == self._mark
+            step = Step(kernels, self._work, self._memory, experts, position, stop - position, marks, check)
+            batch = (
+                self.tokens[position:stop] if position < known else tokens[position - known : stop - known]
+            )
+            self._ends.embed(step, batch)
+            try:
+                self._run_layers(step, wanted if stop == end else 1)
+                position = stop
+            except ForgottenError:
+                position = self._resume_point(position)
+        self._ends.predict(step, self._logits)
         self.tokens += tokens
         return self._logits.values[:wanted, : self._shape.vocabulary]
+
+
+class Session(Reader):
+    """With every layer on this machine, though perhaps not their routed experts."""
+
+    def __init__(self, model: Model, shape: Shape) -> None:
+        super().__init__(model.ends, shape)
+        self.model, self._memory = model, Memory(shape, range(shape.layers))
+
+    def _resume_point(self, limit: int) -> int:
+        return resume_point(limit, [self._memory.extent()])
+
+    def _run_layers(self, step: Step, wanted: int) -> None:
+        run_layers(self.model.layers, step, wanted)

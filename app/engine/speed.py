@@ -1,5 +1,6 @@
 """Measures the engine as llama-bench measures its own: random tokens, and no sampling."""
 
+import functools
 import random
 import time
 from collections.abc import Callable
@@ -7,15 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.engine.experts import LocalExperts
+from app.engine.coded import Coded
+from app.engine.experts import LocalExperts, expert_tables
 from app.engine.families import granitemoe
+from app.engine.families.config import DecoderConfig
 from app.engine.formats import FORMATS, padded
 from app.engine.kernels.buffers import Activations, Bytes, Matrices, Matrix, zeros
 from app.engine.kernels.operations import Kernels
+from app.engine.model import Model
 from app.engine.pack import Pack, describe, tensor_path
-from app.engine.precision import choose_formats
-from app.engine.session import Session
-from app.engine.state import Experts, Model
+from app.engine.precision import choose_format
+from app.engine.session import Reader
+from app.engine.state import Experts, Shape
 from app.engine.tensors import Role
 
 PROMPT_TOKENS, GENERATED_TOKENS, LONG_CONTEXT = 512, 128, 2048
@@ -53,41 +57,54 @@ def memory_bandwidth(kernels: Kernels) -> float:
     return sorted(memory.nbytes / _timed(lambda: kernels.read_through(memory)) for _ in range(9))[4]
 
 
-def weight_rate(kernels: Kernels) -> int:
-    """Roughly the bytes of weights a second that one row goes through, as a power of two."""
-    form, size = FORMATS["q4"], 4096
-    data = zeros((form.bytes_for(size, size),), np.uint8)
+@functools.cache
+def weight_rate(threads: int, kernel_set: str) -> int:
+    """The bytes of weights a second that one row goes through, when no cache holds them."""
+    kernels, form, rows, columns = Kernels(threads, kernel_set), FORMATS["q4"], 1 << 15, 4096
+    data = zeros((form.bytes_for(rows, columns),), np.uint8, dense=True)
     data[:] = 0x33
-    matrix, x, out = Matrices(Matrix(data, size, size, form)), Activations(1, size), Activations(1, size)
-    seconds = min(_timed(lambda: kernels.multiply(matrix, x, 1, out)) for _ in range(3))
-    return 1 << int(data.nbytes / seconds).bit_length() - 1
+    matrix, x, out = (
+        Matrices(Matrix(data, rows, columns, form)),
+        Activations(1, columns),
+        Activations(1, rows),
+    )
+    return int(data.nbytes / min(_timed(lambda: kernels.multiply(matrix, x, 1, out)) for _ in range(3)))
 
 
 def bytes_per_token(pack: Pack) -> int:
-    """Of weights. An embedding table that is not also the head is read only one row at a time."""
-    dense = sum(pack.sizes[name] for name in pack.dense_names if pack.specs[name].role is not Role.EMBEDDING)
-    return dense + int(pack.expert_bytes.sum()) * pack.shape.experts_per_row // max(pack.shape.experts, 1)
+    return pack.end_work + int(pack.layer_work.sum())
 
 
-def random_model(kernels: Kernels, precision: str) -> tuple[Pack, Model, Experts]:
-    specs, noise = list(_SAMPLE.tensors()), np.random.default_rng(0)
-    formats = choose_formats(specs, precision)
+def random_model(
+    kernels: Kernels, precision: str, family: str = "granitemoe", config: DecoderConfig = _SAMPLE
+) -> tuple[Pack, Model, Experts]:
+    specs, noise = list(config.tensors()), np.random.default_rng(0)
+    formats = {
+        spec.name: choose_format(spec, "q4" if precision == "ternary" else precision) for spec in specs
+    }
+    if precision == "ternary":
+        formats |= {s.name: precision for s in specs if s.layer is not None and s.role is not Role.EXACT}
     sizes = {tensor_path(s.name): FORMATS[formats[s.name]].bytes_for(s.rows, s.columns) for s in specs}
-    pack = Pack(describe("granitemoe", precision, _SAMPLE, formats), sizes)
+    pack = Pack(describe(family, precision, config, formats), sizes)
     tensors = pack.allocate(pack.specs)
-    tiles: dict[tuple[str, int], Bytes] = {}
+
+    @functools.cache
+    def tiles(name: str, shape: tuple[int, int]) -> Bytes:
+        if name != "ternary":
+            return kernels.pack(noise.normal(0, 1 / 32, shape).astype(np.float32), FORMATS[name]).data
+        coded = Coded(
+            noise.integers(0, 3, shape, np.uint8), (), (np.full((shape[0], 1), 1 / 32, np.float32),)
+        )
+        return np.frombuffer(coded.lay_out(FORMATS[name]), np.uint8)
+
     for spec in specs:
-        name, columns = formats[spec.name], padded(spec.columns)
+        memory, columns = tensors[spec.name], padded(spec.columns)
         if spec.role is Role.EXACT:
-            tensors[spec.name].view(np.float32)[:] = noise.standard_normal(spec.rows * columns)
-            continue
-        if (name, columns) not in tiles:
-            tiles[name, columns] = kernels.pack(
-                noise.normal(0, 1 / 32, (512, columns)).astype(np.float32), FORMATS[name]
-            ).data
-        tensors[spec.name][:] = np.resize(tiles[name, columns], len(tensors[spec.name]))
+            memory.view(np.float32)[:] = noise.standard_normal(spec.rows * columns)
+        else:
+            memory[:] = np.resize(tiles(formats[spec.name], (512, columns)), len(memory))
     experts = {number: pack.expert(number, tensors) for number in range(len(pack.expert_names))}
-    return pack, pack.model(tensors), LocalExperts(kernels, pack.shape, experts)
+    return pack, pack.model(tensors), LocalExperts(kernels, expert_tables(pack.shape, experts))
 
 
 def _timed(work: Callable[[], object]) -> float:
@@ -97,15 +114,13 @@ def _timed(work: Callable[[], object]) -> float:
 
 
 def measure(
-    pack: Pack, model: Model, kernels: Kernels, experts: Experts, check: Callable[[], None]
+    session: Reader, shape: Shape, kernels: Kernels, experts: Experts, check: Callable[[], None]
 ) -> Speeds:
-    session, chance = Session(model, pack.shape), random.Random(0)
+    chance = random.Random(0)
 
     def feed(count: int, times: int = 1) -> None:
         for _ in range(times):
-            session.feed(
-                [chance.randrange(pack.shape.vocabulary) for _ in range(count)], kernels, experts, check
-            )
+            session.feed([chance.randrange(shape.vocabulary) for _ in range(count)], kernels, experts, check)
 
     feed(LONG_CONTEXT)  # which also warms everything up
     after_context = GENERATED_TOKENS / _timed(lambda: feed(1, GENERATED_TOKENS))

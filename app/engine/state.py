@@ -1,12 +1,12 @@
-"""What a forward pass works on. Weights are shared and read-only; this belongs to one conversation."""
+"""What a forward pass works on. Weights are shared and read-only; a memory belongs to one conversation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from app.engine.formats import padded
 from app.engine.kernels.buffers import Activations, ExpertBatch
-from app.engine.kernels.cache import KEY_TILE, Heads, LayerCache
+from app.engine.kernels.cache import KEY_TILE, DeltaCache, DeltaHeads, Heads, LayerCache
 from app.engine.kernels.operations import Kernels
 from app.engine.rope import Rope, rotation_table
 
@@ -16,68 +16,118 @@ _SPARE_POSITIONS = 256
 
 @dataclass(frozen=True)
 class Shape:
-    layers: int
     width: int
     vocabulary: int
     context: int
-    heads: Heads
+    heads: tuple[Heads | DeltaHeads, ...]  # of each layer
     rope: Rope
-    experts: int = 0  # routed, in each layer
+    routed: tuple[int, ...] = ()  # the layers that have routed experts
+    experts: int = 0  # in each of those
     experts_per_row: int = 1
+
+    @property
+    def layers(self) -> int:
+        return len(self.heads)
+
+    def cache_bytes(self, layers: Iterable[int], positions: int) -> int:
+        return sum(self.heads[layer].cache_bytes(padded(positions, KEY_TILE)) for layer in layers)
+
+
+def with_spare(positions: int) -> int:
+    """So that a growing cache is seldom copied."""
+    return positions + max(_SPARE_POSITIONS, positions // 4)
 
 
 class Experts(Protocol):
     """Whoever computes the routed experts: this machine, donors, or both."""
 
     def run(self, layer: int, batch: ExpertBatch, rows: int) -> None:
-        """Sets the batch's totals from its inputs and routing."""
+        """Sets the batch's totals from its inputs and routing. Only layers with such experts are counted."""
 
 
-class State:
-    """The cache, and the buffers of the batch that is passing through the layers."""
+class Workspace:
+    """The buffers of the batch that is passing through the layers."""
 
-    def __init__(self, shape: Shape) -> None:
-        self.shape = shape
-        self._turns = shape.rope.turns_per_position(shape.heads.size)
-        rotations = rotation_table(self._turns, KEY_TILE)
-        self.caches = [LayerCache(shape.heads, rotations) for _ in range(shape.layers)]
-        self.stream = Activations(MAX_BATCH, shape.width)
-        self.batch = ExpertBatch(MAX_BATCH, shape.width, shape.experts_per_row)
+    def __init__(self, shape: Shape, capacity: int = MAX_BATCH) -> None:
+        self.stream = Activations(capacity, shape.width)
+        self.batch = ExpertBatch(capacity, shape.width, shape.experts_per_row)
         self.normed = self.batch.inputs
-        self.qkv = Activations(MAX_BATCH, self.caches[0].qkv_width)
-        self.attended = Activations(MAX_BATCH, self.caches[0].output_width)
-        # A dense layer is one expert that every row chooses, with a weight of 1.
-        self.batch.routing.gates[:] = 1
+        # A dense feed-forward network is one expert that every row chooses, with a weight of 1.
+        self.dense = ExpertBatch(capacity, shape.width, 1, self.normed)
+        self.dense.routing.gates[:] = 1
+        self._buffers: dict[tuple[str, int], Activations] = {}
 
-    def reserve(self, positions: int) -> None:
-        if positions > self.caches[-1].capacity:
-            capacity = padded(positions + max(_SPARE_POSITIONS, positions // 4), KEY_TILE)
-            rotations = rotation_table(self._turns, capacity)
-            for layer, cache in enumerate(self.caches):
-                if cache.capacity < capacity:
-                    self.caches[layer] = LayerCache(self.shape.heads, rotations, cache)
+    def buffer(self, use: str, width: int) -> Activations:
+        if (use, width) not in self._buffers:
+            self._buffers[use, width] = Activations(self.stream.capacity, width)
+        return self._buffers[use, width]
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How far a memory has read."""
+
+    length: int = 0
+    stops: tuple[int, ...] | None = None  # the only places besides 0 that it can go on from, if any matter
+
+
+def resume_point(limit: int, memories: Sequence[Extent]) -> int:
+    """The furthest position up to `limit` from which all of them can go on."""
+    limit = min([limit, *(memory.length for memory in memories)])
+    stops = [{0, *memory.stops} for memory in memories if memory.stops is not None]
+    return max(stop for stop in set.intersection(*stops) if stop <= limit) if stops else limit
+
+
+class Memory:
+    """What some layers remember of a conversation."""
+
+    def __init__(self, shape: Shape, layers: Iterable[int]) -> None:
+        self._shape, self.layers = shape, list(layers)
+        self.caches: dict[int, LayerCache] = {}
+        self.states = {n: DeltaCache(h) for n in self.layers if isinstance(h := shape.heads[n], DeltaHeads)}
+        self.capacity = self.length = 0
+
+    def reserve(self, positions: int, tightly: bool = False) -> None:
+        if positions <= self.capacity:
+            return
+        capacity = padded(positions if tightly else with_spare(positions), KEY_TILE)
+        rope, rotations = self._shape.rope, None
+        for layer in self.layers:
+            earlier = self.caches.get(layer)
+            if isinstance(heads := self._shape.heads[layer], Heads) and (
+                not earlier or earlier.capacity < capacity
+            ):
+                if rotations is None:
+                    rotations = rotation_table(
+                        rope.turns_per_position(heads.rotary), capacity, rope.magnitude
+                    )
+                self.caches[layer] = LayerCache(heads, rotations, earlier)
+        self.capacity = capacity
+
+    @property
+    def bytes(self) -> int:
+        return self._shape.cache_bytes(self.layers, self.capacity)
+
+    def extent(self) -> Extent:
+        stops = [{state.position, state.marked} for state in self.states.values()]
+        return Extent(self.length, tuple(set.intersection(*stops)) if stops else None)
 
 
 @dataclass
 class Step:
-    """One batch on its way through a model."""
+    """One batch on its way through some layers."""
 
     kernels: Kernels
-    state: State
+    work: Workspace
+    memory: Memory
     experts: Experts
     position: int
     rows: int
-    wanted: int  # logits are needed for this many of the last rows
-    check: Callable[[], None]  # raises if the work is to stop
+    marks: bool = False  # recurrent layers are to keep their state from before this step
+    check: Callable[[], None] = lambda: None  # raises if the work is to stop
 
-    def after_attention(self, layer: int) -> None:
-        """Once the last layer's cache is written, rows whose logits nobody wants have done their part."""
-        self.check()
-        if self.wanted < self.rows and layer == self.state.shape.layers - 1:
-            stream = self.state.stream.values
-            stream[: self.wanted] = stream[self.rows - self.wanted : self.rows]
-            self.rows = self.wanted
-
-
-class Model(Protocol):
-    def forward(self, step: Step, tokens: Sequence[int], logits: Activations) -> None: ...
+    def keep_last(self, rows: int) -> None:
+        if rows < self.rows:
+            stream = self.work.stream.values
+            stream[:rows] = stream[self.rows - rows : self.rows]
+            self.rows = rows

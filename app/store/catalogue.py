@@ -1,4 +1,7 @@
-"""The models that Potluck knows by name. Each root was made by packing that revision."""
+"""The models that Potluck knows by name. Each root was made by packing that revision.
+
+A listing without roots has not been run with its real weights. Its sizes follow from its architecture.
+"""
 
 from dataclasses import dataclass
 
@@ -11,6 +14,12 @@ class Listing:
     download_bytes: int
     pack_bytes: int  # in the first precision
     roots: dict[str, str]  # by precision; the first is what `potluck add` makes unasked
+    is_ternary: bool = False
+
+    @property
+    def ram_bytes(self) -> int:
+        """For all of its PCs together, with room for caches and for shares that do not divide evenly."""
+        return round(self.pack_bytes * 115 // 100, -7)
 
 
 CATALOGUE = (

@@ -1,30 +1,92 @@
-"""The folders in which downloads from the hub wait to be resumed."""
+"""The folders in which a model that is being added waits to be resumed."""
 
 import contextlib
 import shutil
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-from app.errors import printable
-from app.files import is_locked
+import msgspec
 
-LOCK_FILE, NAME_FILE = ".lock", ".name"
+from app.errors import PotluckError, printable
+from app.files import is_locked, try_lock
+from app.store.manifest import Chunk, digest_of
+
+LOCK_FILE, NAME_FILE, JOURNAL_FILE = ".lock", ".name", ".journal"
 _ABANDONED_AFTER_S = 7 * 24 * 3600
 
 
-def drop_abandoned(downloads: Path) -> None:
+class _Line(msgspec.Struct, array_like=True):
+    format: int
+    recipe: str  # names all that the chunks depend on
+    path: str
+    chunks: list[Chunk]
+
+
+def _lines(journal: Path) -> Iterator[_Line]:
+    with contextlib.suppress(FileNotFoundError), journal.open("rb") as file:
+        for text in file:
+            with contextlib.suppress(msgspec.MsgspecError, UnicodeError):  # a crash may tear the last line
+                if (line := msgspec.json.decode(text, type=_Line)).format == 1:
+                    yield line
+
+
+def promised_chunks(downloads: Path) -> set[str]:
+    """Those of models that are partly added, which must not be swept."""
+    lines = (line for journal in downloads.glob(f"*/{JOURNAL_FILE}") for line in _lines(journal))
+    return {digest for line in lines for digest, _ in line.chunks}
+
+
+class Download:
+    """Holds files from the hub, and a journal of the tensors that are packed."""
+
+    def __init__(self, downloads: Path, source: str, version: str) -> None:
+        self.folder = downloads / digest_of(f"{source}@{version}".encode(errors="replace"))[:16]
+        self.folder.mkdir(exist_ok=True)
+        if (lock := try_lock(self.folder / LOCK_FILE)) is None:
+            raise PotluckError(f"{source} is already being added. Wait for that to finish.")
+        self._lock = lock
+        with contextlib.suppress(OSError):
+            (self.folder / NAME_FILE).write_text(source, "utf-8", "replace")
+
+    def close(self) -> None:
+        self._lock.release()
+        with contextlib.suppress(OSError):
+            if all(path.name in (LOCK_FILE, NAME_FILE) for path in self.folder.iterdir()):
+                shutil.rmtree(self.folder)
+
+    def discard(self) -> None:
+        for path in self.folder.iterdir():
+            if path.name not in (LOCK_FILE, NAME_FILE):
+                path.unlink()
+
+    def packed(self, recipe: str) -> dict[str, list[Chunk]]:
+        return {
+            line.path: line.chunks for line in _lines(self.folder / JOURNAL_FILE) if line.recipe == recipe
+        }
+
+    def note(self, recipe: str, path: str, chunks: list[Chunk]) -> None:
+        with (self.folder / JOURNAL_FILE).open("ab") as file:
+            file.write(b"\n" + msgspec.json.encode(_Line(1, recipe, path, chunks)))
+
+
+def drop_abandoned(downloads: Path) -> bool:
+    """Whether there were any."""
+    dropped = False
     for folder in downloads.glob("*/"):
         with contextlib.suppress(OSError):
             newest = max(path.stat().st_mtime for path in (folder, *folder.iterdir()))
             if time.time() - newest > _ABANDONED_AFTER_S:
                 shutil.rmtree(folder)
+                dropped = True
+    return dropped
 
 
 def _repositories(downloads: Path) -> dict[Path, str]:
     names = {}
     for file in downloads.glob(f"*/{NAME_FILE}"):
         with contextlib.suppress(OSError):
-            names[file.parent] = printable(file.read_text("utf-8", "replace")[:200])
+            names[file.parent] = printable(file.read_text("utf-8", "replace")[:4096])
     return names
 
 

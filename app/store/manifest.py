@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Literal
 
 import msgspec
@@ -46,6 +46,18 @@ class _Versioned(msgspec.Struct):
 
 def digest_of(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def as_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Where the chunks end depends only on the bytes, not on how they arrive."""
+    waiting = b""
+    for piece in pieces:
+        waiting += piece
+        whole = len(waiting) - len(waiting) % MAX_CHUNK_BYTES
+        yield from (waiting[at : at + MAX_CHUNK_BYTES] for at in range(0, whole, MAX_CHUNK_BYTES))
+        waiting = waiting[whole:]
+    if waiting:
+        yield waiting
 
 
 def check_paths(paths: Iterable[str]) -> None:

@@ -15,7 +15,8 @@ from app.errors import PotluckError
 from app.files import is_locked, read_record, try_lock, write_record
 from app.keys import Hex32
 from app.store.claims import Claim
-from app.store.manifest import MAX_CHUNK_BYTES, Chunk, Manifest, digest_of
+from app.store.downloads import promised_chunks
+from app.store.manifest import Chunk, Manifest, digest_of
 from app.store.shelf import Shelf
 
 MARKER_FILE = "store.json"
@@ -154,6 +155,11 @@ class Store:
                 if any(drafts.parent.iterdir()):
                     self.sweep()
 
+    def sweep_soon(self) -> None:
+        """Now, or if a writer is at work, when it has finished."""
+        (self.folder / "work" / "unswept").touch()
+        self.sweep()
+
     def has_writers(self) -> bool:
         """Call this with the store locked."""
         return any(
@@ -168,7 +174,7 @@ class Store:
         with self.locked():
             if self.has_writers():
                 return None
-            listed: set[str] = set()
+            listed = promised_chunks(self.folder / "downloads")
             for record in self.records():
                 manifest = self.manifest(record.root)
                 if manifest is None and record.mine:
@@ -211,22 +217,10 @@ class Writer:
             self.put(digest, data)
         return digest, len(data)
 
-    def add_stream(self, pieces: Iterable[bytes]) -> list[Chunk]:
-        """Where the chunks end depends only on the bytes, not on how they arrive."""
-        chunks, waiting = [], b""
-        for piece in pieces:
-            waiting += piece
-            whole = len(waiting) - len(waiting) % MAX_CHUNK_BYTES
-            chunks += [
-                self.add(waiting[at : at + MAX_CHUNK_BYTES]) for at in range(0, whole, MAX_CHUNK_BYTES)
-            ]
-            waiting = waiting[whole:]
-        return [*chunks, self.add(waiting)] if waiting else chunks
-
-    def commit(self, manifest: Manifest, claim: Claim) -> None:
-        """Names a model whose chunks have all been added. They reach the disk before its record does."""
+    def commit(self, manifest: Manifest, claim: Claim, kept: Iterable[str] | None = None) -> None:
+        """Names a model whose chunks, or the `kept` ones, have been added. They reach the disk first."""
         self.add(manifest.data)
-        for digest in {*manifest.digests, manifest.root}:
+        for digest in {*(manifest.digests if kept is None else kept), manifest.root}:
             self._flush(digest)
 
         def name_it(record: ModelRecord) -> None:

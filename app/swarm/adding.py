@@ -1,86 +1,161 @@
-"""Brings a model into the store: packed from a checkpoint, or a folder as it is."""
+"""Adds a model from a folder, a GGUF file or the hub."""
 
 import contextlib
-import os
 import re
-import stat
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from app.engine.checkpoint import INDEX_FILE, Checkpoint
-from app.engine.cuts import tensor_edges
-from app.engine.kernels.operations import Kernels
-from app.engine.pack import CHAT_FILE, PACK_FILE, TOKENIZER_FILE, tensor_path
-from app.engine.packing import Packer, read_family
+import msgspec
+
+from app.engine.pack import CHAT_FILE, PACK_FILE, TOKENIZER_FILE
+from app.engine.packing import Packer
 from app.engine.prompting import TEXT_FILES, describe_text
+from app.engine.reading.checkpoint import Checkpoint
+from app.engine.reading.stored import FileBlob, wrong_kind
 from app.errors import CancelledError, PotluckError, printable
 from app.files import read_text
-from app.jobs import Job, Meter
+from app.jobs import Job
 from app.reports import Added
 from app.store import catalogue, downloads
 from app.store.claims import check_name
-from app.store.manifest import MAX_CHUNK_BYTES, MAX_FILES, Chunk, Manifest, check_paths
-from app.store.names import hub_id
-from app.store.shelf import DiskFullError, require_space
-from app.store.store import Writer
+from app.store.downloads import Download
+from app.store.names import choose_gguf, hub_id
+from app.store.shelf import DiskFullError
 from app.swarm.library import Library
 from app.swarm.messages import MAX_LICENCE_CHARACTERS
+from app.swarm.sources import SOURCE_FILE, Origin, hub_checkpoint
+from app.swarm.stocking import Stocking
 
 _MAX_CARD_BYTES = 1 << 20
-_PACK_SHARE = {"q8": 0.54, "q4": 0.32, None: 0.32}  # of a bf16 checkpoint's size, at least
+_PART = re.compile(r"-\d{5}-of-\d{5}$")
+# From this size on, a pack names its source, and one from a folder is worth resuming.
+LARGE_PACK_BYTES = 2_000_000_000
 
 
-def add(
-    library: Library,
-    source: str,
-    name: str | None,
-    precision: str | None,
-    threads: int,
-    job: Job,
-    environment: Mapping[str, str] = {},
-) -> Added:
+@dataclass(frozen=True)
+class Wish:
+    name: str | None = None
+    precision: Literal["q8", "q4"] | None = None
+    threads: int = 0
+    keep: int | None = None  # bytes of the weights; the rest is only hashed
+
+
+def add(library: Library, source: str, wish: Wish, job: Job, environment: Mapping[str, str] = {}) -> Added:
     """`source` is an absolute path or a hub id."""
-    if name is not None:
-        check_name(name)
-    folder = Path(source)
-    if folder.is_absolute() and folder.is_dir():
-        name = check_name(name or folder.name)
-        added = _pack(library, Checkpoint(folder.joinpath), name, precision, threads, job)
-        return _licensed(library, added, _stated_licence(folder / "README.md"))
-    if folder.is_absolute() and folder.exists():
-        raise PotluckError(f"{source} is a file. Give the folder that holds config.json and the safetensors.")
-    if not (repository := hub_id(source)):
-        raise PotluckError(f"{source!r:.200} is neither a folder nor a hub id such as {catalogue.STARTER}.")
+    if wish.name is not None:
+        check_name(wish.name)
+    store, path = library.store, Path(source)
+    store.check_present()
+    if downloads.drop_abandoned(store.folder / "downloads"):
+        store.sweep_soon()
+    if path.is_absolute() and path.exists():
+        return _from_disk(library, path, wish, job)
+    if not (reference := hub_id(source)):
+        raise PotluckError(
+            f"{source!r:.200} is neither a folder, a GGUF file nor a hub id such as {catalogue.STARTER}."
+        )
+    return _from_hub(library, reference, wish, job, environment)
 
+
+def _from_disk(library: Library, path: Path, wish: Wish, job: Job) -> Added:
+    if wish.keep is not None:
+        raise PotluckError(
+            "--keep needs a model on the hub, from which other PCs can get the rest. Leave it out."
+        )
+    if path.is_dir() and not (path / "config.json").exists():
+        path = _lone_gguf(path) or path
+    if path.is_dir():
+        checkpoint, name, files = Checkpoint(path.joinpath), path.name, list(path.glob("*.safetensors"))
+    else:
+        from app.engine.reading.gguf_file import GgufCheckpoint  # slow to import
+
+        if not path.is_file() or not (start := FileBlob(path).read(0, 9)).startswith(b"GGUF"):
+            raise wrong_kind(FileBlob(path), start if path.is_file() else b"", "a GGUF file")
+        checkpoint = GgufCheckpoint(
+            path.name, lambda n: FileBlob(it) if (it := path.with_name(n)).is_file() else None
+        )
+        known = (model.name for model in library.found() if Path(model.path).resolve() == path.resolve())
+        name = next(known, _PART.sub("", path.stem))
+        files = [path.with_name(part) for part in checkpoint.weight_files()]
+    name, packer = check_name(wish.name or name), Packer(checkpoint, wish.precision)
+    texts = _texts(checkpoint, packer)
+    version = repr(
+        sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists())
+    )
+    with contextlib.ExitStack() as opened:
+        download = None
+        if packer.total_bytes >= LARGE_PACK_BYTES:
+            download = opened.enter_context(_resumable(library, str(path), version))
+        added = Stocking(library, packer, None, download, None, job).run(texts, name, wish.threads)
+    return _licensed(library, added, _stated_licence((path if path.is_dir() else path.parent) / "README.md"))
+
+
+def _lone_gguf(folder: Path) -> Path | None:
+    models = {_PART.sub("", file.stem): file for file in folder.glob("*.gguf") if "mmproj" not in file.name}
+    if len(models) > 1:
+        raise PotluckError(f"{folder} has several GGUF models. Give the file of the one that you want.")
+    return next(iter(models.values()), None)
+
+
+@contextlib.contextmanager
+def _resumable(library: Library, source: str, version: str) -> Iterator[Download]:
+    """What has been done stays only if trying again could finish it."""
+    from app.store.hub import HubError  # slow to import
+
+    with contextlib.closing(Download(library.store.folder / "downloads", source, version)) as download:
+        try:
+            yield download
+        except PotluckError as error:
+            if not isinstance(error, CancelledError | DiskFullError | HubError):
+                download.discard()
+                library.store.sweep_soon()
+            raise
+        download.discard()
+
+
+def _from_hub(
+    library: Library, reference: str, wish: Wish, job: Job, environment: Mapping[str, str]
+) -> Added:
     from app.store.hub import HubCheckpoint  # slow to import
 
-    listing = catalogue.listing_named(repository)
-    repository, revision = (listing.name, listing.revision) if listing else (repository, "main")
-    library.store.check_present()
-    waiting = library.store.folder / "downloads"
-    downloads.drop_abandoned(waiting)
-    with contextlib.closing(
-        HubCheckpoint(repository, revision, waiting, library.network.download, job, environment)
-    ) as hub:
-        checkpoint = Checkpoint(hub.locate)
-        try:
-            # Whatever can be refused is refused before the large download.
-            hub.fetch(["config.json"])
-            _, config = read_family(checkpoint)
-            hub.fetch([*TEXT_FILES, INDEX_FILE])
-            describe_text(checkpoint, config.vocab_size)
-        except PotluckError:
-            hub.discard(keep_weights=True)
-            raise
-        hub.fetch(checkpoint.weight_files(), room_after=_PACK_SHARE[precision])
-        try:
-            added = _pack(library, checkpoint, name or repository, precision, threads, job, listing)
-        except PotluckError as error:
-            if not isinstance(error, CancelledError | DiskFullError):
-                hub.discard()
-            raise
-        hub.discard()
+    listing = catalogue.listing_named(reference)
+    reference, revision = (listing.name, listing.revision) if listing else (reference, "main")
+    repository, _, quantisation = reference.partition(":")
+    with contextlib.ExitStack() as opened:
+        waiting: list[Download] = []
+
+        def folder_for(commit: str) -> Path:
+            waiting.append(opened.enter_context(_resumable(library, reference, commit)))
+            return waiting[0].folder
+
+        hub = HubCheckpoint(repository, revision, folder_for, library.network.download, job, environment)
+        names = hub.names or ()
+        is_gguf = quantisation or not any(name.endswith(".safetensors") for name in names)
+        gguf = choose_gguf(repository, names, quantisation) if is_gguf else None
+        # Whatever can be refused is refused before the large download.
+        checkpoint = hub_checkpoint(hub, gguf)
+        packer = Packer(checkpoint, wish.precision)
+        hub.fetch(() if gguf else TEXT_FILES)
+        texts = _texts(checkpoint, packer)
+        is_pinned = bool(listing and listing.roots) and wish.keep is None
+        if (wish.keep is not None or packer.total_bytes >= LARGE_PACK_BYTES) and not is_pinned:
+            if re.fullmatch("[0-9a-f]{40}", hub.revision):
+                texts[SOURCE_FILE] = msgspec.json.encode(
+                    Origin(1, repository, hub.revision, gguf, wish.precision)
+                )
+            elif wish.keep is not None:
+                raise PotluckError("--keep needs the hub, which cannot be reached. Check the connection.")
+        pinned = listing.roots[packer.precision] if listing and is_pinned else None
+        stocking = Stocking(library, packer, wish.keep, waiting[0], hub, job)
+        added = stocking.run(texts, wish.name or reference, wish.threads, pinned)
         return _licensed(library, added, hub.licence)
+
+
+def _texts(checkpoint: Checkpoint, packer: Packer) -> dict[str, bytes]:
+    tokenizer, chat = describe_text(checkpoint, packer.config.vocab_size)
+    return {PACK_FILE: packer.description(), TOKENIZER_FILE: tokenizer, CHAT_FILE: chat}
 
 
 def _stated_licence(card: Path) -> str:
@@ -95,105 +170,3 @@ def _licensed(library: Library, added: Added, licence: str) -> Added:
         library.store.update(added.root, lambda record: setattr(record, "licence", licence))
         library.network.changes.notify()
     return added
-
-
-def _pack(
-    library: Library,
-    checkpoint: Checkpoint,
-    name: str,
-    precision: str | None,
-    threads: int,
-    job: Job,
-    listing: catalogue.Listing | None = None,
-) -> Added:
-    packer, kernels = Packer(checkpoint, precision), Kernels(threads)
-    tokenizer, chat = describe_text(checkpoint, packer.config.vocab_size)
-    with library.store.writing() as writer:
-        require_space(library.store.folder, packer.total_bytes - _kept_bytes(library))
-        texts = {PACK_FILE: packer.description(), TOKENIZER_FILE: tokenizer, CHAT_FILE: chat}
-        files = {path: writer.add_stream([text]) for path, text in texts.items()}
-        meter = Meter(job, "Packing", packer.total_bytes)
-        for spec in packer.specs:
-            files[tensor_path(spec.name)] = writer.add_stream(_counted(packer.convert(spec, kernels), meter))
-        manifest = Manifest.of("pack", files)
-        if listing and manifest.root != listing.roots[packer.precision]:
-            raise PotluckError(
-                f"{listing.name} does not match the root that the catalogue pins. Delete it from the "
-                "Hugging Face cache, check HF_ENDPOINT, and add it again."
-            )
-        return _commit(library, writer, manifest, name)
-
-
-def _kept_bytes(library: Library) -> int:
-    """The most that a new model could share with those that are here."""
-    manifests = (library.store.manifest(record.root) for record in library.store.records() if record.mine)
-    return sum(manifest.total_bytes for manifest in manifests if manifest)
-
-
-def _counted(pieces: Iterator[bytes], meter: Meter) -> Iterator[bytes]:
-    for piece in pieces:
-        yield piece
-        meter.advance(len(piece))
-
-
-def _commit(library: Library, writer: Writer, manifest: Manifest, name: str) -> Added:
-    writer.commit(manifest, library.sign(name, manifest.root))
-    library.network.changes.notify()
-    return Added(name, manifest.root, manifest.total_bytes)
-
-
-def publish(library: Library, folder: Path, name: str | None, job: Job) -> Added:
-    name = check_name(folder.name if name is None else name)
-    paths = _files_in(folder, library.store.folder)
-    total = sum(path.stat().st_size for path in paths.values())
-    with library.store.writing() as writer:
-        require_space(library.store.folder, total - _kept_bytes(library))
-        meter = Meter(job, "Publishing", total)
-        files = {relative: _add_file(writer, path, meter) for relative, path in paths.items()}
-        return _commit(library, writer, Manifest.of("folder", files), name)
-
-
-def _files_in(folder: Path, store: Path) -> dict[str, Path]:
-    """Follows links to files, as a Hugging Face snapshot has them. Version control's folders are left out."""
-    if not folder.is_dir():
-        raise PotluckError(f"{folder} is not a folder. Give the folder that holds the model's files.")
-    if store.resolve().is_relative_to(folder.resolve()):
-        raise PotluckError(f"{folder} holds Potluck's own store. Give the model's own folder.")
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    paths = {}
-    for parent, folders, names in os.walk(folder, onerror=fail):
-        folders[:] = [name for name in folders if name not in (".git", ".cache")]
-        for path in (Path(parent, name) for name in [*names, *folders]):
-            if path.is_symlink() and not path.is_file():
-                raise PotluckError(
-                    f"{path} is a link, but not to a file. Remove it, or copy what it points to."
-                )
-            if path.name in names:
-                if not stat.S_ISREG(path.stat().st_mode):
-                    raise PotluckError(f"{path} is not an ordinary file. Remove it from the folder.")
-                paths[path.relative_to(folder).as_posix()] = path
-        if len(paths) > MAX_FILES:
-            raise PotluckError(f"{folder} has more than {MAX_FILES:,} files. Give the model's own folder.")
-    if not paths:
-        raise PotluckError(f"{folder} is empty. Give the folder that holds the model's files.")
-    try:
-        check_paths(paths)
-    except ValueError as error:
-        raise PotluckError(f"{folder} cannot be published: {error}. Rename it.") from None
-    return paths
-
-
-def _add_file(writer: Writer, path: Path, meter: Meter) -> list[Chunk]:
-    before, chunks = path.stat(), []
-    with path.open("rb") as file:
-        for edge in (*tensor_edges(path), before.st_size):
-            while data := file.read(max(0, min(MAX_CHUNK_BYTES, edge - file.tell()))):
-                chunks.append(writer.add(data))
-                meter.advance(len(data))
-    after = path.stat()
-    if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
-        raise PotluckError(f"{path} changed while it was being read. Publish it when it is complete.")
-    return chunks

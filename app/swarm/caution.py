@@ -4,6 +4,8 @@ import math
 import random
 from collections import Counter, deque
 
+from app.reports import Reply
+
 NEW_KEY_CHECKS = 8  # until a key has passed this many, it is checked at the higher rate
 NEW_KEY_RATE, STRANGER_RATE = 0.5, 0.02
 _HERE_RATE = 0.1  # of checks, where the experts are on this PC's disk
@@ -35,6 +37,11 @@ class Checking:
     def note_agreement(self, keys: list[str]) -> None:
         self.made += 1
         self._passed.update(keys)
+
+    def describe(self, reply: Reply) -> None:
+        reply.checks = self.made
+        if reply.peers_used:
+            reply.checked = "spot-checked" if self.made and not self.impossible else "unchecked"
 
 
 class Hedging:

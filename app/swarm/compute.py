@@ -1,16 +1,18 @@
-"""Runs peers' expert calls on a donor: in turn, and together where they are for the same layer."""
+"""Runs peers' work on a donor: in turn, and together where expert calls are for the same layer."""
 
+import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from app.engine.kernels import wire
 from app.engine.kernels.buffers import NO_EXPERT, ExpertBatch, ExpertTable
 from app.engine.kernels.operations import Kernels
 from app.engine.speed import weight_rate
-from app.engine.state import MAX_BATCH, Shape
+from app.engine.stage import MAX_PIECE
+from app.engine.state import MAX_BATCH, Shape, Workspace
 from app.errors import PotluckError
 from app.jobs import Job
 from app.net.errors import ProtocolError
@@ -59,9 +61,12 @@ def _nothing_to_fetch(chunks: Sequence[int]) -> None:
 
 @dataclass(eq=False)
 class _Ticket:
-    call: RunExperts
+    call: RunExperts | None  # none for a stage's piece
     answer: Answer | None = None
     turn: threading.Lock = field(default_factory=threading.Lock)  # held until it is answered, or is next
+
+    def __post_init__(self) -> None:
+        self.turn.acquire()
 
 
 class Compute:
@@ -70,9 +75,10 @@ class Compute:
     def __init__(self, threads: int, ledger: Ledger) -> None:
         self.cores, self._ledger = threads, ledger
         self._kernels = Kernels(threads, background=True)
-        self.speed = weight_rate(self._kernels)
+        self.speed = weight_rate(self._kernels.threads, self._kernels.name)
         self._batch = ExpertBatch(1, 1, 1)
         self._shape: Shape | None = None  # that the batch was made for
+        self._work: tuple[Shape, Workspace] | None = None
         self._lock = threading.Lock()
         self._waiting: deque[_Ticket] = deque()
         self._busy = False
@@ -80,20 +86,39 @@ class Compute:
 
     def run(self, offer: Offer, call: RunExperts) -> Answer:
         model = offer.packed
-        if model is None or call.layer >= model.shape.layers:
+        if model is None or call.layer >= len(model.shape.routed):
             raise ProtocolError("asked for a layer that the model does not have")
         return self._at_once(offer, model, call) or self._in_turn(offer, model, call)
+
+    @contextlib.contextmanager
+    def turn(self, shape: Shape) -> Iterator[tuple[Kernels, Workspace]]:
+        """For one piece through a stage."""
+        ticket = _Ticket(None)
+        with self._lock:
+            must_wait, self._busy = self._busy, True
+            self._waiting.append(ticket)
+        if must_wait:
+            ticket.turn.acquire()
+        with self._lock:
+            self._waiting.remove(ticket)
+        started = time.perf_counter()
+        try:
+            if not self._work or self._work[0] is not shape:
+                self._work = shape, Workspace(shape, MAX_PIECE)
+            yield self._kernels, self._work[1]
+        finally:
+            self._pass_on(1, started)
 
     def _at_once(self, offer: Offer, model: PackedModel, call: RunExperts) -> Answer | None:
         """The usual case: nobody is waiting, and the experts are in RAM."""
         with self._lock:
-            if self._busy or self._shape is not model.shape or not offer.tables:
+            if self._busy or self._shape is not model.shape or not offer.loaded.tables:
                 return None
             self._busy = True
         totals, started = b"", time.perf_counter()
         try:
             parts = call.inputs, call.experts, call.gates
-            totals = self._kernels.answer(offer.tables[call.layer], self._batch, call.rows, parts)
+            totals = self._kernels.answer(offer.loaded.tables[call.layer], self._batch, call.rows, parts)
         except ValueError:
             raise ProtocolError("sent a call that does not fit the model") from None
         finally:
@@ -120,26 +145,27 @@ class Compute:
             return Refusal("does not run that expert")
 
         ticket = _Ticket(call)
-        ticket.turn.acquire()
         with self._lock:
-            if sum(other.call.rows for other in self._waiting) + call.rows > MAX_WAITING_ROWS:
+            if sum(other.call.rows for other in self._waiting if other.call) + call.rows > MAX_WAITING_ROWS:
                 return Refusal("is busy", busy=True)
             must_wait, self._busy = self._busy, True
             self._waiting.append(ticket)
         if must_wait:
             ticket.turn.acquire()
-        return ticket.answer or self._take_turn(model, offer.tables[call.layer], ticket)
+        return ticket.answer or self._take_turn(model, offer.loaded.tables[call.layer], call)
 
-    def _take_turn(self, model: PackedModel, table: ExpertTable, own: _Ticket) -> Answer:
-        group, rows, started = [], 0, time.perf_counter()
+    def _take_turn(self, model: PackedModel, table: ExpertTable, own: RunExperts) -> Answer:
+        group, calls, rows, started = [], [], 0, time.perf_counter()
         with self._lock:
             for ticket in list(self._waiting):
                 call = ticket.call
-                if (call.root, call.layer) == (
-                    own.call.root,
-                    own.call.layer,
-                ) and rows + call.rows <= MAX_BATCH:
+                if (
+                    call
+                    and (call.root, call.layer) == (own.root, own.layer)
+                    and rows + call.rows <= MAX_BATCH
+                ):
                     group.append(ticket)
+                    calls.append(call)
                     rows += call.rows
                     self._waiting.remove(ticket)
         answers: list[Answer] = [Refusal("failed")] * len(group)
@@ -147,7 +173,6 @@ class Compute:
             if self._shape is not model.shape:
                 self._batch = ExpertBatch(MAX_BATCH, model.shape.width, model.shape.experts_per_row)
                 self._shape = model.shape
-            calls = [ticket.call for ticket in group]
             answers = list(
                 map(Data, answer_calls(self._kernels, model, table, self._batch, calls, _nothing_to_fetch))
             )

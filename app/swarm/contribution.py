@@ -13,7 +13,7 @@ from app.swarm.donor import Donor, Terms
 from app.swarm.ledger import Ledger
 from app.swarm.library import Library
 from app.swarm.messages import to_bitmap, union
-from app.swarm.offer import Offer
+from app.swarm.offer import Loaded, Offer
 from app.swarm.serving import Server
 
 
@@ -30,7 +30,11 @@ class Contribution:
 
     @property
     def ram_used(self) -> int:
-        return sum(offer.ram_used for offer in self.offers.values())
+        return self.cache_bytes + sum(offer.ram_used for offer in self.offers.values())
+
+    @property
+    def cache_bytes(self) -> int:
+        return server.stages.caches.bytes if (server := self.server) else 0
 
     @property
     def replies(self) -> int:
@@ -38,7 +42,7 @@ class Contribution:
 
     def start(self, settings: Settings) -> None:
         """Or, if it has started, changes its terms."""
-        terms = Terms(settings.ram, settings.disk, settings.from_disk, self.roots)
+        terms = Terms(settings.ram, settings.disk, settings.from_disk, self.roots, settings.reshape)
         if self.donor and self.server:
             self.donor.set_terms(terms)
             if self.server.compute.cores != settings.cores:
@@ -72,8 +76,10 @@ class Contribution:
                 donation.evict_unplanned({})
 
     def experts_of(self, root: str) -> list[int]:
-        offer = self.offers.get(root)
-        return list(offer.experts) if offer else []
+        return list(self.loaded(root).experts)
+
+    def loaded(self, root: str) -> Loaded:
+        return offer.loaded if (offer := self.offers.get(root)) else Loaded()
 
     def shares(self) -> list[ShareInfo]:
         shares = []
@@ -83,12 +89,14 @@ class Contribution:
                 ShareInfo(
                     self._library.name_of(offer.root),
                     offer.root,
-                    len(offer.experts),
+                    len(offer.loaded.experts),
                     int((offer.running & offer.slow_share).sum()),
-                    len(offer.running),
+                    offer.packed.expert_count if offer.packed else 0,
                     int((~(offer.running | others)).sum()),
                     int(offer.manifest.sizes[offer.present].sum()),
                     to_bitmap(offer.running)[::-1].hex() or "0",
+                    sorted(offer.loaded.whole),
+                    len(offer.pinned),
                 )
             )
         return shares

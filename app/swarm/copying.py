@@ -9,7 +9,7 @@ from app.errors import PotluckError
 from app.jobs import Job, Meter
 from app.reports import Added
 from app.store.shelf import require_space
-from app.swarm.chatter import Chatter
+from app.swarm.keeper import Keeper
 from app.swarm.library import Library
 from app.swarm.model import read_verified
 
@@ -17,9 +17,9 @@ from app.swarm.model import read_verified
 def get(library: Library, reference: str, folder: Path | None, job: Job) -> Added:
     if folder and folder.exists() and any(folder.iterdir()):
         raise PotluckError(f"{folder} is not empty. Choose an empty or a new folder.")
-    chatter = Chatter(library)
-    manifest = chatter.manifest(chatter.resolve(reference, 0, job), job)
-    chatter.keep(manifest, np.ones(len(manifest.digests), np.bool_), job)
+    keeper = Keeper(library)
+    manifest = keeper.manifest(keeper.resolve(reference, 0, job), job)
+    keeper.keep(manifest, np.ones(len(manifest.digests), np.bool_), job)
     if library.store.record(manifest.root) is None:
         raise PotluckError("The model was removed while it was being fetched. Get it again.")
     if folder:
@@ -27,7 +27,7 @@ def get(library: Library, reference: str, folder: Path | None, job: Job) -> Adde
         require_space(folder, manifest.total_bytes)
         meter, supply = (
             Meter(job, "Writing", manifest.total_bytes),
-            functools.partial(chatter.supply, manifest, job),
+            functools.partial(keeper.supply, manifest, job),
         )
         for name, chunks in manifest.files.items():
             path = folder.joinpath(*name.split("/"))

@@ -19,6 +19,6 @@ def coverage(library: Library, own: dict[str, Holding]) -> list[Coverage]:
             count = layout.layers * layout.experts
             holders = np.sum([from_bitmap(holding.running, count) for holding in holdings], axis=0)
             mine = from_bitmap(own[root].running if root in own else b"", count)
-            cells = (np.minimum(values, 255).astype(np.uint8).tobytes() for values in (holders, mine))
-            pictures.append(Coverage(root, layout.layers, layout.experts, *cells))
+            everyone, here = (np.minimum(cells, 255).astype(np.uint8).tobytes() for cells in (holders, mine))
+            pictures.append(Coverage(root, layout.layers, layout.experts, everyone, here, layout.is_dense))
     return pictures

@@ -18,11 +18,12 @@ from app.jobs import Job
 from app.net.link import MAX_ANNOUNCEMENT_BYTES
 from app.store.donation import Donation, footprint
 from app.store.manifest import Manifest
-from app.swarm.fetch import Fetch, fetch_manifest
+from app.swarm.fetch import fetch_manifest
 from app.swarm.library import Library, mask_of
-from app.swarm.messages import MAX_MODELS, Announcement, Mask, encode
-from app.swarm.offer import Offer, Others
+from app.swarm.messages import MAX_MODELS, Announcement, Mask, Refusal, encode
+from app.swarm.offer import Offer, Other, Others
 from app.swarm.placement import plan_shares, plan_spares
+from app.swarm.pledges import Pledges, Use
 
 _SETTLE_S = 0.15  # for neighbours to object to a plan before anything is fetched for it
 _RETRY_S = 3.0
@@ -36,6 +37,7 @@ class Terms:
     disk: int
     from_disk: bool = False
     roots: tuple[str, ...] = ()  # none means the owner's models, and those that a trusted name stands for
+    reshapes: bool = True
 
 
 class Donor:
@@ -43,6 +45,8 @@ class Donor:
         self._library, self._network, self._terms, self._speed = library, library.network, terms, speed
         self._donation = Donation(library.store)
         self.offers: dict[str, Offer] = {}
+        self.pledges = Pledges(self._network.changes.notify)
+        self._disk_room = 0
         self.ready = threading.Event()  # the first share is held, or has failed
         self.activity = "Looking for peers"
         self.problems: dict[str, str] = {}  # by root, or by "" for the donor as a whole
@@ -57,6 +61,26 @@ class Donor:
     @property
     def disk_used(self) -> int:
         return self._donation.used
+
+    @property
+    def cache_room(self) -> int:
+        return max(0, self._terms.ram - sum(offer.ram_planned for offer in self.offers.values()))
+
+    def reshape(self, wish: Use) -> Refusal | None:
+        """If it agrees, the caller holds the wish as a pledge for as long as the chatter waits."""
+        offer, terms = self.offers.get(wish.root), self._terms
+        if not (offer and (packed := offer.packed) and terms.reshapes):
+            return Refusal("does not change its share")
+        chunks, others = packed.chunks_of_layers(packed.layer_mask(wish.layers)), self._others(wish.root)
+        if not offer.obtainable(others)[chunks].all():
+            return Refusal("cannot get those layers")
+        last_copies = offer.present & ~offer.on_peers(others) & ~offer.at_source
+        if offer.footprints[(chunks | last_copies) & ~offer.kept].sum() > self._disk_room:
+            return Refusal("has too little disk for those layers")
+        if not self.pledges.reshape(wish, self.offers, terms.ram):
+            return Refusal("has no RAM to spare from other chats", busy=True)
+        self.interrupt()
+        return None
 
     def set_terms(self, terms: Terms) -> None:
         self._terms, self.leaving = terms, ""
@@ -113,6 +137,7 @@ class Donor:
         for offer in self.offers.values():
             offer.share, offer.slow_share = offer.share & offer.running, offer.slow_share & offer.running
             offer.spare = offer.spare & offer.present
+            offer.pinned = offer.pinned & np.isin(np.arange(len(offer.pinned)), list(offer.loaded.whole))
         self._announce()
 
     def _note_problem(self, root: str, error: Exception) -> None:
@@ -165,6 +190,7 @@ class Donor:
         kept, donated = library.store.kept.inventory(), set(self._donation.digests())
         for root, offer in list(offers.items()):
             offer.survey(kept, donated)
+            offer.at_source = library.sources.offers(offer.manifest)
             cost = offer.description_bytes() + (0 if root in kept else footprint(len(offer.manifest.data)))
             if cost > room:
                 del offers[root]
@@ -186,7 +212,7 @@ class Donor:
             supply = functools.partial(self._supply, manifest, pressing=True)
             packed = self._library.packed(manifest, supply, self._job) if manifest.kind == "pack" else None
             offer = Offer(manifest, packed, self._speed)
-            experts = (packed.expert_count, packed.shape.experts) if packed else ()
+            experts = (packed.unit_count, packed.units_per_layer) if packed else ()
             self._network.want(root, len(manifest.digests), *experts)
         except CancelledError:
             raise
@@ -207,18 +233,30 @@ class Donor:
 
     def _others(self, root: str) -> Others:
         ours = self._network.mesh.identity.key
-        return [(peer.key < ours, holding) for peer, holding in self._network.holders(root)]
+        return [Other(peer.key < ours, peer.is_far, holding) for peer, holding in self._network.holders(root)]
 
     def _plan(self, terms: Terms, room: int) -> bool:
         offers = list(self.offers.values())
         before = [offer.holding() for offer in offers]
         routed = [offer for offer in offers if offer.packed]
-        facts = [offer.expert_facts(self._others(offer.root)) for offer in routed]
+        facts, ram, self._disk_room = [], terms.ram, room
+        unpinned_ram, unpinned_room = ram, room
+        for offer in sorted(routed, key=lambda offer: not self.pledges.is_in_use(offer.root)):
+            assert offer.packed
+            obtainable = offer.obtainable(self._others(offer.root))
+            extra_ram, extra_disk = self.pledges.pin(offer, obtainable, unpinned_ram, unpinned_room)
+            ram, room = ram - extra_ram, room - extra_disk
+            unpinned_ram -= int(offer.packed.pack.layer_bytes[offer.pinned].sum())
+            unpinned_room -= int(
+                offer.footprints[offer.packed.chunks_of_layers(offer.pinned) & ~offer.kept].sum()
+            )
+        for offer in routed:
+            facts.append(offer.expert_facts(self._others(offer.root), self.pledges.is_in_use(offer.root)))
         for offer, model, shares in zip(
-            routed, facts, plan_shares(facts, terms.ram, room, terms.from_disk, self._speed), strict=True
+            routed, facts, plan_shares(facts, ram, room, terms.from_disk, self._speed), strict=True
         ):
             offer.share, offer.slow_share = shares
-            offer.hold(offer.experts)
+            offer.hold()
             room -= int(model.disk_bytes[offer.share | offer.slow_share].sum())
         spares = plan_spares([offer.chunk_facts(self._others(offer.root)) for offer in offers], room)
         for offer, spare in zip(offers, spares, strict=True):
@@ -239,13 +277,24 @@ class Donor:
         donated = set(self._donation.digests())
         for offer in self.offers.values():
             offer.present = offer.kept | mask_of(offer.manifest, donated)
-            offer.hold(offer.experts)
+            offer.hold()
 
     def _announce(self) -> None:
-        holdings = [offer.holding() for offer in self.offers.values()]
+        ram, cache_room = self._terms.ram * self._terms.reshapes, self.cache_room
+        holdings = [
+            offer.holding(min(ram, 1 << 50), min(cache_room, 1 << 50)) for offer in self.offers.values()
+        ]
         if reason := self.leaving:
             # Its experts still run, but nobody should plan on them.
-            withdrawn = {"share": b"", "slow_share": b"", "spare": b"", "chunks": b"", "leaving": reason}
+            withdrawn = {
+                "share": b"",
+                "slow_share": b"",
+                "spare": b"",
+                "chunks": b"",
+                "pinned": b"",
+                "ram": 0,
+                "leaving": reason,
+            }
             holdings = [msgspec.structs.replace(holding, **withdrawn) for holding in holdings]
         while len(announcement := encode(Announcement(tuple(holdings)))) >= MAX_ANNOUNCEMENT_BYTES:
             holdings.pop()
@@ -257,17 +306,12 @@ class Donor:
     def _supply(self, manifest: Manifest, chunks: Sequence[int], pressing: bool = False) -> None:
         if pressing:
             self._make_room(int(footprint(manifest.sizes[list(chunks)]).sum()), manifest.root)
-        Fetch(self._network, manifest, chunks, self._donation.put, self._job).run()
+        self._library.sources.obtain(manifest, chunks, self._donation.put, self._job)
 
     def _work(self) -> bool:
         """The shares come first, then what every chatter needs, then the rest."""
-        for offer in self.offers.values():
-            if offer.packed and (absent := offer.share & ~offer.running).any():
-                self.activity = f"Taking its share: {len(offer.experts)} of {offer.share.sum()} experts"
-                numbers = _batch(np.flatnonzero(absent), offer.packed.pack.expert_bytes)
-                supply = functools.partial(self._supply, offer.manifest)
-                offer.hold(offer.experts | offer.packed.load_experts(numbers, supply, self._job))
-                return True
+        if any(self._load_some(offer, pinned) for pinned in (True, False) for offer in self.offers.values()):
+            return True
         if any(
             self._fetch_some(offer, offer.needed() | (offer.spare & offer.dense))
             for offer in self.offers.values()
@@ -284,8 +328,25 @@ class Donor:
         self.ready.set()
         return False
 
+    def _load_some(self, offer: Offer, only_pinned: bool) -> bool:
+        if not (packed := offer.packed):
+            return False
+        supply, loaded = functools.partial(self._supply, offer.manifest), offer.loaded
+        trunks = np.setdiff1d(
+            np.flatnonzero(offer.pinned if only_pinned else offer.layers), list(loaded.trunks)
+        )
+        absent = offer.share & ~offer.running & (offer.pinned[packed.layer_of_unit] | (not only_pinned))
+        if len(trunks):
+            self.activity = f"Taking its share: {len(loaded.trunks)} of {offer.layers.sum()} layers"
+            offer.hold(trunks=packed.load_layers(_batch(trunks, packed.pack.trunk_bytes), supply, self._job))
+        elif absent.any():
+            self.activity = f"Taking its share: {len(loaded.experts)} of {offer.share.sum()} experts"
+            numbers = _batch(np.flatnonzero(absent), packed.unit_bytes)
+            offer.hold(packed.load_experts(numbers, supply, self._job))
+        return bool(len(trunks) or absent.any())
+
     def _fetch_some(self, offer: Offer, wanted: Mask) -> bool:
-        on_offer = offer.on_peers(self._others(offer.root))
+        on_offer = offer.on_peers(self._others(offer.root)) | offer.at_source & offer.needed()
         absent = np.flatnonzero(wanted & ~offer.present & on_offer)
         if len(absent):
             self.activity = f"Storing parts of models: {len(absent):,} chunks to go"

@@ -23,8 +23,8 @@ from app.swarm.routing import Source
 
 BUSY = "is busy"
 SILENCE_S = 5.0  # longer than a hiccup of Wi-Fi
-_PROBE_S = 0.5
-_MAX_CALL_S = 120.0  # a full batch through experts on a slow disk
+PROBE_S = 0.5
+MAX_CALL_S = 120.0  # a full batch through experts on a slow disk
 _REOPEN_S = 1.0
 _BUSY_S = 0.1
 # A ping between idle PCs overstates their latency, so a donor that may be near is tried before it is judged.
@@ -202,10 +202,10 @@ class Lanes:
                     while lane.channel and (message := channel.take(self._limit)) is not None:
                         self._accept(lane, message, now)
                     lane.moved_at = now if channel.traffic != traffic else lane.moved_at
-                if lane.calls and now - lane.moved_at > _PROBE_S:
+                if lane.calls and now - lane.moved_at > PROBE_S:
                     # A donor sends nothing while it computes, but a live one answers pings on its link.
                     silent_s = now - max(lane.moved_at, lane.peer.probe())
-                    if silent_s > SILENCE_S or now - lane.calls[0].sent_at > _MAX_CALL_S:
+                    if silent_s > SILENCE_S or now - lane.calls[0].sent_at > MAX_CALL_S:
                         raise LinkError("stopped answering")
             except LinkError as error:
                 self._fail(lane, error)

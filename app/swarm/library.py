@@ -2,25 +2,30 @@
 
 import contextlib
 import functools
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from app.engine.reading.gguf_config import ARCHITECTURES
 from app.errors import PotluckError, printable
 from app.jobs import Job
 from app.keys import lasting_key, public_key
-from app.reports import Added, CatalogueEntry, ModelInfo, Models, Signer
+from app.reports import Added, CatalogueEntry, FoundModel, ModelInfo, Models, Signer
 from app.store import catalogue, downloads
 from app.store.claims import MAX_CLAIMS, PUBLISHER_KEY, Claim, TrustedKeys, is_root
+from app.store.elsewhere import find_models
 from app.store.manifest import Manifest
-from app.store.store import ModelRecord, Store
+from app.store.store import ModelRecord, Store, Writer
 from app.swarm.messages import MAX_LICENCE_CHARACTERS, Holding, Mask, union, usual_layout
 from app.swarm.model import PackedModel, Supply
 from app.swarm.network import Network
+from app.swarm.sources import Sources
 
 _SHORT_ROOT = 12
+_LOOK_ELSEWHERE_EVERY_S = 30.0
 _is_genuine = functools.lru_cache(maxsize=4096)(Claim.is_genuine)
 
 
@@ -47,6 +52,8 @@ class Library:
     def __init__(self, store: Store, network: Network, config: Path) -> None:
         self.store, self.network, self._config = store, network, config
         self._packs: dict[str, PackedModel] = {}
+        self.sources = Sources(network, lambda: self.store)
+        self._found: tuple[float, list[FoundModel]] | None = None
 
     def switch_to(self, store: Store) -> None:
         self.store, self._packs = store, {}
@@ -58,6 +65,24 @@ class Library:
 
     def sign(self, name: str, root: str) -> Claim:
         return Claim.sign(name, root, lasting_key(self._config / PUBLISHER_KEY))
+
+    def commit(
+        self, writer: Writer, manifest: Manifest, name: str, kept: Iterable[str] | None = None
+    ) -> Added:
+        writer.commit(manifest, self.sign(name, manifest.root), kept)
+        self.network.changes.notify()
+        return Added(name, manifest.root, manifest.total_bytes)
+
+    def kept_bytes(self) -> int:
+        """The most that a new model could share with those that are here."""
+        manifests = [self.store.manifest(record.root) for record in self.store.records() if record.mine]
+        kept = self.store.kept.inventory()
+        return sum(int(manifest.sizes[mask_of(manifest, kept)].sum()) for manifest in manifests if manifest)
+
+    def found(self) -> list[FoundModel]:
+        if not self._found or time.monotonic() - self._found[0] > _LOOK_ELSEWHERE_EVERY_S:
+            self._found = time.monotonic(), find_models(ARCHITECTURES)
+        return self._found[1]
 
     def publisher(self) -> str:
         return public_key(lasting_key(self._config / PUBLISHER_KEY))
@@ -243,9 +268,14 @@ class Library:
 
     def models(self) -> Models:
         entries = [
-            CatalogueEntry(m.name, m.licence, m.download_bytes, m.pack_bytes) for m in catalogue.CATALOGUE
+            CatalogueEntry(
+                m.name, m.licence, m.download_bytes, m.pack_bytes, m.ram_bytes, bool(m.roots), m.is_ternary
+            )
+            for m in catalogue.CATALOGUE
         ]
-        return Models(*self.listing(), entries, downloads.unfinished(self.store.folder / "downloads"))
+        here, elsewhere = self.listing()
+        found = [model for model in self.found() if all(model.name != mine.name for mine in here)]
+        return Models(here, elsewhere, entries, downloads.unfinished(self.store.folder / "downloads"), found)
 
     def name_of(self, root: str) -> str:
         return _labels(root, self.namings())[0][0]

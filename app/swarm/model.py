@@ -4,22 +4,24 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
 from app.engine.kernels.buffers import Bytes, Expert
 from app.engine.kernels.cores import usable_cores
+from app.engine.model import Ends, Layer
 from app.engine.pack import MAX_DESCRIPTION_BYTES, PACK_FILE, Pack, tensor_path
-from app.engine.state import Model
 from app.errors import PotluckError
 from app.jobs import Job, Meter
 from app.store.manifest import Manifest
 from app.store.store import Store
-from app.swarm.messages import Mask
+from app.swarm.atlas import Atlas
 
 # Brings the chunks with these numbers into the store.
 Supply = Callable[[Sequence[int]], None]
 _Place = tuple[int, memoryview]  # a chunk's number, and where it goes
+_Part = TypeVar("_Part", Expert, Layer)
 _MAX_READERS = 4
 
 
@@ -79,50 +81,50 @@ def read_file(store: Store, manifest: Manifest, path: str, supply: Supply, job: 
     return memory.tobytes()
 
 
-class PackedModel:
-    """One for each root in a node, so that the owner's chat and the donor share loaded experts."""
+class PackedModel(Atlas):
+    """One for each root in a node, so that the owner's chat and the donor share what is loaded."""
 
     def __init__(self, store: Store, manifest: Manifest, supply: Supply, job: Job) -> None:
-        self.store, self.manifest, self.root = store, manifest, manifest.root
-        self.pack = Pack(read_file(store, manifest, PACK_FILE, supply, job), manifest.file_sizes)
-        self.shape = self.pack.shape
-        self.expert_count = len(self.pack.expert_names)
-        self.expert_of_chunk = np.full(len(manifest.digests), -1)
-        for number, names in enumerate(self.pack.expert_names):
-            self.expert_of_chunk[manifest.chunks_of(map(tensor_path, names))] = number
-        self._loaded: weakref.WeakValueDictionary[int, Expert] = weakref.WeakValueDictionary()
+        super().__init__(
+            manifest, Pack(read_file(store, manifest, PACK_FILE, supply, job), manifest.file_sizes)
+        )
+        self.store = store
+        self._experts: weakref.WeakValueDictionary[int, Expert] = weakref.WeakValueDictionary()
+        self._layers: weakref.WeakValueDictionary[int, Layer] = weakref.WeakValueDictionary()
         self._lock = threading.Lock()
-
-    def chunks_for(self, experts: Mask, dense: bool = False) -> Mask:
-        """The dense part is everything that is no routed expert, the tokenizer included."""
-        chunks: Mask = np.append(experts, dense)[self.expert_of_chunk]
-        return chunks
-
-    def experts_within(self, chunks: Mask) -> Mask:
-        complete = np.ones(self.expert_count + 1, np.bool_)
-        complete[self.expert_of_chunk[~chunks]] = False
-        return complete[:-1]
 
     def _read(self, tensors: Mapping[str, Bytes], supply: Supply, job: Job) -> None:
         files = {tensor_path(name): memory for name, memory in tensors.items()}
         read_chunks(self.store, self.manifest, files, supply, job)
 
-    def load_dense(self, supply: Supply, job: Job) -> Model:
-        tensors = self.pack.allocate(self.pack.dense_names)
+    def load_ends(self, supply: Supply, job: Job) -> Ends:
+        tensors = self.pack.allocate(self.pack.end_names)
         self._read(tensors, supply, job)
-        return self.pack.model(tensors)
+        return self.pack.config.ends(self.pack.weights(tensors))
+
+    def load_layers(self, numbers: Iterable[int], supply: Supply, job: Job) -> dict[int, Layer]:
+        """Without their routed experts."""
+        return self._load(self._layers, self.pack.trunk_names, self.pack.layer, numbers, supply, job)
 
     def load_experts(self, numbers: Iterable[int], supply: Supply, job: Job) -> dict[int, Expert]:
+        return self._load(self._experts, self.pack.expert_names, self.pack.expert, numbers, supply, job)
+
+    def _load(
+        self,
+        loaded: weakref.WeakValueDictionary[int, _Part],
+        names: Sequence[Sequence[str]],
+        build: Callable[[int, Mapping[str, Bytes]], _Part],
+        numbers: Iterable[int],
+        supply: Supply,
+        job: Job,
+    ) -> dict[int, _Part]:
         """Each has memory of its own, which goes back to the system when its last user drops it."""
         with self._lock:
-            found = {int(number): self._loaded.get(number) for number in numbers}
-        experts = {number: expert for number, expert in found.items() if expert}
-        absent = [number for number in found if number not in experts]
-        tensors: dict[str, Bytes] = {}
-        for number in absent:
-            tensors |= self.pack.allocate(self.pack.expert_names[number])
-        self._read(tensors, supply, job)
+            found = {int(number): loaded.get(number) for number in numbers}
+        parts = {number: part for number, part in found.items() if part}
+        absent = {number: self.pack.allocate(names[number]) for number in found if number not in parts}
+        self._read({name: memory for own in absent.values() for name, memory in own.items()}, supply, job)
         with self._lock:
-            for number in absent:
-                experts[number] = self._loaded.setdefault(number, self.pack.expert(number, tensors))
-        return experts
+            for number, tensors in absent.items():
+                parts[number] = loaded.setdefault(number, build(number, tensors))
+        return parts

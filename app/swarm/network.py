@@ -298,7 +298,11 @@ class Network:
 
 
 def describe_peer(peer: Neighbour) -> PeerInfo:
-    running = {root: int.from_bytes(holding.running, "little") for root, holding in peer.news.items()}
+    running = {
+        root: 0 if holding.layout and holding.layout.is_dense else int.from_bytes(holding.running, "little")
+        for root, holding in peer.news.items()
+    }
+    layers = {root: int.from_bytes(holding.layers, "little") for root, holding in peer.news.items()}
     slow = {
         root: running[root] & int.from_bytes(holding.slow_share, "little")
         for root, holding in peer.news.items()
@@ -312,4 +316,5 @@ def describe_peer(peer: Neighbour) -> PeerInfo:
         {root: bits.bit_count() for root, bits in running.items()},
         {root: bits.bit_count() for root, bits in slow.items() if bits},
         peer.way,
+        {root: bits.bit_count() for root, bits in layers.items() if bits},
     )

@@ -24,6 +24,7 @@ class Rival:
     share: Mask
     slow_share: Mask
     speed: int
+    pinned: Mask | bool = False  # what it keeps even in a tie
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class ExpertFacts:
     share: Mask
     slow_share: Mask
     rivals: Sequence[Rival]
+    firmness: Numbers | int = 0  # above 0 for what comes before all else, the highest first
+    may_run_from_disk: bool = True
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,7 @@ def _expert_costs(model: ExpertFacts, slow: bool) -> Numbers:
     costs = np.zeros(len(held), np.int64)
     for rival in model.rivals:
         equal = rival.slow_share if slow else rival.share
-        costs += equal if rival.precedes else equal & ~held
+        costs += equal if rival.precedes else equal & (~held | rival.pinned)
         costs += rival.share & slow
     return costs
 
@@ -124,20 +127,30 @@ def plan_shares(
     spread = [across_layers(len(model.share), model.per_layer) for model in models]
 
     # Running from the disk takes room for one expert at a time.
-    reserve = int(ram_bytes.max(initial=0)) if from_disk and ram_bytes.sum() > ram else 0
+    streamed = [int(model.ram_bytes.max()) for model in models if model.may_run_from_disk]
+    reserve = max(streamed, default=0) if from_disk and ram_bytes.sum() > ram else 0
     costs = [_expert_costs(model, slow=False) for model in models]
     # Of equally rare experts, those that only slow donors run gain the most from another copy.
     fastest = [np.max([0 * m.ram_bytes, *(r.share * r.speed for r in m.rivals)], axis=0) for m in models]
+    loose = [-np.broadcast_to(model.firmness, len(model.share)) for model in models]
     order = _ranked(
-        [m.obtainable for m in models], costs, [~m.share for m in models], fastest, which, fetch, spread
+        [m.obtainable for m in models],
+        loose,
+        costs,
+        [~m.share for m in models],
+        fastest,
+        which,
+        fetch,
+        spread,
     )
     per_token = np.concatenate([m.ram_bytes * m.chosen_per_layer // m.per_layer for m in models])
-    copying = per_token * (np.concatenate(costs) > 0), int(speed * _TOKEN_S)
+    copying = per_token * ((np.concatenate(costs) > 0) & (np.concatenate(loose) == 0)), int(speed * _TOKEN_S)
     fast = fill(order, (ram_bytes, ram - reserve), (disk_bytes, disk), copying)
     shares, slow = _split(fast, lengths), fast[:0]
     if 0 < reserve <= ram:
         eligible = [
             model.obtainable
+            & model.may_run_from_disk
             & ~share
             & ~np.any([np.zeros_like(share), *(r.share for r in model.rivals)], axis=0)
             for model, share in zip(models, shares, strict=True)

@@ -6,7 +6,7 @@ from app.engine.kernels import wire
 from app.engine.kernels.buffers import Totals
 from app.errors import PotluckError
 from app.swarm.lanes import Call, Lane
-from app.swarm.network import Network
+from app.swarm.network import Neighbour, Network
 from app.swarm.resident import Resident
 
 # Calls to one or more machines that together cover some experts.
@@ -41,13 +41,21 @@ def confirm(attempts: Sequence[Attempt], here: Resident, network: Network) -> No
             != _total(width, [(call.rows, here.answer(call.request))])
         ]
     except (PotluckError, OSError, MemoryError):
-        names = " and ".join(str(peer) for peer, _ in calls)
-        raise DisagreementError(
-            f"{names} gave different results, and this PC could not recompute them. Regenerate the reply."
-        ) from None
+        raise undecided([peer for peer, _ in calls]) from None
+    raise convict(network, liars)
+
+
+def undecided(peers: Sequence[Neighbour]) -> DisagreementError:
+    return DisagreementError(
+        f"{' and '.join(map(str, peers))} gave different results, and this PC could not recompute them. "
+        "Regenerate the reply."
+    )
+
+
+def convict(network: Network, liars: Sequence[Neighbour]) -> DisagreementError:
     for peer in liars:
         network.ban(peer, "gave a wrong result")
-    raise DisagreementError(
+    return DisagreementError(
         f"{' and '.join(map(str, liars)) or 'A PC'} gave a wrong result and is now blocked, so this reply "
         "cannot be trusted. Regenerate it."
     )

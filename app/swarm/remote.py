@@ -85,9 +85,8 @@ class SwarmExperts:
     def describe(self, reply: Reply) -> None:
         reply.split, reply.failovers = "experts", self.lanes.failovers
         reply.peers_used = sum(lane.answered > 0 for lane in self.lanes.all.values())
-        reply.hedges, reply.checks = self.hedging.made, self.checking.made
-        if reply.peers_used:
-            reply.checked = "spot-checked" if reply.checks and not self.checking.impossible else "unchecked"
+        reply.hedges = self.hedging.made
+        self.checking.describe(reply)
 
     def run(self, layer: int, batch: ExpertBatch, rows: int) -> None:
         if self._late:

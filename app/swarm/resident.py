@@ -56,7 +56,7 @@ class Resident(Source):
         if self._on_disk[list(numbers)].all():
             return True
         bitmaps = (holding.chunks for _, holding in self._network.holders(self.model.root))
-        on_peers = self.model.experts_within(union(bitmaps, len(self.model.expert_of_chunk)))
+        on_peers = self.model.units_within(union(bitmaps, len(self.model.expert_of_chunk)))
         return bool((self._on_disk | on_peers)[list(numbers)].all())
 
     def take_on(self, numbers: Sequence[int], job: Job) -> bool:

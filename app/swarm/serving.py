@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from app.engine.kernels import wire
 from app.engine.kernels.operations import lower_thread_priority
+from app.engine.stage import MAX_PIECE
 from app.engine.state import MAX_BATCH
 from app.host.awake import Awake
 from app.net.channel import Channel
@@ -18,20 +19,30 @@ from app.swarm.ledger import Ledger
 from app.swarm.library import Library
 from app.swarm.messages import (
     ENVELOPE_BYTES,
+    MAX_ECHO_BYTES,
     Answer,
     Data,
+    Echo,
     GetChunk,
     GetManifest,
+    OpenStage,
+    Pass,
     Refusal,
     Request,
+    Reshape,
     RunExperts,
+    StageAnswer,
     encode,
     read_request,
 )
+from app.swarm.pledges import Use
+from app.swarm.stages import Stages
+from app.throttle import Throttle
 
 MAX_LANES = 48
 MAX_LANES_PER_HOST = 32
 MAX_LANES_PER_PEER = 4  # each has one request in hand, so this also bounds a peer's part of the queue
+_FREE_ECHO_BYTES = 2 * MAX_ECHO_BYTES
 _TURN_AWAY_S = 2.0
 _IDLE_S = 120.0  # a chatter that has been quiet for longer opens a new lane
 
@@ -42,6 +53,7 @@ class Server:
     ) -> None:
         self._library, self._network, self._donor, self.compute = library, library.network, donor, compute
         self._ledger, self._awake = ledger, awake
+        self.stages = Stages(self._network, donor, lambda: self.compute)
         self._lanes: set[Channel] = set()
         self.replies: set[Channel] = set()  # a chatter closes its lane when the reply ends
         self._lock = threading.Lock()
@@ -55,15 +67,62 @@ class Server:
                 refusal = Refusal(stepping_aside(leaving)) if leaving else Refusal("is busy", busy=True)
                 channel.send(encode(refusal))
                 return
+            sending, promises, echoes = threading.Lock(), set(), 0
+
+            def tell(answer: StageAnswer, throttle: Throttle | None = None) -> None:
+                with sending:  # a stage also answers from the thread of the donor before it
+                    channel.send(encode(answer), throttle)
+
+            def is_first(request: Request) -> bool:
+                """A lane holds one promise of each kind."""
+                if is_new := type(request) not in promises:
+                    promises.add(type(request))
+                elif not isinstance(request, RunExperts):
+                    raise ProtocolError("asked twice on one lane")
+                return is_new
+
             while True:
-                request = read_request(channel.receive(limit, _IDLE_S))
-                computes = isinstance(request, RunExperts)
-                if computes and channel not in self.replies:
-                    self.replies.add(channel)
-                    reply.callback(self.replies.remove, channel)
-                    reply.enter_context(self._awake.held())
                 # A limit on uploads is meant for model bytes, and must not slow a reply.
-                channel.send(encode(self.answer(request)), None if computes else self._network.upload)
+                match request := read_request(channel.receive(limit, _IDLE_S)):
+                    case RunExperts():
+                        if is_first(request):
+                            reply.enter_context(self._helping(channel))
+                            reply.enter_context(self._donor.pledges.held(Use(request.root)))
+                        tell(self.answer(request))
+                    case Pass():
+                        self.stages.take(request, channel.peer.key)
+                    case OpenStage() if is_first(request):
+                        reply.enter_context(self._helping(channel))
+                        reply.enter_context(self.stages.opened(request, channel, tell))
+                    case Reshape() if is_first(request):
+                        tell(self._reshape(request, reply) or Data(b""))
+                    case Echo(size, keys):
+                        echoes += size
+                        linked = bytes(self._network.mesh.peer(key) is not None for key in keys)
+                        tell(
+                            Data(linked + bytes(size)),
+                            self._network.upload if echoes > _FREE_ECHO_BYTES else None,
+                        )
+                    case GetManifest() | GetChunk():
+                        tell(self.answer(request), self._network.upload)
+
+    @contextlib.contextmanager
+    def _helping(self, channel: Channel) -> Iterator[None]:
+        self.replies.add(channel)
+        try:
+            with self._awake.held():
+                yield
+        finally:
+            self.replies.discard(channel)
+
+    def _reshape(self, request: Reshape, lane: contextlib.ExitStack) -> Refusal | None:
+        offer, layers = self._donor.offers.get(request.root), range(request.first, request.end)
+        if offer and offer.packed and not request.first < request.end <= offer.packed.shape.layers:
+            raise ProtocolError("asked for layers that the model does not have")
+        wish = Use(request.root, layers, lambda: request.positions)
+        if not (refusal := self._donor.reshape(wish)):
+            lane.enter_context(self._donor.pledges.held(wish))
+        return refusal
 
     @contextlib.contextmanager
     def _admitted(self, channel: Channel) -> Iterator[bool]:
@@ -84,13 +143,14 @@ class Server:
         with self._lock:
             for channel in self._lanes:
                 channel.hang_up()
+        self.stages.caches.clear()
 
     def _request_limit(self) -> int:
         shapes = [offer.packed.shape for offer in self._donor.offers.values() if offer.packed]
         sizes = (sum(wire.call_sizes(shape.width, shape.experts_per_row, MAX_BATCH)) for shape in shapes)
-        return ENVELOPE_BYTES + max(sizes, default=0)
+        return ENVELOPE_BYTES + max((*sizes, *(4 * MAX_PIECE * shape.width for shape in shapes)), default=0)
 
-    def answer(self, request: Request) -> Answer:
+    def answer(self, request: RunExperts | GetManifest | GetChunk) -> Answer:
         offer = self._donor.offers.get(request.root)
         if offer is None:
             return Refusal("does not offer that model")

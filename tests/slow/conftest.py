@@ -6,7 +6,8 @@ from app.store.catalogue import CATALOGUE
 from tests.lab import Lab
 from tests.processes import potluck_json
 
-GRANITE, SMOL = (listing.name for listing in CATALOGUE)
+PINNED = [listing for listing in CATALOGUE if listing.roots]
+GRANITE, SMOL = (listing.name for listing in PINNED)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -26,9 +27,7 @@ def checkpoints():
     from huggingface_hub import snapshot_download
 
     patterns = ["*.json", "*.txt", "*.safetensors"]
-    return {
-        m.name: snapshot_download(m.name, revision=m.revision, allow_patterns=patterns) for m in CATALOGUE
-    }
+    return {m.name: snapshot_download(m.name, revision=m.revision, allow_patterns=patterns) for m in PINNED}
 
 
 @pytest.fixture(scope="session")

@@ -53,12 +53,15 @@ static void absorb_batch(const activations *x, int rows) {
 
 /* Packed from numbers, or for the last flavour any bytes at all, with infinite and NaN scales. */
 static matrix weights(engine *e, int rows, int columns, int flavour) {
-    matrix m = {NULL, round_up(rows, TILE), round_up(columns, GROUP), (int[]){4, 5, 6, 8}[draw(4)],
-                {-32, -25, -20, -16, -12, -9, -6, -3, 0, 3, 6, 9, 13, 18, 24, 31}};
+    int format = draw(9), scaling = (int[]){0, 0, 0, 0, POWERS, WIDE, OFFSETS, OFFSETS, SIXTEENS}[format];
+    matrix m = {NULL, round_up(rows, TILE), round_up(columns, GROUP), (int[]){4, 5, 6, 8, 4, 2, 4, 5, 6}[format],
+                {-32, -25, -20, -16, -12, -9, -6, -3, 0, 3, 6, 9, 13, 18, 24, 31}, scaling, 1 + draw(3)};
+    if (draw(2)) m.bias = numbers(1, 1, rows, 0);
     size_t size = m.rows / TILE * tile_bytes(&m);
     uint8_t *data = memory(size, 1);
     m.data = data;
     if (flavour == 4) for (size_t i = 0; i < size; i++) data[i] = (uint8_t)draw(256);
+    else if (scaling) for (size_t i = 0; i < size; i++) data[i] = (uint8_t)((scaling == POWERS ? 0x60 : 0x20) + draw(29));
     else potluck_pack(e, &m, numbers(rows, m.rows, columns, flavour), data);
     absorb(data, size);
     return m;
@@ -71,6 +74,9 @@ static void one_layer(engine *e, int round) {
     c.kv_heads = 1 + draw(2);
     c.heads = c.kv_heads * (1 + draw(5));
     c.head_size = (int[]){2, 10, 32, 64, 80}[draw(5)];
+    c.value_size = c.head_size;
+    c.rotary = 2 * (1 + draw(c.head_size / 2));
+    c.window = 1 + draw(300);
     int slots = c.kv_heads * c.capacity, queries = c.heads * c.head_size;
     c.keys = memory(slots * c.head_size, sizeof *c.keys);
     c.values = memory(slots * round_up(c.head_size, SUM_LANES), sizeof *c.values);
@@ -86,9 +92,16 @@ static void one_layer(engine *e, int round) {
         experts[i].gate = weights(e, inner, width, flavour);
         experts[i].up = weights(e, inner, width, flavour);
         experts[i].down = weights(e, width, inner, flavour);
+        experts[i].limit = (float)draw(3);
+        experts[i].steepness = 1.7f;
     }
-    const expert *held[5] = {&experts[0], NULL, &experts[1], NULL, &experts[2]};
-    float *norm = numbers(1, 1, width, plain), *router = numbers(5, 5, width, plain);
+    const expert *held[6] = {&experts[0], NULL, &experts[1], NULL, &experts[2], NULL};
+    float *norm = numbers(1, 1, width, plain), *sinks = draw(2) ? numbers(1, 1, c.heads, plain) : NULL;
+    router chooser = {numbers(6, 6, width, plain), .experts = 6, .groups = 3, .kept_groups = 2, .factor = 1.5f};
+    chooser.bias = numbers(1, 1, 6, plain);
+    chooser.correction = numbers(1, 1, 6, plain);
+    chooser.sigmoid = draw(2);
+    chooser.normalized = draw(2);
     activations x = batch(rows, width), normed = batch(rows, width);
     activations projected = batch(rows, qkv_width(&c)), attended = batch(rows, queries);
     routing chosen = {memory(rows * 3, sizeof(uint16_t)), memory(rows * 3, sizeof(float)), 3};
@@ -102,21 +115,21 @@ static void one_layer(engine *e, int round) {
         potluck_embed(e, &table, tokens, rows, 3, &x);
         potluck_normalize(e, &x, rows, norm, 1e-6f, &normed);
         potluck_multiply(e, qkv, 3, &normed, rows, 1, 0, &projected);
-        if (!potluck_attend(e, &c, &projected, position, rows, &attended)) abort();
+        if (!potluck_attend(e, &c, sinks, &projected, position, rows, &attended)) abort();
         potluck_multiply(e, &output, 1, &attended, rows, 0.3f, 1, &x);
         potluck_normalize(e, &x, rows, norm, 0, &normed);
-        if (!potluck_route(e, router, 5, &normed, rows, &chosen)) abort();
+        if (!potluck_route(e, &chooser, &normed, rows, &chosen)) abort();
         if (flavour == 4) {
             for (int i = 0; i < count * 8; i++) wire[i] = (uint8_t)draw(256);
             potluck_import_blocks(wire, count / GROUP, normed.blocks);
         }
-        if (!potluck_run_experts(e, held, 5, &normed, rows, &chosen, totals)) abort();
+        if (!potluck_run_experts(e, held, 6, &normed, rows, &chosen, totals)) abort();
         potluck_merge_totals(wire, potluck_export_totals(totals, count, wire), places, rows, count / rows, merged);
         potluck_add_totals(e, merged, rows, 0.7f, &x);
         uint8_t *inputs = memory(count / GROUP, 36), *choices = memory(rows, 6), *gates = memory(rows, 12);
         potluck_export_blocks(normed.blocks, count / GROUP, inputs);
         memcpy(gates, chosen.gates, rows * 12);
-        absorb(wire, potluck_answer(e, held, 5, &normed, rows, &chosen, merged, inputs, choices, gates, wire) * count);
+        absorb(wire, potluck_answer(e, held, 6, &normed, rows, &chosen, merged, inputs, choices, gates, wire) * count);
         absorb_batch(&attended, rows);
         absorb_batch(&normed, rows);
         absorb_batch(&x, rows);
@@ -125,11 +138,37 @@ static void one_layer(engine *e, int round) {
     while (allocated) free(blocks[--allocated]);
 }
 
+/* The operations that only some families have. */
+static void rarer_operations(engine *e, int round) {
+    int flavour = round % 4, rows = 1 + draw(9);
+    recurrence d = {.key_heads = 2, .value_heads = 4, .key_size = 16, .value_size = round % 2 ? 16 : 80, .taps = 3,
+                    .tiled = round / 2 % 2};
+    int width = d.value_heads * d.value_size;
+    d.state = memory(width * d.key_size, sizeof(float));
+    d.history = memory(2 * channels(&d), sizeof(float));
+    d.filters = numbers(3, 3, channels(&d), 0);
+    d.rates = numbers(1, 1, 4, flavour);
+    d.biases = numbers(1, 1, 4, flavour);
+    activations x = batch(rows, recurrence_width(&d)), out = batch(rows, width), heads = batch(rows, 64);
+    activations gates = {numbers(rows, rows, width, flavour), NULL, width};
+    x.values = numbers(rows, rows, x.width, flavour);
+    potluck_recur(e, &d, &x, rows, &out);
+    potluck_normalize_heads(e, &out, rows, 3, 2, 21, numbers(1, 1, 21, 0), 1e-6f);
+    potluck_gate(e, round % 3, &gates, rows, &out);
+    potluck_quantize(e, &out, rows);
+    matrix stack = weights(e, 64, width / 2, 0);
+    potluck_multiply_heads(e, &stack, 2, &out, rows, &heads);
+    absorb_batch(&out, rows);
+    absorb_batch(&heads, rows);
+    while (allocated) free(blocks[--allocated]);
+}
+
 int main(void) {
     for (int index = 0; potluck_kernel_set(index); index++) {
         engine *e = potluck_start(potluck_kernel_set(index), 1 + index % 3, 0);
         state = digest = 1;
         for (int round = 0; round < 45; round++) one_layer(e, round);
+        for (int round = 0; round < 12; round++) rarer_operations(e, round);
         potluck_stop(e);
         printf("%s %016llx\n", potluck_kernel_set(index), (unsigned long long)digest);
     }

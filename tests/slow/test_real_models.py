@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 from app.chat.language import Language
-from app.engine.checkpoint import Checkpoint
 from app.engine.kernels.library import kernel_sets
 from app.engine.prompting import describe_text
+from app.engine.reading.checkpoint import Checkpoint
 from app.options import Message
 from app.store.catalogue import CATALOGUE
-from tests.checkpoints import make_checkpoint
 from tests.processes import potluck, potluck_json
 from tests.slow.conftest import GRANITE, SMOL
 
@@ -125,33 +124,3 @@ def test_bench_reports_this_pcs_speed(tmp_path):
         min(result[key] for key in ("prompt", "generation", "generation_after_context", "memory_bandwidth"))
         > 0
     )
-
-
-LLAMA3 = {
-    "rope_type": "llama3",
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 64,
-}
-
-
-@pytest.mark.parametrize(
-    ("family", "options"),
-    [
-        ("granitemoe", {}),
-        ("llama", {"head_dim": 24, "rope_scaling": LLAMA3}),
-        ("llama", {"rope_scaling": {"rope_type": "linear", "factor": 4.0}}),
-    ],
-)
-def test_options_are_honoured_as_transformers_saves_and_runs_them(tmp_path, family, options):
-    model = float32_model(folder := make_checkpoint(tmp_path / "model", family, **options))
-    (folder / "model.safetensors").unlink()
-    model.save_pretrained(folder, max_shard_size="300KB", save_original_format=False)
-    (tmp_path / "text").write_text(SAMPLE.read_text("utf-8")[:300])
-    potluck_json(tmp_path, "add", folder)
-    assert errors(potluck_json(tmp_path, "score", "model", tmp_path / "text"), model)[0] < 0.03
-    # The comparison can tell: without the option, it fails.
-    ignoring = {"residual_multiplier": 1.0} if family == "granitemoe" else options | {"rope_scaling": None}
-    potluck_json(tmp_path, "add", make_checkpoint(tmp_path / "ignoring", family, **ignoring))
-    assert errors(potluck_json(tmp_path, "score", "ignoring", tmp_path / "text"), model)[0] > 0.06

@@ -2,34 +2,57 @@
 
 import math
 import re
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+import typing
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self
 
 import msgspec
 
-from app.engine.kernels.cache import MAX_HEAD_SIZE, Heads
+from app.engine.kernels.buffers import Expert
+from app.engine.kernels.cache import MAX_HEAD_SIZE, DeltaHeads, Heads
+from app.engine.model import Ends, Layer
+from app.engine.parts import Part, norm_tensor
+from app.engine.parts.attention import Attention
+from app.engine.parts.feed_forward import FeedForward, Mixture
 from app.engine.rope import Rope
-from app.engine.state import Model, Shape
-from app.engine.tensors import TensorSpec, Weights
+from app.engine.state import Shape
+from app.engine.tensors import Role, TensorSpec, Weights
 from app.errors import PotluckError
 
 Width = Annotated[int, msgspec.Meta(ge=1, le=1 << 17)]
 Count = Annotated[int, msgspec.Meta(ge=1, le=1024)]
+Some = Annotated[int, msgspec.Meta(ge=0, le=1024)]
+PerToken = Annotated[int, msgspec.Meta(ge=1, le=64)]
+Positions = Annotated[int, msgspec.Meta(ge=1, le=1 << 24)]
 Multiplier = Annotated[float, msgspec.Meta(ge=1e-9, le=1e9)]
+Windows = tuple[Literal["full_attention", "sliding_attention"], ...]
+
+EMBEDDINGS, FINAL_NORM, HEAD = "model.embed_tokens.weight", "model.norm.weight", "lm_head.weight"
 
 # Keys that describe training, loading or generation, and cannot change a logit.
 _HARMLESS = re.compile(
     r"_.*|.*_version|.*_token_id|.*dropout|.*_pdrop|unsloth_.*|architectures|model_type|(torch_)?dtype"
-    r"|initializer_range|use_cache|pretraining_tp|output_\w+|router_aux_loss_coef|is_llama_config|auto_map"
+    r"|initializer_range|use_cache|pretraining_tp|output_(attentions|hidden_states|router_logits|scores)"
+    r"|router_aux_loss_coef|is_(llama|bitnet)_config|auto_map|router_jitter_noise|aux_loss_alpha|seq_aux|ep_size"
     r"|transformers\.js_config|id2label|label2id|return_dict|gradient_checkpointing|tokenizer_class"
     r"|max_length|max_sequence_length|do_sample|temperature|top_[kp]|name_or_path|model_name"
+    r"|num_nextn_predict_layers|num_mtp_layers|mtp_\w+"  # layers that only guess further tokens
 )
+
+
+class Mixer(Part, Protocol):
+    @property
+    def heads(self) -> Heads | DeltaHeads: ...
 
 
 class DecoderConfig(
     msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
 ):
-    """Names and defaults are those of transformers."""
+    """Names and defaults are those of transformers. A family says what each layer's two halves are."""
+
+    DEFAULTS: ClassVar[dict[str, Any]] = {}  # where the family's differ from these
+    SPELLINGS: ClassVar[dict[str, str]] = {}  # other names of its options
+    NORMS_FROM_ZERO: ClassVar[bool] = False
 
     vocab_size: Annotated[int, msgspec.Meta(ge=1, le=1 << 21)]
     hidden_size: Width
@@ -47,11 +70,20 @@ class DecoderConfig(
     def __post_init__(self) -> None:
         if self.num_attention_heads % self.num_key_value_heads:
             raise ValueError("num_attention_heads must be a multiple of num_key_value_heads")
+        types = getattr(self, "layer_types", ())
+        if types and len(types) != self.num_hidden_layers:
+            raise ValueError("layer_types must have an entry for each layer")
+        self.shape()  # which has the parts check themselves
 
     @classmethod
     def from_checkpoint(cls, raw: dict[str, Any]) -> Self:
-        options = {key: value for key, value in raw.items() if value is not None}
+        nullable = {
+            field.name for field in msgspec.structs.fields(cls) if type(None) in typing.get_args(field.type)
+        }
+        given = {key: value for key, value in raw.items() if value is not None or key in nullable}
+        options = cls.DEFAULTS | {cls.SPELLINGS.get(key, key): value for key, value in given.items()}
         try:
+            cls.adapt(options)
             _modernize(options)
             # An option that is switched off asks for nothing.
             for key in [key for key in options if key not in cls.__struct_fields__]:
@@ -64,25 +96,64 @@ class DecoderConfig(
                 "Choose another model."
             ) from None
 
+    @classmethod
+    def adapt(cls, options: dict[str, Any]) -> None:
+        """Removes what a family's configs say twice, or say in a way of their own."""
+
+    def mixer(self, layer: int) -> Mixer:
+        return self.attention(layer)
+
+    def feed_forward(self, layer: int) -> Part:
+        return FeedForward(layer, self.hidden_size, self.rms_norm_eps, self.intermediate_size)
+
+    def routed_layers(self) -> Sequence[int]:
+        return ()
+
+    def experts_per_token(self) -> int:
+        return int(getattr(self, "num_experts_per_tok", 1))
+
+    def attention(self, layer: int, window: int | None = None, scale: float = 0, **options: Any) -> Attention:
+        size, rotary = self.head_dim, int(self.head_dim * self.rope_parameters.partial_rotary_factor)
+        counts = self.num_attention_heads, self.num_key_value_heads
+        heads = Heads(*counts, size, scale or 1 / math.sqrt(size), size, rotary, window)
+        options["norms_from_zero"] = self.NORMS_FROM_ZERO
+        return Attention(layer, self.hidden_size, self.rms_norm_eps, heads, **options)
+
+    def mixture(self, layer: int, inner: int, experts: int, **options: Any) -> Mixture:
+        slot, options["norms_from_zero"] = self.routed_layers().index(layer), self.NORMS_FROM_ZERO
+        return Mixture(layer, self.hidden_size, self.rms_norm_eps, inner, experts, slot, **options)
+
     def shape(self) -> Shape:
-        heads = Heads(
-            self.num_attention_heads, self.num_key_value_heads, self.head_dim, 1 / math.sqrt(self.head_dim)
-        )
-        return Shape(
-            self.num_hidden_layers,
-            self.hidden_size,
-            self.vocab_size,
-            self.max_position_embeddings,
-            heads,
-            self.rope_parameters,
-        )
+        heads = tuple(self.mixer(layer).heads for layer in range(self.num_hidden_layers))
+        sizes = self.hidden_size, self.vocab_size, self.max_position_embeddings
+        if not (routed := tuple(self.routed_layers())):
+            return Shape(*sizes, heads, self.rope_parameters)
+        mixture = self.feed_forward(routed[0])
+        assert isinstance(mixture, Mixture)
+        mixture.choice.check(mixture.experts, self.experts_per_token())
+        return Shape(*sizes, heads, self.rope_parameters, routed, mixture.experts, self.experts_per_token())
 
     def tensors(self) -> Iterator[TensorSpec]:
-        """Every tensor of a pack. A routed expert's come in the order gate, up, down."""
-        raise NotImplementedError
+        """Every tensor of a pack. A routed expert's matrices come in the order gate, up, down."""
+        shape = self.vocab_size, self.hidden_size
+        yield TensorSpec.whole(EMBEDDINGS, Role.HEAD if self.tie_word_embeddings else Role.EMBEDDING, *shape)
+        yield norm_tensor(FINAL_NORM, self.hidden_size, self.NORMS_FROM_ZERO)
+        if not self.tie_word_embeddings:
+            yield TensorSpec.whole(HEAD, Role.HEAD, *shape)
+        for layer in range(self.num_hidden_layers):
+            yield from self.mixer(layer).tensors()
+            yield from self.feed_forward(layer).tensors()
 
-    def model(self, weights: Weights) -> Model:
-        raise NotImplementedError
+    def ends(self, weights: Weights, embedding_factor: float = 1, logit_factor: float = 1) -> Ends:
+        head = weights.matrices(EMBEDDINGS if self.tie_word_embeddings else HEAD)
+        numbers = self.rms_norm_eps, embedding_factor, logit_factor
+        return Ends(weights.matrix(EMBEDDINGS), weights.floats(FINAL_NORM), head, *numbers)
+
+    def layer(self, weights: Weights, layer: int) -> Layer:
+        return Layer(self.mixer(layer).load(weights), self.feed_forward(layer).load(weights))
+
+    def expert(self, weights: Weights, gate: str, up: str, down: str) -> Expert:
+        return Expert(weights.matrix(gate), weights.matrix(up), weights.matrix(down))
 
 
 def _modernize(options: dict[str, Any]) -> None:
@@ -91,12 +162,16 @@ def _modernize(options: dict[str, Any]) -> None:
     if isinstance(heads, int) and isinstance(width, int) and heads > 0:
         options.setdefault("num_key_value_heads", heads)
         options.setdefault("head_dim", width // heads)
-    rope = {"rope_theta": options.pop("rope_theta", 10000.0)}
+    outside = ("rope_theta", "partial_rotary_factor", "original_max_position_embeddings")
+    rope = {key: options.pop(key) for key in outside if key in options}
     rope |= options.pop("rope_parameters", {}) | options.pop("rope_scaling", {})
+    # Positions in pictures have three parts, which are equal in text.
+    rope = {key: value for key, value in rope.items() if value is not None and not key.startswith("mrope_")}
     kind = rope.setdefault("rope_type", rope.pop("type", "default"))
-    if kind not in ("default", "linear", "llama3"):
+    if kind not in ("default", "linear", "llama3", "yarn"):
         raise ValueError(f"rope_scaling of the type {kind!r:.60}")
-    for place in (options, rope):
-        if place.get("partial_rotary_factor") == 1:
-            del place["partial_rotary_factor"]
+    if kind == "yarn":
+        context = options.get("max_position_embeddings", 2048)
+        original = rope.setdefault("original_max_position_embeddings", context)
+        rope.setdefault("factor", context / (original or 1))
     options["rope_parameters"] = rope

@@ -6,20 +6,22 @@ import math
 import mmap
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.engine.formats import GROUP, WeightFormat, padded
-from app.engine.kernels.library import CActivations, CMatrix, CRouting
+from app.engine.kernels.library import CActivations, CExpert, CMatrix, CRouter, CRouting
 
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 NO_EXPERT = 0xFFFF
-BLOCK_BYTES = 40
+MAX_GROUPS = 64
+BLOCK_BYTES = 44
 WIRE_BLOCK_BYTES = 36  # the codes and the scale; the receiver adds up the codes itself
 _ALIGNMENT = 64
 _OWN_MAPPING_BYTES = 1 << 16
@@ -57,11 +59,16 @@ def address_of(array: NDArray[Any]) -> int:
 class Matrix:
     """Packed weights."""
 
-    def __init__(self, data: Bytes, rows: int, columns: int, form: WeightFormat) -> None:
+    def __init__(
+        self, data: Bytes, rows: int, columns: int, form: WeightFormat, bias: "FloatRows | None" = None
+    ) -> None:
         if form.bits == 32 or data.nbytes != form.bytes_for(rows, columns):
             raise ValueError("the bytes do not fit this shape and format")
-        self.data, self.rows, self.columns, self.form = data, rows, columns, form
-        self.struct = CMatrix(address_of(data), padded(rows), padded(columns), form.bits, form.table)
+        if bias and bias.columns != rows:
+            raise ValueError("the bias does not fit the matrix")
+        self.data, self.rows, self.columns, self.form, self.bias = data, rows, columns, form, bias
+        layout = form.bits, form.table, form.scaling_number, form.span or 0
+        self.struct = CMatrix(address_of(data), padded(rows), padded(columns), *layout, bias and bias.address)
         self.address = ctypes.addressof(self.struct)
 
 
@@ -85,15 +92,53 @@ class FloatRows:
         self.address = address_of(self.values)
 
 
-class Expert:
-    """A gated feed-forward network."""
+@dataclass(frozen=True)
+class Choice:
+    """How a router turns its logits into experts and their weights."""
 
-    def __init__(self, gate: Matrix, up: Matrix, down: Matrix) -> None:
+    sigmoid: bool = False  # scores each expert by itself, instead of by a softmax
+    normalized: bool = True  # the weights of the chosen add up to 1
+    groups: int = 1
+    kept_groups: int = 1
+    factor: float = 1.0
+
+    def check(self, experts: int, per_row: int) -> None:
+        size, rest = divmod(experts, self.groups)
+        is_choosy = self.kept_groups < self.groups
+        if rest or not 0 < self.kept_groups <= self.groups <= MAX_GROUPS or (is_choosy and size < 2):
+            raise ValueError("n_group and topk_group do not fit the experts")
+        if per_row > size * self.kept_groups:
+            raise ValueError("num_experts_per_tok is above the number of experts to choose from")
+
+
+class Router:
+    def __init__(
+        self,
+        weights: FloatRows,
+        how: Choice,
+        bias: FloatRows | None = None,
+        correction: FloatRows | None = None,
+    ) -> None:
+        how.check(weights.rows, 1)
+        if any(row and row.columns != weights.rows for row in (bias, correction)):
+            raise ValueError("the biases do not fit the router")
+        self.weights, self.how, self.bias, self.correction = weights, how, bias, correction
+        pointers = (row and row.address for row in (weights, bias, correction))
+        self._struct = CRouter(*pointers, weights.rows, *astuple(how))
+        self.address = ctypes.addressof(self._struct)
+
+
+class Expert:
+    """A gated feed-forward network. With a `limit`, its activation is gpt-oss's clamped one."""
+
+    def __init__(
+        self, gate: Matrix, up: Matrix, down: Matrix, limit: float = 0, steepness: float = 1
+    ) -> None:
         if not (gate.rows, gate.columns) == (up.rows, up.columns) == (down.columns, down.rows):
             raise ValueError("an expert's matrices do not fit together")
-        self.gate, self.up, self.down = gate, up, down
-        self._structs = (CMatrix * 3)(gate.struct, up.struct, down.struct)
-        self.address = ctypes.addressof(self._structs)
+        self.gate, self.up, self.down, self.limit, self.steepness = gate, up, down, limit, steepness
+        self._struct = CExpert((gate.struct, up.struct, down.struct), limit, steepness)
+        self.address = ctypes.addressof(self._struct)
 
 
 class ExpertTable:
@@ -145,9 +190,9 @@ class Totals:
 class ExpertBatch:
     """What goes into a layer's experts and what comes out, wherever they run."""
 
-    def __init__(self, capacity: int, width: int, per_row: int) -> None:
+    def __init__(self, capacity: int, width: int, per_row: int, inputs: Activations | None = None) -> None:
         self.capacity, self.width = capacity, width
-        self.inputs = Activations(capacity, width)
+        self.inputs = inputs or Activations(capacity, width)
         self.routing = Routing(capacity, per_row)
         self.totals = Totals(capacity, width)
         # Room for the batch in the form that crosses the network; untouched, it costs no memory.

@@ -1,16 +1,16 @@
-"""One layer's keys and values, in 16 bits."""
+"""What one layer remembers of a conversation: keys and values in 16 bits, or a recurrent state."""
 
-import ctypes
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from app.engine.formats import padded
-from app.engine.kernels.buffers import Floats, address_of, zeros
-from app.engine.kernels.library import CCache
+from app.engine.kernels.buffers import FloatRows, Floats, address_of, zeros
+from app.engine.kernels.library import CCache, CRecurrence
 
 KEY_TILE = 64
-MAX_HEAD_SIZE = 512
+MAX_HEAD_SIZE = 640
+_ENDLESS = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,33 @@ class Heads:
     kv_count: int
     size: int
     scale: float
+    value_size: int
+    rotary: int  # how many of the first dimensions are rotated
+    window: int | None = None  # how many positions a query sees, its own included
 
     def __post_init__(self) -> None:
-        if self.count % self.kv_count or self.size % 2 or not 0 < self.size <= MAX_HEAD_SIZE:
+        sizes_fit = 0 < self.rotary <= self.size <= MAX_HEAD_SIZE and 0 < self.value_size <= MAX_HEAD_SIZE
+        if self.count % self.kv_count or self.rotary % 2 or not sizes_fit:
             raise ValueError("attention heads of this shape cannot be run")
+
+    @property
+    def output_width(self) -> int:
+        return self.count * self.value_size
+
+    @property
+    def key_offset(self) -> int:
+        return padded(self.count * self.size)
+
+    @property
+    def value_offset(self) -> int:
+        return self.key_offset + padded(self.kv_count * self.size)
+
+    @property
+    def input_width(self) -> int:
+        return self.value_offset + padded(self.kv_count * self.value_size)
+
+    def cache_bytes(self, capacity: int) -> int:
+        return capacity * self.kv_count * (2 * self.size + 2 * padded(self.value_size, 16) + 8)
 
 
 class LayerCache:
@@ -30,14 +53,13 @@ class LayerCache:
 
     def __init__(self, heads: Heads, rotations: Floats, earlier: "LayerCache | None" = None) -> None:
         self.capacity = capacity = len(rotations)
-        if capacity % KEY_TILE or rotations.shape[1] != heads.size:
+        if capacity % KEY_TILE or rotations.shape[1] != heads.rotary:
             raise ValueError("the rotations do not fit the cache")
-        self.output_width = heads.count * heads.size
-        self.qkv_width = padded(self.output_width) + 2 * padded(heads.kv_count * heads.size)
+        self.heads, self.input_width, self.output_width = heads, heads.input_width, heads.output_width
         self._rotations = rotations
         self._arrays: tuple[np.ndarray, ...] = (
             zeros((heads.kv_count, capacity // KEY_TILE, heads.size, KEY_TILE), np.int16, dense=True),
-            zeros((heads.kv_count, capacity, padded(heads.size, 16)), np.int16, dense=True),
+            zeros((heads.kv_count, capacity, padded(heads.value_size, 16)), np.int16, dense=True),
             zeros((heads.kv_count, capacity), np.float32, dense=True),
             zeros((heads.kv_count, capacity), np.float32, dense=True),
         )
@@ -45,5 +67,69 @@ class LayerCache:
             for new, old in zip(self._arrays, earlier._arrays, strict=True):
                 new[:, : old.shape[1]] = old
         pointers = map(address_of, (*self._arrays, rotations))
-        self._struct = CCache(*pointers, capacity, heads.count, heads.kv_count, heads.size, heads.scale)
-        self.address = ctypes.addressof(self._struct)
+        sizes = heads.count, heads.kv_count, heads.size, heads.value_size, heads.rotary
+        self.struct = CCache(*pointers, capacity, *sizes, heads.window or _ENDLESS, heads.scale)
+
+
+@dataclass(frozen=True)
+class DeltaHeads:
+    key_count: int
+    value_count: int
+    key_size: int
+    value_size: int
+    taps: int  # of the filter over the last positions
+    tiled: bool = False  # value heads take key heads in turn, not in runs
+
+    def __post_init__(self) -> None:
+        sizes = self.key_size, self.value_size
+        if self.value_count % self.key_count or any(size % 16 or size > MAX_HEAD_SIZE for size in sizes):
+            raise ValueError("linear attention heads of this shape cannot be run")
+
+    @property
+    def output_width(self) -> int:
+        return self.value_count * self.value_size
+
+    @property
+    def channels(self) -> int:
+        return 2 * self.key_count * self.key_size + self.output_width
+
+    @property
+    def input_width(self) -> int:
+        return padded(self.channels) + 2 * padded(self.value_count)
+
+    @property
+    def state_floats(self) -> int:
+        return self.output_width * self.key_size + (self.taps - 1) * padded(self.channels)
+
+    def cache_bytes(self, capacity: int) -> int:
+        return 2 * 4 * self.state_floats
+
+
+class DeltaCache:
+    """A state cannot be unwound, so one earlier copy of it is kept to go back to."""
+
+    def __init__(self, heads: DeltaHeads) -> None:
+        self.heads = heads
+        self.state, self._copy = zeros((2, heads.state_floats), np.float32, dense=True)
+        self.position = self.marked = 0
+
+    def go_to(self, position: int, mark: bool) -> None:
+        """To the start, to the mark, or nowhere. With `mark`, this becomes the place to go back to."""
+        if position == 0:
+            self.state[:] = 0
+        elif position == self.marked != self.position:
+            self.state[:] = self._copy
+        elif position != self.position:
+            raise ValueError("the state cannot go to that position")
+        if mark:
+            self._copy[:] = self.state
+        self.position, self.marked = position, position if mark else self.marked * (self.marked <= position)
+
+    def struct(self, filters: FloatRows, rates: FloatRows, biases: FloatRows) -> CRecurrence:
+        heads = self.heads
+        found = filters.rows, filters.columns, rates.columns, biases.columns
+        if found != (heads.taps, heads.channels, heads.value_count, heads.value_count):
+            raise ValueError("the weights do not fit the state")
+        state = address_of(self.state)
+        history = state + 4 * heads.output_width * heads.key_size
+        return CRecurrence(state, history, filters.address, rates.address, biases.address, *astuple(heads))

@@ -17,6 +17,21 @@ class CMatrix(ctypes.Structure):
         ("columns", c_int),
         ("bits", c_int),
         ("table", c_int8 * 16),
+        ("scaling", c_int),
+        ("span", c_int),
+        ("bias", c_void_p),
+    )
+
+
+class CExpert(ctypes.Structure):
+    _fields_ = (("matrices", CMatrix * 3), ("limit", c_float), ("steepness", c_float))
+
+
+class CRouter(ctypes.Structure):
+    _fields_ = (
+        *((name, c_void_p) for name in ("weights", "bias", "correction")),
+        *((name, c_int) for name in ("experts", "sigmoid", "normalized", "groups", "kept_groups")),
+        ("factor", c_float),
     )
 
 
@@ -32,7 +47,15 @@ class CCache(ctypes.Structure):
     _fields_ = (
         *((name, c_void_p) for name in ("keys", "values", "key_scales", "value_scales", "rotations")),
         *((name, c_int) for name in ("capacity", "heads", "kv_heads", "head_size")),
+        *((name, c_int) for name in ("value_size", "rotary", "window")),
         ("scale", c_float),
+    )
+
+
+class CRecurrence(ctypes.Structure):
+    _fields_ = (
+        *((name, c_void_p) for name in ("state", "history", "filters", "rates", "biases")),
+        *((name, c_int) for name in ("key_heads", "value_heads", "key_size", "value_size", "taps", "tiled")),
     )
 
 
@@ -47,11 +70,16 @@ _SIGNATURES = {
     "embed": "v pppifp",
     "normalize": "v ppipfp",
     "multiply": "v ppipifip",
-    "attend": "i pppiip",
+    "multiply_heads": "v ppipip",
+    "quantize": "v ppi",
+    "normalize_heads": "v ppiiiipf",
+    "gate": "v pipip",
+    "attend": "i ppppiip",
+    "recur": "v pppip",
     "exponentiate": "v ppi",
     "read_through": "v ppi",
     "pack": "v pppp",
-    "route": "i ppipip",
+    "route": "i pppip",
     "run_experts": "i ppipipp",
     "add_totals": "v ppifp",
     "import_blocks": "v pip",

@@ -1,12 +1,14 @@
 """The operations that models are made of. Shapes are checked here, before C sees them."""
 
+import ctypes
+import enum
 import os
 import weakref
 from collections.abc import Sequence
 
 import numpy as np
 
-from app.engine.formats import WeightFormat, padded
+from app.engine.formats import GROUP, WeightFormat, padded
 from app.engine.kernels.buffers import (
     Activations,
     Bytes,
@@ -16,16 +18,23 @@ from app.engine.kernels.buffers import (
     Floats,
     Matrices,
     Matrix,
+    Router,
     address_of,
     zeros,
 )
-from app.engine.kernels.cache import LayerCache
+from app.engine.kernels.cache import DeltaCache, LayerCache
 from app.engine.kernels.cores import usable_cores
 from app.engine.kernels.library import kernel_sets, library
 from app.errors import PotluckError
 
 MAX_THREADS = 256
 _MISFIT = "the operands do not fit together"
+
+
+class Activation(enum.IntEnum):
+    SILU = 0
+    SQUARED_RELU = 1
+    SIGMOID = 2
 
 
 def chosen_kernel_set(wanted: str = "") -> str:
@@ -93,21 +102,76 @@ class Kernels:
             self._engine, weights.address, weights.count, x.address, rows, factor, add, out.address
         )
 
-    def attend(self, cache: LayerCache, qkv: Activations, position: int, rows: int, out: Activations) -> None:
+    def multiply_heads(self, stack: Matrix, heads: int, x: Activations, rows: int, out: Activations) -> None:
+        """`stack` has a matrix for each head, which takes that head's columns of the quantized `x`."""
+        shapes_fit = x.width == heads * stack.columns and out.width == stack.rows
+        if rows > min(x.capacity, out.capacity) or not shapes_fit:
+            raise ValueError(_MISFIT)
+        if stack.columns % GROUP or stack.rows % (heads * GROUP):
+            raise ValueError(_MISFIT)
+        self._c.potluck_multiply_heads(self._engine, stack.address, heads, x.address, rows, out.address)
+
+    def quantize(self, x: Activations, rows: int) -> None:
+        if rows > x.capacity:
+            raise ValueError(_MISFIT)
+        self._c.potluck_quantize(self._engine, x.address, rows)
+
+    def normalize_heads(
+        self, x: Activations, rows: int, first: int, count: int, weight: FloatRows, epsilon: float
+    ) -> None:
+        """In place, and without quantizing: `count` runs as wide as the weight, from column `first` on."""
+        if rows > x.capacity or not 0 <= first <= x.width - count * weight.columns:
+            raise ValueError(_MISFIT)
+        self._c.potluck_normalize_heads(
+            self._engine, x.address, rows, first, count, weight.columns, weight.address, epsilon
+        )
+
+    def gate(self, function: Activation, gates: Activations, rows: int, x: Activations) -> None:
+        """Multiplies `x` by the function of the gates, without quantizing it."""
+        if rows > min(gates.capacity, x.capacity) or gates.width != x.width:
+            raise ValueError(_MISFIT)
+        self._c.potluck_gate(self._engine, function, gates.address, rows, x.address)
+
+    def attend(
+        self,
+        cache: LayerCache,
+        qkv: Activations,
+        position: int,
+        rows: int,
+        out: Activations,
+        sinks: FloatRows | None = None,
+    ) -> None:
         """Stores the rows' keys and values from `position` on, attends, and quantizes the result."""
         if rows > qkv.capacity or rows > out.capacity or not 0 <= position <= cache.capacity - rows:
             raise ValueError(_MISFIT)
-        if qkv.width != cache.qkv_width or out.width != cache.output_width:
+        if qkv.width != cache.input_width or out.width != cache.output_width:
             raise ValueError(_MISFIT)
-        if not self._c.potluck_attend(self._engine, cache.address, qkv.address, position, rows, out.address):
+        if sinks and sinks.columns != cache.heads.count:
+            raise ValueError(_MISFIT)
+        operands = ctypes.addressof(cache.struct), sinks and sinks.address, qkv.address
+        if not self._c.potluck_attend(self._engine, *operands, position, rows, out.address):
             raise MemoryError
 
-    def route(self, router: FloatRows, batch: ExpertBatch, rows: int) -> None:
-        """Chooses each row's best experts, and weighs them by a softmax over those alone."""
-        if rows > batch.capacity or router.columns != batch.width or batch.routing.per_row > router.rows:
+    def recur(
+        self, cache: DeltaCache, weights: Sequence[FloatRows], x: Activations, rows: int, out: Activations
+    ) -> None:
+        """Takes the rows through a gated delta layer with these filters, rates and biases. Spoils `x`."""
+        heads, layer = cache.heads, cache.struct(*weights)
+        if rows > min(x.capacity, out.capacity) or (x.width, out.width) != (
+            heads.input_width,
+            heads.output_width,
+        ):
+            raise ValueError(_MISFIT)
+        self._c.potluck_recur(self._engine, ctypes.addressof(layer), x.address, rows, out.address)
+        cache.position += rows
+
+    def route(self, router: Router, batch: ExpertBatch, rows: int) -> None:
+        """Chooses each row's best experts, and weighs them."""
+        weights = router.weights
+        if rows > batch.capacity or weights.columns != batch.width or batch.routing.per_row > weights.rows:
             raise ValueError(_MISFIT)
         if not self._c.potluck_route(
-            self._engine, router.address, router.rows, batch.inputs.address, rows, batch.routing.address
+            self._engine, router.address, batch.inputs.address, rows, batch.routing.address
         ):
             raise MemoryError
 
@@ -151,6 +215,8 @@ class Kernels:
         self._c.potluck_read_through(self._engine, address_of(memory), memory.nbytes >> 20)
 
     def pack(self, weights: Floats, form: WeightFormat) -> Matrix:
+        if form.scaling_number or form.bits == 32:
+            raise ValueError(_MISFIT)
         rows, columns = weights.shape
         if rows != padded(rows) or columns != padded(columns):
             weights = np.pad(weights, ((0, padded(rows) - rows), (0, padded(columns) - columns)))

@@ -9,6 +9,9 @@ INLINE float greatest(floats v) { return vmaxvq_f32((float32x4_t)v); }
 INLINE int32_t total(ints v) { return vaddvq_s32((int32x4_t)v); }
 INLINE floats load_halves(const uint8_t *p) { return (floats)vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(p))); }
 INLINE floats load_shorts(const int16_t *p) { return to_floats((ints)vmovl_s16(vld1_s16(p))); }
+INLINE ints load_small(const uint8_t *p) {
+    return (ints)vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(four_codes((const int8_t *)p))))));
+}
 INLINE void store_codes(int8_t *p, ints v) {
     int16x4_t shorts = vmovn_s32((int32x4_t)v);
     int8x8_t codes = vmovn_s16(vcombine_s16(shorts, shorts));

@@ -4,16 +4,19 @@
 
 enum { SPAN = LANES == 16 ? 4 : 2 /* vectors summed at once for each of several queries */ };
 
-INLINE int value_width(const cache *c) { return round_up(c->head_size, SUM_LANES); }
+INLINE int key_width(const cache *c) { return round_up(c->head_size, SUM_LANES); }
+INLINE int value_width(const cache *c) { return round_up(c->value_size, SUM_LANES); }
+INLINE int first_seen(const cache *c, int position) { return position < c->window ? 0 : position + 1 - c->window; }
 
-/* `out` has value_width floats. */
+/* `out` has key_width floats. */
 static void rotate(const cache *c, const float *x, int position, float factor, float *out) {
-    int half = c->head_size / 2;
-    const float *cosines = c->rotations + (size_t)position * c->head_size, *sines = cosines + half;
+    int half = c->rotary / 2;
+    const float *cosines = c->rotations + (size_t)position * c->rotary, *sines = cosines + half;
     for (int i = 0; i < half; i++) out[i] = x[i] * cosines[i] - x[half + i] * sines[i];
     for (int i = 0; i < half; i++) out[half + i] = x[half + i] * cosines[i] + x[i] * sines[i];
-    for (int i = c->head_size; i < value_width(c); i++) out[i] = 0;
-    for (int i = 0; i < value_width(c); i += LANES) store(out + i, settle(load(out + i) * factor));
+    for (int i = c->rotary; i < c->head_size; i++) out[i] = x[i];
+    for (int i = c->head_size; i < key_width(c); i++) out[i] = 0;
+    for (int i = 0; i < key_width(c); i += LANES) store(out + i, settle(load(out + i) * factor));
 }
 
 static float quantize_head(const float *x, int width, int32_t *codes) {
@@ -32,14 +35,14 @@ static void remember(const cache *c, int kv_head, const float *qkv, int position
     int size = c->head_size, width = value_width(c);
     float head[MAX_HEAD_SIZE];
     int32_t codes[MAX_HEAD_SIZE];
-    qkv += kv_head * size;
     for (int end = position + rows; position < end; position++, qkv += qkv_width(c)) {
         size_t slot = (size_t)kv_head * c->capacity + position;
-        rotate(c, qkv + key_offset(c), position, 1.0f, head);
-        c->key_scales[slot] = quantize_head(head, width, codes);
+        rotate(c, qkv + key_offset(c) + kv_head * size, position, 1.0f, head);
+        c->key_scales[slot] = quantize_head(head, key_width(c), codes);
         int16_t *keys = c->keys + slot / KEY_TILE * size * KEY_TILE + slot % KEY_TILE;
         for (int i = 0; i < size; i++) keys[i * KEY_TILE] = (int16_t)codes[i];
-        memcpy(head, qkv + value_offset(c), size * sizeof(float));
+        memcpy(head, qkv + value_offset(c) + kv_head * c->value_size, c->value_size * sizeof(float));
+        for (int i = c->value_size; i < width; i++) head[i] = 0;
         c->value_scales[slot] = quantize_head(head, width, codes);
         for (int i = 0; i < width; i++) c->values[slot * width + i] = (int16_t)codes[i];
     }
@@ -61,73 +64,78 @@ INLINE void weigh_rows(const int queries, const int span, const float *weights, 
         UNROLLED for (int v = 0; v < span; v++) store(out + q * out_stride + v * LANES, sums[q][v]);
 }
 
-/* Turns `seen` scores into weights of the stored values, and the rest up to `padded` into zeros.
-   Returns the softmax's denominator. */
-static float soften(float *scores, int seen, int padded, const float *key_scales, const float *value_scales) {
+/* Turns the scores from `first` up to `seen` into weights of the stored values, and the others from
+   `start` up to `padded` into zeros. Returns the softmax's denominator, to which a sink adds. */
+static float soften(float *scores, int start, int first, int seen, int padded, const float *sink,
+                    const float *key_scales, const float *value_scales) {
     static const int32_t counting[SUM_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     ints lanes;
     memcpy(&lanes, counting, sizeof lanes);
-    floats peaks = splat(-__builtin_inff());
-    for (int i = 0; i < padded; i += LANES) {
+    floats peaks = splat(sink ? settle_one(*sink) : -__builtin_inff());
+    for (int i = start; i < padded; i += LANES) {
         floats score = load(scores + i) * load(key_scales + i);
         store(scores + i, score);
-        peaks = greater(peaks, i + LANES <= seen ? score : choose(lanes + i < seen, score, peaks));
+        int is_inside = i >= first && i + LANES <= seen;
+        peaks = greater(peaks, is_inside ? score : choose((lanes + i >= first) & (lanes + i < seen), score, peaks));
     }
     float peak = greatest(peaks);
     floats sums[SUM_VECTORS] = {0};
-    for (int start = 0; start < padded; start += SUM_LANES)
+    for (; start < padded; start += SUM_LANES)
         UNROLLED for (int v = 0; v < SUM_VECTORS; v++) {
             int i = start + v * LANES;
-            floats weight = (floats)((ints)exponential(load(scores + i) - peak) & (lanes + i < seen));
+            floats weight = (floats)((ints)exponential(load(scores + i) - peak) & (lanes + i >= first) & (lanes + i < seen));
             sums[v] += weight;
             store(scores + i, weight * load(value_scales + i));
         }
-    return fold(sums);
+    return sink ? fold(sums) + exponential(splat(settle_one(*sink) - peak))[0] : fold(sums);
 }
 
 /* Query `index` is head `index % shared` of this kv head's group, in row `index / shared`. */
-INLINE void attend_queries(const int queries, const cache *c, int kv_head, int index, const float *qkv,
-                           int position, float *out, float *scores) {
+INLINE void attend_queries(const int queries, const cache *c, const float *sinks, int kv_head, int index,
+                           const float *qkv, int position, float *out, float *scores) {
     const int span = queries <= 2 ? 4 : SPAN;
     int size = c->head_size, width = value_width(c), shared = c->heads / c->kv_heads;
     size_t base = (size_t)kv_head * c->capacity;
     _Alignas(64) float heads[QUERIES_AT_ONCE][MAX_HEAD_SIZE];
-    int row[QUERIES_AT_ONCE], column[QUERIES_AT_ONCE];
+    int row[QUERIES_AT_ONCE], head[QUERIES_AT_ONCE];
     for (int q = 0; q < queries; q++) {
         row[q] = (index + q) / shared;
-        column[q] = (kv_head * shared + (index + q) % shared) * size;
-        rotate(c, qkv + (size_t)row[q] * qkv_width(c) + column[q], position + row[q], c->scale, heads[q]);
+        head[q] = kv_head * shared + (index + q) % shared;
+        rotate(c, qkv + (size_t)row[q] * qkv_width(c) + head[q] * size, position + row[q], c->scale, heads[q]);
     }
+    int start = first_seen(c, position + row[0]) / KEY_TILE * KEY_TILE;
     int longest = position + row[queries - 1] + 1, padded = round_up(longest, SUM_LANES);
-    for (int i = 0; i < padded; i += span * LANES)
+    for (int i = start; i < padded; i += span * LANES)
         weigh_rows(queries, span, heads[0], MAX_HEAD_SIZE,
                    c->keys + (base + i) / KEY_TILE * size * KEY_TILE + i % KEY_TILE, KEY_TILE, size,
                    scores + i, c->capacity);
     float totals[QUERIES_AT_ONCE];
     for (int q = 0; q < queries; q++)
-        totals[q] = soften(scores + (size_t)q * c->capacity, position + row[q] + 1, padded,
-                           c->key_scales + base, c->value_scales + base);
-    const int16_t *values = c->values + base * width;
-    int i = 0;
+        totals[q] = soften(scores + (size_t)q * c->capacity, start, first_seen(c, position + row[q]),
+                           position + row[q] + 1, padded, sinks ? sinks + head[q] : NULL, c->key_scales + base,
+                           c->value_scales + base);
+    const int16_t *values = c->values + (base + start) * width;
+    int i = 0, count = longest - start;
     for (; i + span * LANES <= width; i += span * LANES)
-        weigh_rows(queries, span, scores, c->capacity, values + i, width, longest, heads[0] + i, MAX_HEAD_SIZE);
+        weigh_rows(queries, span, scores + start, c->capacity, values + i, width, count, heads[0] + i, MAX_HEAD_SIZE);
     for (; i < width; i += LANES)
-        weigh_rows(queries, 1, scores, c->capacity, values + i, width, longest, heads[0] + i, MAX_HEAD_SIZE);
+        weigh_rows(queries, 1, scores + start, c->capacity, values + i, width, count, heads[0] + i, MAX_HEAD_SIZE);
     for (int q = 0; q < queries; q++) {
         for (i = 0; i < width; i += LANES) store(heads[q] + i, settle(load(heads[q] + i) / totals[q]));
-        memcpy(out + (size_t)row[q] * key_offset(c) + column[q], heads[q], size * sizeof(float));
+        memcpy(out + (size_t)row[q] * attended_width(c) + head[q] * c->value_size, heads[q],
+               c->value_size * sizeof(float));
     }
 }
 
-static void attend(const cache *c, int kv_head, const float *qkv, int position, int rows, float *out,
-                   float *scratch) {
-    int count = rows * (c->heads / c->kv_heads);
-    for (int index = 0; index < count; index += QUERIES_AT_ONCE) {
+/* The queries first..count-1. */
+static void attend(const cache *c, const float *sinks, int kv_head, const float *qkv, int position, int first,
+                   int count, float *out, float *scratch) {
+    for (int index = first; index < count; index += QUERIES_AT_ONCE) {
         switch (count - index) {
-        case 1: attend_queries(1, c, kv_head, index, qkv, position, out, scratch); break;
-        case 2: attend_queries(2, c, kv_head, index, qkv, position, out, scratch); break;
-        case 3: attend_queries(3, c, kv_head, index, qkv, position, out, scratch); break;
-        default: attend_queries(4, c, kv_head, index, qkv, position, out, scratch);
+        case 1: attend_queries(1, c, sinks, kv_head, index, qkv, position, out, scratch); break;
+        case 2: attend_queries(2, c, sinks, kv_head, index, qkv, position, out, scratch); break;
+        case 3: attend_queries(3, c, sinks, kv_head, index, qkv, position, out, scratch); break;
+        default: attend_queries(4, c, sinks, kv_head, index, qkv, position, out, scratch);
         }
     }
 }

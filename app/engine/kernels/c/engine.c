@@ -7,7 +7,6 @@ enum {
     ROWS_PER_TASK = 16,    /* for work that is a few microseconds a row */
     PRODUCT_ROWS = 96,     /* activations that stay in the second-level cache while tiles pass */
     TILES_PER_TASK = 32,   /* so that a slow core never holds much of a large matrix */
-    ATTENTION_ROWS = 32,
 };
 
 engine *potluck_start(const char *kernel_set, int threads, int background) {
@@ -35,9 +34,6 @@ void *borrow_scratch(engine *e, size_t bytes) {
     }
     return e->scratch ? (char *)e->scratch + (-(uintptr_t)e->scratch & 63) : NULL;
 }
-
-static int parts_of(int count, int size) { return (count + size - 1) / size; }
-static int stride_of(const activations *x) { return round_up(x->width, GROUP); }
 
 typedef struct {
     const kernel_set *kernels;
@@ -77,6 +73,51 @@ void potluck_normalize(engine *e, const activations *x, int rows, const float *w
     pool_run(e->pool, quantize_rows, &job, parts_of(rows, ROWS_PER_TASK));
 }
 
+void potluck_quantize(engine *e, activations *x, int rows) {
+    pool_run(e->pool, quantize_rows, &(row_job){e->kernels, .rows = rows, .out = x}, parts_of(rows, ROWS_PER_TASK));
+}
+
+typedef struct {
+    const kernel_set *kernels;
+    float *x;
+    const float *weight;
+    int stride, rows, count, size;
+    float epsilon;
+} heads_job;
+
+static void normalize_heads(const void *job, int index, int thread) {
+    const heads_job *j = job;
+    for (int r = index * ROWS_PER_TASK; r < smaller(j->rows, (index + 1) * ROWS_PER_TASK); r++)
+        for (int head = 0; head < j->count; head++)
+            j->kernels->normalize_part(j->x + (size_t)r * j->stride + head * j->size, j->weight, j->size, j->epsilon);
+}
+
+void potluck_normalize_heads(engine *e, activations *x, int rows, int first, int count, int size, const float *weight,
+                             float epsilon) {
+    heads_job job = {e->kernels, x->values + first, weight, stride_of(x), rows, count, size, epsilon};
+    pool_run(e->pool, normalize_heads, &job, parts_of(rows, ROWS_PER_TASK));
+}
+
+typedef struct {
+    const kernel_set *kernels;
+    const activations *gates;
+    activations *x;
+    int function, rows;
+} gating_job;
+
+static void gate_rows(const void *job, int index, int thread) {
+    const gating_job *j = job;
+    size_t stride = stride_of(j->x);
+    for (int r = index * ROWS_PER_TASK; r < smaller(j->rows, (index + 1) * ROWS_PER_TASK); r++) {
+        float *row = j->x->values + r * stride;
+        j->kernels->activate(j->function, j->gates->values + r * stride, row, (int)stride, row);
+    }
+}
+
+void potluck_gate(engine *e, int function, const activations *gates, int rows, activations *x) {
+    pool_run(e->pool, gate_rows, &(gating_job){e->kernels, gates, x, function, rows}, parts_of(rows, ROWS_PER_TASK));
+}
+
 typedef struct {
     const kernel_set *kernels;
     const matrix *matrices;
@@ -98,7 +139,8 @@ static void multiply_part(const void *job, int index, int thread) {
         int tiles = m->rows / TILE;
         if (first < tiles)
             j->kernels->multiply(m, first > 0 ? first : 0, smaller(last, tiles),
-                                 j->x + (size_t)row * (m->columns / GROUP), rows, j->factor, j->add, out, stride);
+                                 j->x + (size_t)row * (m->columns / GROUP), m->columns / GROUP, rows, j->factor,
+                                 j->add, out, stride);
         first -= tiles;
         last -= tiles;
         out += m->rows;
@@ -116,41 +158,17 @@ void potluck_multiply(engine *e, const matrix *matrices, int count, const activa
     pool_run(e->pool, multiply_part, &job, job.row_parts * job.tile_parts);
 }
 
-typedef struct {
-    const kernel_set *kernels;
-    const cache *cache;
-    const float *qkv;
-    int position, rows, row_parts;
-    float *out, *scratch;
-} attention_job;
-
-static void remember_head(const void *job, int index, int thread) {
-    const attention_job *j = job;
-    j->kernels->remember(j->cache, index, j->qkv, j->position, j->rows);
+static void multiply_head(const void *job, int index, int thread) {
+    const product_job *j = job;
+    const matrix *m = j->matrices;
+    size_t groups = m->columns / GROUP;
+    j->kernels->multiply(m, index * j->tiles, (index + 1) * j->tiles, j->x + index * groups, j->tile_parts * groups,
+                         j->rows, 1, 0, j->out, m->rows);
 }
 
-static void attend_part(const void *job, int index, int thread) {
-    const attention_job *j = job;
-    const cache *c = j->cache;
-    int kv_head = index / j->row_parts;
-    /* Late rows see the most, so they go first and the small tasks even out the end. */
-    int row = (j->row_parts - 1 - index % j->row_parts) * ATTENTION_ROWS;
-    if (j->row_parts == 1) remember_head(job, kv_head, thread);
-    j->kernels->attend(c, kv_head, j->qkv + (size_t)row * qkv_width(c), j->position + row,
-                       smaller(ATTENTION_ROWS, j->rows - row), j->out + (size_t)row * key_offset(c),
-                       j->scratch + (size_t)thread * QUERIES_AT_ONCE * c->capacity);
-}
-
-int potluck_attend(engine *e, const cache *c, const activations *qkv, int position, int rows, activations *out) {
-    float *scratch = borrow_scratch(e, sizeof(float) * e->threads * QUERIES_AT_ONCE * c->capacity);
-    if (!scratch) return 0;
-    attention_job job = {e->kernels, c, qkv->values, position, rows, parts_of(rows, ATTENTION_ROWS),
-                         out->values, scratch};
-    if (job.row_parts > 1) pool_run(e->pool, remember_head, &job, c->kv_heads);
-    pool_run(e->pool, attend_part, &job, c->kv_heads * job.row_parts);
-    row_job finish = {e->kernels, .rows = rows, .out = out};
-    pool_run(e->pool, quantize_rows, &finish, parts_of(rows, ROWS_PER_TASK));
-    return 1;
+void potluck_multiply_heads(engine *e, const matrix *m, int heads, const activations *x, int rows, activations *out) {
+    product_job job = {e->kernels, m, x->blocks, rows, 1, m->rows / TILE / heads, heads, .out = out->values};
+    pool_run(e->pool, multiply_head, &job, heads);
 }
 
 void potluck_exponentiate(engine *e, float *x, int count) {

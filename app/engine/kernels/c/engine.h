@@ -26,8 +26,20 @@ typedef struct {
     int32_t per_row;
 } routing;
 
+/* How a layer chooses and weighs its experts. */
+typedef struct {
+    const float *weights;
+    const float *bias;       /* added to the logits, or NULL */
+    const float *correction; /* added to the scores for the choice alone, or NULL */
+    int32_t experts, sigmoid, normalized, groups, kept_groups;
+    float factor;
+} router;
+
 /* Aligned to 64 bytes, and valid until the next call. */
 void *borrow_scratch(engine *e, size_t bytes);
+
+static inline int parts_of(int count, int size) { return (count + size - 1) / size; }
+static inline int stride_of(const activations *x) { return round_up(x->width, GROUP); }
 
 /* Where part `index` of `parts` begins when `count` things are divided evenly. */
 static inline int part_start(int count, int parts, int index) { return (int)((int64_t)count * index / parts); }
@@ -38,17 +50,28 @@ EXPORT void potluck_stop(engine *e);
 EXPORT void potluck_embed(engine *e, const matrix *m, const int32_t *tokens, int rows, float factor, activations *out);
 EXPORT void potluck_normalize(engine *e, const activations *x, int rows, const float *weight, float epsilon,
                               activations *out);
+EXPORT void potluck_quantize(engine *e, activations *x, int rows);
+/* In place: `count` runs of `size` columns from `first` on, each by itself. */
+EXPORT void potluck_normalize_heads(engine *e, activations *x, int rows, int first, int count, int size,
+                                    const float *weight, float epsilon);
+/* x *= function(gates) */
+EXPORT void potluck_gate(engine *e, int function, const activations *gates, int rows, activations *x);
 /* The products of several matrices stand side by side in `out`. */
 EXPORT void potluck_multiply(engine *e, const matrix *matrices, int count, const activations *x, int rows,
                              float factor, int add, activations *out);
-EXPORT int potluck_attend(engine *e, const cache *c, const activations *qkv, int position, int rows,
-                          activations *out);
+/* `m` is a stack of one matrix for each head, and each takes its own columns of `x`. */
+EXPORT void potluck_multiply_heads(engine *e, const matrix *m, int heads, const activations *x, int rows,
+                                   activations *out);
+EXPORT int potluck_attend(engine *e, const cache *c, const float *sinks, const activations *qkv, int position,
+                          int rows, activations *out);
+/* Overwrites `x`. */
+EXPORT void potluck_recur(engine *e, const recurrence *layer, activations *x, int rows, activations *out);
 EXPORT void potluck_exponentiate(engine *e, float *x, int count);
 EXPORT void potluck_read_through(engine *e, const uint8_t *memory, int mebibytes);
 /* `weights` has the padded shape of `m`. */
 EXPORT void potluck_pack(engine *e, const matrix *m, const float *weights, uint8_t *out);
 
-EXPORT int potluck_route(engine *e, const float *router, int experts, const activations *x, int rows, routing *out);
+EXPORT int potluck_route(engine *e, const router *r, const activations *x, int rows, routing *out);
 /* Overwrites `totals` with the sum over the chosen experts that `table` holds; the others are NULL. */
 EXPORT int potluck_run_experts(engine *e, const expert *const *table, int experts, const activations *x, int rows,
                                const routing *chosen, int64_t *totals);

@@ -1,55 +1,9 @@
-/* Choosing experts, running them on the rows that chose them, and adding up. */
+/* Running experts on the rows that chose them, and adding up. */
 #include <string.h>
 
 #include "engine.h"
 
 enum { ROWS_PER_TASK = 8 };
-
-static int row_tasks(int rows) { return (rows + ROWS_PER_TASK - 1) / ROWS_PER_TASK; }
-
-typedef struct {
-    const kernel_set *kernels;
-    const float *router, *x;
-    int experts, width, rows;
-    float *logits; /* [row][expert] */
-    routing *out;
-} routing_job;
-
-/* Keeps the best so far in order; a later expert must be strictly better to pass an earlier one. */
-static void choose_experts(const routing_job *j, int row) {
-    int wanted = j->out->per_row;
-    const float *logits = j->logits + (size_t)row * j->experts;
-    uint16_t *chosen = j->out->experts + (size_t)row * wanted;
-    float *gates = j->out->gates + (size_t)row * wanted;
-    for (int e = 0; e < j->experts; e++) {
-        int place = smaller(e, wanted);
-        for (; place > 0 && logits[e] > logits[chosen[place - 1]]; place--)
-            if (place < wanted) chosen[place] = chosen[place - 1];
-        if (place < wanted) chosen[place] = (uint16_t)e;
-    }
-    for (int i = 0; i < wanted; i++) gates[i] = logits[chosen[i]] - logits[chosen[0]];
-    j->kernels->exponentiate(gates, wanted);
-    float sum = 0;
-    for (int i = 0; i < wanted; i++) sum += gates[i];
-    for (int i = 0; i < wanted; i++) gates[i] /= sum;
-}
-
-static void route_rows(const void *job, int index, int thread) {
-    const routing_job *j = job;
-    for (int r = index * ROWS_PER_TASK; r < smaller(j->rows, (index + 1) * ROWS_PER_TASK); r++) {
-        j->kernels->score_experts(j->router, j->experts, j->width, j->x + (size_t)r * j->width,
-                                  j->logits + (size_t)r * j->experts);
-        choose_experts(j, r);
-    }
-}
-
-int potluck_route(engine *e, const float *router, int experts, const activations *x, int rows, routing *out) {
-    float *logits = borrow_scratch(e, sizeof(float) * rows * experts);
-    if (!logits) return 0;
-    routing_job job = {e->kernels, router, x->values, experts, round_up(x->width, GROUP), rows, logits, out};
-    pool_run(e->pool, route_rows, &job, row_tasks(rows));
-    return 1;
-}
 
 typedef struct {
     const kernel_set *kernels;
@@ -154,5 +108,5 @@ static void add_rows(const void *job, int index, int thread) {
 
 void potluck_add_totals(engine *e, const int64_t *totals, int rows, float factor, activations *x) {
     totals_job job = {e->kernels, totals, rows, round_up(x->width, GROUP), factor, x->values};
-    pool_run(e->pool, add_rows, &job, row_tasks(rows));
+    pool_run(e->pool, add_rows, &job, parts_of(rows, ROWS_PER_TASK));
 }

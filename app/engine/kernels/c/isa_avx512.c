@@ -14,6 +14,7 @@ INLINE floats load_halves(const uint8_t *p) { return _mm512_cvtph_ps(_mm256_load
 INLINE floats load_shorts(const int16_t *p) {
     return to_floats((ints)_mm512_cvtepi16_epi32(_mm256_loadu_si256((const void *)p)));
 }
+INLINE ints load_small(const uint8_t *p) { return (ints)_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)p)); }
 INLINE void store_codes(int8_t *p, ints v) { _mm_storeu_si128((void *)p, _mm512_cvtepi32_epi8((__m512i)v)); }
 INLINE bytes load_table(const uint8_t *p) { return (bytes)_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)p)); }
 INLINE bytes look_up(bytes table, bytes codes) { return (bytes)_mm512_shuffle_epi8((__m512i)table, (__m512i)codes); }

@@ -23,6 +23,7 @@ INLINE floats load_halves(const uint8_t *p) {
     return widen_halves((ints){h[0], h[1], h[2], h[3]});
 }
 INLINE floats load_shorts(const int16_t *p) { return to_floats((ints){p[0], p[1], p[2], p[3]}); }
+INLINE ints load_small(const uint8_t *p) { return (ints){(int8_t)p[0], (int8_t)p[1], (int8_t)p[2], (int8_t)p[3]}; }
 INLINE void store_codes(int8_t *p, ints v) { for (int i = 0; i < LANES; i++) p[i] = (int8_t)v[i]; }
 INLINE bytes load_table(const uint8_t *p) { return load_bytes(p); }
 

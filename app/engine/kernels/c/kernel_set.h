@@ -1,14 +1,19 @@
 /* Builds the kernel set named KERNEL_SET from the primitives that vector.h lists. */
 #include "scalars.h"
 
+#include "weights.h"
+
 #include "matmul.h"
 #include "rowwise.h"
 
 #include "attention.h"
+#include "delta.h"
 #include "packing.h"
 
 const kernel_set KERNEL_SET = {
     .normalize = normalize,
+    .normalize_part = normalize_part,
+    .activate = activate,
     .quantize = quantize,
     .exponentiate = exponentiate,
     .multiply = multiply,
@@ -18,6 +23,8 @@ const kernel_set KERNEL_SET = {
     .add_totals = add_totals,
     .remember = remember,
     .attend = attend,
+    .convolve = convolve,
+    .recur = recur,
     .embed = embed,
     .pack_tile = pack_tile,
     .read_through = read_through,

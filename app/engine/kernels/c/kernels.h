@@ -8,6 +8,7 @@ enum {
     GROUP = 32,     /* columns that share a scale; float rows are padded to a multiple */
     TILE = 32,      /* matrix rows stored side by side */
     PLANE = 128,    /* bytes: four columns of every row of a tile */
+    HEADER = 128,   /* bytes of scales that several groups share */
     KEY_TILE = 64,  /* cache positions stored side by side */
     SUM_LANES = 16, /* virtual lanes of a float sum */
     NO_EXPERT = 0xFFFF,
@@ -20,23 +21,37 @@ static inline int smaller(int a, int b) { return a < b ? a : b; }
 typedef struct {
     int8_t codes[GROUP]; /* -127..127 */
     float scale;
-    int32_t minus_sum; /* of the codes; cancels the zero point of unsigned weights */
+    int32_t minus_sum;   /* of the codes; cancels the zero point of unsigned weights */
+    int32_t minus_front; /* the same for the first 16 */
 } block;
 
-/* [tile][group] of 32 float16 scales followed by `bits` planes. */
+/* How a matrix stores its scales. From WIDE on, a header precedes every `span` groups. */
+enum { HALVES, POWERS, WIDE, OFFSETS, SIXTEENS };
+
+/* [tile][group] of scales followed by `bits` planes. */
 typedef struct {
     const uint8_t *data;
     int32_t rows, columns; /* both padded to 32 */
-    int32_t bits;          /* 4, 5, 6 or 8 */
-    int8_t table[16];      /* the values of 4-bit codes, ascending, -32..31 */
+    int32_t bits;
+    int8_t table[16]; /* the values of 4-bit codes, ascending, -32..31 */
+    int32_t scaling, span;
+    const float *bias; /* for each padded row, or NULL */
 } matrix;
 
-static inline size_t group_bytes(int bits) { return 2 * TILE + (size_t)bits * PLANE; }
-static inline size_t tile_bytes(const matrix *m) { return m->columns / GROUP * group_bytes(m->bits); }
+static inline size_t scale_bytes(int scaling) { return scaling == WIDE ? 0 : scaling == POWERS ? TILE : 2 * TILE; }
+static inline size_t group_bytes(int bits, int scaling) { return scale_bytes(scaling) + (size_t)bits * PLANE; }
+static inline size_t tile_bytes(const matrix *m) {
+    int groups = m->columns / GROUP, headers = m->scaling >= WIDE ? (groups + m->span - 1) / m->span : 0;
+    return groups * group_bytes(m->bits, m->scaling) + (size_t)headers * HEADER;
+}
 
+/* With a limit, the activation is gpt-oss's clamped one instead of SiLU. */
 typedef struct {
     matrix gate, up, down;
+    float limit, steepness;
 } expert;
+
+enum { SILU, SQUARED_RELU, SIGMOID };
 
 /* The rows of a batch that chose one expert. */
 typedef struct {
@@ -51,10 +66,12 @@ typedef struct {
 /* One layer's keys and values. */
 typedef struct {
     int16_t *keys;   /* [kv head][capacity / 64][head size][64] */
-    int16_t *values; /* [kv head][capacity][head size padded to 16] */
+    int16_t *values; /* [kv head][capacity][value size padded to 16] */
     float *key_scales, *value_scales; /* [kv head][capacity] */
     const float *rotations;           /* [capacity][cosines, then sines] */
-    int32_t capacity, heads, kv_heads, head_size;
+    int32_t capacity, heads, kv_heads, head_size, value_size;
+    int32_t rotary; /* how many of a head's first dimensions are rotated */
+    int32_t window; /* how many positions a query sees, its own included */
     float scale;
 } cache;
 
@@ -63,17 +80,36 @@ static inline int key_offset(const cache *c) { return round_up(c->heads * c->hea
 static inline int value_offset(const cache *c) {
     return key_offset(c) + round_up(c->kv_heads * c->head_size, GROUP);
 }
-static inline int qkv_width(const cache *c) { return 2 * value_offset(c) - key_offset(c); }
+static inline int qkv_width(const cache *c) { return value_offset(c) + round_up(c->kv_heads * c->value_size, GROUP); }
+static inline int attended_width(const cache *c) { return round_up(c->heads * c->value_size, GROUP); }
 
-enum { QUERIES_AT_ONCE = 4, MAX_HEAD_SIZE = 512 };
+enum { QUERIES_AT_ONCE = 4, MAX_HEAD_SIZE = 640 };
+
+/* A gated delta layer: what it remembers, and its small weights. Both sizes are multiples of 16. */
+typedef struct {
+    float *state;                /* [value head][key size][value size] */
+    float *history;              /* [taps - 1][channels] */
+    const float *filters;        /* [taps][channels] */
+    const float *rates, *biases; /* of each value head's decay */
+    int32_t key_heads, value_heads, key_size, value_size, taps;
+    int32_t tiled; /* value heads take key heads in turn, not in runs */
+} recurrence;
+
+/* A row of its input has queries, keys and values, then each head's strength, then each head's step. */
+static inline int channels(const recurrence *d) {
+    return round_up(2 * d->key_heads * d->key_size + d->value_heads * d->value_size, GROUP);
+}
+static inline int recurrence_width(const recurrence *d) { return channels(d) + 2 * round_up(d->value_heads, GROUP); }
 
 typedef struct {
     void (*normalize)(const float *x, const float *weight, int width, float epsilon, float *out);
+    void (*normalize_part)(float *x, const float *weight, int width, float epsilon);
+    void (*activate)(int function, const float *gates, const float *x, int count, float *out);
     void (*quantize)(const float *x, int groups, block *out);
     void (*exponentiate)(float *x, int count);
     /* out = factor * product, or with `add`, out += factor * product, for tiles first..last-1 */
-    void (*multiply)(const matrix *m, int first, int last, const block *x, int rows, float factor,
-                     int add, float *out, size_t stride);
+    void (*multiply)(const matrix *m, int first, int last, const block *x, size_t x_stride, int rows,
+                     float factor, int add, float *out, size_t stride);
     void (*score_experts)(const float *router, int count, int width, const float *x, float *logits);
     /* `next` is where the caller will read weights afterwards, or NULL */
     void (*expand)(const assignment *a, int first, int last);
@@ -81,8 +117,10 @@ typedef struct {
     void (*add_totals)(const int64_t *totals, int count, float factor, float *x);
     void (*remember)(const cache *c, int kv_head, const float *qkv, int position, int rows);
     /* scratch holds QUERIES_AT_ONCE * capacity floats */
-    void (*attend)(const cache *c, int kv_head, const float *qkv, int position, int rows, float *out,
-                   float *scratch);
+    void (*attend)(const cache *c, const float *sinks, int kv_head, const float *qkv, int position, int first,
+                   int count, float *out, float *scratch);
+    void (*convolve)(const recurrence *d, int first, int last, float *x, int rows);
+    void (*recur)(const recurrence *d, int head, const float *x, int rows, float *out);
     void (*embed)(const matrix *m, int row, float factor, float *out);
     /* `weights` is TILE rows of m->columns floats */
     void (*pack_tile)(const matrix *m, const float *weights, uint8_t *out);

@@ -9,100 +9,95 @@ enum {
     CACHE_LINE = 64,
 };
 
-/* Unsigned weights are their value plus 2 to this power. */
-INLINE int zero_point_bits(int bits) { return bits == 4 ? 5 : bits - 1; }
+#ifdef join_pairs
+#define sums_in_pairs(bits) ((bits) == 2)
+#else
+#define sums_in_pairs(bits) 0
+#define join_pairs(sums) (sums)
+#endif
 
-INLINE bytes shift_right(bytes v, int n) { return (bytes)(n >= 0 ? (words)v >> n : (words)v << -n); }
-
-INLINE bytes table_for(const matrix *m) {
-    uint8_t table[16];
-    for (int i = 0; i < 16; i++) table[i] = (uint8_t)(m->table[i] + (wants_signed(4) ? 0 : 32));
-    return load_table(table);
+/* Cancels the zero point. */
+INLINE ints correction(FORMAT, const block *x, int part) {
+    int32_t minus = parts_in_group(bits, scaling) == 1 ? x->minus_sum
+                    : part                             ? x->minus_sum - x->minus_front
+                                                       : x->minus_front;
+    return ((ints){0} + minus) * zero_point(bits, scaling);
 }
 
-/* The weights of columns 8 * pair .. 8 * pair + 7 of one strip. */
-INLINE void decode(const int bits, const uint8_t *planes, int pair, bytes table, bytes out[2]) {
-    UNROLLED for (int half = 0; half < 2; half++) {
-        int quad = 2 * pair + half;
-        bytes code = bits == 8 ? load_bytes(planes + quad * PLANE)
-                               : shift_right(load_bytes(planes + pair * PLANE), 4 * half) & 15;
-        if (bits == 5) code |= shift_right(load_bytes(planes + 4 * PLANE), quad - 4) & 0x10;
-        if (bits == 6)
-            code |= shift_right(load_bytes(planes + (4 + quad / 4) * PLANE), 2 * (quad % 4) - 4) & 0x30;
-        if (bits == 4) code = look_up(table, code);
-        else if (wants_signed(bits)) code -= (uint8_t)(1 << zero_point_bits(bits));
-        out[half] = code;
+/* Adds one group to the results of some rows and strips. Each decoded weight serves all the rows. */
+INLINE void add_group(FORMAT, const int rows, const int strips, const cursor *at, int strip, bytes table,
+                      const block *const *x, int g, floats (*results)[STRIPS]) {
+    const int parts = parts_in_group(bits, scaling);
+    UNROLLED for (int part = 0; part < parts; part++) {
+        ints sums[MAX_ROWS][STRIPS];
+        UNROLLED for (int r = 0; r < rows; r++)
+            UNROLLED for (int s = 0; s < strips; s++)
+                sums[r][s] = sums_in_pairs(bits) ? (ints){0} : correction(bits, scaling, x[r] + g, part);
+        UNROLLED for (int pair = 4 / parts * part; pair < 4 / parts * (part + 1); pair++) {
+            bytes weights[STRIPS][2];
+            UNROLLED for (int s = 0; s < strips; s++) decode(bits, scaling, at, strip + s, pair, table, weights[s]);
+            UNROLLED for (int r = 0; r < rows; r++)
+                UNROLLED for (int s = 0; s < strips; s++)
+                    sums[r][s] = dot8(bits, sums[r][s], weights[s], x[r][g].codes + 8 * pair);
+        }
+        UNROLLED for (int s = 0; s < strips; s++) {
+            floats scales = scales_of(bits, scaling, at, strip + s, part);
+            floats offsets = scaling == OFFSETS ? offsets_of(at, strip + s) : scales;
+            UNROLLED for (int r = 0; r < rows; r++) {
+                const block *b = x[r] + g;
+                ints dot = sums_in_pairs(bits) ? join_pairs(sums[r][s]) + correction(bits, scaling, b, 0) : sums[r][s];
+                floats term = to_floats(dot) * (scales * b->scale);
+                if (scaling == OFFSETS) term += offsets * (to_floats((ints){0} + b->minus_sum) * b->scale);
+                results[r][s] += term;
+            }
+        }
     }
-}
-
-INLINE ints starting_sums(const int bits, const block *x) {
-    return wants_signed(bits) ? (ints){0} : ((ints){0} + x->minus_sum) * (1 << zero_point_bits(bits));
 }
 
 /* One row of activations: bound by memory, so the tile is read once, in order. */
-INLINE void tile_by_row(const int bits, const uint8_t *tile, int groups, bytes table, const block *x,
+INLINE void tile_by_row(FORMAT, const matrix *m, const uint8_t *tile, bytes table, const block *x,
                         const uint8_t *next, float *out) {
-    floats results[TILE_STRIPS] = {0};
-    const uint8_t *end = tile + groups * group_bytes(bits);
-    for (const uint8_t *group = tile; group < end; group += group_bytes(bits), x++) {
-        uintptr_t ahead = (uintptr_t)group + READ_AHEAD;
+    floats results[TILE_STRIPS][STRIPS] = {0};
+    const uint8_t *end = tile + tile_bytes(m);
+    for (cursor at = {tile}; at.group < end; at.group += group_bytes(bits, scaling), x++) {
+        int has_header = enter_group(bits, scaling, &at, m->span);
+        uintptr_t ahead = (uintptr_t)at.group + READ_AHEAD;
         if (ahead >= (uintptr_t)end) ahead += (uintptr_t)next - (uintptr_t)end;
-        UNROLLED for (size_t at = 0; at < group_bytes(bits); at += CACHE_LINE)
-            __builtin_prefetch((const void *)(ahead + at));
-        UNROLLED for (int s = 0; s < TILE_STRIPS; s++) {
-            ints sums = starting_sums(bits, x);
-            UNROLLED for (int pair = 0; pair < 4; pair++) {
-                bytes weights[2];
-                decode(bits, group + 2 * TILE + s * sizeof(bytes), pair, table, weights);
-                sums = dot8(bits, sums, weights, x->codes + 8 * pair);
-            }
-            results[s] += to_floats(sums) * (load_halves(group + 2 * s * LANES) * x->scale);
-        }
+        for (size_t back = has_header * HEADER; back; back -= CACHE_LINE) __builtin_prefetch((const void *)(ahead - back));
+        UNROLLED for (size_t on = 0; on < group_bytes(bits, scaling); on += CACHE_LINE)
+            __builtin_prefetch((const void *)(ahead + on));
+        UNROLLED for (int s = 0; s < TILE_STRIPS; s++) add_group(bits, scaling, 1, 1, &at, s, table, &x, 0, results + s);
     }
-    UNROLLED for (int s = 0; s < TILE_STRIPS; s++) store(out + s * LANES, results[s]);
+    UNROLLED for (int s = 0; s < TILE_STRIPS; s++) store(out + s * LANES, results[s][0]);
 }
 
-/* Several rows: bound by arithmetic, so each decoded weight serves them all. */
-INLINE void strips_by_rows(const int bits, const int rows, const uint8_t *tile, int strip, int groups,
-                           bytes table, const block *const *x, uintptr_t ahead, int ahead_step,
-                           float (*out)[TILE]) {
+/* Several rows: bound by arithmetic. */
+INLINE void strips_by_rows(FORMAT, const int rows, const matrix *m, const uint8_t *tile, int strip, bytes table,
+                           const block *const *x, uintptr_t ahead, int ahead_step, float (*out)[TILE]) {
     floats results[MAX_ROWS][STRIPS] = {0};
-    for (int g = 0; g < groups; g++, tile += group_bytes(bits)) {
-        for (int at = 0; at < ahead_step; at += CACHE_LINE, ahead += CACHE_LINE)
+    cursor at = {tile};
+    for (int g = 0, groups = m->columns / GROUP; g < groups; g++, at.group += group_bytes(bits, scaling)) {
+        enter_group(bits, scaling, &at, m->span);
+        for (int on = 0; on < ahead_step; on += CACHE_LINE, ahead += CACHE_LINE)
             __builtin_prefetch((const void *)ahead, 0, 2);
-        ints sums[MAX_ROWS][STRIPS];
-        UNROLLED for (int r = 0; r < rows; r++)
-            UNROLLED for (int s = 0; s < STRIPS; s++) sums[r][s] = starting_sums(bits, x[r] + g);
-        UNROLLED for (int pair = 0; pair < 4; pair++) {
-            bytes weights[STRIPS][2];
-            UNROLLED for (int s = 0; s < STRIPS; s++)
-                decode(bits, tile + 2 * TILE + (strip + s) * sizeof(bytes), pair, table, weights[s]);
-            UNROLLED for (int r = 0; r < rows; r++)
-                UNROLLED for (int s = 0; s < STRIPS; s++)
-                    sums[r][s] = dot8(bits, sums[r][s], weights[s], x[r][g].codes + 8 * pair);
-        }
-        UNROLLED for (int s = 0; s < STRIPS; s++) {
-            floats scales = load_halves(tile + 2 * (strip + s) * LANES);
-            UNROLLED for (int r = 0; r < rows; r++)
-                results[r][s] += to_floats(sums[r][s]) * (scales * x[r][g].scale);
-        }
+        add_group(bits, scaling, rows, STRIPS, &at, strip, table, x, g, results);
     }
     UNROLLED for (int r = 0; r < rows; r++)
         UNROLLED for (int s = 0; s < STRIPS; s++) store(out[r] + (strip + s) * LANES, results[r][s]);
 }
 
-INLINE void tile_by_rows(const int bits, const matrix *m, const uint8_t *tile, const block *const *x,
-                         int count, const uint8_t *next, float (*out)[TILE]) {
+INLINE void tile_by_rows(FORMAT, const matrix *m, const uint8_t *tile, const block *const *x, int count,
+                         const uint8_t *next, float (*out)[TILE]) {
     int groups = m->columns / GROUP;
     bytes table = table_for(m);
     if (count == 1) {
-        tile_by_row(bits, tile, groups, table, x[0], next, out[0]);
+        tile_by_row(bits, scaling, m, tile, table, x[0], next, out[0]);
         return;
     }
     /* The next tile is fetched a little in each sweep, so that memory and arithmetic overlap. */
     int sweeps = (count + MAX_ROWS - 1) / MAX_ROWS;
     int all_sweeps = sweeps * (TILE_STRIPS / STRIPS);
-    int step = round_up(((int)group_bytes(bits) + all_sweeps - 1) / all_sweeps, CACHE_LINE);
+    int step = round_up(((int)group_bytes(bits, scaling) + all_sweeps - 1) / all_sweeps, CACHE_LINE);
     uintptr_t ahead = (uintptr_t)next, ahead_end = ahead + tile_bytes(m);
     for (int done = 0; sweeps; sweeps--) {
         int rows = (count - done + sweeps - 1) / sweeps;
@@ -110,34 +105,42 @@ INLINE void tile_by_rows(const int bits, const matrix *m, const uint8_t *tile, c
             int now = ahead < ahead_end ? step : 0;
 #define SWEEP(n) \
     if (rows == n && n <= MAX_ROWS) \
-        strips_by_rows(bits, n <= MAX_ROWS ? n : 1, tile, strip, groups, table, x + done, ahead, now, out + done)
-            SWEEP(1); SWEEP(2); SWEEP(3); SWEEP(4); SWEEP(5); SWEEP(6);
+        strips_by_rows(bits, scaling, n <= MAX_ROWS ? n : 1, m, tile, strip, table, x + done, ahead, now, out + done)
+            /* Sweeps are even, so none of several rows has just one. */
+            SWEEP(2); SWEEP(3); SWEEP(4); SWEEP(5); SWEEP(6);
 #undef SWEEP
         }
         done += rows;
     }
 }
 
-static const uint8_t *tile_at(const matrix *m, int tile) { return m->data + tile * tile_bytes(m); }
+/* A function for each format keeps the compiler's time and the registers' allocation in bounds. */
+#define PRODUCT(bits, scaling) \
+    static __attribute__((noinline)) void product_##bits##_##scaling( \
+        const matrix *m, const uint8_t *tile, const block *const *x, int count, const uint8_t *next, \
+        float(*out)[TILE]) { \
+        tile_by_rows(bits, scaling, m, tile, x, count, next, out); \
+    }
+PRODUCT(4, HALVES) PRODUCT(5, HALVES) PRODUCT(6, HALVES) PRODUCT(8, HALVES) PRODUCT(4, POWERS)
+PRODUCT(2, WIDE) PRODUCT(4, OFFSETS) PRODUCT(5, OFFSETS) PRODUCT(6, SIXTEENS)
+#undef PRODUCT
+#define PRODUCT(bits, scaling, ...) product_##bits##_##scaling(__VA_ARGS__)
 
 /* `next` is the tile that will be read after this one. */
-static __attribute__((noinline)) void product(const matrix *m, int tile, const block *const *x, int count,
-                                              const uint8_t *next, float (*out)[TILE]) {
-    switch (m->bits) {
-    case 4: tile_by_rows(4, m, tile_at(m, tile), x, count, next, out); break;
-    case 5: tile_by_rows(5, m, tile_at(m, tile), x, count, next, out); break;
-    case 6: tile_by_rows(6, m, tile_at(m, tile), x, count, next, out); break;
-    default: tile_by_rows(8, m, tile_at(m, tile), x, count, next, out);
-    }
+static void product(const matrix *m, int tile, const block *const *x, int count, const uint8_t *next,
+                    float (*out)[TILE]) {
+    FOR_FORMAT_OF(m, PRODUCT, m, tile_at(m, tile), x, count, next, out)
+    for (int r = 0; m->bias && r < count; r++)
+        for (int i = 0; i < TILE; i += LANES) store(out[r] + i, load(out[r] + i) + load(m->bias + tile * TILE + i));
 }
 
-static void multiply(const matrix *m, int first, int last, const block *x, int rows, float factor, int add,
-                     float *out, size_t stride) {
+static void multiply(const matrix *m, int first, int last, const block *x, size_t x_stride, int rows, float factor,
+                     int add, float *out, size_t stride) {
     const block *inputs[ROWS_PER_PASS];
     _Alignas(64) float results[ROWS_PER_PASS][TILE];
     for (int start = 0; start < rows; start += ROWS_PER_PASS) {
         int count = smaller(ROWS_PER_PASS, rows - start);
-        for (int r = 0; r < count; r++) inputs[r] = x + (size_t)(start + r) * (m->columns / GROUP);
+        for (int r = 0; r < count; r++) inputs[r] = x + (start + r) * x_stride;
         for (int tile = first; tile < last; tile++) {
             product(m, tile, inputs, count, tile_at(m, tile + 1), results);
             for (int r = 0; r < count; r++)
@@ -150,7 +153,14 @@ static void multiply(const matrix *m, int first, int last, const block *x, int r
     }
 }
 
-/* The first half of an expert: hidden = quantize(silu(gate x) * up x). A tile makes one block. */
+INLINE floats gated(const expert *e, floats gate, floats up) {
+    gate = without_nan(gate);
+    if (!(e->limit > 0)) return settle(silu(gate) * up);
+    gate = lesser(settle(gate), splat(e->limit));
+    return settle(gate / (1.0f + exponential(-(gate * e->steepness))) * (clamp(without_nan(up), e->limit) + 1.0f));
+}
+
+/* The first half of an expert: hidden = quantize(gated(gate x, up x)). A tile makes one block. */
 static void expand(const assignment *a, int first, int last) {
     const matrix *gate = &a->weights->gate, *up = &a->weights->up;
     _Alignas(64) float gates[ROWS_PER_PASS][TILE], ups[ROWS_PER_PASS][TILE];
@@ -161,10 +171,8 @@ static void expand(const assignment *a, int first, int last) {
             product(up, tile, a->inputs + start, count, tile_at(gate, tile + 1), ups);
             for (int r = 0; r < count; r++) {
                 floats hidden[GROUP_VECTORS];
-                UNROLLED for (int v = 0; v < GROUP_VECTORS; v++) {
-                    floats g = without_nan(load(gates[r] + v * LANES));
-                    hidden[v] = settle(g / (1.0f + exponential(-g)) * load(ups[r] + v * LANES));
-                }
+                UNROLLED for (int v = 0; v < GROUP_VECTORS; v++)
+                    hidden[v] = gated(a->weights, load(gates[r] + v * LANES), load(ups[r] + v * LANES));
                 quantize_group(hidden, a->hidden[start + r] + tile);
             }
         }
@@ -199,34 +207,5 @@ static void contract(const assignment *a, int first, int last, int64_t *totals, 
                 add_terms(terms[r], totals + (size_t)a->rows[start + r] * down->rows + tile * TILE);
             }
         }
-    }
-}
-
-INLINE void embed_bits(const int bits, const matrix *m, int row, float factor, float *out) {
-    int strip = row % TILE / LANES, lane = row % LANES;
-    int zero = wants_signed(bits) ? 0 : 1 << zero_point_bits(bits);
-    bytes table = table_for(m);
-    const uint8_t *group = tile_at(m, row / TILE);
-    for (int column = 0; column < m->columns; column += GROUP, group += group_bytes(bits)) {
-        float values[GROUP];
-        UNROLLED for (int pair = 0; pair < 4; pair++) {
-            bytes weights[2];
-            uint8_t codes[2][LANES][4];
-            decode(bits, group + 2 * TILE + strip * sizeof(bytes), pair, table, weights);
-            memcpy(codes, weights, sizeof codes);
-            for (int i = 0; i < 8; i++) values[8 * pair + i] = (int8_t)(codes[i / 4][lane][i % 4] - zero);
-        }
-        float scale = load_halves(group + 2 * strip * LANES)[lane];
-        for (int i = 0; i < GROUP; i += LANES)
-            store(out + column + i, settle(load(values + i) * scale * factor));
-    }
-}
-
-static void embed(const matrix *m, int row, float factor, float *out) {
-    switch (m->bits) {
-    case 4: embed_bits(4, m, row, factor, out); break;
-    case 5: embed_bits(5, m, row, factor, out); break;
-    case 6: embed_bits(6, m, row, factor, out); break;
-    default: embed_bits(8, m, row, factor, out);
     }
 }

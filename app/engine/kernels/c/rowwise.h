@@ -1,17 +1,44 @@
 /* Kernels on a single row of floats. */
 #pragma once
 
-static void normalize(const float *x, const float *weight, int width, float epsilon, float *out) {
-    int padded = round_up(width, GROUP);
+/* Reads nothing beyond `width`. */
+static float sum_of_squares(const float *x, int width) {
     floats squares[SUM_VECTORS] = {0};
-    for (int i = 0; i < padded; i += SUM_LANES)
+    float tail[SUM_LANES] = {0};
+    int whole = width - width % SUM_LANES;
+    if (whole < width) memcpy(tail, x + whole, (width - whole) * sizeof *x);
+    for (int i = 0; i < width; i += SUM_LANES)
         UNROLLED for (int v = 0; v < SUM_VECTORS; v++) {
-            floats part = load(x + i + v * LANES);
+            floats part = load((i < whole ? x + i : tail) + v * LANES);
             squares[v] += part * part;
         }
-    float inverse = 1.0f / __builtin_sqrtf(fold(squares) / (float)width + epsilon);
-    for (int i = 0; i < padded; i += LANES)
+    return fold(squares);
+}
+
+INLINE float inverse_rms(const float *x, int width, float epsilon) {
+    return 1.0f / __builtin_sqrtf(sum_of_squares(x, width) / (float)width + epsilon);
+}
+
+static void normalize(const float *x, const float *weight, int width, float epsilon, float *out) {
+    float inverse = inverse_rms(x, width, epsilon);
+    for (int i = 0; i < round_up(width, GROUP); i += LANES)
         store(out + i, settle(load(x + i) * inverse * load(weight + i)));
+}
+
+/* The same in place, for a head, which has neighbours instead of padding. */
+static void normalize_part(float *x, const float *weight, int width, float epsilon) {
+    float inverse = inverse_rms(x, width, epsilon);
+    int i = 0;
+    for (; i + LANES <= width; i += LANES) store(x + i, settle(load(x + i) * inverse * load(weight + i)));
+    for (; i < width; i++) x[i] = settle_one(x[i] * inverse * weight[i]);
+}
+
+static void activate(int function, const float *gates, const float *x, int count, float *out) {
+    for (int i = 0; i < count; i += LANES) {
+        floats g = load(gates + i), positive = choose(g > 0, g, (floats){0});
+        floats opening = function == SILU ? silu(g) : function == SIGMOID ? sigmoid(g) : positive * positive;
+        store(out + i, settle(opening * load(x + i)));
+    }
 }
 
 static void quantize(const float *x, int groups, block *out) {

@@ -28,6 +28,9 @@ INLINE floats exponential(floats x) {
     return (floats)((ints)series + power * (1 << 23));
 }
 
+INLINE floats silu(floats x) { return x / (1.0f + exponential(-x)); }
+INLINE floats sigmoid(floats x) { return 1.0f / (1.0f + exponential(-x)); }
+
 enum { SUM_VECTORS = SUM_LANES / LANES, GROUP_VECTORS = GROUP / LANES };
 
 /* Folds the virtual lanes of a sum in halves. */
@@ -48,8 +51,11 @@ INLINE void quantize_group(const floats x[GROUP_VECTORS], block *out) {
     UNROLLED for (int i = 0; i < GROUP_VECTORS; i++) {
         ints codes = nearest(x[i] * inverse);
         store_codes(out->codes + i * LANES, codes);
-        sums += codes;
+        /* One sum serves for two: that of the first 16 rides in its upper half. */
+        sums += i * LANES < GROUP / 2 ? codes * 0x10001 : codes;
     }
     out->scale = peak < NEGLIGIBLE ? 0.0f : peak / 127.0f;
-    out->minus_sum = -total(sums);
+    int32_t both = total(sums), all = (int16_t)both;
+    out->minus_sum = -all;
+    out->minus_front = (all - both) / 0x10000;
 }

@@ -38,7 +38,9 @@ INLINE floats widen_halves(ints half) {
    lesser, greater            of floats that are not NaN
    greatest, total            across the lanes of floats, of ints
    load_halves, load_shorts   LANES float16, LANES int16, as floats
+   load_small                 LANES int8, as ints
    store_codes                LANES ints as int8
    look_up                    each byte (0..15) in a table that load_table prepared
    wants_signed(bits)         whether dot8 takes signed weights, or unsigned with a zero point
-   dot8                       sums + weights (two planes) . eight activation codes */
+   dot8                       sums + weights (two planes) . eight activation codes
+   join_pairs                 optional: for ternary weights dot8 keeps two 16-bit sums a lane, and this adds them */

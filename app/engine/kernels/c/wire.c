@@ -14,6 +14,7 @@ void potluck_import_blocks(const uint8_t *wire, int count, block *out) {
         for (int i = 0; i < GROUP; i++) {
             out->codes[i] += out->codes[i] == -128;
             sum += out->codes[i];
+            if (i == GROUP / 2 - 1) out->minus_front = -sum;
         }
         out->minus_sum = -sum;
     }

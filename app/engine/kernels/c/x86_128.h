@@ -17,6 +17,10 @@ INLINE floats load_shorts(const int16_t *p) {
     __m128i shorts = _mm_loadl_epi64((const void *)p);
     return to_floats((ints)_mm_unpacklo_epi16(shorts, shorts) >> 16);
 }
+INLINE ints load_small(const uint8_t *p) {
+    __m128i four = _mm_cvtsi32_si128(four_codes((const int8_t *)p)), twice = _mm_unpacklo_epi8(four, four);
+    return (ints)_mm_unpacklo_epi16(twice, twice) >> 24;
+}
 INLINE void store_codes(int8_t *p, ints v) {
     __m128i shorts = _mm_packs_epi32((__m128i)v, (__m128i)v);
     int32_t codes = _mm_cvtsi128_si32(_mm_packs_epi16(shorts, shorts));

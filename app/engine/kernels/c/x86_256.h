@@ -21,6 +21,7 @@ INLINE floats load_halves(const uint8_t *p) { return _mm256_cvtph_ps(_mm_loadu_s
 INLINE floats load_shorts(const int16_t *p) {
     return to_floats((ints)_mm256_cvtepi16_epi32(_mm_loadu_si128((const void *)p)));
 }
+INLINE ints load_small(const uint8_t *p) { return (ints)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)p)); }
 INLINE void store_codes(int8_t *p, ints v) {
     __m128i shorts = _mm_packs_epi32(low_half(v), high_half(v));
     _mm_storel_epi64((void *)p, _mm_packs_epi16(shorts, shorts));

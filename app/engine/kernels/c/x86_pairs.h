@@ -2,6 +2,7 @@
    The including file names them for its width: X86(op) and x86_vector. */
 
 #define wants_signed(bits) ((bits) == 8)
+#define join_pairs(sums) ((ints)X86(madd_epi16)((x86_vector)(sums), X86(set1_epi16)(1)))
 
 INLINE ints dot8(int bits, ints sums, const bytes weights[2], const int8_t *x) {
     x86_vector ones = X86(set1_epi16)(1), pairs[2];
@@ -13,6 +14,7 @@ INLINE ints dot8(int bits, ints sums, const bytes weights[2], const int8_t *x) {
     }
     /* Narrower weights are below 64, so that two pairs fit in 16 bits. */
     if (bits == 8) sums += (ints)X86(madd_epi16)(pairs[0], ones) + (ints)X86(madd_epi16)(pairs[1], ones);
+    else if (bits == 2) sums = (ints)X86(add_epi16)((x86_vector)sums, X86(add_epi16)(pairs[0], pairs[1]));
     else sums += (ints)X86(madd_epi16)(X86(add_epi16)(pairs[0], pairs[1]), ones);
     /* Without this the compiler postpones the additions, and spills every product meanwhile. */
     __asm__("" : "+x"(sums));

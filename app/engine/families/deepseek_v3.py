@@ -1,0 +1,181 @@
+"""DeepSeek-V3 and Kimi K2: latent attention, and experts chosen by group beside shared ones."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+
+from app.engine.families.config import Count, DecoderConfig, Mixer, Multiplier, PerToken, Some, Width
+from app.engine.kernels.buffers import Activations, Choice, Floats
+from app.engine.kernels.cache import Heads
+from app.engine.model import Run
+from app.engine.parts import Part, norm_tensor
+from app.engine.state import Step
+from app.engine.tensors import Role, Rows, Source, TensorSpec, Weights
+
+Tiles = Annotated[int, msgspec.Meta(ge=32, le=1024, multiple_of=32)]
+_INNER_EPSILON = 1e-6  # whatever the config says
+
+
+class GroupedExperts(DecoderConfig, frozen=True, kw_only=True):
+    SPELLINGS = {"num_local_experts": "n_routed_experts"}
+
+    moe_intermediate_size: Width = 2048
+    n_routed_experts: Count = 256
+    n_shared_experts: Some = 1
+    num_experts_per_tok: PerToken = 8
+    n_group: Count = 8
+    topk_group: Count = 4
+    routed_scaling_factor: Multiplier = 2.5
+    norm_topk_prob: bool = True
+    first_k_dense_replace: Some = 3
+    attention_bias: bool = False
+    scoring_func: Literal["sigmoid"] = "sigmoid"
+    topk_method: Literal["noaux_tc"] = "noaux_tc"
+    moe_layer_freq: Literal[1] = 1
+
+    def routed_layers(self) -> range:
+        return range(self.first_k_dense_replace, self.num_hidden_layers)
+
+    def feed_forward(self, layer: int) -> Part:
+        if layer not in self.routed_layers():
+            return super().feed_forward(layer)
+        return self.mixture(
+            layer,
+            self.moe_intermediate_size,
+            self.n_routed_experts,
+            choice=Choice(
+                True, self.norm_topk_prob, self.n_group, self.topk_group, self.routed_scaling_factor
+            ),
+            shared="shared_experts",
+            shared_inner=self.moe_intermediate_size * self.n_shared_experts,
+        )
+
+
+class Config(GroupedExperts, frozen=True, kw_only=True):
+    DEFAULTS = {"max_position_embeddings": 4096, "qk_rope_head_dim": 64}
+
+    q_lora_rank: Width | None = 1536
+    kv_lora_rank: Tiles = 512
+    qk_nope_head_dim: Tiles = 128
+    v_head_dim: Tiles = 128
+    rope_interleave: bool = True
+
+    @classmethod
+    def adapt(cls, options: dict[str, Any]) -> None:
+        options.pop("qk_head_dim", None)
+        options["head_dim"] = options.pop("qk_rope_head_dim")
+
+    def mixer(self, layer: int) -> Mixer:
+        rope, rotary, rank = self.rope_parameters, self.head_dim, self.kv_lora_rank
+        if rope.partial_rotary_factor != 1:
+            raise ValueError("partial_rotary_factor with latent attention")
+        sharpening = rope.sharpening(rope.mscale_all_dim)
+        scale = sharpening * sharpening / math.sqrt(self.qk_nope_head_dim + rotary)
+        return LatentAttention(
+            self, layer, Heads(self.num_attention_heads, 1, rotary + rank, scale, rank, rotary)
+        )
+
+
+@dataclass(frozen=True)
+class LatentAttention:
+    """All heads share one short vector for each position, which is all that is cached.
+
+    It is never expanded to keys and values. Instead each query is taken into its space, and each result out.
+    """
+
+    config: Config
+    layer: int
+    heads: Heads
+
+    def tensors(self) -> Iterator[TensorSpec]:
+        config, prefix = self.config, f"model.layers.{self.layer}.self_attn"
+        count, width, bias = self.heads.count, config.hidden_size, config.attention_bias
+        plain, rotary, rank, size = (
+            config.qk_nope_head_dim,
+            config.head_dim,
+            config.kv_lora_rank,
+            config.v_head_dim,
+        )
+        # The kernels rotate two halves. These checkpoints usually pair neighbours instead.
+        halves = np.arange(rotary).reshape(-1, 2).T.ravel() if config.rope_interleave else np.arange(rotary)
+
+        def of_each_head(rows: Rows, stride: int = plain + rotary) -> Rows:
+            return (np.arange(count)[:, None] * stride + rows).ravel()
+
+        def turn_keys(both: Floats) -> Floats:
+            return both.reshape(count, -1, rank)[:, :plain].transpose(0, 2, 1).reshape(-1, plain)
+
+        yield norm_tensor(f"model.layers.{self.layer}.input_layernorm.weight", width)
+        if config.q_lora_rank:
+            yield from TensorSpec.linear(f"{prefix}.q_a_proj", Role.QUERY, config.q_lora_rank, width, bias)
+            yield norm_tensor(f"{prefix}.q_a_layernorm.weight", config.q_lora_rank)
+        stem = f"{prefix}.q_b_proj" if config.q_lora_rank else f"{prefix}.q_proj"
+        queries = stem, Role.QUERY, (count * (plain + rotary), config.q_lora_rank or width)
+        yield from TensorSpec.picked(f"{prefix}.q_plain", *queries, lambda: of_each_head(np.arange(plain)))
+        yield from TensorSpec.picked(f"{prefix}.q_rotary", *queries, lambda: of_each_head(plain + halves))
+        shared = f"{prefix}.kv_a_proj_with_mqa", Role.VALUE, (rank + rotary, width)
+        yield from TensorSpec.picked(f"{prefix}.latent", *shared, lambda: np.arange(rank), bias)
+        yield from TensorSpec.picked(f"{prefix}.k_rotary", *shared, lambda: rank + halves, bias)
+        yield norm_tensor(f"{prefix}.kv_a_layernorm.weight", rank)
+        both = f"{prefix}.kv_b_proj.weight", (count * (plain + size), rank)
+        keys = (
+            Source(*both, edit=turn_keys, slab=count * (plain + size)),
+            Source(f"{prefix}.k_b_proj.weight", (count, rank, plain)),
+        )
+        values = (
+            Source(*both, pick=lambda: of_each_head(plain + np.arange(size), plain + size)),
+            Source(f"{prefix}.v_b_proj.weight", (count, size, rank)),
+        )
+        yield TensorSpec(f"{prefix}.into_latent", count * rank, plain, Role.VALUE, keys)
+        yield TensorSpec(f"{prefix}.out_of_latent", count * size, rank, Role.VALUE, values)
+        yield from TensorSpec.linear(f"{prefix}.o_proj", Role.OUTPUT, width, count * size, bias)
+
+    def load(self, weights: Weights) -> Run:
+        config, heads, prefix = self.config, self.heads, f"model.layers.{self.layer}.self_attn"
+        norm = weights.floats(f"model.layers.{self.layer}.input_layernorm.weight")
+        query_norm = weights.any(f"{prefix}.q_a_layernorm.weight")
+        latent_norm = weights.floats(f"{prefix}.kv_a_layernorm.weight")
+        names = ["q_plain", "q_rotary", "latent", "k_rotary", "o_proj.weight"] + ["q_a_proj.weight"] * bool(
+            query_norm
+        )
+        matrices = {name: weights.matrices(f"{prefix}.{name}") for name in names}
+        into, out_of = weights.matrix(f"{prefix}.into_latent"), weights.matrix(f"{prefix}.out_of_latent")
+        count, rotary, rank = heads.count, heads.rotary, heads.value_size
+
+        def run(step: Step) -> None:
+            kernels, work, rows = step.kernels, step.work, step.rows
+
+            def project(name: str, x: Activations) -> Activations:
+                out = work.buffer(name, matrices[name].parts[0].rows)
+                kernels.multiply(matrices[name], x, rows, out)
+                return out
+
+            kernels.normalize(work.stream, rows, norm, config.rms_norm_eps, work.normed)
+            asking, latent = work.normed, project("latent", work.normed)
+            kernels.normalize(latent, rows, latent_norm, _INNER_EPSILON, latent)
+            if query_norm:
+                asking = project("q_a_proj.weight", work.normed)
+                kernels.normalize(asking, rows, query_norm, _INNER_EPSILON, asking)
+            plain, inside = project("q_plain", asking), work.buffer("attended", count * rank)
+            kernels.quantize(plain, rows)
+            kernels.multiply_heads(into, count, plain, rows, inside)
+
+            qkv = work.buffer("qkv", heads.input_width)
+            queries = qkv.values[:rows, : count * heads.size].reshape(rows, count, -1, copy=False)
+            turned = project("q_rotary", asking).values[:rows, : count * rotary]
+            queries[..., :rotary] = turned.reshape(rows, count, -1)
+            queries[..., rotary:] = inside.values[:rows].reshape(rows, count, -1)
+            key = qkv.values[:rows, heads.key_offset :]
+            key[:, :rotary] = project("k_rotary", work.normed).values[:rows, :rotary]
+            key[:, rotary : heads.size] = qkv.values[:rows, heads.value_offset :] = latent.values[:rows]
+            kernels.attend(step.memory.caches[self.layer], qkv, step.position, rows, inside)
+
+            kernels.multiply_heads(out_of, count, inside, rows, values := work.buffer("values", out_of.rows))
+            kernels.quantize(values, rows)
+            kernels.multiply(matrices["o_proj.weight"], values, rows, work.stream, add=True)
+
+        return run

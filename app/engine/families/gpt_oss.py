@@ -1,0 +1,76 @@
+"""OpenAI's gpt-oss: attention sinks, a sliding window in every other layer, and biases everywhere."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from app.engine.families.config import Count, DecoderConfig, Mixer, Multiplier, PerToken, Positions, Windows
+from app.engine.kernels.buffers import Expert
+from app.engine.parts import Part
+from app.engine.parts.feed_forward import PROJECTIONS, Mixture
+from app.engine.tensors import Role, Source, TensorSpec, Weights
+
+_YARN = {"rope_type": "yarn", "factor": 32.0, "truncate": False, "original_max_position_embeddings": 4096}
+
+
+class Config(DecoderConfig, frozen=True, kw_only=True):
+    DEFAULTS = {
+        "head_dim": 64,
+        "rms_norm_eps": 1e-5,
+        "rope_theta": 150000.0,
+        "max_position_embeddings": 131072,
+    }
+    SPELLINGS = {"num_experts": "num_local_experts"}
+
+    num_local_experts: Count = 128
+    num_experts_per_tok: PerToken = 4
+    sliding_window: Positions | None = 128
+    layer_types: Windows = ()
+    attention_bias: bool = True
+    swiglu_limit: Multiplier = 7.0
+    swiglu_alpha: Multiplier = 1.702
+
+    @classmethod
+    def adapt(cls, options: dict[str, Any]) -> None:
+        options.setdefault("num_experts_per_tok", options.pop("experts_per_token", 4))
+        options.pop("initial_context_length", None)  # the RoPE settings say it too
+        if "rope_scaling" not in options:
+            options.setdefault("rope_parameters", _YARN)
+
+    def routed_layers(self) -> range:
+        return range(self.num_hidden_layers)
+
+    def mixer(self, layer: int) -> Mixer:
+        slides = self.layer_types[layer] == "sliding_attention" if self.layer_types else layer % 2 == 0
+        window = self.sliding_window if slides else None
+        return self.attention(layer, window, biases="qkvo" * self.attention_bias, sinks=True)
+
+    def feed_forward(self, layer: int) -> Part:
+        options = {"routers": ("router",), "router_bias": True, "expert_tensors": _expert_tensors}
+        return self.mixture(layer, self.intermediate_size, self.num_local_experts, **options)
+
+    def expert(self, weights: Weights, gate: str, up: str, down: str) -> Expert:
+        matrices = weights.matrix(gate), weights.matrix(up), weights.matrix(down)
+        return Expert(*matrices, self.swiglu_limit, self.swiglu_alpha)
+
+
+def _expert_tensors(mixture: Mixture, expert: int) -> Iterator[TensorSpec]:
+    for part in PROJECTIONS:
+        yield from _projection(mixture, expert, part)
+
+
+def _projection(mixture: Mixture, expert: int, part: str) -> Iterator[TensorSpec]:
+    """Gate and up rows alternate. In MXFP4 the matrices are stored as usual, and as floats transposed."""
+    count, number = mixture.experts, mixture.slot * mixture.experts + expert
+    is_down, name, role = part == "down", f"{mixture.prefix}.experts.{expert}.{part}", PROJECTIONS[part]
+    rows, columns = (mixture.width, mixture.inner) if is_down else (mixture.inner, mixture.width)
+    stem = f"{mixture.prefix}.experts.{'down_proj' if is_down else 'gate_up_proj'}"
+    stored, own = (rows, slice(None)) if is_down else (2 * rows, slice(int(part == "up"), None, 2))
+    sources = (
+        Source(f"{stem}_blocks", (count, stored, columns), expert * stored, lambda: np.arange(stored)[own]),
+        Source(stem, (count, columns, stored), expert * columns, edit=lambda slab: slab.T[own], slab=columns),
+    )
+    yield TensorSpec(name, rows, columns, role, sources, number)
+    bias = Source(f"{stem}_bias", (count, stored), expert, edit=lambda row: row[:, own])
+    yield TensorSpec(f"{name}.bias", 1, rows, Role.EXACT, (bias,), number)

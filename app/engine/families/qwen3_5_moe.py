@@ -1,0 +1,118 @@
+"""The text model of Alibaba's Qwen3.5: mostly gated delta layers, which have a state instead of a cache."""
+
+import decimal
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+
+from app.engine.families.config import Count, DecoderConfig, Mixer, PerToken, Width
+from app.engine.kernels.buffers import Floats
+from app.engine.kernels.cache import DeltaHeads
+from app.engine.kernels.operations import Activation
+from app.engine.model import Run
+from app.engine.parts import Part, norm_tensor
+from app.engine.state import Step
+from app.engine.tensors import Role, Source, TensorSpec, Weights
+
+
+class Config(DecoderConfig, frozen=True, kw_only=True):
+    DEFAULTS = {"head_dim": 256, "partial_rotary_factor": 0.25, "max_position_embeddings": 32768}
+    SPELLINGS = {"num_local_experts": "num_experts"}
+    NORMS_FROM_ZERO = True
+
+    num_experts: Count = 256
+    num_experts_per_tok: PerToken = 8
+    shared_expert_intermediate_size: Width = 512
+    attention_bias: bool = False
+    layer_types: tuple[Literal["full_attention", "linear_attention"], ...] = ()
+    full_attention_interval: Count = 4
+    linear_num_key_heads: Count = 16
+    linear_num_value_heads: Count = 32
+    linear_key_head_dim: Count = 128
+    linear_value_head_dim: Count = 128
+    linear_conv_kernel_dim: Annotated[int, msgspec.Meta(ge=2, le=16)] = 4
+    tiled_value_heads: bool = False  # GGUF's order
+
+    @classmethod
+    def adapt(cls, options: dict[str, Any]) -> None:
+        options["intermediate_size"] = options.pop("moe_intermediate_size", 512)
+        options.pop("mamba_ssm_dtype", None)
+        if options.pop("attn_output_gate", True) is not True:
+            raise ValueError("attn_output_gate is off")
+        if not options.get("mlp_only_layers"):
+            options.pop("mlp_only_layers", None)
+
+    def routed_layers(self) -> range:
+        return range(self.num_hidden_layers)
+
+    def mixer(self, layer: int) -> Mixer:
+        is_due = (layer + 1) % self.full_attention_interval == 0
+        if self.layer_types[layer] == "full_attention" if self.layer_types else is_due:
+            return self.attention(layer, biases="qkvo" * self.attention_bias, norms="each head", gated=True)
+        counts = self.linear_num_key_heads, self.linear_num_value_heads
+        sizes = self.linear_key_head_dim, self.linear_value_head_dim
+        heads = DeltaHeads(*counts, *sizes, self.linear_conv_kernel_dim, self.tiled_value_heads)
+        return GatedDelta(layer, self.hidden_size, self.rms_norm_eps, heads)
+
+    def feed_forward(self, layer: int) -> Part:
+        shared = {"shared": "shared_expert", "shared_inner": self.shared_expert_intermediate_size}
+        return self.mixture(layer, self.intermediate_size, self.num_experts, shared_gate=True, **shared)
+
+
+def _exponentiate(row: Floats) -> Floats:
+    """In decimal arithmetic, which is the same on every CPU."""
+    context, sizes = decimal.Context(prec=30), np.clip(row[0], -60, 60).tolist()
+    return np.array([[float(decimal.Decimal(x).exp(context)) for x in sizes]], np.float32)
+
+
+@dataclass(frozen=True)
+class GatedDelta:
+    layer: int
+    width: int
+    epsilon: float
+    heads: DeltaHeads
+
+    def tensors(self) -> Iterator[TensorSpec]:
+        prefix, heads, width = f"model.layers.{self.layer}.linear_attn", self.heads, self.width
+        count, channels = heads.value_count, heads.channels
+        yield norm_tensor(f"model.layers.{self.layer}.input_layernorm.weight", width, from_zero=True)
+        yield from TensorSpec.linear(f"{prefix}.in_proj_qkv", Role.QUERY, channels, width)
+        yield from TensorSpec.linear(f"{prefix}.in_proj_b", Role.VALUE, count, width)
+        yield from TensorSpec.linear(f"{prefix}.in_proj_a", Role.VALUE, count, width)
+        yield from TensorSpec.linear(f"{prefix}.in_proj_z", Role.OUTPUT, heads.output_width, width)
+        yield from TensorSpec.linear(f"{prefix}.out_proj", Role.OUTPUT, width, heads.output_width)
+        filters = Source(
+            f"{prefix}.conv1d.weight", (channels, 1, heads.taps), edit=np.transpose, slab=channels
+        )
+        yield TensorSpec(f"{prefix}.filters", heads.taps, channels, Role.EXACT, (filters,))
+        rates = Source(f"{prefix}.A_log", (count,), edit=_exponentiate)
+        yield TensorSpec(f"{prefix}.rates", 1, count, Role.EXACT, (rates,))
+        yield TensorSpec.whole(f"{prefix}.dt_bias", Role.EXACT, count)
+        yield norm_tensor(f"{prefix}.norm.weight", heads.value_size)
+
+    def load(self, weights: Weights) -> Run:
+        prefix, heads = f"model.layers.{self.layer}.linear_attn", self.heads
+        norm = weights.floats(f"model.layers.{self.layer}.input_layernorm.weight")
+        inward = weights.matrices(*(f"{prefix}.in_proj_{part}.weight" for part in ("qkv", "b", "a")))
+        gate, outward = (weights.matrices(f"{prefix}.{name}.weight") for name in ("in_proj_z", "out_proj"))
+        small = [weights.floats(f"{prefix}.{name}") for name in ("filters", "rates", "dt_bias")]
+        head_norm = weights.floats(f"{prefix}.norm.weight")
+
+        def run(step: Step) -> None:
+            kernels, work, rows, state = step.kernels, step.work, step.rows, step.memory.states[self.layer]
+            x = work.buffer("delta", heads.input_width)
+            recalled, gates = (work.buffer(use, heads.output_width) for use in ("attended", "gates"))
+            kernels.normalize(work.stream, rows, norm, self.epsilon, work.normed)
+            kernels.multiply(inward, work.normed, rows, x)
+            state.go_to(step.position, step.marks)
+            kernels.recur(state, small, x, rows, recalled)
+            kernels.normalize_heads(recalled, rows, 0, heads.value_count, head_norm, self.epsilon)
+            kernels.multiply(gate, work.normed, rows, gates)
+            kernels.gate(Activation.SILU, gates, rows, recalled)
+            kernels.quantize(recalled, rows)
+            kernels.multiply(outward, recalled, rows, work.stream, add=True)
+
+        return run

@@ -1,0 +1,47 @@
+"""A run of layers that takes and gives the residual stream as bytes. Donors and chatters both use it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.engine.kernels.operations import Kernels
+from app.engine.model import Layer, run_layers
+from app.engine.state import Experts, Memory, Step, Workspace
+
+MAX_PIECE = 128  # rows
+
+
+@dataclass(frozen=True)
+class Piece:
+    position: int
+    rows: int
+    marks: bool = False
+
+
+def stream_bytes(work: Workspace, rows: int) -> bytes:
+    return work.stream.values[:rows, : work.stream.width].tobytes()
+
+
+def fill_stream(work: Workspace, rows: int, values: bytes) -> None:
+    """Any bytes give a defined result, since every operation settles what it stores."""
+    work.stream.values[:rows, : work.stream.width] = np.frombuffer(values, np.float32).reshape(rows, -1)
+
+
+def run_piece(
+    kernels: Kernels,
+    work: Workspace,
+    layers: Sequence[Layer],
+    experts: Experts,
+    memory: Memory,
+    piece: Piece,
+    values: bytes,
+    check: Callable[[], None] = lambda: None,
+) -> bytes:
+    fill_stream(work, piece.rows, values)
+    run_layers(
+        layers,
+        Step(kernels, work, memory, experts, piece.position, piece.rows, piece.marks, check),
+        piece.rows,
+    )
+    return stream_bytes(work, piece.rows)

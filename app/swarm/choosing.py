@@ -1,0 +1,127 @@
+"""Chooses between running a model here, by expert and by layer. Pure."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from app.errors import ConsentError, PotluckError
+from app.options import Placement
+from app.sizes import format_size
+from app.swarm.messages import Mask
+from app.swarm.pace import HORIZON_TOKENS, Stage
+from app.swarm.planning import Situation, plan_chat
+from app.swarm.staging import Stager, Staging
+
+_WORTH_LEAVING = 1.08  # a chat stays on this PC unless others are this much faster
+_WORTH_CHANGING = 1.1  # another pipeline must read the conversation again
+
+Places = Sequence[tuple[str, range]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    split: Literal["local", "experts", "layers"]
+    seconds: float  # for a token
+    cost: float
+    kept: Mask  # the routed experts that run here, unless it is split by layer
+    staging: Staging | None = None
+
+
+def missing_layers(stager: Stager, cause: str = "") -> PotluckError:
+    pace, machines = stager.pace, [stager.here, *stager.donors]
+    sizes = pace.pack.layer_bytes + pace.caches(pace.positions)
+    if not (stager.obtainable | np.any([m.layers for m in machines], axis=0)).all():
+        return PotluckError(
+            f"{cause}Some of the model's layers are on no PC in sight. Start a PC that has them."
+        )
+    offered = sum(max(machine.ram, int(sizes[machine.layers].sum())) for machine in machines)
+    short = max(int(sizes.sum()) - offered, int(sizes.max()))
+    return PotluckError(
+        f"{cause}The model's {len(sizes)} layers need {format_size(int(sizes.sum()))} of RAM for this "
+        f"conversation, and the PCs that are free to run them have {format_size(offered)}. "
+        f"Contribute another {format_size(short)} on a PC, or give it here with --ram."
+    )
+
+
+def _local(wishes: Placement, stager: Stager, experts: Situation) -> Plan:
+    pack, here = stager.pace.pack, stager.here
+    if len(experts.sizes):
+        plan_chat(Placement(wishes.split, wishes.ram), experts)  # which says why, if they do not fit
+    elif (needed := int(pack.layer_bytes[~here.layers].sum())) > here.ram or wishes.ram == 0:
+        cause = (
+            f"The model's layers need {format_size(needed)} of RAM, and this PC has "
+            f"{format_size(here.ram)} for them."
+        )
+        if wishes.split == "auto" and any(donor.ram or donor.layers.any() for donor in stager.donors):
+            raise ConsentError(f"{cause} Other PCs can run them, if you agree with --split layers.")
+        raise PotluckError(f"{cause} Free some memory, raise --ram, or contribute on other PCs.")
+    staging = stager.staging([Stage(here, range(pack.shape.layers))])
+    return Plan("local", staging.seconds, staging.cost / _WORTH_LEAVING, np.ones_like(experts.on_disk))
+
+
+def _by_expert(wishes: Placement, stager: Stager, experts: Situation) -> Plan:
+    if not len(experts.sizes):
+        raise PotluckError("This model is dense, and has no experts to split. Use --split layers.")
+    kept = plan_chat(wishes, experts)
+    if kept.all() and wishes.split == "auto":
+        return _local(wishes, stager, experts)
+    seconds = stager.pace.experts_s(stager.here, kept, stager.donors)
+    bandwidth = max((donor.bandwidth for donor in stager.donors), default=1.0)
+    absent = (
+        experts.sizes[kept & ~experts.on_disk].sum() + stager.pace.pack.trunk_bytes[~stager.here.stored].sum()
+    )
+    return Plan("experts", seconds, seconds + absent / bandwidth / HORIZON_TOKENS, kept)
+
+
+def by_layer(stager: Stager, before: Places = ()) -> Staging | None:
+    """`before` is where the conversation's caches are."""
+    best = stager.best(range(stager.pace.pack.shape.layers))
+    machines, caches = (
+        {m.key: m for m in (stager.here, *stager.donors)},
+        stager.pace.caches(stager.pace.positions),
+    )
+    if not best or not before or not all(key in machines for key, _ in before):
+        return best
+    stages = [Stage(machines[key], layers) for key, layers in before]
+    own = np.array([layer for key, layers in before if not key for layer in layers], np.int64)
+    sizes = stager.pace.pack.layer_bytes * ~stager.here.layers + caches
+    is_intact = sizes[own].sum() <= stager.here.ram and all(
+        stage.machine.layers[stage.layers].all() and caches[stage.layers].sum() <= stage.machine.cache_room
+        for stage in stages
+        if stage.machine.key
+    )
+    same = stager.staging(stages)
+    return same if is_intact and same.cost <= _WORTH_CHANGING * best.cost else best
+
+
+def _by_layer(stager: Stager, experts: Situation, before: Places) -> Plan:
+    if not (staging := by_layer(stager, before)):
+        raise missing_layers(stager)
+    return Plan("layers", staging.seconds, staging.cost, np.zeros_like(experts.on_disk), staging)
+
+
+def choose(wishes: Placement, stager: Stager, experts: Situation, before: Places = ()) -> Plan:
+    if not wishes.allows_peers:
+        return _local(wishes, stager, experts)
+    if wishes.split == "experts":
+        return _by_expert(wishes, stager, experts)
+    if wishes.split == "layers":
+        return _by_layer(stager, experts, before)
+    plans, local = [], None
+    with contextlib.suppress(PotluckError):
+        local = _local(wishes, stager, experts)
+        plans += [local] if stager.may_fetch or stager.here.stored.all() else []
+    with contextlib.suppress(PotluckError):
+        plans.append(_by_layer(stager, experts, before))
+    if len(experts.sizes):
+        try:
+            plans.append(_by_expert(wishes, stager, experts))
+        except PotluckError:
+            if not plans and not local:
+                raise
+    if not (plan := min(plans, key=lambda plan: plan.cost, default=local)):
+        raise missing_layers(stager)
+    return plan
