@@ -33,16 +33,16 @@ def test_the_logits_are_the_same_wherever_and_however_the_experts_run(home, tmp_
         flags = "--peer", origin.address, "--model", root, "--ram", experts * EXPERT_BYTES
         return stack.enter_context(Serving(tmp_path / name, *flags, *words, **variables))
 
-    whole = donor("whole", EXPERTS, "--threads", 3)
+    whole = donor("whole", 2 * EXPERTS, "--threads", 3)
     first = donor("first", EXPERTS // 2, "--threads", 1, POTLUCK_KERNELS="portable")
     second = donor("second", EXPERTS // 2, "--threads", 2, "--peer", first.address)
     for index, kernels in enumerate(kernel_sets()):
-        for donors in ([whole], [first, second]):
+        for donors, split in (([whole], "experts"), ([first, second], "experts"), ([whole], "layers")):
             peers = [word for donor in donors for word in ("--peer", donor.address)]
-            words = "chat", root, *GREEDY, *peers, "--threads", 1 + index % 3
+            words = "chat", root, *GREEDY, *peers, "--threads", 1 + index % 3, "--split", split
             reply = potluck_json(tmp_path / "chatter", *words, POTLUCK_KERNELS=kernels)
             assert (reply["logits_sha256"], reply["text"]) == (local["logits_sha256"], local["text"])
-            assert (reply["split"], reply["peers_used"]) == ("experts", len(donors))
+            assert (reply["split"], reply["peers_used"]) == (split, len(donors))
 
 
 def test_a_seed_repeats_a_reply(home):

@@ -85,7 +85,7 @@ def test_without_a_replica_the_chatter_fetches_the_expert(nodes, origin, donors,
 def test_if_it_may_not_the_reply_stops_with_the_reason(
     nodes, origin, donors, expected, thaw, silently, monkeypatch
 ):
-    monkeypatch.setattr("app.swarm.lanes._MAX_CALL_S", 0.7)
+    monkeypatch.setattr("app.swarm.lanes.MAX_CALL_S", 0.7)
     monkeypatch.setattr("app.swarm.remote._REPAIR_S", 0.5)
     once_among(
         halves := donors(HALF, HALF),

@@ -59,7 +59,10 @@ def swarm_of(nodes, tmp_path):
     def make(case):
         options = {  # so that weights outweigh caches, as they do in real models
             "granitemoe": {"intermediate_size": 128},
-            "qwen3_5_moe": {"layer_types": ["linear_attention", "full_attention"] * 6, "moe_intermediate_size": 160},
+            "qwen3_5_moe": {
+                "layer_types": ["linear_attention", "full_attention"] * 6,
+                "moe_intermediate_size": 160,
+            },
         }.get(case, {"intermediate_size": 1024})
         return Swarm(nodes, make_family(tmp_path / case, case, num_hidden_layers=LAYERS, **options))
 
@@ -293,7 +296,7 @@ def test_an_unwilling_donor_keeps_its_share(swarm_of):
 @pytest.mark.parametrize("place", [0, 1, "replica"])
 def test_a_check_tells_which_stage_lied(swarm, place, percent, monkeypatch):
     monkeypatch.setattr("app.swarm.caution.NEW_KEY_RATE", 1)
-    swarm.start(7, 7, 7)
+    swarm.start(*[7] * (4 if percent else 3))  # to confirm every token, each stage needs a replica
     honest = swarm.chat(chatter := swarm.chatter(), "Warming up", verify_percent=percent)
     assert (honest.checked, honest.peers_used) == ("spot-checked", 2)
     stages = swarm.stages(chatter)

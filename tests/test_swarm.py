@@ -34,13 +34,14 @@ def test_an_empty_chatter_fetches_no_expert(nodes, origin):
     expected = origin.chat("tiny")
     origin.close()
     chatter = nodes("chatter", *donors)
-    reply = chatter.chat(origin.root, use_peers=True)
+    reply = chatter.chat(origin.root, split="experts")
     assert (reply.logits_sha256, reply.split, reply.peers_used) == (expected.logits_sha256, "experts", 2)
     manifest = chatter.store.manifest(origin.root)
     dense = manifest.chunks_of(path for path in manifest.files if ".experts." not in path)
     assert chatter.store.inventory() == {origin.root, *(manifest.digests[index] for index in dense)}
     assert reply.weight_bytes_fetched == manifest.sizes[dense].sum()
-    assert chatter.chat(origin.root, use_peers=True).weight_bytes_fetched == 0
+    chosen = chatter.chat(origin.root, use_peers=True)
+    assert chosen.weight_bytes_fetched == 0 and chosen.peers_used == 2
 
 
 def test_a_long_prompt_and_a_score_are_the_same_on_donors(nodes, origin):
@@ -86,7 +87,7 @@ def test_missing_experts_are_counted_and_a_chatter_may_keep_them(nodes, origin):
         assert (reply.logits_sha256, reply.peers_used) == (origin.chat("tiny").logits_sha256, 1)
 
 
-def test_a_dense_model_is_fetched_and_run_here(nodes, origin, tmp_path):
+def test_a_dense_model_that_no_donor_runs_is_fetched_and_run_here(nodes, origin, tmp_path):
     root = origin.add(make_checkpoint(tmp_path / "dense", "llama")).root
     chatter = nodes("chatter", origin)
     assert chatter.chat(root, use_peers=True).logits_sha256 == origin.chat("dense").logits_sha256

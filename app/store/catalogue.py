@@ -22,6 +22,12 @@ class Listing:
         return round(self.pack_bytes * 115 // 100, -7)
 
 
+def _untested(
+    name: str, licence: str, download_gb: float, pack_gb: float, is_ternary: bool = False
+) -> Listing:
+    return Listing(name, "main", licence, round(download_gb * 1e9), round(pack_gb * 1e9), {}, is_ternary)
+
+
 CATALOGUE = (
     Listing(
         "ibm-granite/granite-3.1-1b-a400m-instruct",
@@ -45,6 +51,19 @@ CATALOGUE = (
             "q4": "13b74da61b90be447150c90a67c83efdc16e926b5ab484bae98b09e0b5aca67b",
         },
     ),
+    _untested("microsoft/bitnet-b1.58-2B-4T", "MIT", 1.18, 0.8, is_ternary=True),
+    _untested("tiiuae/Falcon-E-3B-Instruct", "Falcon-LLM", 1.0, 0.83, is_ternary=True),
+    _untested("Qwen/Qwen3-4B", "Apache-2.0", 8.04, 2.64),
+    _untested("tiiuae/Falcon3-10B-Instruct-1.58bit", "Falcon-LLM", 3.99, 2.95, is_ternary=True),
+    _untested("allenai/OLMoE-1B-7B-0125-Instruct", "Apache-2.0", 13.8, 3.99),
+    _untested("openai/gpt-oss-20b", "Apache-2.0", 13.8, 11.5),
+    _untested("Qwen/Qwen3-30B-A3B-Instruct-2507", "Apache-2.0", 61.1, 17.4),
+    _untested("Qwen/Qwen3.5-35B-A3B", "Apache-2.0", 71.9, 19.9),
+    _untested("mistralai/Mixtral-8x7B-Instruct-v0.1", "Apache-2.0", 93.4, 26.5),
+    _untested("zai-org/GLM-4.5-Air", "MIT", 221, 61.1),
+    _untested("openai/gpt-oss-120b", "Apache-2.0", 65.3, 62.6),
+    _untested("Qwen/Qwen3-235B-A22B-Instruct-2507", "Apache-2.0", 470, 134),
+    _untested("deepseek-ai/DeepSeek-V3.1", "MIT", 689, 380),
 )
 STARTER = CATALOGUE[0].name
 

@@ -1,7 +1,7 @@
 """Gathers the facts that a chat is planned from: what is here, what donors hold, and how far they are."""
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +24,7 @@ from app.swarm.planning import Situation, ram_budget
 from app.swarm.sounding import Soundings
 from app.swarm.staging import Stager
 
+_NEAR_S = 0.004
 _RAM_HEADROOM = 500 << 20  # for the cache and for other programs
 
 
@@ -40,6 +41,12 @@ class Brief:
 
     def mask(self, numbers: Collection[int], count: int) -> Mask:
         return np.isin(np.arange(count), list(numbers))
+
+
+def _needs_far_donors(donors: Sequence[Machine]) -> bool:
+    """What a home network runs is not worth a download, unless the user has set RAM aside for it."""
+    near = np.any([donor.units for donor in donors if donor.latency_s < _NEAR_S], axis=0)
+    return any((donor.units & ~near).any() for donor in donors) or not near.any()
 
 
 class Planner:
@@ -88,7 +95,8 @@ class Planner:
             donated,
             spare(pack.end_bytes + int(pack.trunk_bytes.sum())),
         )
-        return Stager(pace, here, donors, atlas.layers_within(obtainable), wishes.may_fetch), experts
+        may_fetch = wishes.may_fetch and (bool(wishes.ram) or _needs_far_donors(donors))
+        return Stager(pace, here, donors, atlas.layers_within(obtainable), may_fetch), experts
 
     def plan(self, brief: Brief, job: Job) -> Plan:
         """Unless everything is here, the plan waits for peers that may be about to turn up."""

@@ -88,6 +88,8 @@ class Pledges:
                 layers, caches = more, total
         offer.pinned = layers
         if packed.is_dense:
-            return caches - packed.shape.cache_bytes(np.flatnonzero(layers).tolist(), USUAL_POSITIONS), 0
+            # Its units include the usual room for a cache, of which they give up only what they must.
+            usual = packed.shape.cache_bytes(np.flatnonzero(layers).tolist(), USUAL_POSITIONS)
+            return max(caches - usual, min(0, ram - usual - int(packed.pack.layer_bytes[layers].sum()))), 0
         trunks = packed.chunks_of_layers(layers) & offer.dense & ~offer.kept
         return caches + int(packed.pack.trunk_bytes[layers].sum()), int(offer.footprints[trunks].sum())

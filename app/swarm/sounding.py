@@ -62,7 +62,7 @@ class Soundings:
 
             # The first large answer only opens TCP's window.
             times = [echo(size) for size in (0, MAX_ECHO_BYTES, MAX_ECHO_BYTES, 0, 0)]
-            latency_s = min(seconds for seconds, _ in times)
+            latency_s = min(peer.latency_s, *(seconds for seconds, _ in times))
             sending_s = max(min(times[1][0], times[2][0]) - latency_s, MAX_ECHO_BYTES / _MAX_BANDWIDTH)
             strangers = frozenset(key for key, linked in zip(keys, times[0][1], strict=True) if not linked)
             self._known[peer.key] = Sounding(

@@ -5,7 +5,7 @@ from typing import Literal
 
 import psutil
 
-from app.reports import ModelInfo, Models
+from app.reports import CatalogueEntry, ModelInfo, Models
 from app.sizes import format_size
 from app.ui.language import tr
 
@@ -17,6 +17,7 @@ class Choice:
     group: Literal["here", "network", "catalogue"]
     model: ModelInfo
     download_bytes: int = 0  # if it must come from the hub
+    entry: CatalogueEntry | None = None
 
     @property
     def name(self) -> str:
@@ -32,7 +33,8 @@ class Choice:
 
     @property
     def lacking_bytes(self) -> int:
-        return max(0, self.model.bytes - self.model.covered_bytes - usable_ram())
+        needed = self.entry.ram_bytes if self.entry else self.model.bytes
+        return max(0, needed - self.model.covered_bytes - usable_ram())
 
     @property
     def offers_peers(self) -> bool:
@@ -57,7 +59,12 @@ class Choice:
         )
         size = format_size(self.model.bytes) if self.model.bytes else ""
         size = tr("{size} once prepared", size=size) if self.download_bytes else size
-        return " · ".join(filter(None, [size, licence, signer]))
+        notes = [size, licence, signer]
+        if entry := self.entry:
+            notes += [tr("needs {size} of RAM in all", size=format_size(entry.ram_bytes))]
+            notes += [tr("ternary: the best of its size for weak PCs")] * entry.is_ternary
+            notes += [] if entry.is_tested else [tr("not yet tested with its real weights")]
+        return " · ".join(filter(None, notes))
 
     def fit(self) -> str:
         if self.model.kind != "pack":
@@ -85,7 +92,7 @@ def choices_from(models: Models) -> list[Choice]:
         same = [c for c in known if c.name == entry.name and c.model.signer != "untrusted"]
         if not same:
             model = ModelInfo(entry.name, "", "catalogue", bytes=entry.bytes, licence=entry.licence)
-            known.append(Choice("catalogue", model, entry.download_bytes))
+            known.append(Choice("catalogue", model, entry.download_bytes, entry))
         elif not any(choice.model.complete or choice.model.peers for choice in same):
             known[known.index(same[0])] = replace(same[0], download_bytes=entry.download_bytes)
 

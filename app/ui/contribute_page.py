@@ -20,14 +20,14 @@ _FASTEST_CAP = 10**10
 
 
 def _describe_share(share: ShareInfo) -> str:
-    if not share.all_experts:
+    if not share.all_layers:
         return tr("{name}: stores {size} for others.", name=share.name, size=format_size(share.stored_bytes))
-    runs = tr(
-        "{name}: runs {count} of its {total} experts.",
-        name=share.name,
-        count=f"{share.experts + share.slow_experts:,}",
-        total=f"{share.all_experts:,}",
-    )
+    if share.all_experts:
+        count, total = f"{share.experts + share.slow_experts:,}", f"{share.all_experts:,}"
+        runs = tr("{name}: runs {count} of its {total} experts.", name=share.name, count=count, total=total)
+    else:
+        count, total = str(len(share.layers)), str(share.all_layers)
+        runs = tr("{name}: runs {count} of its {total} layers.", name=share.name, count=count, total=total)
     gap = tr("{count} run on no PC yet.", count=f"{share.uncovered_experts:,}")
     return " ".join([runs, gap if share.uncovered_experts else tr("The swarm runs them all.")])
 
@@ -49,6 +49,8 @@ class ContributePage(Page):
         self.budgets.disk.chosen.connect(lambda size: change({"disk": size}))
         self.budgets.cores.chosen.connect(lambda count: change({"cores": count * (count != core_count())}))
         self.week.chosen.connect(lambda schedule: change({"schedule": schedule}))
+        self.reshape = QCheckBox(tr("Change this PC's share when that makes a chat faster"))
+        self.reshape.clicked.connect(lambda on: change({"reshape": on}))
         self.manners = {
             "on_battery": QCheckBox(tr("On battery")),
             "on_metered": QCheckBox(tr("On a metered network")),
@@ -73,7 +75,7 @@ class ContributePage(Page):
         self.fill(
             tr("Contribute"),
             card(row(self._pot, words, *self._pauses, self.resume, spacing=12, grow=words)),
-            card(label(tr("What to give"), "heading"), self.budgets, self.shares),
+            card(label(tr("What to give"), "heading"), self.budgets, self.reshape, self.shares),
             card(label(tr("Given so far"), "heading"), self.given),
             card(
                 label(tr("When to step aside"), "heading"),
@@ -101,6 +103,7 @@ class ContributePage(Page):
         self.resume.setVisible(status.resting == "paused")
         self.budgets.display(status, settings.ram, settings.disk, settings.cores)
         show_text(self.shares, "\n".join(map(_describe_share, status.shares)))
+        self.reshape.setChecked(settings.reshape)
         self.given.display(overview.given)
         for name, box in self.manners.items():
             box.setChecked(not getattr(settings, name))

@@ -1,5 +1,6 @@
 """The models on this PC, on the network and in the catalogue, and adding more."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from PySide6.QtCore import QMimeData, Signal
 from PySide6.QtWidgets import QFileDialog, QFrame, QLineEdit
 
 from app.control.commands import Add, Overview, Remove, Trust
+from app.reports import FoundModel
 from app.sizes import format_size
 from app.store.catalogue import STARTER
 from app.store.names import hub_id
@@ -15,14 +17,27 @@ from app.ui.choices import Choice, choices_from
 from app.ui.language import tr
 from app.ui.phrases import reword
 from app.ui.transfers import Transfer, Transfers
-from app.ui.widgets import Dialog, Gauge, Page, button, column, label, named, padded, row, set_role, show_text
+from app.ui.widgets import (
+    Dialog,
+    Gauge,
+    Page,
+    button,
+    column,
+    frame,
+    label,
+    named,
+    padded,
+    row,
+    set_role,
+    show_text,
+)
 
 _MAX_ROWS = 30  # in a section: strangers can announce any number of models
 Actions = dict[str, Callable[[], object]]
 
 
 def dropped_source(data: QMimeData) -> str:
-    """A folder, the folder of a model's file, or a link."""
+    """A folder, a GGUF file, the folder of another of a model's files, or a link."""
     if data.hasUrls() and data.urls()[0].isLocalFile():
         path = Path(data.urls()[0].toLocalFile())
         return str(path.parent if path.suffix in (".safetensors", ".json") else path)
@@ -48,13 +63,24 @@ class ModelRow(QFrame):
 
     def display(self, choice: Choice | None, transfer: Transfer | None, actions: Actions) -> None:
         running = bool(transfer and transfer.task)
-        show_text(self.facts, choice.facts() if choice else "")
+        show_text(self.facts, choice.facts() if choice else reword(transfer.notice) if transfer else "")
         self.fit.setText(
             choice.fit() if choice else "" if running or (transfer and transfer.error) else tr("Paused")
         )
         set_role(self.fit, "note" if not choice else "problem" if choice.lacking_bytes else "good")
         show_text(self.error, reword(transfer.error) if transfer else "")
         self.gauge.display(transfer.progress if transfer and not transfer.error else None)
+        self.offer(actions)
+
+    def display_found(self, model: FoundModel, actions: Actions) -> None:
+        self.display(None, None, actions)
+        show_text(
+            self.facts,
+            tr("{size} · in the folder of {program}", size=format_size(model.bytes), program=model.program),
+        )
+        self.fit.setText(tr("Potluck makes its own copy, and leaves this one as it is."))
+
+    def offer(self, actions: Actions) -> None:
         self._actions = actions
         for each, text in zip(self.buttons, [*actions, "", "", ""], strict=False):
             each.setText(text)
@@ -72,6 +98,9 @@ class ModelsPage(Page):
         self.source = named(QLineEdit(placeholderText=STARTER), tr("A model's name or page on Hugging Face"))
         self.source.returnPressed.connect(self._add_typed)
         self._sections = {group: (label(role="note"), column()) for group in ("here", "network", "catalogue")}
+        self.found_rows: dict[str, ModelRow] = {}
+        self._found_list = column()
+        self._found = frame(column(label(tr("Already in other programs"), "heading"), self._found_list))
         titles = tr("On this PC"), tr("On the network"), tr("Catalogue")
         self.fill(
             tr("Models"),
@@ -80,12 +109,17 @@ class ModelsPage(Page):
                     self.source,
                     button(tr("&Add"), self._add_typed, "main"),
                     button(tr("Add a &folder…"), self._browse),
+                    button(tr("Add a &GGUF file…"), self._browse_file),
                 ),
                 label(
-                    tr("Paste a model's name or page from Hugging Face, or drop its folder on this window."),
+                    tr(
+                        "Paste a model's name or page from Hugging Face, "
+                        "or drop its folder or GGUF file on this window."
+                    ),
                     "note",
                 ),
             ),
+            self._found,
             *(
                 column(label(title, "heading"), rows, note)
                 for title, (note, rows) in zip(titles, self._sections.values(), strict=True)
@@ -111,7 +145,23 @@ class ModelsPage(Page):
     def _browse(self) -> None:
         self.add(QFileDialog.getExistingDirectory(self, tr("The folder with the model's files")))
 
+    def _browse_file(self) -> None:
+        self.add(QFileDialog.getOpenFileName(self, tr("The model's GGUF file"), filter="GGUF (*.gguf)")[0])
+
+    def _show_found(self, found: list[FoundModel]) -> None:
+        wanted = {model.path: model for model in found[:_MAX_ROWS] if model.name not in self._transfers.all}
+        for path in self.found_rows.keys() - wanted.keys():
+            (view := self.found_rows.pop(path)).hide()
+            view.deleteLater()
+        for path, model in wanted.items():
+            if path not in self.found_rows:
+                self._found_list.addWidget(self.found_rows.setdefault(path, ModelRow(model.name)))
+            add = functools.partial(self._transfers.start, model.name, Add(path))
+            self.found_rows[path].display_found(model, {tr("Add"): add})
+        self._found.setVisible(bool(wanted))
+
     def show_overview(self, overview: Overview) -> None:
+        self._show_found(overview.models.found)
         choices, unfinished = choices_from(overview.models), overview.models.unfinished
         coming = dict.fromkeys([*self._transfers.all, *unfinished])
         groups: dict[str, list[tuple[str, Choice | None]]] = {group: [] for group in self._sections}
@@ -158,6 +208,9 @@ class ModelsPage(Page):
         if not model.complete and (model.peers or choice.download_bytes):
             size = format_size(choice.download_bytes or model.bytes - model.stored_bytes)
             actions[tr("Download {size}", size=size)] = lambda: self._transfers.fetch(choice)
+        if choice.entry and not choice.fits_here and (overview := self._backend.overview):
+            part = Add(choice.name, keep=min(overview.status.settings.disk, overview.status.settings.ram))
+            actions[tr("Keep only a part")] = lambda: self._transfers.start(choice.name, part)
         if model.mine:
             actions[tr("Remove")] = lambda: self._confirm_removal(choice)
         elif model.signer == "untrusted" and model.key:

@@ -24,6 +24,8 @@ def wordings() -> dict[str, str]:
         "Looking for peers": tr("Looking for other PCs"),
         "Waiting for a model to share": tr("Waiting for a model to share"),
         "Taking its share: {} of {} experts": tr("Loading its share: {0} of {1} experts"),
+        "Taking its share: {} of {} layers": tr("Loading its share: {0} of {1} layers"),
+        "Donors are taking their layers": tr("Other PCs are loading their layers"),
         "Storing parts of models: {} chunks to go": tr("Storing parts of models: {0} to go"),
         "blocked by you": tr("Blocked by you"),
         "The reply was stopped, because this PC now works with other PCs.": tr(
@@ -50,6 +52,15 @@ def wordings() -> dict[str, str]:
         "The model's experts need {} of RAM, and this PC has {} for them.": tr(
             "The model needs {0} of RAM, and this PC has {1} free."
         ),
+        "The model's layers need {} of RAM, and this PC has {} for them.": tr(
+            "The model needs {0} of RAM, and this PC has {1} free."
+        ),
+        "The model's {} layers need {} of RAM for this conversation, and the PCs that are free to run them "
+        "have {}. Contribute another {} on a PC, or give it here with --ram.": tr(
+            "This chat needs {1} of RAM, and the PCs that are free have {2}. "
+            "Contribute another {3} on any PC, then try again."
+        ),
+        "Other PCs can run them, if you agree with --split layers.": tr("Other PCs can help, if you agree."),
         "Free some memory, raise --ram, or contribute on other PCs.": tr(
             "Close other programs, or let other PCs help."
         ),
@@ -78,13 +89,17 @@ def wordings() -> dict[str, str]:
         "its network is metered.": tr("its network is metered."),
         "it is busy.": tr("it is busy."),
         "It finishes what nobody else can take over.": tr("It finishes what nobody else can take over."),
-        "{} is neither a folder nor a hub id such as {}.": tr(
+        "{} is neither a folder, a GGUF file nor a hub id such as {}.": tr(
             "{0} is no model's name, page or folder. A name looks like {1}."
         ),
-        "{} is a file. Give the folder that holds config.json and the safetensors.": tr(
-            "{0} is a file. Choose the folder that holds config.json and the safetensors files."
+        "{} is not {}. Download it again.": tr(
+            "{0} is not a model's file, or is damaged. Download it again."
         ),
-        "The model has no {}. Choose a Hugging Face checkpoint that has one.": tr(
+        "Potluck has no exact form of this quantisation, so the model will take {}.": tr(
+            "Potluck has no exact form of this quantisation, so the model will take {0}."
+        ),
+        "Or keep only a part of the model, with --keep SIZE.": tr("Or keep only a part of the model."),
+        "The model has no {}. Choose a checkpoint that has one, or a GGUF file.": tr(
             "The model has no {0}. Choose a model from Hugging Face that has one."
         ),
         "Potluck cannot run the architecture {}. Choose a model of one of these: {}.": tr(

@@ -13,6 +13,8 @@ from app.ui.backend import Backend
 from app.ui.language import tr
 from app.ui.phrases import reword
 from app.ui.picture import Picture
+from app.ui.pipeline import PipelineView
+from app.ui.plans import describe_plan, layer_warning
 from app.ui.widgets import Dialog, Page, button, card, label, named, row, show_text, without_wheel
 
 _KEY = Qt.ItemDataRole.UserRole
@@ -45,6 +47,8 @@ def _cells(peer: PeerInfo, status: Status) -> list[str]:
         trust = tr("Not checked yet")
     experts = sum(peer.experts.values())
     share = tr("{count} experts", count=f"{experts:,}") if experts else tr("No experts")
+    if layers := sum(peer.layers.values()):
+        share = tr("{count} layers", count=layers) + (f", {share}" if experts else "")
     place = peer.address or peer.key[:8] if peer.way == "direct" else tr(WAYS[peer.way])
     return [f"{peer.name} ({place})", f"{peer.latency_ms:.0f} ms", share, trust]
 
@@ -77,9 +81,14 @@ class SwarmPage(Page):
         self.peers.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.peers.itemSelectionChanged.connect(self._offer_block)
         self.block = button("", self._block)
+        self.plan, self.pipeline, self.layer_warning = label(), PipelineView(), label(layer_warning(), "note")
+        self._last_chat = card(
+            label(tr("Your last chat"), "heading"), self.plan, self.pipeline, self.layer_warning
+        )
         self.fill(
             tr("Swarm"),
             card(self.circle, self.reach, self.problems, row(self.invite, self.join, self.add, None)),
+            self._last_chat,
             card(label(tr("Who runs what"), "heading"), self.model, self.covered, self.picture),
             card(
                 row(label(tr("Other PCs"), "heading", wrap=False), None, self.block), self._nobody, self.peers
@@ -96,6 +105,11 @@ class SwarmPage(Page):
         self.circle.setText(_describe_circle(status))
         show_text(self.reach, _describe_reach(status.reachability))
         show_text(self.problems, "\n".join(map(reword, status.problems[:5])))
+        self._last_chat.setVisible(bool(status.plan))
+        if plan := status.plan:
+            self.plan.setText(describe_plan(plan))
+            self.pipeline.display(plan.stages)
+            self.layer_warning.setVisible(plan.split == "layers")
         self._show_picture(overview)
         self._show_peers(status)
 
@@ -117,15 +131,17 @@ class SwarmPage(Page):
             return
         coverage = pictures[self.model.currentIndex()]
         self.picture.display(coverage)
-        self.covered.setText(
-            tr(
-                "A model is made of experts: each is a cell here, and each row is a layer. "
-                "The swarm runs {count} of {total}, of which this PC runs {mine}.",
-                count=f"{len(coverage.holders) - coverage.holders.count(0):,}",
-                total=f"{len(coverage.holders):,}",
-                mine=f"{sum(coverage.mine):,}",
-            )
+        if coverage.is_dense:
+            made_of = tr("This model has no experts: each row here is one of its layers.")
+        else:
+            made_of = tr("A model is made of experts: each is a cell here, and each row is a layer.")
+        runs = tr(
+            "The swarm runs {count} of {total}, of which this PC runs {mine}.",
+            count=f"{len(coverage.holders) - coverage.holders.count(0):,}",
+            total=f"{len(coverage.holders):,}",
+            mine=f"{sum(coverage.mine):,}",
         )
+        self.covered.setText(f"{made_of} {runs}")
 
     def _show_peers(self, status: Status) -> None:
         lines = {

@@ -17,6 +17,7 @@ class Transfer:
     task: Task | None = None
     progress: Progress | None = None
     error: str = ""
+    notice: str = ""
     unwanted: bool = False
 
 
@@ -39,7 +40,9 @@ class Transfers(QObject):
         def hear(event: Progress | Notice) -> None:
             if isinstance(event, Progress):
                 transfer.progress = event
-                self.changed.emit()
+            else:
+                transfer.notice = event.text
+            self.changed.emit()
 
         def finish(added: Added) -> None:
             del self.all[name]

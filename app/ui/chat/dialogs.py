@@ -12,6 +12,7 @@ from PySide6.QtWidgets import (
 from app.chat.history import Conversation
 from app.options import Sampling
 from app.ui.language import tr
+from app.ui.plans import layer_warning
 from app.ui.widgets import Dialog, NumberBox, column, label, named
 
 
@@ -32,7 +33,13 @@ def ask_consent(parent: QWidget, circle: str, can_stay: bool, answered: Callable
         "It is encrypted on the way, but their owners could read it."
     )
     remember = QCheckBox(always)
-    dialog = Dialog(parent, tr("Compute this chat on other PCs?"), label(f"{warning} {whom}"), remember)
+    dialog = Dialog(
+        parent,
+        tr("Compute this chat on other PCs?"),
+        label(f"{warning} {whom}"),
+        label(layer_warning(), "note"),
+        remember,
+    )
     if can_stay:
         dialog.offer(tr("&Fetch it and run it here"), lambda: answered(False, False), role="")
     dialog.offer(tr("&Use other PCs"), lambda: answered(True, remember.isChecked())).open()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
-from PySide6.QtGui import QKeySequence, QResizeEvent, QShortcut
+from PySide6.QtGui import QKeySequence, QResizeEvent, QShortcut, QShowEvent
 from PySide6.QtWidgets import QComboBox, QLabel, QStackedWidget, QToolButton, QWidget
 
 from app.chat.history import Conversation, Entry
@@ -18,6 +18,7 @@ from app.ui.backend import Backend
 from app.ui.chat import dialogs
 from app.ui.chat.archive import Archive
 from app.ui.chat.composer import Composer
+from app.ui.chat.forecast import Forecast
 from app.ui.chat.sidebar import Sidebar
 from app.ui.chat.transcript import Transcript
 from app.ui.chat.writer import Writer
@@ -25,6 +26,7 @@ from app.ui.choices import Choice, choices_from
 from app.ui.icons import pot_icon
 from app.ui.language import tr
 from app.ui.phrases import reword
+from app.ui.plans import describe_plan, describe_preparation, layer_warning
 from app.ui.transfers import Transfers
 from app.ui.widgets import (
     COLUMN_WIDTH,
@@ -56,6 +58,7 @@ class ChatPage(QWidget):
         self._answers: dict[tuple[str, str], bool] = {}  # to the consent question, by conversation and circle
         self._drafts: dict[str, str] = {}
         self._is_wide = True
+        self._forecast = Forecast(backend)
 
         self.sidebar, self.transcript, self.composer = Sidebar(archive), Transcript(), Composer()
         self.picker = named(QComboBox(placeholderText=tr("Starting…")), tr("Model"))
@@ -71,6 +74,7 @@ class ChatPage(QWidget):
         self.composer.submitted.connect(self._submit)
         self.transcript.acted.connect(self._act_on)
         transfers.changed.connect(self._refresh)
+        self._forecast.changed.connect(self._refresh)
         archive.changed.connect(self._follow_archive)
         QShortcut(QKeySequence("Esc"), self).activated.connect(lambda: self.writer and self.writer.stop())
         QShortcut(QKeySequence.StandardKey.New, self).activated.connect(lambda: self.open(None))
@@ -184,7 +188,7 @@ class ChatPage(QWidget):
         writing = writer is not None and writer.id == self.conversation.id
         transfer = self._transfers.all.get(choice.name) if choice else None
         absent, coming = bool(choice and choice.download_bytes), bool(transfer and transfer.task)
-        self.about.setText(f"{choice.facts()}\n{choice.fit()}" if choice else "")
+        self._describe(choice if choice and not self.entries else None)
         self.download.setText(
             tr("&Download {size}", size=format_size(choice.download_bytes if choice else 0))
         )
@@ -197,6 +201,19 @@ class ChatPage(QWidget):
         self._more.setEnabled(bool(self.entries))
         self._middle.setCurrentIndex(bool(self.entries))
         self.transcript.display(self.entries, writing, writer is not None)
+
+    def _describe(self, choice: Choice | None) -> None:
+        overview = self._backend.overview
+        would_ask = bool(choice and overview and overview.status.circle and choice.offers_peers)
+        self._forecast.follow(choice if self.isVisible() else None, overview, would_ask)
+        lines = [choice.facts(), choice.fit()] if choice else []
+        if plan := self._forecast.plan:
+            lines += ["", describe_plan(plan), describe_preparation(plan)]
+            lines += [layer_warning()] if plan.split == "layers" else []
+        self.about.setText("\n".join(lines).rstrip())
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._refresh()
 
     def _download(self) -> None:
         if choice := self.choice:

@@ -9,10 +9,10 @@ from app.chat.history import Conversation, Entry, Outcome, prompt_from
 from app.control.commands import Chat
 from app.errors import printable
 from app.jobs import Notice, Progress
-from app.options import Placement
 from app.reports import Reply
 from app.ui.backend import Backend
 from app.ui.chat.archive import Archive
+from app.ui.chat.forecast import placement
 
 _REDRAW_MS = 120  # drawing for every token would take a core from the engine
 _SAVE_EVERY_S = 0.5
@@ -41,7 +41,7 @@ class Writer(QObject):
             prompt_from(conversation, entries),
             conversation.sampling,
             None,
-            Placement(use_peers=use_peers),
+            placement(use_peers),
         )
         entries.append(Entry("assistant", "", Outcome("writing")))
         self._save()
