@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),.venv/Scripts,.venv/bin)
-KERNELS := $(wildcard app/engine/kernels/c/*) app/engine/kernels/build.py setup.py
+KERNELS := $(wildcard app/engine/kernels/c/* preload/*.*) app/engine/kernels/build.py setup.py
 TRANSLATIONS := $(wildcard app/ui/translations/*.ts)
 
 .PHONY: run test lint test-slow translations
@@ -24,7 +24,7 @@ translations: .venv/installed
 	$(BIN)/pyside6-lupdate -extensions py app -locations none -no-obsolete -ts $(TRANSLATIONS)
 	$(BIN)/pyside6-lrelease $(TRANSLATIONS)
 
-# The kernels are built by pip, so a change to them installs again.
+# The kernels and the shim are built by pip, so a change to them installs again.
 .venv/installed: pyproject.toml $(KERNELS)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable .

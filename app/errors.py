@@ -20,6 +20,14 @@ class ConsentError(PotluckError):
     """It could be done on peers, if the user agreed."""
 
 
+class InputError(PotluckError):
+    """The request itself is at fault, so asking again will not help. `code` is for programs."""
+
+    def __init__(self, message: str, code: str = "invalid_value") -> None:
+        super().__init__(message)
+        self.code = code
+
+
 def explain(error: BaseException) -> str:
     """One line for any failure, expected or not."""
     if isinstance(error, PotluckError):

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from app import reports
+from app.api.switch import ApiSwitch
 from app.chat.desk import Desk
 from app.control import commands
 from app.control.server import ControlServer
@@ -22,7 +23,8 @@ from app.net.invite import Invite
 from app.options import Placement
 from app.presence import Presence
 from app.settings import Profile, Settings, load_settings, save_settings
-from app.store import downloads, upkeep
+from app.shim.mounts import Mounts
+from app.store import downloads, mirrors, upkeep
 from app.store.claims import Claim
 from app.store.store import Store
 from app.swarm import adding, copying
@@ -68,6 +70,8 @@ class Node:
             self.contribution = Contribution(self.library, Ledger(profile.data), awake)
             self.steward = Steward(self.contribution, self.apply_settings)
             self._desk = Desk(self.library, self.contribution.experts_of, awake)
+            self._mounts = Mounts(self.library, profile.data, self._tidy_mirrors)
+            self._api = ApiSwitch(profile, self._agreed_placement)
             self._limit_transfers()
             if lasting:
                 self.steward.start()
@@ -83,6 +87,7 @@ class Node:
     def close(self) -> None:
         self._control.close()
         with self._changing:
+            self._api.close()
             self.steward.close()
             self._closed = True
             self.contribution.stop()
@@ -130,6 +135,7 @@ class Node:
             self._limit_transfers()
             try:
                 if self._lasting:
+                    self._api.apply(settings)
                     if settings.contribute and settings.audience != "me":
                         self._presence.listen()
                     self.steward.apply(
@@ -149,6 +155,13 @@ class Node:
 
     def _circle(self) -> str:
         return self._presence.circle(self.settings, self.steward.conditions.network)
+
+    def _agreed_placement(self) -> Placement:
+        """For a client that cannot be asked: peers are used where the owner has agreed once and for all."""
+        return Placement(use_peers=self._circle() in self.settings.chat_circles)
+
+    def _tidy_mirrors(self) -> None:
+        self.contribution.tidy_mirrors(self.settings.disk)
 
     @contextlib.contextmanager
     def _within_consent(self, placement: Placement, job: Job) -> Iterator[None]:
@@ -224,7 +237,7 @@ class Node:
         return [*filter(None, [self._trouble]), *(donor.problems.values() if donor else ())]
 
     def problems(self) -> list[str]:
-        return [*self._troubles(), *self.network.problems()]
+        return [*self._troubles(), *filter(None, [self._api.trouble]), *self.network.problems()]
 
     def status(self) -> reports.Status:
         mesh, donor, resting = self.network.mesh, self.contribution.donor, self.steward.resting
@@ -239,7 +252,7 @@ class Node:
             contributing=donor is not None,
             activity=f"Resting, because {reports.RESTS[resting]}" if resting else activity,
             ram_used=self.contribution.ram_used,
-            disk_used=donor.disk_used if donor else 0,
+            disk_used=(donor.disk_used if donor else 0) + mirrors.used(self.library.store),
             calls_served=self.contribution.ledger.calls,
             bytes_served=self.contribution.ledger.bytes,
             shares=self.contribution.shares(),
@@ -255,6 +268,8 @@ class Node:
             network=self.steward.conditions.network,
             circle=self._circle(),
             checks_passed=dict(self._desk.checks_passed),
+            api_url=self._api.url,
+            api_trouble=self._api.trouble,
         )
 
     def _watch(self, job: Job, send: Callable[[commands.Event], None]) -> None:
@@ -305,6 +320,11 @@ class Node:
                         lambda text: send(commands.Text(text)),
                         job,
                     )
+            case commands.Complete(model, order, placement):
+                with self._within_consent(placement, job):
+                    return self._desk.complete(model, order, placement, send, job)
+            case commands.Mount(model, lazy):
+                self._mounts.hold(model, lazy, send, job)
             case commands.Score(model, text, placement):
                 return self._desk.score(model, text, placement, job)
             case commands.Bench(model, threads):

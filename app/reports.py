@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from app.orders import ToolCall
 from app.reachability import Reachability, Way
 from app.settings import Settings
 from app.sizes import format_size
@@ -122,6 +123,30 @@ class Reply(msgspec.Struct):
         return " · ".join(parts)
 
 
+class Odds(msgspec.Struct):
+    token: bytes
+    logprob: float | None  # none for a text's first token
+    likeliest: list[tuple[bytes, float]]
+
+
+class Piece(msgspec.Struct, tag=True):
+    text: str
+    odds: list[Odds] = []
+
+
+class Completed(msgspec.Struct):
+    finish: Literal["stop", "length", "tool_calls", "cancelled"]
+    prompt_tokens: int
+    cached_tokens: int
+    tokens: int
+    calls: list[ToolCall]
+
+
+class Mounted(msgspec.Struct, tag=True):
+    folder: str
+    variables: dict[str, str]  # that the shim reads; none if the folder is a real one
+
+
 class Scores(msgspec.Struct):
     tokens: list[int]
     logprobs: list[float]
@@ -227,6 +252,8 @@ class Status(msgspec.Struct):
     network: str  # names the one that this PC is on
     circle: str  # names those who would see a chat on peers; empty if the owner wants nobody to
     checks_passed: dict[str, int]  # by key, in this run
+    api_url: str = ""  # while the setting has it running
+    api_trouble: str = ""
 
 
 GivenByDay = dict[datetime.date, Given]

@@ -18,6 +18,7 @@ from app.schedule import parse_schedule
 from app.sizes import parse_size
 
 SETTINGS_FORMAT = 1
+API_PORT = 41580
 _MAX_SETTINGS_BYTES = 1 << 20
 SIZES = ("ram", "disk", "upload_limit", "download_limit", "relay_limit")
 _WORDS = ("audience", "language", "theme")
@@ -83,6 +84,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     peers: Annotated[tuple[str, ...], msgspec.Meta(max_length=64)] = ()  # addresses that are always tried
     networks: dict[str, bool] = {}  # whether the owner has agreed to contribute on each
     chat_circles: tuple[str, ...] = ()  # where chats may go to peers without a question
+    api: bool = False  # serve the OpenAI-compatible API
+    api_port: Annotated[int, msgspec.Meta(ge=1, le=65535)] = API_PORT
     store: str = ""  # the store's folder, once it has been moved
 
     @staticmethod

@@ -4,6 +4,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
+from app.chat.complete import Completion
 from app.chat.context import fit_to_context
 from app.chat.generate import score_tokens, write_reply
 from app.chat.language import Language, TextStream
@@ -12,11 +13,12 @@ from app.engine.fingerprint import known_answer
 from app.engine.kernels.operations import Kernels
 from app.engine.pack import CHAT_FILE, TOKENIZER_FILE
 from app.engine.session import Session
-from app.errors import PotluckError
+from app.errors import InputError, PotluckError
 from app.host.awake import Awake
 from app.jobs import Job
 from app.options import Message, Placement, Sampling
-from app.reports import Benchmark, Reply, Scores
+from app.orders import Order
+from app.reports import Benchmark, Completed, Piece, Reply, Scores
 from app.swarm.chatter import Chatter, Runner
 from app.swarm.library import Library
 from app.swarm.model import PackedModel
@@ -122,6 +124,21 @@ class Desk:
             if runner.swarm:
                 runner.swarm.describe(reply)
             return reply
+
+    def complete(
+        self, reference: str, order: Order, wishes: Placement, send: Callable[[Piece], None], job: Job
+    ) -> Completed:
+        library = self._library
+        if not (library.locate(reference) or library.network.search(lambda: library.locate(reference), job)):
+            raise InputError(str(library.unknown(reference)), "model_not_found")
+        root = library.find(reference) or reference
+        if (manifest := library.store.manifest(root)) and manifest.kind != "pack":
+            raise InputError("This is a published folder, not a packed model. Pack it with `potluck add`.")
+        with self.turn(job):
+            packed, language = self._open(root, wishes, job)
+            completion = Completion(order, language, packed.shape, send)
+            with self._running(packed, wishes, job) as (session, runner):
+                return completion.run(session, runner, job)
 
     def score(self, reference: str, text: str, wishes: Placement, job: Job) -> Scores:
         with self.turn(job):

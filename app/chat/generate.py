@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence, Set
 
 from app.chat.language import TextStream
 from app.engine.kernels.buffers import Floats
+from app.engine.kernels.operations import Kernels
 from app.engine.sampling import choose_token, log_probability
 from app.engine.session import Session
 from app.engine.state import MAX_BATCH
@@ -16,6 +17,10 @@ from app.jobs import Job, Meter
 from app.options import Sampling
 from app.reports import Reply, Scores
 from app.swarm.chatter import Runner
+
+
+class EnoughError(Exception):
+    """Raised by whoever hears a reply, to end it as a stop token would."""
 
 
 def _read_prompt(session: Session, runner: Runner, tokens: Sequence[int], job: Job) -> Floats:
@@ -37,6 +42,7 @@ def write_reply(
     stream: TextStream,
     say: Callable[[str], None],
     job: Job,
+    choose: Callable[[Kernels, Floats, Sequence[int], Sampling, int], int] = choose_token,
 ) -> Reply:
     """When cancelled, it returns what it has. A stop token is not part of the reply."""
     seed = secrets.randbits(32) if sampling.seed is None else sampling.seed
@@ -50,7 +56,7 @@ def write_reply(
         reply.prompt_tokens_per_s = (len(prompt) - cached) / (first - started)
         while max_tokens:
             digest.update(logits.data)
-            token = choose_token(runner.kernels, logits, session.tokens, sampling, seed)
+            token = choose(runner.kernels, logits, session.tokens, sampling, seed)
             if token in stop_tokens:
                 reply.finish = "stop"
                 break
@@ -63,6 +69,8 @@ def write_reply(
             logits = session.feed([token], runner.kernels, runner.experts, job.check)
             now = time.perf_counter()
             reply.longest_pause_s, last, steps = max(reply.longest_pause_s, now - last), now, steps + 1
+    except EnoughError:
+        reply.finish = "stop"
     except CancelledError:
         reply.finish = "cancelled"
     reply.text, reply.logits_sha256 = "".join(pieces), digest.hexdigest()

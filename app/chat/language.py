@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -22,7 +22,7 @@ class Language:
         except (msgspec.MsgspecError, ValueError, RecursionError) as error:
             raise PotluckError(f"This model's pack is malformed ({error}). Add the model again.") from None
         self._tokenizer, self._vocabulary = load_tokenizer(tokenizer_file, vocabulary), vocabulary
-        self._template = ChatTemplate(chat.template, chat.special_tokens) if chat.template else None
+        self.template = ChatTemplate(chat.template, chat.special_tokens) if chat.template else None
         self.stop_tokens = frozenset(chat.stop_tokens)
         added = self._tokenizer.get_added_tokens_decoder()
         self._special = {token.content: number for number, token in added.items() if token.special}
@@ -38,30 +38,40 @@ class Language:
         return tokens
 
     def render(self, messages: Sequence[Message]) -> str:
-        if self._template is None:
+        if self.template is None:
             raise PotluckError("This model has no chat template. Use --raw, or choose an instruct model.")
-        return self._template.render([{"role": m.role, "content": m.content} for m in messages])
+        return self.template.render([{"role": m.role, "content": m.content} for m in messages])
 
     def encode_chat(self, messages: Sequence[Message]) -> list[int]:
         """A message that spells a special token gets the spelling, so it cannot end or forge a turn."""
-        if not any(self._any_special.search(message.content) for message in messages):
-            return self.encode(self.render(messages), add_special_tokens=False)
+        return self.encode_written(
+            lambda quote: self.render([Message(m.role, quote(m.content)) for m in messages])
+        )
+
+    def encode_written(self, write: Callable[[Callable[[str], str]], str]) -> list[int]:
+        """`write` makes the prompt, and passes each text that must stay text through its argument."""
         wedge = secrets.token_hex(16)
 
         def split_apart(match: re.Match[str]) -> str:
             return wedge.join(match[0]) + wedge
 
-        wedged = [Message(m.role, self._any_special.sub(split_apart, m.content)) for m in messages]
+        wedged = write(lambda text: self._any_special.sub(split_apart, text))
+        if wedge not in wedged:
+            return self.encode(wedged, add_special_tokens=False)
         tokens: list[int] = []
         self._tokenizer.encode_special_tokens = True
         try:
-            for position, piece in enumerate(self._any_special.split(self.render(wedged))):
+            for position, piece in enumerate(self._any_special.split(wedged)):
                 tokens += (
                     [self._special[piece]] if position % 2 else self.encode(piece.replace(wedge, ""), False)
                 )
         finally:
             self._tokenizer.encode_special_tokens = False
         return tokens
+
+    def piece(self, token: int) -> str:
+        """As the vocabulary spells it."""
+        return str(self._tokenizer.id_to_token(token) or "")
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True))

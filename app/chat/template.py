@@ -78,11 +78,11 @@ class _Watchdog:
 
 class ChatTemplate:
     def __init__(self, source: str, special_tokens: Mapping[str, str]) -> None:
-        self._source, self._special_tokens = source, dict(special_tokens)
+        self.source, self._special_tokens = source, dict(special_tokens)
         self._compiled: jinja2.Template | None = None
 
     def _compile(self) -> jinja2.Template:
-        if len(self._source) > MAX_TEMPLATE_BYTES:
+        if len(self.source) > MAX_TEMPLATE_BYTES:
             raise jinja2.TemplateError("it is too long")
         extensions = [_Generation, jinja2.ext.loopcontrols]
 
@@ -93,11 +93,11 @@ class ChatTemplate:
         sandbox.filters["tojson"] = _to_json
         sandbox.globals["raise_exception"] = _refuse
         sandbox.globals["strftime_now"] = lambda pattern: datetime.datetime.now().strftime(pattern)
-        return sandbox.from_string(self._source)
+        return sandbox.from_string(self.source)
 
-    def render(self, messages: Sequence[Mapping[str, str]]) -> str:
+    def render(self, messages: Sequence[Mapping[str, Any]], tools: Sequence[Any] | None = None) -> str:
         """The prompt for the assistant's next turn."""
-        variables = {"messages": messages, "add_generation_prompt": True, "tools": None, "documents": None}
+        variables = {"messages": messages, "add_generation_prompt": True, "tools": tools, "documents": None}
         tracer = sys.gettrace()
         try:
             self._compiled = self._compiled or self._compile()

@@ -19,7 +19,7 @@ from app.settings import Profile
 PRIVACY = "Other PCs may compute this chat. They see numbers from which its text can be recovered."
 
 
-def _placement(arguments: argparse.Namespace) -> Placement:
+def placement_of(arguments: argparse.Namespace) -> Placement:
     consent = arguments.split == "experts" or (hasattr(arguments, "peer") and arguments.split == "auto")
     return Placement(arguments.split, arguments.ram, consent, arguments.threads)
 
@@ -68,7 +68,7 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
     if arguments.raw and arguments.system is not None:
         raise UsageError("--system needs the chat template, which --raw skips. Leave one of them out.")
     sampling = Sampling(**{name: getattr(arguments, name) for name in Sampling.__struct_fields__})
-    placement = _placement(arguments)
+    placement = placement_of(arguments)
     history = [] if arguments.system is None else [Message("system", arguments.system)]
 
     def answer(text: str) -> Reply:
@@ -121,7 +121,7 @@ def _next_message(interactive: bool) -> str | None:
 def score(profile: Profile, arguments: argparse.Namespace) -> int:
     text = read_text(Path(arguments.file), 4 * MAX_TEXT_CHARACTERS)
     with node_for(profile, network_wish(arguments)):
-        scores = ask(profile, Score(arguments.model, text, _placement(arguments)))
+        scores = ask(profile, Score(arguments.model, text, placement_of(arguments)))
     if arguments.json:
         show_json(scores)
     else:

@@ -27,10 +27,14 @@ _COMMANDS = {
     "score": "chat.score",
     "serve": "serve.serve",
     "node": "serve.child_node",
+    "run": "run.run",
+    "api": "api.api",
     "bench": "bench.bench",
     "doctor": "doctor.doctor",
 }
-_ONLINE = ("get", "models", "serve", "chat", "score", "status")  # `doctor` always tells of the DHT
+_ONLINE = ("get", "models", "serve", "chat", "score", "status", "run", "api")  # `doctor` tells by itself
+
+_GIVEN_ENVIRONMENT = dict(os.environ)  # `run` passes it on without what `main` adds
 
 
 class _Terminated(SystemExit):
@@ -55,7 +59,10 @@ def _tell_of_the_dht(profile: Profile, arguments: argparse.Namespace) -> None:
 
 def _run(words: list[str]) -> int:
     parser, profile = build_parser(), Profile.current()
-    arguments = parser.parse_args(words, argparse.Namespace(json=False))
+    # argparse would drop a `--` of the program's own.
+    ours = words.index("--") if "--" in words and "run" in words[: words.index("--")] else len(words)
+    arguments = parser.parse_args(words[:ours], argparse.Namespace(json=False))
+    arguments.after_dashes, arguments.environment = words[ours + 1 :], _GIVEN_ENVIRONMENT
     if os.environ.get("LUMABRI_ENCRYPT", "").strip() == "0":
         warn("LUMABRI_ENCRYPT=0 changes nothing: encryption stays on.")
     if arguments.command is None:
@@ -72,7 +79,7 @@ def _run(words: list[str]) -> int:
     try:
         return int(getattr(importlib.import_module(f"app.cli.{module}"), function)(profile, arguments) or 0)
     except _Terminated:
-        if module == "serve":
+        if module in ("serve", "api"):
             return 0
         raise
 

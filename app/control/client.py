@@ -8,7 +8,7 @@ from typing import Generic
 import msgspec
 
 from app.control.commands import MAX_MESSAGE_BYTES, Command, Contact, Done, Event, Failed, Result
-from app.errors import ConsentError, PotluckError
+from app.errors import ConsentError, InputError, PotluckError
 from app.files import read_record
 from app.settings import Profile
 
@@ -54,6 +54,8 @@ class Request(Generic[Result]):
             except (OSError, EOFError):
                 raise NoNodeError from None
             if isinstance(message, Failed):
+                if message.code:
+                    raise InputError(message.message, message.code)
                 raise (ConsentError if message.needs_consent else PotluckError)(message.message)
             if isinstance(message, Done):
                 result: Result = msgspec.convert(message.result, self._returns)

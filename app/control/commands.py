@@ -8,6 +8,7 @@ from app import reports
 from app.jobs import Notice, Progress
 from app.keys import Hex32
 from app.options import Message, Natural, Placement, Sampling
+from app.orders import Order
 from app.settings import Settings
 
 CONTROL_VERSION = 1
@@ -56,6 +57,13 @@ class Get(Command[reports.Added]):
     folder: str | None = None
 
 
+class Mount(Command[None]):
+    """Sends Mounted, and then keeps the model's folder readable until it is cancelled."""
+
+    model: str
+    lazy: bool  # the client has the shim
+
+
 class Remove(Command[reports.Removed]):
     returns = reports.Removed
     model: str
@@ -71,6 +79,15 @@ class Chat(Command[reports.Reply]):
     prompt: list[Message] | str
     sampling: Sampling = Sampling()
     max_tokens: Natural | None = None
+    placement: Placement = msgspec.field(default_factory=Placement)
+
+
+class Complete(Command[reports.Completed]):
+    """A reply for another program, sent as Pieces. It downloads no model, and leaves out no message."""
+
+    returns = reports.Completed
+    model: str
+    order: Order
     placement: Placement = msgspec.field(default_factory=Placement)
 
 
@@ -171,9 +188,10 @@ class Done(msgspec.Struct, tag=True):
 class Failed(msgspec.Struct, tag=True):
     message: str
     needs_consent: bool = False
+    code: str = ""  # of an InputError
 
 
-Event = Progress | Notice | Text | Overview
+Event = Progress | Notice | Text | Overview | reports.Mounted | reports.Piece
 
 
 class Contact(msgspec.Struct):

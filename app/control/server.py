@@ -19,7 +19,7 @@ import msgspec
 
 from app.control import commands
 from app.control.commands import MAX_MESSAGE_BYTES, Command, Contact, Done, Event, Failed
-from app.errors import ConsentError, PotluckError, explain
+from app.errors import ConsentError, InputError, PotluckError, explain
 from app.files import write_record
 from app.jobs import Job
 from app.settings import Profile
@@ -123,7 +123,8 @@ class ControlServer:
         except Exception as error:
             if not isinstance(error, PotluckError | OSError | MemoryError):
                 log.exception("a command failed")
-            send(Failed(explain(error), isinstance(error, ConsentError)))
+            code = error.code if isinstance(error, InputError) else ""
+            send(Failed(explain(error), isinstance(error, ConsentError), code))
         finally:
             with self._idle:
                 self._jobs.pop(job, None)

@@ -10,6 +10,7 @@ import numpy as np
 
 from app.errors import BusyError, PotluckError
 from app.files import try_lock
+from app.store import mirrors
 from app.store.shelf import spare_space
 from app.store.store import Store
 
@@ -23,6 +24,15 @@ def footprint(size: Size) -> Size:
     """What a file takes on the disk."""
     taken: Size = -(-size // _BLOCK_BYTES) * _BLOCK_BYTES + _ENTRY_BYTES
     return taken
+
+
+def donated_bytes(store: Store) -> int:
+    """For whoever does not hold the Donation."""
+    total = 0
+    for digest in store.donated.inventory():
+        with contextlib.suppress(FileNotFoundError):
+            total += footprint(store.donated.path(digest).stat().st_size)
+    return total
 
 
 class QuotaError(PotluckError):
@@ -45,7 +55,7 @@ class Donation:
             self._drafts.mkdir(exist_ok=True)
         self._lock = threading.Lock()
         self._sizes: dict[str, int] = {}
-        self._limit = self.used = 0
+        self._limit = self._allowance = self.used = 0
         self.recount()
 
     def close(self) -> None:
@@ -65,7 +75,8 @@ class Donation:
         """Returns the bytes that chunks may take. The rest is for folders and records."""
         overhead = _FOLDERS_BYTES + _BLOCK_BYTES * sum(not record.mine for record in self._store.records())
         spare = spare_space(self._shelf.folder) if self._exclusive else 0
-        self._limit = max(0, min(quota - overhead, self.used + spare))
+        self._allowance = quota - overhead
+        self._limit = max(0, min(self._allowance, self.used + spare))
         return self._limit
 
     def digests(self) -> Set[str]:
@@ -101,10 +112,15 @@ class Donation:
         wanted, roots = set(planned).union(*planned.values()), [record.root for record in resting]
         for digest in self._sizes.keys() - wanted - dormant - set(roots):
             self.evict(digest)
+        self.trim_mirrors(to_come)
         self.make_room(to_come, [*(dormant - wanted), *roots])
         for record in resting:
             if not record.mine and record.root not in self._sizes:
                 self._store.forget(record.root, unless_mine=True)
+
+    def trim_mirrors(self, to_come: int = 0) -> None:
+        """They share the quota, and go before any chunk does."""
+        mirrors.trim(self._store, self._allowance - self.used - to_come)
 
     def evict(self, digest: str) -> None:
         with self._lock:

@@ -19,7 +19,7 @@ from app.store.manifest import MAX_CHUNK_BYTES, Chunk, Manifest, digest_of
 from app.store.shelf import Shelf
 
 MARKER_FILE = "store.json"
-FOLDERS = ("kept", "donated", "models", "work", "downloads")
+FOLDERS = ("kept", "donated", "models", "work", "downloads", "mirrors")
 _LOCK_PATIENCE_S = 120  # longer than sweeping a million chunks takes
 
 

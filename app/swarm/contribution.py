@@ -7,7 +7,8 @@ from app.host.awake import Awake
 from app.reports import ShareInfo
 from app.settings import Settings
 from app.sizes import MAX_SIZE
-from app.store.donation import Donation
+from app.store import mirrors
+from app.store.donation import Donation, donated_bytes
 from app.swarm.compute import Compute
 from app.swarm.donor import Donor, Terms
 from app.swarm.ledger import Ledger
@@ -62,14 +63,19 @@ class Contribution:
 
     def tidy(self, quota: int = MAX_SIZE) -> None:
         """Evicts what is over the quota or belongs to no model. A donor at work does so by itself."""
-        if self.donor:
-            self.donor.interrupt()
-            return
         store = self._library.store
-        if store.donated.inventory():
+        if donor := self.donor:
+            mirrors.trim(store, quota - donor.disk_used)
+            donor.interrupt()
+        elif store.donated.inventory() or mirrors.used(store):
             with contextlib.suppress(BusyError), contextlib.closing(Donation(store)) as donation:
                 donation.set_quota(quota)
                 donation.evict_unplanned({})
+
+    def tidy_mirrors(self, quota: int) -> None:
+        store, donor = self._library.store, self.donor
+        donated = donor.disk_used if donor else donated_bytes(store)
+        mirrors.trim(store, quota - donated)
 
     def experts_of(self, root: str) -> list[int]:
         offer = self.offers.get(root)

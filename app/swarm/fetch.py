@@ -161,10 +161,13 @@ class Fetch:
         if self._ended:
             raise CancelledError
 
+    def _lane(self, peer: Neighbour) -> contextlib.AbstractContextManager[Channel]:
+        return contextlib.closing(self._network.mesh.open_lane(peer))
+
     def _drain(self, peer: Neighbour, first: int, queue: Iterator[int]) -> None:
         asked = deque([first])
         try:
-            with contextlib.closing(self._network.mesh.open_lane(peer)) as channel:
+            with self._lane(peer) as channel:
                 channel.send(encode(GetChunk(self._manifest.root, first)))
                 started, count = time.monotonic(), 0
                 while asked:

@@ -125,6 +125,9 @@ def wordings() -> dict[str, str]:
         "The setting {} is wrong: {} is not a size. Write it like 500MB, 1.5 GiB or 0.": tr(
             "The setting {0} is wrong: {1} is not a size. Write it like 500MB, 1.5 GiB or 0."
         ),
+        "The API cannot listen on port {}, which may be in use. Choose another port.": tr(
+            "Port {0} cannot be used, perhaps because another program has it. Choose another."
+        ),
         "There is no setting {}. See `potluck set` for their names.": tr("There is no setting {0}."),
         "{} was written by a newer Potluck. Update this one.": tr(
             "{0} was written by a newer Potluck. Update this one."

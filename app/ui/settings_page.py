@@ -9,6 +9,7 @@ from app.control.commands import Overview
 from app.errors import explain
 from app.host.login import set_start_at_login, starts_at_login
 from app.sizes import format_size
+from app.ui.api_card import ApiCard
 from app.ui.audience import AudienceChooser, set_audience
 from app.ui.backend import Backend
 from app.ui.language import LANGUAGES, tr
@@ -42,6 +43,7 @@ class SettingsPage(Page):
         about = label(tr("Potluck {version}. Its log holds no text of your chats.", version=VERSION), "note")
         folder = QUrl.fromLocalFile(backend.profile.data)
         show_log = button(tr("Open the log's folder"), lambda: QDesktopServices.openUrl(folder))
+        self.api = ApiCard(backend)
         self.fill(
             tr("Settings"),
             card(
@@ -51,10 +53,12 @@ class SettingsPage(Page):
                 row(remembered, self.forget, grow=remembered),
             ),
             card(label(tr("The app"), "heading"), self.login, form, row(about, show_log, grow=about)),
+            self.api.widget,
         )
 
     def show_overview(self, overview: Overview) -> None:
         settings = overview.status.settings
+        self.api.display(overview.status)
         self.audience.display(settings.audience)
         self.relay.setText(
             tr(

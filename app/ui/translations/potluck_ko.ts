@@ -688,6 +688,50 @@
         <translation>닫기</translation>
     </message>
     <message>
+        <source>Let &amp;programs on this PC use my models</source>
+        <translation>이 PC의 프로그램이 내 모델을 사용하도록 허용(&amp;P)</translation>
+    </message>
+    <message>
+        <source>Port</source>
+        <translation>포트</translation>
+    </message>
+    <message>
+        <source>Address</source>
+        <translation>주소</translation>
+    </message>
+    <message>
+        <source>Key</source>
+        <translation>키</translation>
+    </message>
+    <message>
+        <source>Copy the address</source>
+        <translation>주소 복사</translation>
+    </message>
+    <message>
+        <source>Copy the key</source>
+        <translation>키 복사</translation>
+    </message>
+    <message>
+        <source>Replace the key</source>
+        <translation>키 바꾸기</translation>
+    </message>
+    <message>
+        <source>Any program that can talk to OpenAI works with this address and key. Its chats go to other PCs only where you have agreed not to be asked again.</source>
+        <translation>OpenAI와 통신할 수 있는 프로그램은 이 주소와 키로 사용할 수 있습니다. 그 대화는 다시 묻지 않기로 동의한 곳에서만 다른 PC로 전송됩니다.</translation>
+    </message>
+    <message>
+        <source>Other programs</source>
+        <translation>다른 프로그램</translation>
+    </message>
+    <message>
+        <source>Programs that have the old key stop working until you give them the new one.</source>
+        <translation>이전 키를 쓰는 프로그램은 새 키를 입력할 때까지 작동하지 않습니다.</translation>
+    </message>
+    <message>
+        <source>Replace the key?</source>
+        <translation>키를 바꿀까요?</translation>
+    </message>
+    <message>
         <source>Replace it</source>
         <translation>교체</translation>
     </message>
@@ -1066,6 +1110,10 @@
     <message>
         <source>The setting {0} is wrong: {1} is not a size. Write it like 500MB, 1.5 GiB or 0.</source>
         <translation>{0} 설정이 잘못되었습니다. {1} 값은 크기가 아닙니다. 500MB, 1.5 GiB, 0처럼 입력하세요.</translation>
+    </message>
+    <message>
+        <source>Port {0} cannot be used, perhaps because another program has it. Choose another.</source>
+        <translation>{0} 포트를 사용할 수 없습니다. 다른 프로그램이 사용 중일 수 있으니 다른 포트를 선택하세요.</translation>
     </message>
     <message>
         <source>There is no setting {0}.</source>

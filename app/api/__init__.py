@@ -1,0 +1,1 @@
+"""The OpenAI-compatible server, which is a client of the node."""

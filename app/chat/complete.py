@@ -1,0 +1,152 @@
+"""Carries out another program's order: its stop texts, penalties, probabilities and tools."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import numpy as np
+
+from app.chat.generate import EnoughError, write_reply
+from app.chat.language import Language, TextStream
+from app.chat.odds import Oddsmaker
+from app.chat.tools import CallReader, Script, unfinished_length
+from app.engine.kernels.buffers import Floats
+from app.engine.kernels.operations import Kernels
+from app.engine.sampling import choose_token
+from app.engine.session import Session
+from app.engine.state import Shape
+from app.errors import InputError, PotluckError
+from app.jobs import Job
+from app.options import Sampling
+from app.orders import Dialogue, Order, ToolCall
+from app.reports import Completed, Odds, Piece
+from app.swarm.chatter import Runner
+
+
+class _MarkedStream(TextStream):
+    """Keeps the special tokens that mark a call."""
+
+    def __init__(self, language: Language, context: Sequence[int], markers: Sequence[str]) -> None:
+        super().__init__(language, context)
+        self._markers = markers
+
+    def push(self, token: int) -> str:
+        piece = self._language.piece(token)
+        return piece if piece in self._markers else super().push(token)
+
+
+class Completion:
+    """Making one checks the order, before any weights are loaded."""
+
+    def __init__(self, order: Order, language: Language, shape: Shape, send: Callable[[Piece], None]) -> None:
+        self._order, self._language, self._send = order, language, send
+        self._script: Script | None = None
+        try:
+            self._prompt = self._encode(order.prompt)
+        except InputError:
+            raise
+        except PotluckError as error:
+            raise InputError(str(error).replace(", or use --raw", "")) from None
+        if not self._prompt:
+            raise InputError("The prompt is empty. Give some text.")
+        if max([*self._prompt, *order.logit_bias]) >= shape.vocabulary:
+            raise InputError(
+                f"This model's tokens are numbered below {shape.vocabulary:,}. Use its tokenizer."
+            )
+        room = shape.context - len(self._prompt)
+        if room < 1:
+            raise InputError(
+                f"The prompt has {len(self._prompt):,} tokens, and this model's context length is "
+                f"{shape.context:,}, with the reply. Shorten it.",
+                "context_length_exceeded",
+            )
+        self._limit = room if order.max_tokens is None else min(order.max_tokens, room)
+        script = self._script
+        self._calls = (
+            CallReader(script.dialect, script.names) if script and script.dialect and script.names else None
+        )
+        self._oddsmaker = None if order.alternatives is None else Oddsmaker(language, order.alternatives)
+        self._counts: Counter[int] = Counter()
+        self._odds: list[Odds] = []  # of tokens whose text has not been sent
+        self._held = ""  # what may yet become a stop text
+
+    def _encode(self, prompt: Dialogue | str | list[int]) -> list[int]:
+        if not isinstance(prompt, Dialogue):
+            return self._language.encode(prompt) if isinstance(prompt, str) else prompt
+        if self._language.template is None:
+            raise InputError("This model has no chat template. Use /v1/completions, or an instruct model.")
+        self._script = Script(prompt, self._language.template)
+        return self._language.encode_written(self._script.write)
+
+    def run(self, session: Session, runner: Runner, job: Job) -> Completed:
+        order, prompt, calls = self._order, self._prompt, self._calls
+        rereads = order.echo and self._oddsmaker
+        if order.echo:
+            self._echo(session, runner, job)
+        opening = self._script.opening if self._script else ""
+        if calls:
+            calls.push(opening)
+        context = prompt if opening or not self._script else ()
+        stream = _MarkedStream(self._language, context, calls.markers if calls else ())
+        stops = self._language.stop_tokens
+        reply = write_reply(
+            session, runner, prompt, order.sampling, self._limit, stops, stream, self._say, job, self._choose
+        )
+        text = calls.push(self._held) if calls else self._held
+        rest, made = calls.finish() if calls else ("", list[ToolCall]())
+        if text or rest or self._odds:
+            self._send(Piece(text + rest, self._odds))
+        if isinstance(order.prompt, Dialogue) and (order.prompt.one_call or order.prompt.only_tool):
+            made = made[:1]
+        finish: Literal["stop", "length", "tool_calls", "cancelled"] = reply.finish
+        finish = "tool_calls" if made and finish == "stop" else finish
+        return Completed(finish, len(prompt), 0 if rereads else reply.cached_tokens, len(reply.tokens), made)
+
+    def _echo(self, session: Session, runner: Runner, job: Job) -> None:
+        prompt, odds = self._prompt, []
+        if self._oddsmaker:
+            session.tokens.clear()
+            rows = session.feed_each(prompt[:-1], runner.kernels, runner.experts, job.check)
+            odds.append(Odds(self._oddsmaker.bytes_of(prompt[0]), None, []))
+            for logits, token in zip(rows, prompt[1:], strict=True):
+                odds.append(self._oddsmaker.odds(runner.kernels, logits, token))
+        given = self._order.prompt
+        self._send(Piece(given if isinstance(given, str) else self._language.decode(prompt), odds))
+
+    def _choose(
+        self, kernels: Kernels, logits: Floats, history: Sequence[int], how: Sampling, seed: int
+    ) -> int:
+        order, steered = self._order, logits
+        if order.logit_bias or order.presence_penalty or order.frequency_penalty:
+            steered = logits.copy()
+            steered[list(order.logit_bias)] += np.array(list(order.logit_bias.values()), np.float32)
+            penalties = [order.presence_penalty + n * order.frequency_penalty for n in self._counts.values()]
+            steered[list(self._counts)] -= np.array(penalties, np.float32)
+        token = choose_token(kernels, steered, history, how, seed)
+        self._counts[token] += 1
+        if self._oddsmaker and token not in self._language.stop_tokens:
+            self._odds.append(self._oddsmaker.odds(kernels, logits, token))
+        return token
+
+    def _say(self, text: str) -> None:
+        text, stops = self._held + text, self._order.stop
+        found = [at for stop in stops if (at := text.find(stop)) >= 0]
+        end = min(found) if found else len(text) - unfinished_length(text, stops)
+        free, self._held = text[:end], "" if found else text[end:]
+        if found:
+            self._drop_odds_of(len(text[end:].encode()))
+        if free := self._calls.push(free) if self._calls else free:
+            # Those of held text wait with it, since a stop text's are dropped.
+            ready = len(self._odds) - self._tokens_in(len(self._held.encode()))
+            odds, self._odds = self._odds[:ready], self._odds[ready:]
+            self._send(Piece(free, odds))
+        if found:
+            raise EnoughError
+
+    def _tokens_in(self, size: int) -> int:
+        """How many of the last tokens lie wholly within the text's last `size` bytes."""
+        sizes = np.cumsum([len(odds.token) for odds in reversed(self._odds)])
+        return int(np.searchsorted(sizes, size, side="right"))
+
+    def _drop_odds_of(self, size: int) -> None:
+        del self._odds[len(self._odds) - self._tokens_in(size) :]

@@ -1,0 +1,45 @@
+"""`potluck api`."""
+
+import argparse
+import contextlib
+import re
+import time
+
+from app.addresses import parse_address
+from app.api.key import api_key
+from app.api.server import ApiServer
+from app.cli.access import node_for
+from app.cli.arguments import UsageError, network_wish
+from app.cli.chat import PRIVACY, placement_of
+from app.cli.terminal import warn
+from app.control.client import is_running
+from app.settings import Profile, load_settings
+
+
+def api(profile: Profile, arguments: argparse.Namespace) -> int:
+    if arguments.api_key is not None and not re.fullmatch(r"[!-~]{1,1000}", arguments.api_key):
+        raise UsageError("An API key is ASCII letters, digits and signs, without spaces. Choose another.")
+    profile.create()
+    listen = (arguments.api_listen or "127.0.0.1").strip()
+    listen = re.sub(r"^:?(\d+)\Z", r"127.0.0.1:\1", listen)
+    host, port = parse_address(listen, load_settings(profile).api_port)
+    placement, wish = placement_of(arguments), network_wish(arguments)
+
+    def key() -> str:
+        return arguments.api_key or api_key(profile)
+
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        nodes = stack.enter_context(contextlib.ExitStack())
+        server = stack.enter_context(
+            contextlib.closing(ApiServer(profile, host, port, key, lambda: placement))
+        )
+        nodes.enter_context(node_for(profile, wish))
+        if placement.use_peers:
+            warn(PRIVACY)
+        warn(f"The API is at {server.url}, with {'your key' if arguments.api_key else f'the key {key()}'}")
+        print("ready", flush=True)
+        while True:
+            time.sleep(1)
+            if not is_running(profile):  # the program that ran the node has ended
+                nodes.enter_context(node_for(profile, wish))
+    return 0
