@@ -57,11 +57,13 @@ def free_port():
 class Serving:
     """`potluck serve`, from its line `ready` on."""
 
+    command = ("serve", "--listen")
+
     def __init__(self, home, *words, address=None, prefix=(), wait=True, fault=None, **variables):
         self.home, self.address = home, address or f"127.0.0.1:{free_port()}"
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            command_line(["serve", "--listen", self.address, *words], prefix, fault),
+            command_line([*self.command, self.address, *words], prefix, fault),
             env=environment(home, **variables),
             stdout=subprocess.PIPE,
             stderr=self._errors,
@@ -95,3 +97,15 @@ class Serving:
 
     def __exit__(self, *error):
         self.close()
+
+
+class Api(Serving):
+    """`potluck api`, with the official client."""
+
+    command = ("api", "--api-key", "secret", "--api-listen")
+
+    def __init__(self, *arguments, **options):
+        from openai import OpenAI  # slow to import
+
+        super().__init__(*arguments, **options)
+        self.client = OpenAI(base_url=f"http://{self.address}/v1", api_key="secret", max_retries=0)
