@@ -5,8 +5,6 @@
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 
-extern void __chk_fail(void) __attribute__((noreturn));
-
 /* Points `folder` and `path` at the mirror. False if the model has no such name. */
 static bool redirect(int *folder, const char **path, int flags, struct place *place)
 {
@@ -42,7 +40,9 @@ EXPORT int fstatat(int folder, const char *path, struct stat *status, int flags)
 EXPORT int statx(int folder, const char *path, int flags, unsigned mask, struct statx *status)
 {
     struct place place;
-    int result = redirect(&folder, &path, flags, &place) ? REAL(statx)(folder, path, flags, mask, status) : -1;
+    if (!redirect(&folder, &path, flags, &place))
+        return -1;
+    int result = REAL(statx)(folder, path, flags, mask, status);
     if (result == 0 && place.item.entry) {
         struct stat plain = {.st_blocks = status->stx_blocks};
         disguise(place.item, &plain);
@@ -91,11 +91,11 @@ EXPORT int __fxstatat(int version, int folder, const char *path, struct stat *st
 }
 
 /* The body of a call that only asks. `call` uses `path`, and `from` if it takes a folder. */
-#define ASK(start, flags, call)                             \
-    struct place place;                                     \
-    int from = start;                                       \
-    if (!redirect(&from, &path, flags, &place))             \
-        return -1;                                          \
+#define ASK(start, flags, call)                 \
+    struct place place;                         \
+    int from = start;                           \
+    if (!redirect(&from, &path, flags, &place)) \
+        return -1;                              \
     return call
 
 #define UNLESS_WRITING(mode, call) (place.item.entry && mode & W_OK ? fail(EROFS) : call)
@@ -182,8 +182,10 @@ EXPORT char *realpath(const char *path, char *resolved)
         found = REAL(realpath)(path, buffer);
     else if (place.error)
         found = !fail(place.error);
+    else if (place.item.mount)
+        found = shown_path(place.item, buffer);
     else
-        found = place.item.mount ? shown_path(place.item, buffer) : REAL(realpath)(place.path, buffer) != NULL;
+        found = REAL(realpath)(place.path, buffer);
     return found ? resolved ?: strdup(own) : NULL;
 }
 

@@ -7,8 +7,6 @@
 
 #define MAX_LISTINGS 1024
 
-extern void __chk_fail(void) __attribute__((noreturn));
-
 /* A listing reads the mirror's own folder, whose descriptor would lead to holes. dirfd gives a handle. */
 static struct listing {
     DIR *_Atomic stream;

@@ -28,7 +28,8 @@ bool recognize(const struct stat *status, struct item *item)
     const struct mount *mount;
     if (S_ISDIR(status->st_mode) && status->st_nlink == 0)
         for (int left = all_mounts(&mount); left; left--, mount++)
-            if (status->st_mtim.tv_nsec == mount->tag && (uint64_t)status->st_mtime < mount->header->entries) {
+            if (status->st_mtim.tv_nsec == mount->tag &&
+                (uint64_t)status->st_mtime < mount->header->entries) {
                 *item = (struct item){mount, &mount->entries[status->st_mtime]};
                 return true;
             }
@@ -40,7 +41,7 @@ bool is_handle(int fd, struct item *item)
 {
     struct stat status;
     int error = errno;
-    bool known = REAL(fstatat)(fd, "", &status, AT_EMPTY_PATH) == 0 && recognize(&status, item);
+    bool known = quick_fstat(fd, &status) == 0 && recognize(&status, item);
     errno = error;
     return known;
 }

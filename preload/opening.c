@@ -30,13 +30,13 @@ static int open_anywhere(int folder, const char *path, int flags, mode_t mode)
     return REAL(openat)(folder, path, flags, mode);
 }
 
-#define MODE_AFTER(flags)                                                                       \
-    ({                                                                                          \
-        va_list more;                                                                           \
-        va_start(more, flags);                                                                  \
+#define MODE_AFTER(flags)                                                                             \
+    ({                                                                                                \
+        va_list more;                                                                                 \
+        va_start(more, flags);                                                                        \
         mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(more, mode_t) : 0; \
-        va_end(more);                                                                           \
-        mode;                                                                                   \
+        va_end(more);                                                                                 \
+        mode;                                                                                         \
     })
 
 EXPORT int open(const char *path, int flags, ...)

@@ -4,14 +4,14 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/sendfile.h>
 #include <sys/uio.h>
 
-#define MAX_HELD 64       /* descriptors that stay open between reads */
-#define FIRST_HELD 256    /* above those that programs and shells choose by number */
+#define MAX_HELD 64        /* files that stay open between reads */
+#define FIRST_HELD 256     /* above the descriptors that programs and shells choose by number */
 #define MAX_COPY (1 << 20) /* callers ask for "everything", and a pipe takes only a little */
-
-extern void __chk_fail(void) __attribute__((noreturn));
+#define SMALL_READ (256 << 10)
 
 static struct use *use_of(struct item item)
 {
@@ -42,7 +42,8 @@ static struct loan borrow(struct item item, off_t offset, size_t length)
     if (fetch(item, offset, length) < 0)
         return (struct loan){-1};
     int held = use->held;
-    if (held && REAL(fstat)(held, &status) == 0 && status.st_ino == use->inode && status.st_dev == use->device)
+    if (held && quick_fstat(held, &status) == 0 && status.st_ino == use->inode &&
+        status.st_dev == use->device)
         return (struct loan){held, true};
 
     int fd = mirror_path(item, path) ? REAL(open)(path, O_RDONLY | O_CLOEXEC) : -1;
@@ -58,6 +59,23 @@ static struct loan borrow(struct item item, off_t offset, size_t length)
             close_quietly(high);
     }
     return (struct loan){fd};
+}
+
+/* The sparse file in memory, or null. System calls would double the cost of a small read. */
+static const char *view_of(struct item item)
+{
+    static _Atomic int view_count;
+    struct use *use = use_of(item);
+    if (!use->view && view_count < MAX_HELD) {
+        int error = errno;
+        LOAN file = borrow(item, 0, 0);
+        void *view = REAL(mmap)(NULL, item.entry->size, PROT_READ, MAP_SHARED, file.fd, 0);
+        view_count++;
+        if (view != MAP_FAILED && !atomic_compare_exchange_strong(&use->view, &(void *){NULL}, view))
+            munmap(view, item.entry->size);
+        errno = error;
+    }
+    return use->view;
 }
 
 /* The part of a file that one call reads. */
@@ -88,50 +106,74 @@ static ssize_t settle(struct span span, ssize_t result)
     return result;
 }
 
-/* Takes what the real call returned, so that other descriptors cost nothing. */
-static ssize_t or_from_mirror(ssize_t result, int fd, const struct iovec *parts, int count, off_t *offset)
+static ssize_t read_handle(int fd, struct item item, const struct iovec *parts, int count, off_t *offset)
 {
-    struct item item;
-    if (result >= 0 || errno != EISDIR || !is_file_handle(fd, &item))
-        return result;
     size_t length = 0;
+    if (count < 0 || count > IOV_MAX)
+        return fail(EINVAL);
     for (int i = 0; i < count; i++)
         length += parts[i].iov_len;
     struct span span = claim(fd, item, offset, length);
+    const char *view = count == 1 && length <= SMALL_READ ? view_of(item) : NULL;
+    if (view && span.start >= 0 && span.start < item.entry->size && parts->iov_base) {
+        length = MIN(length, (size_t)(item.entry->size - span.start));
+        if (fetch(item, span.start, length) < 0)
+            return settle(span, -1);
+        memcpy(parts->iov_base, view + span.start, length);
+        return settle(span, length);
+    }
     LOAN file = borrow(item, span.start, span.length);
-    return settle(span, file.fd < 0 ? -1 : REAL(preadv)(file.fd, parts, count, span.start));
+    if (file.fd < 0)
+        return settle(span, -1);
+    return settle(span, count == 1 ? REAL(pread)(file.fd, parts->iov_base, length, span.start)
+                                   : REAL(preadv)(file.fd, parts, count, span.start));
 }
+
+/* Only a hint, which saves a failing call. */
+static _Atomic bool was_handle[1024];
+
+/* The body of a read. The real call comes first, so that other descriptors cost nothing. */
+#define READ(call, parts, count, offset)                                         \
+    struct item item;                                                            \
+    _Atomic bool *hint = &was_handle[(unsigned)fd % sizeof was_handle];          \
+    if (!*hint || !is_file_handle(fd, &item)) {                                  \
+        ssize_t result = call;                                                   \
+        bool found = result < 0 && errno == EISDIR && is_file_handle(fd, &item); \
+        if (*hint != found)                                                      \
+            *hint = found;                                                       \
+        if (!found)                                                              \
+            return result;                                                       \
+    }                                                                            \
+    return read_handle(fd, item, parts, count, offset)
 
 EXPORT ssize_t read(int fd, void *buffer, size_t length)
 {
-    return or_from_mirror(REAL(read)(fd, buffer, length), fd, &(struct iovec){buffer, length}, 1, NULL);
+    READ(REAL(read)(fd, buffer, length), (&(struct iovec){buffer, length}), 1, NULL);
 }
 
 EXPORT ssize_t pread(int fd, void *buffer, size_t length, off_t offset)
 {
-    struct iovec part = {buffer, length};
-    return or_from_mirror(REAL(pread)(fd, buffer, length, offset), fd, &part, 1, &offset);
+    READ(REAL(pread)(fd, buffer, length, offset), (&(struct iovec){buffer, length}), 1, &offset);
 }
 
 EXPORT ssize_t readv(int fd, const struct iovec *parts, int count)
 {
-    return or_from_mirror(REAL(readv)(fd, parts, count), fd, parts, count, NULL);
+    READ(REAL(readv)(fd, parts, count), parts, count, NULL);
 }
 
 EXPORT ssize_t preadv(int fd, const struct iovec *parts, int count, off_t offset)
 {
-    return or_from_mirror(REAL(preadv)(fd, parts, count, offset), fd, parts, count, &offset);
+    READ(REAL(preadv)(fd, parts, count, offset), parts, count, &offset);
 }
 
 EXPORT ssize_t preadv2(int fd, const struct iovec *parts, int count, off_t offset, int flags)
 {
     struct item item;
-    if (flags & RWF_NOWAIT && is_file_handle(fd, &item))
+    if (!is_file_handle(fd, &item))
+        return REAL(preadv2)(fd, parts, count, offset, flags);
+    if (flags & RWF_NOWAIT)
         return fail(EAGAIN);
-    if (flags && is_file_handle(fd, &item))
-        flags = 0; /* the rest are hints, which a directory refuses */
-    ssize_t result = REAL(preadv2)(fd, parts, count, offset, flags);
-    return or_from_mirror(result, fd, parts, count, offset == -1 ? NULL : &offset);
+    return read_handle(fd, item, parts, count, offset == -1 ? NULL : &offset);
 }
 
 EXPORT ssize_t __read_chk(int fd, void *buffer, size_t length, size_t room)
@@ -149,14 +191,14 @@ EXPORT ssize_t __pread_chk(int fd, void *buffer, size_t length, off_t offset, si
 }
 
 /* The body of a call that copies between descriptors. `call` uses `from`, `offset` and `length`. */
-#define COPY(call)                                                                    \
-    struct item item;                                                                 \
-    if (!is_file_handle(from, &item))                                                 \
-        return call;                                                                  \
-    struct span span = claim(from, item, offset, length < MAX_COPY ? length : MAX_COPY); \
-    LOAN file = borrow(item, span.start, span.length);                                \
-    off_t start = span.start;                                                         \
-    from = file.fd, offset = &start, length = span.length;                            \
+#define COPY(call)                                                       \
+    struct item item;                                                    \
+    if (!is_file_handle(from, &item))                                    \
+        return call;                                                     \
+    struct span span = claim(from, item, offset, MIN(length, MAX_COPY)); \
+    LOAN file = borrow(item, span.start, span.length);                   \
+    off_t start = span.start;                                            \
+    from = file.fd, offset = &start, length = span.length;               \
     return settle(span, from < 0 ? -1 : call)
 
 EXPORT ssize_t sendfile(int to, int from, off_t *offset, size_t length)
@@ -164,7 +206,8 @@ EXPORT ssize_t sendfile(int to, int from, off_t *offset, size_t length)
     COPY(REAL(sendfile)(to, from, offset, length));
 }
 
-EXPORT ssize_t copy_file_range(int from, off_t *offset, int to, off_t *to_offset, size_t length, unsigned flags)
+EXPORT ssize_t copy_file_range(int from, off_t *offset, int to, off_t *to_offset, size_t length,
+                               unsigned flags)
 {
     COPY(REAL(copy_file_range)(from, offset, to, to_offset, length, flags));
 }

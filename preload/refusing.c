@@ -20,10 +20,10 @@ static bool is_refused(int folder, const char *path, enum intent intent)
     return fail(intent >= CREATE && place.only_last_is_missing ? EROFS : place.error);
 }
 
-#define GUARD(name, parameters, arguments, refused)    \
-    EXPORT int name parameters                         \
-    {                                                  \
-        return refused ? -1 : REAL(name) arguments;    \
+#define GUARD(name, parameters, arguments, refused) \
+    EXPORT int name parameters                      \
+    {                                               \
+        return refused ? -1 : REAL(name) arguments; \
     }
 
 #define AT(folder, path, intent) is_refused(folder, path, intent)

@@ -21,6 +21,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 _Static_assert(sizeof(off_t) == 8, "the 64-bit variants are aliases");
@@ -36,14 +37,17 @@ struct hidden {
 
 static inline void *look_up(struct hidden *hidden)
 {
-    return hidden->function ?: (hidden->function = dlsym(RTLD_NEXT, hidden->name));
+    void *function = hidden->function;
+    if (!function)
+        hidden->function = function = dlsym(RTLD_NEXT, hidden->name);
+    return function;
 }
 
 /* The function that this library hides. The section lets start-up look them all up. */
-#define REAL(name)                                                                       \
-    ({                                                                                   \
+#define REAL(name)                                                                        \
+    ({                                                                                    \
         static struct hidden next __attribute__((section("hidden_functions"))) = {#name}; \
-        (__typeof__(&name))look_up(&next);                                               \
+        (__typeof__(&name))look_up(&next);                                                \
     })
 
 #define SHIM_FORMAT 1
@@ -64,9 +68,10 @@ struct entry {
 
 /* What this process has of one file. */
 struct use {
-    _Atomic int held;                /* a descriptor of the sparse file, or 0 */
-    _Atomic uint64_t device, inode;  /* by which to notice that the program has closed it */
-    _Atomic uintptr_t lowest, highest; /* around its mappings */
+    _Atomic int held;                  /* a descriptor of the sparse file, or 0 */
+    _Atomic uint64_t device, inode;    /* by which to notice that the program has closed it */
+    void *_Atomic view;                /* the shim's own mapping of it */
+    _Atomic uintptr_t lowest, highest; /* around the program's mappings */
 };
 
 struct mount {
@@ -106,6 +111,18 @@ static inline void close_quietly(int fd)
     close(fd);
     errno = error;
 }
+
+/* glibc's fstat has the kernel parse an empty path, which doubles its cost. */
+static inline int quick_fstat(int fd, struct stat *status)
+{
+#if defined __x86_64__ || defined __aarch64__
+    if (fd != AT_FDCWD)
+        return syscall(SYS_fstat, fd, status);
+#endif
+    return REAL(fstatat)(fd, "", status, AT_EMPTY_PATH);
+}
+
+extern void __chk_fail(void) __attribute__((noreturn));
 
 /* mounts.c */
 int all_mounts(const struct mount **first);

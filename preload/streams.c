@@ -1,11 +1,14 @@
 /* glibc's stdio calls the kernel directly, so a handle needs a stream with our own functions. */
 #include "shim.h"
 
+#include <sys/param.h>
+
+#define BUFFER_BYTES (1 << 16)
 #define SMALL_FILE (1 << 20) /* is fetched whole, since only a true stream can read wide characters */
 
 struct cookie {
     int fd;
-    char buffer[1 << 16];
+    char buffer[BUFFER_BYTES];
 };
 
 static ssize_t read_cookie(void *cookie, char *buffer, size_t length)
@@ -100,6 +103,28 @@ EXPORT FILE *freopen(const char *path, const char *mode, FILE *stream)
 }
 
 #ifdef __GLIBC__
+/* glibc would copy a large read through the stream's buffer. The real call does the ends, and the errors. */
+EXPORT size_t fread(void *buffer, size_t size, size_t count, FILE *stream)
+{
+    struct item item;
+    size_t total;
+    if (__builtin_mul_overflow(size, count, &total) || total <= BUFFER_BYTES || stream->_wide_data ||
+        !is_file_handle(stream->_fileno, &item))
+        return REAL(fread)(buffer, size, count, stream);
+    flockfile(stream);
+    size_t done = 0;
+    if (!stream->_IO_save_base) { /* which ungetc would have set */
+        size_t buffered = stream->_IO_read_end - stream->_IO_read_ptr;
+        ssize_t got;
+        done = REAL(fread)(buffer, 1, MIN(total, buffered), stream);
+        while (done < total && (got = read(stream->_fileno, (char *)buffer + done, total - done)) > 0)
+            done += got;
+    }
+    done += REAL(fread)((char *)buffer + done, 1, total - done, stream);
+    funlockfile(stream);
+    return done / size;
+}
+
 /* As after `program < file`. */
 __attribute__((constructor)) static void adopt_standard_input(void)
 {

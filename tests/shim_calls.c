@@ -37,8 +37,14 @@ static ssize_t put(const char *data, ssize_t length)
 static void put_stream(FILE *stream)
 {
     CHECK(stream);
-    while (put(buffer, fread(buffer, 1, step, stream)))
-        continue;
+    long at = ftell(stream);
+    for (size_t got, turn = 0; (got = fread(buffer, 1, turn % 3 ? step : 100, stream)); turn++) {
+        CHECK(ftell(stream) == (at += put(buffer, got)));
+        if (turn == 2) /* the buffer must not be taken for what lies before the offset */
+            CHECK(fseek(stream, -1, SEEK_CUR) == 0 && getc(stream) == (unsigned char)buffer[got - 1]);
+        if (turn == 4)
+            CHECK(ungetc(getc(stream), stream) != EOF);
+    }
     CHECK(!ferror(stream));
 }
 
@@ -63,7 +69,7 @@ static void by_descriptor(const char *way)
     if (WAY("read")) {
         put_rest(fd);
     } else if (WAY("pread")) {
-        while ((got = put(buffer, pread(fd, buffer, step, at))))
+        while ((got = put(buffer, pread(fd, buffer, at % 2 ? step : step / 3 | 1, at))))
             at += got;
         CHECK(lseek(fd, 0, SEEK_CUR) == 0);
     } else if (WAY("readv")) {
@@ -75,7 +81,8 @@ static void by_descriptor(const char *way)
         while (put(buffer, preadv2(fd, parts, 2, -1, 0)))
             continue;
     } else if (WAY("sendfile") || WAY("copy_file_range")) {
-        while ((got = WAY("sendfile") ? sendfile(1, fd, &at, size) : copy_file_range(fd, NULL, 1, NULL, size, 0)))
+        while ((got = WAY("sendfile") ? sendfile(1, fd, &at, size)
+                                      : copy_file_range(fd, NULL, 1, NULL, size, 0)))
             CHECK(got > 0);
     } else if (WAY("splice")) {
         int ends[2];

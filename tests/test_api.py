@@ -305,6 +305,10 @@ def test_peers_compute_only_with_consent_and_their_loss_is_a_server_error(nodes,
     here = switch_on(nodes("here", origin, donor))
     assert complete(here, model=origin.root).choices[0].text == expected and not donor.status().calls_served
 
+    assert not here.node._agreed_placement().use_peers
+    here.call(commands.Configure({"chat_circles": [here.status().circle]}))
+    assert here.node._agreed_placement().use_peers
+
     with Api(tmp_path / "thin", "--peer", origin.address, "--peer", donor.address, "--ram", 0) as thin:
         assert [model.id for model in thin.client.models.list()] == [origin.root]
         assert complete(thin, model=origin.root).choices[0].text == expected and donor.status().calls_served

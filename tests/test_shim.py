@@ -268,7 +268,9 @@ print(hashlib.sha256(b"".join(file.read(step) for _ in range(start, end, step)))
 
 @linux
 def test_two_programs_share_a_cold_mirror(reader, original):
-    with paused(reader.home, reader.root) as one, paused(reader.home, reader.root) as other:
+    reader.node.close()  # so that the first one runs the node
+    place = reader.home, reader.root, "--peer", reader.origin.address
+    with paused(*place) as one, paused(*place) as other:
         print(file=other.stdin, flush=True)
         assert resume(one) == other.stdout.readline().strip() == sha256(original / "big.bin")
     assert reader.fetched == (original / "big.bin").stat().st_size

@@ -45,6 +45,8 @@ class Completion:
             self._prompt = self._encode(order.prompt)
         except InputError:
             raise
+        except RecursionError:
+            raise InputError("A tool call's arguments are nested too deeply. Flatten them.") from None
         except PotluckError as error:
             raise InputError(str(error).replace(", or use --raw", "")) from None
         if not self._prompt:

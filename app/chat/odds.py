@@ -2,12 +2,10 @@
 
 import re
 
-import numpy as np
-
 from app.chat.language import Language
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
-from app.engine.sampling import log_probability
+from app.engine.sampling import likeliest, log_probability
 from app.reports import Odds
 
 # A byte-level vocabulary writes a visible byte as itself, and the others as the characters from 256 on.
@@ -32,12 +30,11 @@ class Oddsmaker:
         return (text or piece).encode()
 
     def odds(self, kernels: Kernels, logits: Floats, token: int) -> Odds:
-        best, count = int(logits.argmax()), min(self._alternatives, len(logits))
+        best = int(logits.argmax())
         base = log_probability(kernels, logits, best)
-        top = np.flatnonzero(logits >= np.partition(logits, -max(count, 1))[-max(count, 1)])
-        top = top[np.argsort(-logits[top], kind="stable")[:count]]
+        top = likeliest(logits, self._alternatives).tolist() if self._alternatives else []
 
         def rated(number: int) -> tuple[bytes, float]:
             return self.bytes_of(number), float(logits[number] - logits[best]) + base
 
-        return Odds(*rated(token), [rated(number) for number in top.tolist()])
+        return Odds(*rated(token), [rated(number) for number in top])

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from app.chat.template import ChatTemplate
 from app.errors import InputError
 from app.orders import Dialogue, ToolCall, Turn
@@ -106,8 +108,8 @@ class Script:
 
 def _loose(arguments: str) -> Any:
     try:
-        return json.loads(arguments)
-    except (ValueError, RecursionError):
+        return msgspec.json.decode(arguments)
+    except (msgspec.MsgspecError, ValueError, RecursionError):
         return arguments
 
 

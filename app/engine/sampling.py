@@ -19,6 +19,15 @@ def _weights(kernels: Kernels, gaps: Floats) -> NDArray[np.int64]:
     return (kernels.exp(gaps) * np.float32(_CERTAIN)).astype(np.int64)
 
 
+def likeliest(logits: Floats, count: int) -> NDArray[np.int64]:
+    """Best first, and ties by number. Sorting integers is many times faster than a stable argsort."""
+    count = min(count, len(logits))
+    tokens = np.flatnonzero(logits >= np.partition(logits, -count)[-count])
+    bits = (np.float32(0) - logits[tokens]).view(np.int32).astype(np.int64)  # the subtraction leaves no -0
+    order = bits ^ (bits >> 31 & 0x7FFFFFFF)
+    return np.sort(order << 32 | tokens)[:count] & 0xFFFFFFFF
+
+
 def choose_token(
     kernels: Kernels, logits: Floats, history: Sequence[int], settings: Sampling, seed: int
 ) -> int:
@@ -30,9 +39,7 @@ def choose_token(
     if settings.temperature < 1e-6:
         return int(logits.argmax())
 
-    count = min(settings.top_k or len(logits), len(logits))
-    candidates = np.flatnonzero(logits >= np.partition(logits, -count)[-count])
-    candidates = candidates[np.argsort(-logits[candidates], kind="stable")[:count]]
+    candidates = likeliest(logits, settings.top_k or len(logits))
     weights = _weights(
         kernels, (logits[candidates] - logits[candidates[0]]) / np.float32(settings.temperature)
     )

@@ -12,7 +12,7 @@ from app.store.store import Store
 from app.swarm.demand import Demand
 
 # A header's read-ahead and a tensor's together stay within 8 MiB.
-_LEAST_AHEAD, _MOST_AHEAD, _AHEAD_PER_BYTE_READ = 1 << 20, 5 << 20, 0.25
+_LEAST_AHEAD, _MOST_AHEAD, _AHEAD_PER_BYTE_READ = 1 << 20, 4 << 20, 0.25
 _BATCH_BYTES = 32 << 20  # of a large mapping, between two turns of other readers
 _MAX_STREAKS = 256
 _NEARLY_WHOLE_BYTES = 8 << 20
