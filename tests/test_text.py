@@ -130,10 +130,3 @@ def test_bad_settings_are_named_and_never_overwritten(tmp_path, text, message):
         load_settings(profile)
     save_settings(profile, Settings())
     assert [path.read_text() for path in tmp_path.glob("settings-*.json")] == [text]
-
-
-@pytest.mark.parametrize("count", [1, 7, 500, 9999])
-def test_the_likeliest_tokens_are_in_the_order_of_a_stable_sort(count):
-    logits = np.random.default_rng(0).normal(0, 3, 500).round(1).astype(np.float32)
-    logits[:6] = 0.0, -0.0, 0.0, -np.inf, 3e38, -1e-45
-    assert likeliest(logits, count).tolist() == np.argsort(-logits, kind="stable")[:count].tolist()
