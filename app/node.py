@@ -27,7 +27,7 @@ from app.shim.mounts import Mounts
 from app.store import downloads, mirrors, upkeep
 from app.store.claims import Claim
 from app.store.store import Store
-from app.swarm import adding, copying
+from app.swarm import adding, copying, publishing
 from app.swarm.contribution import Contribution
 from app.swarm.coverage import coverage
 from app.swarm.ledger import Ledger
@@ -69,7 +69,7 @@ class Node:
             )
             self.contribution = Contribution(self.library, Ledger(profile.data), awake)
             self.steward = Steward(self.contribution, self.apply_settings)
-            self._desk = Desk(self.library, self.contribution.experts_of, awake)
+            self._desk = Desk(self.library, self.contribution.loaded, awake)
             self._mounts = Mounts(self.library, profile.data, self._tidy_mirrors)
             self._api = ApiSwitch(profile, self._agreed_placement)
             self._limit_transfers()
@@ -92,6 +92,7 @@ class Node:
             self._closed = True
             self.contribution.stop()
         self.network.close()
+        self.library.sources.close()
         self.contribution.ledger.save()
         end_log(self._log)
         self._exclusive.release()
@@ -268,6 +269,8 @@ class Node:
             network=self.steward.conditions.network,
             circle=self._circle(),
             checks_passed=dict(self._desk.checks_passed),
+            cache_bytes=self.contribution.cache_bytes,
+            plan=self._desk.plan,
             api_url=self._api.url,
             api_trouble=self._api.trouble,
         )
@@ -301,10 +304,12 @@ class Node:
         match command:
             case commands.Connect():
                 self.connect(command, job)
-            case commands.Add(source, name, precision, threads, environment):
-                return adding.add(library, source, name, precision, threads, job, environment)
+            case commands.Add(source, name, precision, threads, environment, keep):
+                return adding.add(
+                    library, source, adding.Wish(name, precision, threads, keep), job, environment
+                )
             case commands.Publish(folder, name):
-                return adding.publish(library, Path(folder), name, job)
+                return publishing.publish(library, Path(folder), name, job)
             case commands.Get(model, folder):
                 return copying.get(library, model, Path(folder) if folder else None, job)
             case commands.Remove(model):
@@ -320,6 +325,8 @@ class Node:
                         lambda text: send(commands.Text(text)),
                         job,
                     )
+            case commands.PlanChat(model, placement):
+                return self._desk.preview(model, placement, job)
             case commands.Complete(model, order, placement):
                 with self._within_consent(placement, job):
                     return self._desk.complete(model, order, placement, send, job)
@@ -370,5 +377,6 @@ class Node:
                 self.steward.sensors.metered = metered
             case commands.DiscardDownload(repository):
                 downloads.discard(library.store.folder / "downloads", repository)
+                library.store.sweep_soon()
                 self.network.changes.notify()
         return None

@@ -13,7 +13,7 @@ from app.chat.tools import CallReader, Script, unfinished_length
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
 from app.engine.sampling import choose_token
-from app.engine.session import Session
+from app.engine.session import Reader
 from app.engine.state import Shape
 from app.errors import InputError, PotluckError
 from app.jobs import Job
@@ -42,27 +42,27 @@ class Completion:
         self._order, self._language, self._send = order, language, send
         self._script: Script | None = None
         try:
-            self._prompt = self._encode(order.prompt)
+            self.prompt = self._encode(order.prompt)
         except InputError:
             raise
         except RecursionError:
             raise InputError("A tool call's arguments are nested too deeply. Flatten them.") from None
         except PotluckError as error:
             raise InputError(str(error).replace(", or use --raw", "")) from None
-        if not self._prompt:
+        if not self.prompt:
             raise InputError("The prompt is empty. Give some text.")
-        if max([*self._prompt, *order.logit_bias]) >= shape.vocabulary:
+        if max([*self.prompt, *order.logit_bias]) >= shape.vocabulary:
             raise InputError(
                 f"This model's tokens are numbered below {shape.vocabulary:,}. Use its tokenizer."
             )
-        room = shape.context - len(self._prompt)
+        room = shape.context - len(self.prompt)
         if room < 1:
             raise InputError(
-                f"The prompt has {len(self._prompt):,} tokens, and this model's context length is "
+                f"The prompt has {len(self.prompt):,} tokens, and this model's context length is "
                 f"{shape.context:,}, with the reply. Shorten it.",
                 "context_length_exceeded",
             )
-        self._limit = room if order.max_tokens is None else min(order.max_tokens, room)
+        self.limit = room if order.max_tokens is None else min(order.max_tokens, room)
         script = self._script
         self._calls = (
             CallReader(script.dialect, script.names) if script and script.dialect and script.names else None
@@ -80,8 +80,8 @@ class Completion:
         self._script = Script(prompt, self._language.template)
         return self._language.encode_written(self._script.write)
 
-    def run(self, session: Session, runner: Runner, job: Job) -> Completed:
-        order, prompt, calls = self._order, self._prompt, self._calls
+    def run(self, session: Reader, runner: Runner, job: Job) -> Completed:
+        order, prompt, calls = self._order, self.prompt, self._calls
         rereads = order.echo and self._oddsmaker
         if order.echo:
             self._echo(session, runner, job)
@@ -92,7 +92,7 @@ class Completion:
         stream = _MarkedStream(self._language, context, calls.markers if calls else ())
         stops = self._language.stop_tokens
         reply = write_reply(
-            session, runner, prompt, order.sampling, self._limit, stops, stream, self._say, job, self._choose
+            session, runner, prompt, order.sampling, self.limit, stops, stream, self._say, job, self._choose
         )
         text = calls.push(self._held) if calls else self._held
         rest, made = calls.finish() if calls else ("", list[ToolCall]())
@@ -104,8 +104,8 @@ class Completion:
         finish = "tool_calls" if made and finish == "stop" else finish
         return Completed(finish, len(prompt), 0 if rereads else reply.cached_tokens, len(reply.tokens), made)
 
-    def _echo(self, session: Session, runner: Runner, job: Job) -> None:
-        prompt, odds = self._prompt, []
+    def _echo(self, session: Reader, runner: Runner, job: Job) -> None:
+        prompt, odds = self.prompt, []
         if self._oddsmaker:
             session.tokens.clear()
             rows = session.feed_each(prompt[:-1], runner.kernels, runner.experts, job.check)

@@ -10,7 +10,7 @@ from app.chat.language import TextStream
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
 from app.engine.sampling import choose_token, log_probability
-from app.engine.session import Session
+from app.engine.session import Reader
 from app.engine.state import MAX_BATCH
 from app.errors import CancelledError
 from app.jobs import Job, Meter
@@ -23,7 +23,7 @@ class EnoughError(Exception):
     """Raised by whoever hears a reply, to end it as a stop token would."""
 
 
-def _read_prompt(session: Session, runner: Runner, tokens: Sequence[int], job: Job) -> Floats:
+def _read_prompt(session: Reader, runner: Runner, tokens: Sequence[int], job: Job) -> Floats:
     meter = Meter(job if len(tokens) > MAX_BATCH else Job(), "Reading", len(tokens), unit="tokens")
     for start in range(0, len(tokens), MAX_BATCH):
         batch = tokens[start : start + MAX_BATCH]
@@ -33,7 +33,7 @@ def _read_prompt(session: Session, runner: Runner, tokens: Sequence[int], job: J
 
 
 def write_reply(
-    session: Session,
+    session: Reader,
     runner: Runner,
     prompt: Sequence[int],
     sampling: Sampling,
@@ -78,7 +78,7 @@ def write_reply(
     return reply
 
 
-def score_tokens(session: Session, runner: Runner, tokens: list[int], job: Job) -> Scores:
+def score_tokens(session: Reader, runner: Runner, tokens: list[int], job: Job) -> Scores:
     session.tokens.clear()
     scores, meter = Scores(tokens, [], [], 0), Meter(job, "Scoring", len(tokens) - 1, unit="tokens")
     rows = session.feed_each(tokens[:-1], runner.kernels, runner.experts, job.check)
