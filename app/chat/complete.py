@@ -6,10 +6,11 @@ from typing import Literal
 
 import numpy as np
 
+from app.chat.calls import CallReader, unfinished_length
 from app.chat.generate import EnoughError, write_reply
 from app.chat.language import Language, TextStream
 from app.chat.odds import Oddsmaker
-from app.chat.tools import CallReader, Script, unfinished_length
+from app.chat.script import Script
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
 from app.engine.sampling import choose_token
@@ -65,7 +66,9 @@ class Completion:
         self.limit = room if order.max_tokens is None else min(order.max_tokens, room)
         script = self._script
         self._calls = (
-            CallReader(script.dialect, script.names) if script and script.dialect and script.names else None
+            CallReader(script.dialect, script.schemas)
+            if script and script.dialect and script.schemas
+            else None
         )
         self._oddsmaker = None if order.alternatives is None else Oddsmaker(language, order.alternatives)
         self._counts: Counter[int] = Counter()
