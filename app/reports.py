@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from app.orders import ToolCall
 from app.reachability import Reachability, Way
 from app.settings import Settings
 from app.sizes import format_size
@@ -134,6 +135,30 @@ class Reply(msgspec.Struct):
             parts.append("computed on this PC")
         parts += {"stop": [], "length": ["reached its length limit"], "cancelled": ["stopped"]}[self.finish]
         return " · ".join(parts)
+
+
+class Odds(msgspec.Struct):
+    token: bytes
+    logprob: float | None  # none for a text's first token
+    likeliest: list[tuple[bytes, float]]
+
+
+class Piece(msgspec.Struct, tag=True):
+    text: str
+    odds: list[Odds] = []
+
+
+class Completed(msgspec.Struct):
+    finish: Literal["stop", "length", "tool_calls", "cancelled"]
+    prompt_tokens: int
+    cached_tokens: int
+    tokens: int
+    calls: list[ToolCall]
+
+
+class Mounted(msgspec.Struct, tag=True):
+    folder: str
+    variables: dict[str, str]  # that the shim reads; none if the folder is a real one
 
 
 class Scores(msgspec.Struct):
@@ -271,6 +296,8 @@ class Status(msgspec.Struct):
     checks_passed: dict[str, int]  # by key, in this run
     cache_bytes: int = 0  # of `ram_used`, what other people's conversations take
     plan: Plan | None = None  # of the owner's last chat
+    api_url: str = ""  # while the setting has it running
+    api_trouble: str = ""
 
 
 GivenByDay = dict[datetime.date, Given]

@@ -9,7 +9,7 @@ from app.engine.kernels.library import kernel_sets
 from app.engine.kernels.operations import Kernels
 from app.engine.pack import Pack
 from app.engine.rope import rotation_table
-from app.engine.sampling import choose_token, log_probability
+from app.engine.sampling import choose_token, likeliest, log_probability
 from app.errors import CancelledError, PotluckError
 from app.options import Sampling
 from tests import reference
@@ -139,3 +139,10 @@ def test_ties_go_to_the_lower_token():
 
 def test_log_probabilities():
     assert log_probability(Kernels(1), LOGITS + np.float32(7), 2) == pytest.approx(np.log(0.15), abs=1e-6)
+
+
+@pytest.mark.parametrize("count", [1, 7, 500, 9999])
+def test_the_likeliest_tokens_are_in_the_order_of_a_stable_sort(count):
+    logits = np.random.default_rng(0).normal(0, 3, 500).round(1).astype(np.float32)
+    logits[:6] = 0.0, -0.0, 0.0, -np.inf, 3e38, -1e-45
+    assert likeliest(logits, count).tolist() == np.argsort(-logits, kind="stable")[:count].tolist()
