@@ -36,6 +36,20 @@ def ensure_model(precision: str) -> dict[str, Any]:
     )
 
 
+def peak_memory(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+
+def measured(home: Path | str, *words: object) -> tuple[dict[str, Any], float, int]:
+    """A command's result, its seconds and its peak memory. Needs GNU time."""
+    with tempfile.NamedTemporaryFile() as peak:
+        started = time.perf_counter()
+        result = potluck_json(
+            home, *words, prefix=["/usr/bin/time", "-f", "%M", "-o", peak.name], timeout=3600
+        )
+        return result, time.perf_counter() - started, int(peak.read()) * 1024
+
+
 def llama_bench(command: list[object]) -> list[float]:
     """The tokens a second of each test that the command asks for."""
     output = subprocess.run([*map(str, command), "-r", "1", "-o", "json"], capture_output=True, check=True)

@@ -8,24 +8,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 from statistics import median
 
 from huggingface_hub import snapshot_download
 
-from bench.common import GRANITE, bench_home, ensure_model, timed
+from bench.common import GRANITE, bench_home, ensure_model, measured
 from tests.processes import command_line, environment, potluck_json
 
 
 def packing(precision: str) -> None:
     folder = snapshot_download(GRANITE, allow_patterns=["*.json", "*.safetensors"])
     with tempfile.TemporaryDirectory() as home:
-        prefix = ["/usr/bin/time", "-f", "%M", "-o", Path(home, "peak")]
-        seconds = timed(lambda: potluck_json(home, "add", folder, "--precision", precision, prefix=prefix))
-        print(
-            f"Packing in {precision}: {seconds:.0f} s, "
-            f"{int(Path(home, 'peak').read_text()) * 1024 / 1e6:.0f} MB"
-        )
+        _, seconds, peak = measured(home, "add", folder, "--precision", precision)
+        print(f"Packing in {precision}: {seconds:.0f} s, {peak / 1e6:.0f} MB")
 
 
 def first_token(precision: str) -> None:

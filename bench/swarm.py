@@ -11,7 +11,7 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,7 @@ from app.control import client, commands
 from app.options import Placement, Sampling
 from app.reports import Reply
 from app.settings import Profile
-from bench.common import SAMPLE, bench_home, ensure_model, llama_bench
+from bench.common import SAMPLE, bench_home, ensure_model, llama_bench, peak_memory
 from tests.lab import Lab
 from tests.processes import Serving, potluck_json
 
@@ -84,6 +84,42 @@ class Swarm(Lab):
         return f"{next(self._counter)}. {SAMPLE.read_text('utf-8')}{STORY * 4}"
 
 
+def rpc_runs(
+    swarm: Swarm, chatter: Serving, donors: Sequence[Serving], arguments: argparse.Namespace, tokens: int
+) -> dict[str, Callable[[], float]]:
+    """llama.cpp's RPC on the same hosts, with one thread on each and with two."""
+    runs = {}
+    for threads in (1, 2) if arguments.rpc_server else ():
+        for donor in donors:
+            command = [
+                *donor.host.prefix,
+                arguments.rpc_server,
+                "-H",
+                donor.host.ip,
+                "-p",
+                5000 + threads,
+                "-t",
+                threads,
+            ]
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            swarm.callback(swarm.enter_context(subprocess.Popen(list(map(str, command)), **quiet)).kill)
+        servers = ",".join(f"{donor.host.ip}:{5000 + threads}" for donor in donors)
+        command = [
+            *chatter.host.prefix,
+            arguments.llama_bench,
+            "-m",
+            arguments.q4,
+            "-t",
+            threads,
+            "--rpc",
+            servers,
+        ]
+        runs[f"RPC, {threads} threads"] = partial(
+            lambda words: llama_bench(words)[0], [*command, "-p", 0, "-n", tokens]
+        )
+    return runs
+
+
 def two_donors(swarm: Swarm, arguments: argparse.Namespace) -> None:
     first = swarm.node("a", HALF)
     donors = first, swarm.node("b", HALF, first)
@@ -99,43 +135,14 @@ def two_donors(swarm: Swarm, arguments: argparse.Namespace) -> None:
         "Potluck, 2 threads": lambda: swarm.chat(chatter).tokens_per_s,
         "Potluck, 1 threads": lambda: swarm.chat(lean_chatter).tokens_per_s,
     }
-    for threads in (1, 2) if arguments.rpc_server else ():
-        servers = [f"{donor.host.ip}:{5000 + threads}" for donor in donors]
-        for donor in donors:
-            command = [
-                *donor.host.prefix,
-                arguments.rpc_server,
-                "-H",
-                donor.host.ip,
-                "-p",
-                5000 + threads,
-                "-t",
-                threads,
-            ]
-            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-            swarm.callback(swarm.enter_context(subprocess.Popen(list(map(str, command)), **quiet)).kill)
-        command = [
-            *chatter.host.prefix,
-            arguments.llama_bench,
-            "-m",
-            arguments.q4,
-            "-t",
-            threads,
-            "-p",
-            0,
-            "-n",
-            TOKENS,
-        ]
-        runs[f"RPC, {threads} threads"] = partial(
-            lambda c: llama_bench(c)[0], [*command, "--rpc", ",".join(servers)]
-        )
+    runs |= rpc_runs(swarm, chatter, donors, arguments, TOKENS)
     speeds = swarm.take_turns(**runs)
     theirs = max((rate for name, rate in speeds.items() if name.startswith("RPC")), default=math.nan)
     for name, rate in speeds.items():
         print(f"Two donors, {name} each: {rate:.1f} tokens/s ({rate / theirs:.2f})")
 
     swarm.chat(chatter, swarm.fresh_prompt(), tokens=1)
-    peak = int(Path(f"/proc/{first.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+    peak = peak_memory(first.process.pid)
     print(f"A donor's peak memory: {(peak - first.status()['ram_used']) / 1e6:.0f} MB above its experts")
     idle = psutil.Process(first.process.pid)
     print(f"An idle donor: {idle.cpu_percent(10):.1f}% of a core")

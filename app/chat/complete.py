@@ -8,8 +8,9 @@ import numpy as np
 
 from app.chat.calls import CallReader, unfinished_length
 from app.chat.generate import EnoughError, write_reply
-from app.chat.language import Language, TextStream
+from app.chat.language import Language
 from app.chat.odds import Oddsmaker
+from app.chat.reasoning import ReplyStream
 from app.chat.script import Script
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
@@ -24,16 +25,14 @@ from app.reports import Completed, Odds, Piece
 from app.swarm.chatter import Runner
 
 
-class _MarkedStream(TextStream):
+class _MarkedStream(ReplyStream):
     """Keeps the special tokens that mark a call."""
 
-    def __init__(self, language: Language, context: Sequence[int], markers: Sequence[str]) -> None:
-        super().__init__(language, context)
-        self._markers = markers
+    markers: Sequence[str] = ()
 
     def push(self, token: int) -> str:
         piece = self._language.piece(token)
-        return piece if piece in self._markers else super().push(token)
+        return piece if piece in self.markers else super().push(token)
 
 
 class Completion:
@@ -91,8 +90,8 @@ class Completion:
         opening = self._script.opening if self._script else ""
         if calls:
             calls.push(opening)
-        context = prompt if opening or not self._script else ()
-        stream = _MarkedStream(self._language, context, calls.markers if calls else ())
+        stream = _MarkedStream(self._language, prompt, is_chat=bool(self._script), continues=bool(opening))
+        stream.markers = calls.markers if calls else ()
         stops = self._language.stop_tokens
         reply = write_reply(
             session, runner, prompt, order.sampling, self.limit, stops, stream, self._say, job, self._choose

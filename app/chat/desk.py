@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from app.chat.complete import Completion
 from app.chat.context import fit_to_context
 from app.chat.generate import score_tokens, write_reply
-from app.chat.language import Language, TextStream
+from app.chat.language import Language
+from app.chat.reasoning import ReplyStream
 from app.engine import speed
 from app.engine.fingerprint import known_answer
 from app.engine.kernels.operations import Kernels
@@ -130,7 +131,7 @@ class Desk:
             if not tokens:
                 raise PotluckError("The prompt is empty. Give some text.")
             room = _room_after(tokens, packed.shape.context - 1) + 1
-            stream = TextStream(language, tokens if isinstance(prompt, str) else ())
+            stream = ReplyStream(language, tokens, is_chat=not isinstance(prompt, str))
             limit = room if max_tokens is None else min(max_tokens, room)
             positions = len(tokens) + min(limit, _USUAL_REPLY_TOKENS)
             with self._running(packed, wishes, positions, job) as (session, runner):

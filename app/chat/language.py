@@ -73,8 +73,11 @@ class Language:
         """As the vocabulary spells it."""
         return str(self._tokenizer.id_to_token(token) or "")
 
-    def decode(self, tokens: Sequence[int]) -> str:
-        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=True))
+    def is_special(self, piece: str) -> bool:
+        return piece in self._special
+
+    def decode(self, tokens: Sequence[int], with_special: bool = False) -> str:
+        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=not with_special))
 
 
 class TextStream:

@@ -5,6 +5,7 @@ import contextlib
 import sys
 from pathlib import Path
 
+from app.chat.history import split_reasoning
 from app.cli.access import ask, node_for
 from app.cli.arguments import UsageError, network_wish
 from app.cli.terminal import ProgressDisplay, show, show_json, warn
@@ -85,7 +86,8 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
         reply = _reply(
             profile, Chat(arguments.model, prompt, sampling, arguments.max_tokens, placement), arguments.json
         )
-        history.extend([Message("user", text), Message("assistant", reply.text)])
+        said = reply.text if arguments.raw else split_reasoning(reply.text)[1]
+        history.extend([Message("user", text), Message("assistant", said)])
         return reply
 
     with contextlib.ExitStack() as nodes:

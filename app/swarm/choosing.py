@@ -66,8 +66,6 @@ def _by_expert(wishes: Placement, stager: Stager, experts: Situation) -> Plan:
     if not len(experts.sizes):
         raise PotluckError("This model is dense, and has no experts to split. Use --split layers.")
     kept = plan_chat(wishes, experts)
-    if kept.all() and wishes.split == "auto":
-        return _local(wishes, stager, experts)
     seconds = stager.pace.experts_s(stager.here, kept, stager.donors)
     bandwidth = max((donor.bandwidth for donor in stager.donors), default=1.0)
     absent = (
@@ -118,7 +116,8 @@ def choose(wishes: Placement, stager: Stager, experts: Situation, before: Places
         plans.append(_by_layer(stager, experts, before))
     if len(experts.sizes):
         try:
-            plans.append(_by_expert(wishes, stager, experts))
+            by_expert = _by_expert(wishes, stager, experts)
+            plans += [] if local and by_expert.kept.all() else [by_expert]
         except PotluckError:
             if not plans and not local:
                 raise

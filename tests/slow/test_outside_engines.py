@@ -25,7 +25,6 @@ print(tokens.tolist(), tokenizer.decode(tokens))
 def write_gguf(checkpoint, path):
     """A Llama checkpoint with SmolLM2's tokenizer, in float16."""
     import gguf
-
     from app.engine.checkpoint import read_header
 
     config = json.loads((checkpoint / "config.json").read_text("utf-8"))

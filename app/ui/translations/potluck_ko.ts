@@ -448,6 +448,18 @@
         <translation>준비 후 {size}</translation>
     </message>
     <message>
+        <source>needs {size} of RAM in all</source>
+        <translation>모두 합쳐 RAM {size} 필요</translation>
+    </message>
+    <message>
+        <source>ternary: the best of its size for weak PCs</source>
+        <translation>3진 모델: 같은 크기 중 저사양 PC에 가장 적합</translation>
+    </message>
+    <message>
+        <source>not yet tested with its real weights</source>
+        <translation>실제 가중치로는 아직 시험하지 않음</translation>
+    </message>
+    <message>
         <source>Files only: it cannot be chatted with</source>
         <translation>파일만 있어 대화할 수 없습니다</translation>
     </message>
@@ -480,6 +492,10 @@
         <translation>{name}: 전문가 {total}개 중 {count}개를 실행합니다.</translation>
     </message>
     <message>
+        <source>{name}: runs {count} of its {total} layers.</source>
+        <translation>{name}: 레이어 {total}개 중 {count}개를 실행합니다.</translation>
+    </message>
+    <message>
         <source>{count} run on no PC yet.</source>
         <translation>{count}개는 아직 실행하는 PC가 없습니다.</translation>
     </message>
@@ -502,6 +518,10 @@
     <message>
         <source>Resume</source>
         <translation>계속하기</translation>
+    </message>
+    <message>
+        <source>Change this PC&apos;s share when that makes a chat faster</source>
+        <translation>대화가 더 빨라진다면 이 PC가 맡은 몫을 바꾸기</translation>
     </message>
     <message>
         <source>On battery</source>
@@ -784,8 +804,20 @@
         <translation>일시 중지됨</translation>
     </message>
     <message>
+        <source>{size} · in the folder of {program}</source>
+        <translation>{size} · {program} 폴더에 있음</translation>
+    </message>
+    <message>
+        <source>Potluck makes its own copy, and leaves this one as it is.</source>
+        <translation>Potluck은 따로 사본을 만들고, 이 파일은 그대로 둡니다.</translation>
+    </message>
+    <message>
         <source>A model&apos;s name or page on Hugging Face</source>
         <translation>Hugging Face의 모델 이름 또는 페이지</translation>
+    </message>
+    <message>
+        <source>Already in other programs</source>
+        <translation>다른 프로그램에 이미 있는 모델</translation>
     </message>
     <message>
         <source>On this PC</source>
@@ -812,12 +844,24 @@
         <translation>폴더 추가(&amp;F)…</translation>
     </message>
     <message>
-        <source>Paste a model&apos;s name or page from Hugging Face, or drop its folder on this window.</source>
-        <translation>Hugging Face의 모델 이름이나 페이지 주소를 붙여 넣거나, 모델 폴더를 이 창에 끌어다 놓으세요.</translation>
+        <source>Add a &amp;GGUF file…</source>
+        <translation>GGUF 파일 추가(&amp;G)…</translation>
+    </message>
+    <message>
+        <source>Paste a model&apos;s name or page from Hugging Face, or drop its folder or GGUF file on this window.</source>
+        <translation>Hugging Face의 모델 이름이나 페이지를 붙여 넣거나, 모델 폴더 또는 GGUF 파일을 이 창에 끌어다 놓으세요.</translation>
     </message>
     <message>
         <source>The folder with the model&apos;s files</source>
         <translation>모델 파일이 있는 폴더</translation>
+    </message>
+    <message>
+        <source>The model&apos;s GGUF file</source>
+        <translation>모델의 GGUF 파일</translation>
+    </message>
+    <message>
+        <source>Add</source>
+        <translation>추가</translation>
     </message>
     <message>
         <source>None yet. Download one below, or chat with one on the network.</source>
@@ -858,6 +902,10 @@
     <message>
         <source>Download {size}</source>
         <translation>{size} 다운로드</translation>
+    </message>
+    <message>
+        <source>Keep only a part</source>
+        <translation>일부만 보관</translation>
     </message>
     <message>
         <source>Trust its signer…</source>
@@ -936,6 +984,14 @@
         <translation>맡은 몫을 불러오는 중: 전문가 {1}개 중 {0}개</translation>
     </message>
     <message>
+        <source>Loading its share: {0} of {1} layers</source>
+        <translation>맡은 몫을 불러오는 중: 레이어 {1}개 중 {0}개</translation>
+    </message>
+    <message>
+        <source>Other PCs are loading their layers</source>
+        <translation>다른 PC들이 레이어를 불러오는 중</translation>
+    </message>
+    <message>
         <source>Storing parts of models: {0} to go</source>
         <translation>모델 조각을 저장하는 중: {0}개 남음</translation>
     </message>
@@ -984,8 +1040,24 @@
         <translation>모델에는 RAM {0}가 필요한데 이 PC의 여유는 {1}입니다.</translation>
     </message>
     <message>
+        <source>This chat needs {1} of RAM, and the PCs that are free have {2}. Contribute another {3} on any PC, then try again.</source>
+        <translation>이 대화에는 RAM {1}가 필요한데, 여유 있는 PC들에는 {2}가 있습니다. 아무 PC에서나 {3}를 더 기여한 뒤 다시 시도하세요.</translation>
+    </message>
+    <message>
         <source>Close other programs, or let other PCs help.</source>
         <translation>다른 프로그램을 닫거나 다른 PC의 도움을 받으세요.</translation>
+    </message>
+    <message>
+        <source>{0} is not a model&apos;s file, or is damaged. Download it again.</source>
+        <translation>{0}은(는) 모델 파일이 아니거나 손상되었습니다. 다시 내려받으세요.</translation>
+    </message>
+    <message>
+        <source>Potluck has no exact form of this quantisation, so the model will take {0}.</source>
+        <translation>Potluck에는 이 양자화를 그대로 담을 형식이 없어 모델이 {0}를 차지합니다.</translation>
+    </message>
+    <message>
+        <source>Or keep only a part of the model.</source>
+        <translation>또는 모델의 일부만 보관하세요.</translation>
     </message>
     <message>
         <source>Other PCs can help, if you agree.</source>
@@ -1042,10 +1114,6 @@
     <message>
         <source>{0} is no model&apos;s name, page or folder. A name looks like {1}.</source>
         <translation>{0}: 모델의 이름, 페이지, 폴더가 아닙니다. 이름의 예: {1}</translation>
-    </message>
-    <message>
-        <source>{0} is a file. Choose the folder that holds config.json and the safetensors files.</source>
-        <translation>{0}: 파일입니다. config.json과 safetensors 파일이 있는 폴더를 고르세요.</translation>
     </message>
     <message>
         <source>The model has no {0}. Choose a model from Hugging Face that has one.</source>
@@ -1304,6 +1372,10 @@
         <translation>전문가 없음</translation>
     </message>
     <message>
+        <source>{count} layers</source>
+        <translation>레이어 {count}개</translation>
+    </message>
+    <message>
         <source>&amp;Invite…</source>
         <translation>초대(&amp;I)…</translation>
     </message>
@@ -1332,6 +1404,10 @@
         <translation>맡은 몫</translation>
     </message>
     <message>
+        <source>Your last chat</source>
+        <translation>마지막 대화</translation>
+    </message>
+    <message>
         <source>Swarm</source>
         <translation>스웜</translation>
     </message>
@@ -1344,8 +1420,16 @@
         <translation>아직 다른 PC를 위해 모델을 실행하는 PC가 없습니다. 모델을 추가하고 기여를 켜세요.</translation>
     </message>
     <message>
-        <source>A model is made of experts: each is a cell here, and each row is a layer. The swarm runs {count} of {total}, of which this PC runs {mine}.</source>
-        <translation>모델은 여러 전문가로 이루어집니다. 한 칸이 전문가 하나이고 한 줄이 레이어 하나입니다. 스웜은 {total}개 중 {count}개를 실행하고, 그중 {mine}개는 이 PC가 맡습니다.</translation>
+        <source>This model has no experts: each row here is one of its layers.</source>
+        <translation>이 모델에는 전문가가 없습니다. 한 줄이 레이어 하나입니다.</translation>
+    </message>
+    <message>
+        <source>A model is made of experts: each is a cell here, and each row is a layer.</source>
+        <translation>모델은 전문가들로 이루어집니다. 한 칸이 전문가 하나, 한 줄이 레이어 하나입니다.</translation>
+    </message>
+    <message>
+        <source>The swarm runs {count} of {total}, of which this PC runs {mine}.</source>
+        <translation>스웜은 {total}개 중 {count}개를 실행하며, 그중 {mine}개를 이 PC가 실행합니다.</translation>
     </message>
     <message>
         <source>Blocked</source>
@@ -1554,6 +1638,42 @@
     <message>
         <source>On the internet, Potluck finds other PCs through the public directory that BitTorrent programs use (the Mainline DHT). It shares no files there, but anyone who looks can see your IP address.</source>
         <translation>Potluck은 인터넷에서 BitTorrent 프로그램이 쓰는 공개 디렉터리(Mainline DHT)로 다른 PC를 찾습니다. 그곳에 파일을 공유하지는 않지만 누구나 내 IP 주소를 볼 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>Layers {first} to {last}</source>
+        <translation>레이어 {first}~{last}</translation>
+    </message>
+    <message>
+        <source>Which PC runs which layers</source>
+        <translation>어느 PC가 어느 레이어를 실행하는지</translation>
+    </message>
+    <message>
+        <source>Runs on this PC.</source>
+        <translation>이 PC에서 실행됩니다.</translation>
+    </message>
+    <message>
+        <source>Split by expert. Other PCs helping: {count}.</source>
+        <translation>전문가 단위로 나눕니다. 돕는 다른 PC: {count}대.</translation>
+    </message>
+    <message>
+        <source>Split by layer. Other PCs helping: {count}.</source>
+        <translation>레이어 단위로 나눕니다. 돕는 다른 PC: {count}대.</translation>
+    </message>
+    <message>
+        <source>Expect about {speed} tokens a second.</source>
+        <translation>초당 약 {speed}토큰이 예상됩니다.</translation>
+    </message>
+    <message>
+        <source>This PC first fetches {size}.</source>
+        <translation>이 PC가 먼저 {size}를 받습니다.</translation>
+    </message>
+    <message>
+        <source>The other PCs first load their layers.</source>
+        <translation>다른 PC들이 먼저 맡은 레이어를 불러옵니다.</translation>
+    </message>
+    <message>
+        <source>A PC that runs whole layers holds more of a chat than one that runs experts: it sees every token, and remembers them for up to five minutes.</source>
+        <translation>레이어 전체를 실행하는 PC는 전문가만 실행하는 PC보다 대화를 더 많이 갖습니다. 모든 토큰을 보고, 최대 5분 동안 기억합니다.</translation>
     </message>
 </context>
 </TS>

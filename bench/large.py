@@ -1,0 +1,100 @@
+"""Models of 10 and 13 billion random weights on small donors. Needs GNU time, 40 GB of disk and 12 GB of RAM.
+
+python -m bench.large [--llama-bench PATH] [--only NAME]
+"""
+
+import argparse
+import contextlib
+import shutil
+import tempfile
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import gguf
+
+from bench.common import SAMPLE, llama_bench, measured, peak_memory
+from bench.shapes import FALCON3_10B, QWEN3_30B, as_type, write_checkpoint, write_gguf
+from tests.processes import Serving, potluck_json
+
+TOKENS = 32
+GREEDY = "--raw", "--max-tokens", TOKENS, "--temperature", 0
+
+
+def add(home: Path, raw: dict[str, Any], ternary: bool = False) -> str:
+    weights = write_checkpoint(folder := home.with_name("checkpoint"), raw, ternary)
+    added, seconds, peak = measured(home, "add", folder, "--precision", "q4")
+    shutil.rmtree(folder)
+    print(
+        f"Adding {weights / 1e9:.1f} billion weights: {seconds:.0f} s, {seconds / weights * 1e9:.1f} s a billion, "
+        f"{peak / 1e6:.0f} MB of memory; the pack is {added['bytes'] / 1e9:.2f} GB",
+        flush=True,
+    )
+    return added["root"]
+
+
+def on_donors(folder: Path, root: str, count: int, ram: str, splits: list[str]) -> None:
+    words = "chat", root, "--prompt", "Once upon a time, in a small village by the sea,", *GREEDY
+    local = potluck_json(folder / "origin", *words, "--split", "local")
+    print(f"Alone: {local['tokens_per_s']:.1f} tokens/s")
+    with contextlib.ExitStack() as stack:
+        nodes = [stack.enter_context(Serving(folder / "origin", "--ram", 0))]
+
+        def peers() -> list[str]:
+            return [word for node in nodes for word in ("--peer", node.address)]
+
+        for number in range(count):
+            quotas = "--ram", ram, "--disk", ram
+            nodes.append(
+                stack.enter_context(Serving(folder / f"donor{number}", "--model", root, *quotas, *peers()))
+            )
+        for split in splits:
+            reply, _, peak = measured(folder / f"by-{split}", *words, "--split", split, "--ram", 0, *peers())
+            assert reply["logits_sha256"] == local["logits_sha256"]
+            print(
+                f"By {split} on {reply['peers_used']} of {count} donors of {ram}: the same logits, "
+                f"{reply['tokens_per_s']:.1f} tokens/s; the chatter peaks at {peak / 1e6:.0f} MB, and a donor at "
+                f"{max(peak_memory(node.process.pid) for node in nodes[1:]) / 1e6:.0f} MB",
+                flush=True,
+            )
+    for number in range(count):
+        shutil.rmtree(folder / f"donor{number}")
+
+
+def ternary(folder: Path, arguments: argparse.Namespace) -> None:
+    on_donors(folder, add(folder / "origin", FALCON3_10B, ternary=True), 3, "1GB", ["layers"])
+
+
+def mixture(folder: Path, arguments: argparse.Namespace) -> None:
+    add(folder / "smaller", QWEN3_30B | {"num_hidden_layers": 4})
+    shutil.rmtree(folder / "smaller")
+    root = add(folder / "origin", raw := QWEN3_30B | {"num_hidden_layers": 20})
+    on_donors(folder, root, 5, "2GB", ["experts", "layers"])
+    if not arguments.llama_bench:
+        return
+    file, rounds = write_gguf(folder / "Q4_0.gguf", raw, as_type(gguf.GGMLQuantizationType.Q4_0)), []
+    text = SAMPLE.read_text("utf-8").encode("ascii", "ignore").decode()  # a token for each letter
+    for _ in range(3):
+        long, short = (
+            potluck_json(folder / "origin", "chat", root, "--prompt", text[:n], *GREEDY) for n in (256, 1)
+        )
+        theirs = llama_bench([arguments.llama_bench, "-m", file, "-t", 2, "-p", 256, "-n", TOKENS])
+        rounds.append([long["prompt_tokens_per_s"], short["tokens_per_s"], *theirs])
+    rates = [median(column) for column in zip(*rounds, strict=True)]
+    for title, ours, theirs in zip(("prompt", "generation"), rates[:2], rates[2:], strict=True):
+        print(f"Alone, {title}: {ours:.1f} against llama.cpp's {theirs:.1f} tokens/s ({ours / theirs:.2f})")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (ternary, mixture)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--llama-bench", type=Path)
+    parser.add_argument("--only", choices=parts, action="append")
+    arguments = parser.parse_args()
+    for name in arguments.only or parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](Path(folder), arguments)
+
+
+if __name__ == "__main__":
+    main()

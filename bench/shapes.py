@@ -1,0 +1,152 @@
+"""Random weights in the shapes of published models, as safetensors and as GGUF."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+
+from app.engine.families import FAMILIES
+from app.engine.families.config import DecoderConfig
+from tests.checkpoints import write_text_files
+
+_SIZES = "vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"
+_SHARD_BYTES = 4 * 10**9
+
+
+def _shape(family: str, *sizes: int, **options: Any) -> dict[str, Any]:
+    return {
+        "model_type": family,
+        "max_position_embeddings": 4096,
+        **dict(zip(_SIZES, sizes, strict=True)),
+        **options,
+    }
+
+
+BITNET_LARGE = _shape("bitnet", 32002, 1536, 4096, 24, 16, hidden_act="silu", tie_word_embeddings=True)
+BITNET_2B = _shape("bitnet", 128256, 2560, 6912, 30, 20, num_key_value_heads=5, tie_word_embeddings=True)
+FALCON3_10B = _shape("llama", 131072, 3072, 23040, 40, 12, num_key_value_heads=4, head_dim=256)
+QWEN3_30B = _shape(
+    "qwen3_moe", 151936, 2048, 6144, 48, 32, num_key_value_heads=4, head_dim=128, norm_topk_prob=True
+)
+
+
+def config_of(raw: dict[str, Any]) -> DecoderConfig:
+    return FAMILIES[raw["model_type"]].from_checkpoint(raw)
+
+
+def write_checkpoint(folder: Path, raw: dict[str, Any], ternary: bool = False) -> int:
+    """Every tensor is another stretch of one pool of noise, so that no two chunks are equal. Returns the weights."""
+    noise, specs = np.random.default_rng(0), list(config_of(raw).tensors())
+    floats = (noise.normal(0, 0.02, 1 << 26).astype(np.float32).view(np.uint32) >> 16).astype("<u2")
+    codes = sum(noise.integers(0, 3, 1 << 26, np.uint8) << shift for shift in (0, 2, 4, 6))
+
+    def stretches(pool: np.ndarray, count: int) -> Iterator[np.ndarray]:
+        for done in range(0, count, 1 << 24):
+            yield pool[noise.integers(1 << 25) :][: min(1 << 24, count - done)]
+
+    shards: list[dict[str, tuple[str, tuple[int, ...], Iterator[np.ndarray]]]] = [{}]
+    filled = 0
+    for spec in specs:
+        source, count = spec.sources[-1 if spec.expert is not None else 0], spec.rows * spec.columns
+        if (filled := filled + 2 * count) > _SHARD_BYTES:
+            shards.append({})
+            filled = 2 * count
+        if len(source.shape) == 1:
+            shards[-1][source.name] = "BF16", source.shape, iter([np.full(count, 0x3F80, "<u2")])
+        elif ternary and spec.layer is not None:
+            shards[-1][source.name] = "U8", (spec.rows // 4, spec.columns), stretches(codes, count // 4)
+            shards[-1][f"{source.name}_scale"] = "BF16", (1,), iter([np.array([0x4280], "<u2")])
+        else:
+            shards[-1][source.name] = "BF16", source.shape, stretches(floats, count)
+    folder.mkdir(parents=True)
+    places = {}
+    for number, shard in enumerate(shards):
+        header, end = {}, 0
+        for name, (dtype, shape, _) in shard.items():
+            size, places[name] = math.prod(shape) * (1 + (dtype == "BF16")), f"part-{number}.safetensors"
+            header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [end, end := end + size]}
+        with (folder / f"part-{number}.safetensors").open("wb") as file:
+            file.write(len(text := json.dumps(header).encode()).to_bytes(8, "little") + text)
+            file.writelines(piece.data for _, _, pieces in shard.values() for piece in pieces)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    quantization = {"quantization_config": {"quant_method": "bitnet"}} if ternary else {}
+    (folder / "config.json").write_text(json.dumps(raw | quantization))
+    write_text_files(folder)
+    return sum(spec.rows * spec.columns for spec in specs)
+
+
+# A type's number in GGUF, and some rows of that type with so many columns.
+Layout = tuple[int, Callable[[int], np.ndarray]]
+_NOISE = np.random.default_rng(0)
+
+
+def as_type(kind: gguf.GGMLQuantizationType, ternary: bool = False) -> Layout:
+    def rows(columns: int) -> np.ndarray:
+        values = _NOISE.integers(-1, 2, (257, columns)) if ternary else _NOISE.standard_normal((257, columns))
+        return gguf.quantize(values.astype(np.float32) / 50, kind)
+
+    return kind, rows
+
+
+def _q6_k_rows(columns: int) -> np.ndarray:
+    blocks = _NOISE.integers(0, 256, (257, columns // 256, 210), np.uint8)
+    blocks[..., 208:] = np.array([1e-4], np.float16).view(np.uint8)
+    return blocks.reshape(257, -1)
+
+
+def write_gguf(path: Path, raw: dict[str, Any], layers: Layout) -> Path:
+    """For measuring speed alone. The head is in Q6_K, as llama-quantize leaves it."""
+    config, architecture = config_of(raw), raw["model_type"].replace("_", "")
+    writer, shape = gguf.GGUFWriter(path, architecture), config.shape()
+    for name, value in {
+        "block_count": shape.layers,
+        "context_length": shape.context,
+        "embedding_length": shape.width,
+        "feed_forward_length": config.intermediate_size,
+        "head_count": config.num_attention_heads,
+        "head_count_kv": config.num_key_value_heads,
+        "key_length": config.head_dim,
+        "value_length": config.head_dim,
+        "layer_norm_rms_eps": config.rms_norm_eps,
+        "vocab_size": shape.vocabulary,
+        "tokenizer_model": "no_vocab",
+    }.items():
+        getattr(writer, f"add_{name}")(value)
+    if shape.experts:
+        writer.add_expert_count(shape.experts)
+        writer.add_expert_used_count(shape.experts_per_row)
+        writer.add_expert_feed_forward_length(config.moe_intermediate_size)
+    names = gguf.TensorNameMap(
+        {name: it for it, name in gguf.MODEL_ARCH_NAMES.items()}[architecture], shape.layers
+    )
+    contents = []
+    for spec in config.tensors():
+        sides = spec.sources[0].shape
+        if spec.expert is None:
+            name = names.get_name(spec.sources[-1].name, try_suffixes=(".weight",))
+        elif spec.expert % shape.experts:
+            continue
+        else:
+            name, sides = (
+                f"blk.{spec.layer}.ffn_{spec.name.rpartition('.')[2]}_exps.weight",
+                (shape.experts, spec.rows, spec.columns),
+            )
+        if spec.role.name == "EXACT":
+            kind, rows = 0, _NOISE.normal(len(sides) == 1, 0.02, (spec.rows, spec.columns)).astype(np.float32)
+        else:
+            kind, make = (gguf.GGMLQuantizationType.Q6_K, _q6_k_rows) if spec.role.name == "HEAD" else layers
+            rows = make(spec.columns)
+        count = math.prod(sides[:-1])
+        writer.add_tensor_info(name, sides, np.dtype(np.float32), count * rows[0].nbytes, kind or None)
+        contents.append((rows, count))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    for rows, count in contents:
+        writer.write_tensor_data(rows[np.arange(count) % len(rows)])
+    writer.close()
+    return path

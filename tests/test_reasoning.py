@@ -1,0 +1,49 @@
+"""Each family's way of marking its thoughts."""
+
+import msgspec
+import pytest
+
+from app.chat.history import split_reasoning
+from app.chat.language import Language
+from app.chat.reasoning import ReplyStream
+from app.engine.prompting import ChatFile
+from tests.checkpoints import byte_tokenizer
+
+CHANNELS = ["<|start|>", "<|channel|>", "<|message|>"]
+ANALYSIS, FINAL = (f"<|channel|>{name}<|message|>" for name in ("analysis", "final"))
+NEXT = "<|end|><|start|>assistant"
+
+
+def streamed(special, ordinary, prompt, reply, is_chat=True):
+    tokenizer = byte_tokenizer()
+    tokenizer.add_special_tokens(special)
+    tokenizer.add_tokens(ordinary)
+    language = Language(tokenizer.to_str().encode(), msgspec.json.encode(ChatFile(None, {}, [])), 300)
+    stream = ReplyStream(language, language.encode(prompt), is_chat)
+    return "".join(map(stream.push, language.encode(reply)))
+
+
+@pytest.mark.parametrize(
+    ("special", "ordinary", "prompt", "reply"),
+    [
+        ([], ["<think>", "</think>"], "assistant\n", "<think>\n생각\n</think>\n\nYes."),  # Qwen3, GLM
+        ([], ["<think>", "</think>"], "assistant\n<think>\n", "생각\n</think>\n\nYes."),  # Qwen3.5
+        (["<think>", "</think>"], [], "assistant<think>", "생각</think>Yes."),  # DeepSeek
+        (["<think>", "</think>"], [], "assistant", "<think>생각</think>Yes."),
+        (CHANNELS, [], "<|start|>assistant", f"{ANALYSIS}생각{NEXT}{FINAL}Yes."),  # gpt-oss
+        (
+            CHANNELS,
+            [],
+            "<|start|>assistant",
+            f"{ANALYSIS}생각{NEXT}<|channel|>commentary<|message|>{NEXT}{FINAL}Yes.",
+        ),
+    ],
+)
+def test_thoughts_are_told_from_the_answer(special, ordinary, prompt, reply):
+    assert split_reasoning(streamed(special, ordinary, prompt, reply)) == ("생각", "Yes.")
+
+
+def test_a_reply_without_thoughts_and_a_raw_one_gain_no_marks():
+    assert streamed(CHANNELS, [], "<|start|>assistant", f"{FINAL}Yes.") == "Yes."
+    assert streamed(["<think>", "</think>"], [], "assistant<think></think>", "Yes.") == "Yes."
+    assert streamed([], ["<think>"], "<think>", "Hm", is_chat=False) == "Hm"
