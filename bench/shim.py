@@ -3,6 +3,7 @@
 python -m bench.shim
 """
 
+import itertools
 import json
 import os
 import subprocess
@@ -17,7 +18,7 @@ from tests.checkpoints import write_safetensors
 from tests.processes import Serving, potluck, potluck_json
 
 MIB = 1 << 20
-READ_BYTES, TENSOR_BYTES, ROUNDS = 256 * MIB, 64 * MIB, 21
+READ_BYTES, TENSOR_BYTES, ROUNDS = 256 * MIB, 64 * MIB, 101
 WAYS = (("read", MIB), ("read", 128 << 10), ("pread", 4096), ("fread", MIB), ("mmap", 4096))
 # The second file has a tail that is never read, so its mirror keeps a hole.
 FILES = {"whole.bin": READ_BYTES, "partial.bin": READ_BYTES + 32 * MIB}
@@ -43,7 +44,11 @@ def warm_reads(home: Path, root: str, reader: Path) -> None:
     for name in FILES:
         for way, step in WAYS:
             places = (mirror / "files", None), (f"/proc/potluck-{root[:12]}", variables)
-            pairs = [[seconds(place, name, way, step, env) for place, env in places] for _ in range(ROUNDS)]
+            pairs = []
+            for order in itertools.islice(itertools.cycle((1, -1)), ROUNDS):  # each goes first in turn
+                pairs.append(
+                    [seconds(place, name, way, step, env) for place, env in places[::order]][::order]
+                )
             rate, ratio = READ_BYTES / median(p for p, _ in pairs), median(p / s for p, s in pairs)
             print(f"{name}, {way} of {step >> 10} KiB: {ratio:.3f} of the plain {rate / 1e9:.1f} GB/s")
 

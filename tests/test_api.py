@@ -163,7 +163,7 @@ def test_log_probabilities_are_those_of_score(pc):
         max(top, key=top.get) == t for top, t in zip(odds.top_logprobs[-5:], odds.tokens[-5:], strict=True)
     )
 
-    token = chat(pc, logprobs=True, top_logprobs=20, temperature=2).choices[0].logprobs.content[0]
+    token = chat(pc, logprobs=True, top_logprobs=20, temperature=2, seed=1).choices[0].logprobs.content[0]
     ranked = [other.logprob for other in token.top_logprobs]
     assert len(ranked) == 20 and ranked == sorted(ranked, reverse=True) and bytes(token.bytes)
     assert ranked[0] == chat(pc, logprobs=True).choices[0].logprobs.content[0].logprob

@@ -25,8 +25,7 @@ print(tokens.tolist(), tokenizer.decode(tokens))
 def write_gguf(checkpoint, path):
     """A Llama checkpoint with SmolLM2's tokenizer, in float16."""
     import gguf
-
-    from app.engine.checkpoint import read_header
+    from safetensors import deserialize
 
     config = json.loads((checkpoint / "config.json").read_text("utf-8"))
     tokenizer = json.loads((checkpoint / "tokenizer.json").read_text("utf-8"))["model"]
@@ -51,9 +50,9 @@ def write_gguf(checkpoint, path):
         config["hidden_size"] // config["num_attention_heads"] // 2,
         checkpoint / "model.safetensors",
     )
-    for name, stored in read_header(file).items():
-        bits = np.fromfile(file, np.uint16, stored.size // 2, offset=stored.offset)
-        values = (bits.astype(np.uint32) << 16).view(np.float32).reshape(stored.shape)
+    for name, stored in sorted(deserialize(file.read_bytes())):
+        bits = np.frombuffer(stored["data"], np.uint16)
+        values = (bits.astype(np.uint32) << 16).view(np.float32).reshape(stored["shape"])
         if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates neighbours, not halves
             values = values.reshape(-1, 2, half_head, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
         writer.add_tensor(names.get_name(name, [".weight"]), values.astype("f2" if values.ndim > 1 else "f4"))
