@@ -252,7 +252,7 @@ def test_the_theme_and_starting_at_login(window, tmp_path, monkeypatch):
     window.settings.lists["theme"].activated.emit(2)
     until(lambda: colours() is DARK)
     assert (
-        window.grab().toImage().pixelColor(window.width() - 3, 3).name() == DARK.page
+        window.grab().toImage().pixelColor(window.width() - 30, 3).name() == DARK.page
         and not starts_at_login()
     )
     for wanted in (True, False):
