@@ -1,4 +1,4 @@
-"""A lab whose hosts are some milliseconds apart. The kernel may lack netem, so a process holds the packets back."""
+"""A lab whose hosts are some milliseconds apart. A process holds packets back, as netem may be absent."""
 
 import fcntl
 import heapq

@@ -26,8 +26,8 @@ def add(home: Path, raw: dict[str, Any], ternary: bool = False) -> str:
     added, seconds, peak = measured(home, "add", folder, "--precision", "q4")
     shutil.rmtree(folder)
     print(
-        f"Adding {weights / 1e9:.1f} billion weights: {seconds:.0f} s, {seconds / weights * 1e9:.1f} s a billion, "
-        f"{peak / 1e6:.0f} MB of memory; the pack is {added['bytes'] / 1e9:.2f} GB",
+        f"Adding {weights / 1e9:.1f} billion weights: {seconds:.0f} s, "
+        f"{seconds / weights * 1e9:.1f} s a billion, {peak / 1e6:.0f} MB of memory; the pack is {added['bytes'] / 1e9:.2f} GB",
         flush=True,
     )
     return added["root"]
@@ -53,8 +53,8 @@ def on_donors(folder: Path, root: str, count: int, ram: str, splits: list[str]) 
             assert reply["logits_sha256"] == local["logits_sha256"]
             print(
                 f"By {split} on {reply['peers_used']} of {count} donors of {ram}: the same logits, "
-                f"{reply['tokens_per_s']:.1f} tokens/s; the chatter peaks at {peak / 1e6:.0f} MB, and a donor at "
-                f"{max(peak_memory(node.process.pid) for node in nodes[1:]) / 1e6:.0f} MB",
+                f"{reply['tokens_per_s']:.1f} tokens/s; the chatter peaks at {peak / 1e6:.0f} MB, "
+                f"and a donor at {max(peak_memory(node.process.pid) for node in nodes[1:]) / 1e6:.0f} MB",
                 flush=True,
             )
     for number in range(count):

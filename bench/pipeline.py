@@ -53,9 +53,7 @@ class FarSwarm(Swarm, DelayedLab):
 
 
 def planner(swarm: FarSwarm, arguments: argparse.Namespace) -> None:
-    print(
-        "| ms | fits here | local | experts | layers | auto | it chose | against the best | expected, against measured |"
-    )
+    print("| ms | fits here | local | experts | layers | auto | it chose | auto / best | expected / auto |")
     print("| --- " * 9 + "|")
     for milliseconds in (0, 5, 30, 100):
         swarm.set_distance(milliseconds)
@@ -111,9 +109,7 @@ def newcomers(swarm: FarSwarm, arguments: argparse.Namespace) -> None:
             for name, node in runs.items()
         }
     ).values()
-    print(
-        f"With a donor at 100 ms that has all of the model: {after:.1f} against {before:.1f} ({after / before:.2f})"
-    )
+    print(f"With a whole donor at 100 ms: {after:.1f} against {before:.1f} ({after / before:.2f})")
 
 
 def main() -> None:

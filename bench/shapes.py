@@ -39,7 +39,7 @@ def config_of(raw: dict[str, Any]) -> DecoderConfig:
 
 
 def write_checkpoint(folder: Path, raw: dict[str, Any], ternary: bool = False) -> int:
-    """Every tensor is another stretch of one pool of noise, so that no two chunks are equal. Returns the weights."""
+    """Returns the count of weights. They are stretches of one pool of noise, so no two chunks are equal."""
     noise, specs = np.random.default_rng(0), list(config_of(raw).tensors())
     floats = (noise.normal(0, 0.02, 1 << 26).astype(np.float32).view(np.uint32) >> 16).astype("<u2")
     codes = sum(noise.integers(0, 3, 1 << 26, np.uint8) << shift for shift in (0, 2, 4, 6))
