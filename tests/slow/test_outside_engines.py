@@ -25,11 +25,7 @@ print(tokens.tolist(), tokenizer.decode(tokens))
 def write_gguf(checkpoint, path):
     """A Llama checkpoint with SmolLM2's tokenizer, in float16."""
     import gguf
-<<<<<<< HEAD
-    from app.engine.checkpoint import read_header
-=======
     from safetensors import deserialize
->>>>>>> shim
 
     config = json.loads((checkpoint / "config.json").read_text("utf-8"))
     tokenizer = json.loads((checkpoint / "tokenizer.json").read_text("utf-8"))["model"]
