@@ -1,6 +1,8 @@
 """One running Potluck: wires the parts together, and answers commands."""
 
+import _thread
 import contextlib
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +23,7 @@ from app.logs import end_log, start_log
 from app.net.invite import Invite
 from app.options import Placement
 from app.presence import Presence
+from app.releases import ReleaseWatch
 from app.settings import Profile, Settings, load_settings, save_settings
 from app.store import downloads, upkeep
 from app.store.claims import Claim
@@ -57,10 +60,12 @@ class Node:
             self._on_peers: dict[Job, str] = {}  # each with the circle that was agreed to
             self._flags: dict[str, Any] = {}
             self._serving = self._closed = False
+            self._quitting = threading.Event()
             self._trouble = ""
             self._changing = threading.RLock()
             self.network = Network(profile.config, profile.data)
             self._presence = Presence(self.network)
+            self._releases = ReleaseWatch(self.network.changes.notify)
             moved, awake = self._saved.store, Awake()
             self.library = Library(
                 Store(Path(moved or profile.data / "store"), not moved), self.network, profile.config
@@ -84,6 +89,7 @@ class Node:
         self._control.close()
         with self._changing:
             self.steward.close()
+            self._releases.set_wanted(False)
             self._closed = True
             self.contribution.stop()
         self.network.close()
@@ -130,6 +136,7 @@ class Node:
             self._limit_transfers()
             try:
                 if self._lasting:
+                    self._releases.set_wanted(settings.look_for_releases)
                     if settings.contribute and settings.audience != "me":
                         self._presence.listen()
                     self.steward.apply(
@@ -224,7 +231,9 @@ class Node:
         return [*filter(None, [self._trouble]), *(donor.problems.values() if donor else ())]
 
     def problems(self) -> list[str]:
-        return [*self._troubles(), *self.network.problems()]
+        newer = self._releases.newer
+        news = [f"Potluck {newer.version} is out: {newer.page}"] if newer else []
+        return [*self._troubles(), *self.network.problems(), *news]
 
     def status(self) -> reports.Status:
         mesh, donor, resting = self.network.mesh, self.contribution.donor, self.steward.resting
@@ -249,6 +258,8 @@ class Node:
             swarm="private" if self.network.membership.is_private else "open",
             reachability=self.network.reachability(),
             trouble=next(iter(self._troubles()), ""),
+            firewall=self.network.firewall(),
+            newer_release=self._releases.newer,
             resting=resting,
             metered=self.steward.sensors.metered,
             replies=self.contribution.replies,
@@ -346,6 +357,10 @@ class Node:
                 self.apply_settings()
             case commands.Trust(key, label):
                 library.trust(key, label)
+            case commands.Quit():
+                if not self._quitting.is_set():  # a second signal would cut the tidying short
+                    self._quitting.set()
+                    _thread.interrupt_main(signal.SIGTERM)
             case commands.SetMetered(metered):
                 self.steward.sensors.metered = metered
             case commands.DiscardDownload(repository):

@@ -64,6 +64,8 @@ class Presence:
         wish = self._wish or Connect("off")
         if wish.discover_was_given or wish.discover != "lan":
             return wish.discover
+        if wish.after_first_run and settings.audience == "undecided" and not settings.contribute:
+            return "off"
         # Without a private swarm, looking for friends on the internet would find strangers.
         among_friends = settings.audience == "friends" and self._network.membership.is_private
         if among_friends or settings.audience == "open":

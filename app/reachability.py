@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 INTERNET_FILE = "internet.json"  # in a profile that has used the internet
+MAPPING_FILE = "mapping.json"  # while a router may be passing a port on
 
 State = Literal["off", "checking", "offline", "public", "mapped", "forwarded", "shielded"]
 Obstacle = Literal[
@@ -23,6 +24,7 @@ Obstacle = Literal[
 Way = Literal["direct", "mapped", "reversed", "punched", "relayed"]
 Nat = Literal["unknown", "none", "cone", "symmetric"]
 MappedBy = Literal["upnp", "nat-pmp"]
+FirewallState = Literal["", "unasked", "blocked"]  # Windows will ask its user about one that is unasked
 
 
 class Reachability(msgspec.Struct):

@@ -1,11 +1,11 @@
 """What a node tells its clients. With `--json`, these are what the commands print."""
 
 import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
-from app.reachability import Reachability, Way
+from app.reachability import FirewallState, Reachability, Way
 from app.settings import Settings
 from app.sizes import format_size
 
@@ -201,6 +201,14 @@ class PeerInfo(msgspec.Struct):
         return f"runs {counted(sum(self.experts.values()) - slow, 'expert')}{_slower(slow)}"
 
 
+class Release(msgspec.Struct, frozen=True):
+    """As a release's `latest.json` gives it."""
+
+    format: Literal[1]
+    version: Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,6}(\.[0-9]{1,6}){2}\Z")]
+    page: Annotated[str, msgspec.Meta(pattern=r"^https://[!-~]{1,500}\Z")]
+
+
 class Status(msgspec.Struct):
     key: str
     listening: str | None
@@ -221,6 +229,8 @@ class Status(msgspec.Struct):
     swarm: Literal["open", "private"]
     reachability: Reachability
     trouble: str  # the first of the problems that keep it from contributing
+    firewall: FirewallState
+    newer_release: Release | None
     resting: Rest
     metered: bool
     replies: int  # that it is helping with now

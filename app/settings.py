@@ -80,6 +80,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     paused_until: Natural = 0  # in seconds since 1970
     language: Literal["system", "en", "ko"] = "system"
     theme: Literal["system", "light", "dark"] = "system"
+    look_for_releases: bool = False
     peers: Annotated[tuple[str, ...], msgspec.Meta(max_length=64)] = ()  # addresses that are always tried
     networks: dict[str, bool] = {}  # whether the owner has agreed to contribute on each
     chat_circles: tuple[str, ...] = ()  # where chats may go to peers without a question

@@ -194,7 +194,13 @@ def build_parser() -> Parser:
     block = command("block", "refuse to work with a peer")
     block.add_argument("key", metavar="KEY")
     block.add_argument("--remove", action="store_true", help="lift the block")
+    command("quit", "end the app, or whatever else is this profile's node")
+    uninstall = command("uninstall", "quit, and undo the start at login and any port mapping")
+    uninstall.add_argument(
+        "--erase", action="store_true", help="also delete models, chats, settings and keys"
+    )
 
+    top.add_parser("register")  # for the Windows installer
     _network_flags(top.add_parser("node"))  # the window's child process
     return parser
 

@@ -1,6 +1,7 @@
 """The `potluck` command's entry point."""
 
 import argparse
+import ctypes
 import gc
 import importlib
 import io
@@ -29,8 +30,13 @@ _COMMANDS = {
     "node": "serve.child_node",
     "bench": "bench.bench",
     "doctor": "doctor.doctor",
+    **{name: f"installation.{name}" for name in ("register", "uninstall")},
+    "quit": "installation.quit_app",
 }
 _ONLINE = ("get", "models", "serve", "chat", "score", "status")  # `doctor` always tells of the DHT
+
+_MAX_LINK_CHARACTERS = 2000
+_ERROR_ICON = 0x10
 
 
 class _Terminated(SystemExit):
@@ -54,7 +60,10 @@ def _tell_of_the_dht(profile: Profile, arguments: argparse.Namespace) -> None:
 
 
 def _run(words: list[str]) -> int:
-    parser, profile = build_parser(), Profile.current()
+    parser, profile, invite = build_parser(), Profile.current(), ""
+    if words and words[0].lower().startswith("potluck:"):
+        # A web page chooses a link's text, so whatever follows it is never taken for flags.
+        invite, words = " ".join(words)[:_MAX_LINK_CHARACTERS], []
     arguments = parser.parse_args(words, argparse.Namespace(json=False))
     if os.environ.get("LUMABRI_ENCRYPT", "").strip() == "0":
         warn("LUMABRI_ENCRYPT=0 changes nothing: encryption stays on.")
@@ -63,7 +72,9 @@ def _run(words: list[str]) -> int:
             from app.ui.main import run_app
 
             Placement()  # refuses a wrong POTLUCK_VERIFY while there is a terminal to say so
-            return run_app(profile, network_wish(arguments), words, arguments.background)
+            return run_app(profile, network_wish(arguments), words, arguments.background, invite)
+        if invite:
+            raise PotluckError("There is no display on which to ask. Use `potluck join` with that link.")
         warn("There is no display, so this is the terminal chat.")
         return _run([*words, "chat"])
     if arguments.command in _ONLINE:
@@ -96,5 +107,7 @@ def main() -> NoReturn:
         status = 141
     except (PotluckError, OSError, MemoryError) as error:
         warn(f"potluck: {explain(error)}")
+        if sys.platform == "win32" and sys.stderr is None:  # it was started by a click
+            ctypes.windll.user32.MessageBoxW(None, explain(error), "Potluck", _ERROR_ICON)
         status = 2 if isinstance(error, UsageError) else 1
     sys.exit(status)

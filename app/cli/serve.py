@@ -39,7 +39,9 @@ def serve(profile: Profile, arguments: argparse.Namespace) -> int:
 def child_node(profile: Profile, arguments: argparse.Namespace) -> int:
     """Lives until its parent closes its input, which a crash of the parent does too."""
     with contextlib.closing(Node(profile, lasting=True)) as node, contextlib.suppress(KeyboardInterrupt):
-        node.connect(network_wish(arguments), Job())
+        wish = network_wish(arguments)
+        wish.after_first_run = node.network.firewall() == "unasked"  # which explains Windows' question
+        node.connect(wish, Job())
         with contextlib.suppress(PotluckError, OSError):  # the status tells of it
             node.apply_settings()
         print("ready", flush=True)

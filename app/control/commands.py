@@ -31,6 +31,7 @@ class Connect(Command[None]):
     strict_builds: bool = False
     stun: tuple[str, ...] = ()
     dht_bootstrap: tuple[str, ...] = ()
+    after_first_run: bool = False  # peers are not looked for until the owner has said with whom to work
 
 
 class Add(Command[reports.Added]):
@@ -151,6 +152,10 @@ class Join(Command[None]):
 
 class Leave(Command[None]):
     pass
+
+
+class Quit(Command[None]):
+    """Ends the node's process, as SIGTERM does. Windows has no signal that lets a process tidy up."""
 
 
 class Text(msgspec.Struct, tag=True):

@@ -17,7 +17,9 @@ _LABEL = "org.potluck.app"
 
 def own_command(windowless: bool = False) -> list[str]:
     if getattr(sys, "frozen", False):
-        return [sys.executable]
+        # Only Windows has two programs: one with a console, and one without.
+        name = "potluckw.exe" if windowless else "potluck.exe"
+        return [str(Path(sys.executable).with_name(name)) if sys.platform == "win32" else sys.executable]
     quiet = Path(sys.executable).with_name("pythonw.exe")
     # -P keeps a folder named `app` in the working directory from being taken for this package.
     return [str(quiet) if windowless and quiet.exists() else sys.executable, "-P", "-m", "app"]
@@ -37,10 +39,19 @@ def launch_agent(command: list[str]) -> bytes:
     return plistlib.dumps({"Label": _LABEL, "ProgramArguments": command, "RunAtLoad": True})
 
 
+def _config_folder() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
 def _entry_file() -> Path:
     if sys.platform == "darwin":
         return Path.home() / "Library" / "LaunchAgents" / f"{_LABEL}.plist"
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "autostart", "potluck.desktop")
+    return _config_folder() / "autostart" / "potluck.desktop"
+
+
+def disable_service() -> None:
+    """As `systemctl --user disable` does, which needs the user to be logged in."""
+    (_config_folder() / "systemd/user/default.target.wants/potluck.service").unlink(missing_ok=True)
 
 
 def starts_at_login() -> bool:

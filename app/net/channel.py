@@ -22,6 +22,7 @@ _SEND_S = 20.0  # for the peer to take one record
 _CHECK_EVERY_S = 0.1
 _SLOWEST_RATE = 1000  # bytes a second; a peer that trickles less is only holding the line
 _READ_BYTES = 100_000  # above 128 KiB, the C library would map memory for every read
+UNREACHABLE = "cannot be reached"
 _SILENT, _CLOSED = "stopped answering", "closed the connection"
 
 
@@ -81,7 +82,7 @@ class Channel:
         try:
             connection = socket.create_connection(address, timeout)
         except (OSError, UnicodeError) as error:
-            raise LinkError(f"cannot be reached ({getattr(error, 'strerror', None) or error})") from None
+            raise LinkError(f"{UNREACHABLE} ({getattr(error, 'strerror', None) or error})") from None
         channel = cls(connection, identity, purpose)
         channel.dialled = address
         return channel

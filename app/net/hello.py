@@ -17,8 +17,8 @@ _BINDING = b"potluck noise key\n"
 
 Label = Annotated[str, msgspec.Meta(max_length=200)]
 # A link carries announcements both ways. A lane carries one side's requests. An errand's first message
-# says what it is for.
-Purpose = Literal["link", "lane", "errand"]
+# says what it is for. A return is a lane that the callee has asked for, and carries the callee's requests.
+Purpose = Literal["link", "lane", "errand", "return"]
 
 
 class Build(msgspec.Struct, frozen=True):

@@ -18,7 +18,7 @@ _PROBE_EVERY_S = 0.5
 SILENCE_S = 3 * PING_EVERY_S
 _PAUSE_S = 0.01  # after each message, which bounds the work that a peer can cause
 _MAX_UNSENT_NOTES = 64
-ANNOUNCEMENT, CARD, NOTE, SECRET, TWIN = b"A", b"C", b"N", b"S", b"T"
+ANNOUNCEMENT, CALL_BACK, CARD, NOTE, SECRET, TWIN = b"A", b"B", b"C", b"N", b"S", b"T"
 _PING, _PONG = b"?", b"!"
 
 

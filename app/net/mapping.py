@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import secrets
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -14,6 +15,7 @@ import msgspec
 
 from app.errors import PotluckError
 from app.files import read_record, write_record
+from app.net.address import outgoing_host
 from app.net.gateways import Gateway, GatewayError, find_gateway
 from app.net.notes import Port
 from app.reachability import MappedBy
@@ -42,6 +44,16 @@ class _MappingFile(msgspec.Struct):
     port: Port
     label: str
     format: int = 1
+
+
+def remove_leftover(path: Path) -> bool:
+    """For when no node runs. False if the mapping of that file may still exist."""
+    with contextlib.suppress(OSError, PotluckError):
+        record = read_record(path, _MappingFile)
+        if host := outgoing_host(socket.AF_INET):
+            find_gateway(record.kind, host, record.label).remove(record.outside_port, record.port)
+            path.unlink()
+    return not path.exists()
 
 
 class PortMapper:

@@ -6,27 +6,34 @@ import logging
 import secrets
 import threading
 import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import zeroconf
 
 from app.net.address import Address, local_networks
+from app.net.canvass import canvass
 from app.net.mesh import Mesh
 
 SERVICE = "_potluck._tcp.local."
 _LOOK_EVERY_S = 2.0  # zeroconf notices neither a change of network nor waking from sleep
+_IDLE_CANVASS_S = 10.0
 _RESOLVE_MS = 1500
 _MAX_ADDRESSES = 8
 log = logging.getLogger(__name__)
 
 
 class Mdns:
-    def __init__(self, mesh: Mesh[Any]) -> None:
-        self._mesh = mesh
+    def __init__(self, mesh: Mesh[Any], is_walled: Callable[[], bool]) -> None:
+        """`is_walled` says whether a firewall keeps the network's questions and adverts from this machine."""
+        self._mesh, self._is_walled = mesh, is_walled
         self._instance = f"potluck-{secrets.token_hex(6)}"  # says nothing about this PC or its owner
         self._wake = threading.Event()
         self._visible = self._closed = False
         self._found: set[str] = set()
+        self._canvassed: set[str] = set()
+        self._canvassed_at = float("-inf")
+        self._unreachable: set[str] = set()
         self.problem = ""
         self._thread = threading.Thread(target=self._run, name="mdns", daemon=True)
         self._thread.start()
@@ -34,6 +41,19 @@ class Mdns:
     def set_visible(self, visible: bool) -> None:
         self._visible = visible
         self._wake.set()
+
+    def beckon(self) -> bool:
+        """Shows this machine to donors that cannot be dialled, so that they dial it. True if one is new."""
+        if new := set(filter(self._mesh.cannot_reach, self._found - self._unreachable)):
+            self._unreachable |= new
+            self._wake.set()
+        return bool(new)
+
+    def _port_to_show(self) -> int:
+        self._unreachable &= self._found
+        return (
+            self._mesh.call_backs.port() if self._unreachable or (self._visible and self._mesh.address) else 0
+        )
 
     def close(self) -> None:
         self._closed = True
@@ -80,27 +100,57 @@ class Mdns:
         ):
             self.problem, advert = "", None
             while not self._closed and (networks, properties) == (self._networks(), self._properties()):
-                if self._visible and not advert and self._mesh.address:
+                port = self._port_to_show()
+                if advert and advert.port != port:
+                    responder.unregister_service(advert)
+                    advert = None
+                if port and not advert:
                     advert = zeroconf.ServiceInfo(
                         SERVICE,
                         f"{self._instance}.{SERVICE}",
-                        port=self._mesh.address.port,
+                        port=port,
                         properties=properties,
                         server=f"{self._instance}.local.",
                         parsed_addresses=hosts,
                     )
                     # The name is random, so probing for a clash would only delay it.
                     responder.register_service(advert, cooperating_responders=True)
-                elif advert and not self._visible:
-                    responder.unregister_service(advert)
-                    advert = None
+                if self._is_walled():
+                    self._speak_up(responder, advert, networks)
                 before = time.time()
                 self._wake.wait(_LOOK_EVERY_S)
+                self.beckon()
                 self._wake.clear()
                 if time.time() - before > 5 * _LOOK_EVERY_S:
                     break
-        while self._found:
-            self._mesh.forget(self._found.pop())
+        for names in (self._found, self._canvassed):
+            while names:
+                self._mesh.forget(names.pop())
+
+    def _speak_up(
+        self,
+        responder: zeroconf.Zeroconf,
+        advert: zeroconf.ServiceInfo | None,
+        networks: list[ipaddress.IPv4Interface],
+    ) -> None:
+        """It hears no question, so it answers unasked; and no advert, so it keeps asking."""
+        if time.monotonic() - self._canvassed_at < (_LOOK_EVERY_S / 2 if advert else _IDLE_CANVASS_S):
+            return
+        self._canvassed_at = time.monotonic()
+        if advert:
+            responder.send(responder.generate_service_broadcast(advert, None))
+        heard = {f"asked {found.name}": found for found in canvass(SERVICE, networks)}
+        for label in self._canvassed - heard.keys():
+            self._mesh.forget(label)
+        self._canvassed = set(heard)
+        for label, found in heard.items():
+            if not found.name.startswith(self._instance):
+                self._seek(label, [found.address], found.properties)
+
+    def _seek(self, label: str, addresses: list[Address], properties: Mapping[bytes, bytes | None]) -> None:
+        if properties.get(b"swarm") == self._properties()[b"swarm"]:
+            key = (properties.get(b"key") or b"").decode(errors="replace")
+            self._mesh.seek(label, addresses[:_MAX_ADDRESSES], key)
 
     def _service_changed(
         self,
@@ -115,7 +165,7 @@ class Mdns:
         elif not name.startswith(self._instance):
             with contextlib.suppress(zeroconf.Error):
                 info = responder.get_service_info(SERVICE, name, _RESOLVE_MS)
-                if info and info.port and info.properties.get(b"swarm") == self._properties()[b"swarm"]:
+                if info and info.port:
                     # An advert must not make this PC dial beyond its own networks.
                     hosts = info.ip_addresses_by_version(zeroconf.IPVersion.V4Only)
                     near = [
@@ -123,5 +173,4 @@ class Mdns:
                     ]
                     if near:
                         self._found.add(name)
-                        key = (info.properties.get(b"key") or b"").decode(errors="replace")
-                        self._mesh.seek(name, near[:_MAX_ADDRESSES], key)
+                        self._seek(name, near, info.properties)

@@ -12,10 +12,11 @@ from typing import Any, Generic, Protocol
 
 from app.errors import PotluckError
 from app.net.address import Address, is_far, local_networks
-from app.net.channel import Channel
+from app.net.callback import CallBacks
+from app.net.channel import UNREACHABLE, Channel
 from app.net.errors import LinkError, RefusedError
 from app.net.hello import Identity, Purpose
-from app.net.link import ANNOUNCEMENT, CARD, NOTE, SECRET, TWIN, Link
+from app.net.link import ANNOUNCEMENT, CALL_BACK, CARD, NOTE, SECRET, TWIN, Link
 from app.net.listener import Listener
 from app.net.notes import read_card
 from app.net.peer import News, Peer, Sighting
@@ -70,6 +71,7 @@ class Mesh(Generic[News]):
         self.on_twin: Callable[[str], None] = _ignore  # this machine should give up that key
         self.is_blocked: Callable[[str], bool] = lambda key: False
         self.outside: Outside | None = None
+        self.call_backs = CallBacks(self)
         self._card = b""
         self._twin_sought_at = float("-inf")
         self._lock = threading.Lock()
@@ -98,6 +100,7 @@ class Mesh(Generic[News]):
                 channel.hang_up()
         if self._listener:
             self._listener.close()
+        self.call_backs.close()
 
     def start_afresh(self) -> None:
         """Ends every connection, because this machine's key, port or swarm has changed."""
@@ -142,6 +145,10 @@ class Mesh(Generic[News]):
                 t for t in self._targets.values() if t.problem and not (t.key and t.problem == _ITSELF)
             ]
         return [f"{t.addresses[0]} {t.problem}" for t in failing if not self._linked_to(t)]
+
+    def cannot_reach(self, label: str) -> bool:
+        target = self._targets.get(label)
+        return bool(target and target.problem.startswith(UNREACHABLE))
 
     def _linked_to(self, target: _Target) -> list[Peer[News]]:
         return [peer for peer in self.peers() if target.key and peer.key.startswith(target.key)]
@@ -192,6 +199,18 @@ class Mesh(Generic[News]):
         """The caller closes it."""
         if (outside := self.outside) and peer.is_far and peer.card:
             return outside.open_lane(peer)
+        if peer.calls_back and (channel := self.call_backs.ask(peer, has_tried=False)):
+            return channel
+        try:
+            return self._dial_lane(peer)
+        except LinkError:
+            was_dialled = any(link.channel.dialled for link in peer.links)
+            if was_dialled or peer.calls_back or not (channel := self.call_backs.ask(peer, has_tried=True)):
+                raise
+        peer.calls_back = True
+        return channel
+
+    def _dial_lane(self, peer: Peer[News]) -> Channel:
         problem = LinkError("does not accept connections")
         for address in list(peer.addresses):
             try:
@@ -243,6 +262,9 @@ class Mesh(Generic[News]):
         """Gives the peer what it wants the channel for, until that ends."""
         if purpose == "errand" and (outside := self.outside):
             outside.run_errand(channel)
+            return
+        if purpose == "return":
+            self.call_backs.take(channel)
             return
         with self.tracked(channel):
             if purpose == "lane":
@@ -306,6 +328,8 @@ class Mesh(Generic[News]):
                 link.card = read_card(body, key) if body else None
             elif kind == NOTE and (outside := self.outside):
                 outside.hear(link, body)
+            elif kind == CALL_BACK:
+                self.call_backs.hear(link, body)
             elif kind == SECRET:
                 self.on_secret(key, body)
             elif kind == TWIN and not link.is_far:

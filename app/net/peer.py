@@ -33,6 +33,7 @@ class Peer(Generic[News]):
         self.sightings: dict[Link, Sighting[News]] = {}
         self.links: list[Link] = []
         self.lane_way: Way | None = None  # by which the last lane across the internet was opened
+        self.calls_back = False  # it is near, and its last lane had to be dialled from its side
 
     def refresh(self) -> None:
         newest = next(reversed(self.sightings))

@@ -77,12 +77,23 @@ def move(store: Store, target: Path, switch: Callable[[], None], job: Job) -> No
             job.notify(f"{store.folder} is read-only, so the old copy is still there.")
             return
         (store.folder / MARKER_FILE).unlink()
+    _clear_out(store.folder)
+
+
+def erase(folder: Path) -> None:
+    """Only what a store is made of, since the folder may be a whole drive."""
+    if (folder / MARKER_FILE).is_file():
+        (folder / MARKER_FILE).unlink()
+        _clear_out(folder)
+
+
+def _clear_out(folder: Path) -> None:
     for name in FOLDERS:
-        shutil.rmtree(store.folder / name, ignore_errors=True)
+        shutil.rmtree(folder / name, ignore_errors=True)
     with contextlib.suppress(OSError):
         for name in ("lock", "donor.lock"):
-            (store.folder / name).unlink(missing_ok=True)
-        store.folder.rmdir()
+            (folder / name).unlink(missing_ok=True)
+        folder.rmdir()
 
 
 def _is_downloading(store: Store) -> bool:

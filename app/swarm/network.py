@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from app.engine import fingerprint
 from app.engine.kernels.operations import Kernels
 from app.errors import printable
+from app.host.firewall import Firewall
 from app.jobs import Job
 from app.keys import lasting_key
 from app.net.address import outgoing_host
@@ -21,7 +22,7 @@ from app.net.mesh import Mesh
 from app.net.peer import Peer
 from app.net.servers import Servers
 from app.options import Discovery, strict_builds
-from app.reachability import INTERNET_FILE, Reachability
+from app.reachability import INTERNET_FILE, MAPPING_FILE, FirewallState, Reachability
 from app.reports import PeerInfo
 from app.swarm.messages import Announcement, Holding, encode, read_announcement
 from app.swarm.reputation import Reputation
@@ -44,6 +45,7 @@ _FIRST_MEMBER_S = 60.0  # for a member to read this machine's card as well
 _SECOND_LOOK_S, _SECOND_LOOK_EVERY_S = 5.0, 300.0
 _MENDING_S = 30.0  # to notice a dead link, and to make another
 _DIAGNOSIS_S = 25.0
+_FIREWALL = "this PC's firewall keeps peers out, so it dials them instead: allow Potluck there"
 
 Neighbour = Peer[dict[str, Holding]]
 
@@ -95,12 +97,16 @@ class Network:
         self.mdns: Mdns | None = None
         self._internet: Internet | None = None
         self._mapper: PortMapper | None = None
-        self._data, self._mapping_file = data, data / "mapping.json"
+        self._data, self._mapping_file = data, data / MAPPING_FILE
         self._wishes = Wishes()
+        self._firewall = Firewall()
+        self._firewall_was: FirewallState = ""
         self._interests_at, self._last_interests = (-1, 0), Interests()
         self._searching_since = self._wished_at = self._second_look_at = float("-inf")
 
     def _changed(self) -> None:
+        if (mdns := self.mdns) and mdns.beckon():
+            self.began_searching()
         self.changes.notify()
         self.membership.remember_peers()
         if internet := self._internet:
@@ -120,7 +126,7 @@ class Network:
         if starts:
             from app.net.mdns import Mdns  # slow to import
 
-            self.mdns = Mdns(self.mesh)
+            self.mdns = Mdns(self.mesh, lambda: bool(self._firewall.state()))
         elif wish.mode == "off" and self.mdns:
             self.mdns.close()
             self.mdns = None
@@ -192,6 +198,16 @@ class Network:
         internet = self._internet
         return internet.reachability if internet else Reachability()
 
+    def firewall(self) -> FirewallState:
+        """It counts as blocked only where peers should come in: by Windows' rules, or by a peer's word."""
+        state, address = self._firewall.state(), self.mesh.address
+        if state != self._firewall_was:
+            self._firewall_was = state
+            self.mesh.call_backs.shut_out.clear()
+        if self.mesh.call_backs.is_shut_in():
+            return "blocked"
+        return "" if state == "blocked" and (not address or address.host.startswith("127.")) else state
+
     def diagnose(self, job: Job) -> None:
         internet, deadline = self._internet, time.monotonic() + _DIAGNOSIS_S
         have_ended = internet.check_again() if internet else lambda: True
@@ -236,6 +252,7 @@ class Network:
         return [
             *(internet.problems() if internet else ()),
             *self.mesh.problems(),
+            *([_FIREWALL] if self.firewall() == "blocked" else []),
             *([mdns.problem] if mdns and mdns.problem else []),
         ]
 

@@ -10,6 +10,7 @@ from app.ui.amounts import Budgets, core_count, free_disk
 from app.ui.audience import AudienceChooser, set_audience
 from app.ui.backend import Backend
 from app.ui.choices import Choice, choices_from
+from app.ui.invites import clicked_notice
 from app.ui.language import tr
 from app.ui.widgets import (
     COLUMN_WIDTH,
@@ -28,7 +29,7 @@ from app.ui.widgets import (
 )
 
 _MODELS_OFFERED = 4
-_SHEET_HEIGHT = 520
+_SHEET_HEIGHT = 600
 
 
 class FirstRun(QWidget):
@@ -44,6 +45,14 @@ class FirstRun(QWidget):
             QLineEdit(placeholderText=tr("Paste a friend's invite, or leave this empty to start a swarm")),
             tr("Invite"),
         )
+        self._opened = label(clicked_notice(), "note")
+        self._firewall = label(
+            tr(
+                "Windows will next ask whether to allow Potluck through its firewall. Choose Allow, so that "
+                "other PCs can connect to this one."
+            )
+        )
+        self._firewall_will_ask = self._invite_was_clicked = False
         self.audience.chosen.connect(self._refresh)
         self._models, self._group = column(spacing=12), QButtonGroup(self)
         self.offered: dict[QRadioButton, Choice] = {}
@@ -58,7 +67,7 @@ class FirstRun(QWidget):
         later = tr("It steps aside while you need the PC. You can change all of this later.")
         for title, *parts in (
             (tr("Welcome to Potluck"), label(welcome), card(explained(self.give, later), self.budgets)),
-            (tr("With whom?"), card(self.audience, self.invite)),
+            (tr("With whom?"), card(self.audience, self.invite), self._opened, self._firewall),
             (tr("Choose a model to chat with"), card(self._models)),
         ):
             self.steps.addWidget(page := Page())
@@ -89,10 +98,18 @@ class FirstRun(QWidget):
     def choice(self) -> Choice | None:
         return next((choice for option, choice in self.offered.items() if option.isChecked()), None)
 
+    def offer_invite(self, link: str) -> None:
+        self.audience.display("friends")
+        self.invite.setText(link)
+        self.invite.setCursorPosition(0)
+        self._invite_was_clicked = True
+        self._go(-1 if self.steps.currentIndex() == 2 else 0)
+
     def _pick(self, option: QRadioButton) -> None:
         self._picked = self.offered[option].name
 
     def show_overview(self, overview: Overview) -> None:
+        self._firewall_will_ask = overview.status.firewall == "unasked"
         usable = [
             c
             for c in choices_from(overview.models)
@@ -117,6 +134,8 @@ class FirstRun(QWidget):
         self.back.setVisible(step > 0)
         self.skip.setVisible(step == 2)
         self.invite.setVisible(self.audience.value == "friends")
+        self._opened.setVisible(self._invite_was_clicked and self.audience.value == "friends")
+        self._firewall.setVisible(self._firewall_will_ask and self.audience.value != "me")
         self.problem.setVisible(bool(self.problem.text()))
         if step < 2:
             self.next.setText(tr("&Agree") if step else tr("&Next"))

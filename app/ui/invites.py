@@ -55,10 +55,22 @@ def _audience(internet: QCheckBox) -> dict[str, str]:
     return {"audience": "friends" if internet.isChecked() else "network"}
 
 
-def join(parent: QWidget, backend: Backend) -> None:
-    link, internet = named(QLineEdit(placeholderText="potluck://join/…"), tr("Invite")), _over_the_internet()
+def clicked_notice() -> str:
+    return tr(
+        "You have opened an invite. Join only if you know who sent it: this PC then works only with the "
+        "members of that swarm."
+    )
+
+
+def join(parent: QWidget, backend: Backend, clicked: str = "") -> None:
+    """Any web page can offer a link, so one that was `clicked` still needs the owner's own word."""
+    link = named(QLineEdit(clicked, placeholderText="potluck://join/…"), tr("Invite"))
+    link.setCursorPosition(0)
+    internet = _over_the_internet()
     trust = check_box(tr("Trust the models that my friend has added"), True)
     effect = label(tr("Paste the invite. This PC then works only with the members of that swarm."))
+    if clicked:
+        effect.setText(clicked_notice())
     dialog = Dialog(
         parent, tr("Join a friend's swarm"), effect, link, trust, explained(internet, internet_notice())
     )
@@ -72,7 +84,7 @@ def join(parent: QWidget, backend: Backend) -> None:
 
         backend.run(Join(link.text(), trust.isChecked()), joined, dialog.complain)
 
-    dialog.offer(tr("&Join"), go, closes=False).open()
+    dialog.offer(tr("&Join"), go, role="" if clicked else "main", closes=False).open()
 
 
 def add_by_address(parent: QWidget, backend: Backend, status: Status) -> None:

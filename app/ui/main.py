@@ -1,7 +1,6 @@
 """Starts the app, or raises the one that is running."""
 
 import contextlib
-import hashlib
 import logging
 import os
 import signal
@@ -12,20 +11,23 @@ from collections.abc import Sequence
 from types import TracebackType
 
 from PySide6.QtCore import QSocketNotifier, Qt, QTimer
-from PySide6.QtNetwork import QLocalServer, QLocalSocket, QNetworkInformation
+from PySide6.QtNetwork import QNetworkInformation
 from PySide6.QtWidgets import QApplication
 
+from app.control import doorbell
 from app.control.commands import Connect, Overview, SetMetered
 from app.errors import PotluckError
 from app.files import try_lock
-from app.host.login import BACKGROUND_FLAG
+from app.host.login import BACKGROUND_FLAG, own_command
 from app.logs import start_log
 from app.settings import Profile, Settings, load_settings
 from app.ui.backend import Backend
+from app.ui.door import Door
 from app.ui.language import use_language
 from app.ui.look import apply_theme
 
 _TRAY_PATIENCE_MS = 10_000  # at login, the tray may start after us
+_RESTART = 75
 log = logging.getLogger(__name__)
 
 
@@ -60,19 +62,18 @@ def _quit_on_signals(application: QApplication) -> tuple[object, ...]:
     return reader, writer, notifier
 
 
-def run_app(profile: Profile, wish: Connect, flags: Sequence[str], background: bool) -> int:
+def run_app(profile: Profile, wish: Connect, flags: Sequence[str], background: bool, invite: str) -> int:
+    profile.create()
+    while not (only_one := try_lock(profile.data / doorbell.LOCK_FILE)):
+        if doorbell.ring(profile, doorbell.Ring(invite=invite)):
+            return 0
+        if doorbell.has_window(profile):
+            raise PotluckError("Potluck is already running, and does not answer. End it, and start it again.")
+
     application = QApplication(sys.argv[:1])
     application.setApplicationName("Potluck")
     application.setQuitOnLastWindowClosed(False)
-    profile.create()
-    doorbell = f"potluck-{hashlib.sha256(os.fsencode(profile.data)).hexdigest()[:16]}"
-    only_one = try_lock(profile.data / "window.lock")
-    if only_one is None:
-        caller = QLocalSocket()
-        caller.connectToServer(doorbell)
-        caller.waitForConnected(2000)
-        return 0
-
+    application.setDesktopFileName("potluck")
     start_log(profile.data / "window.log")
     sys.excepthook = _log_crash
     settings = Settings()
@@ -88,34 +89,40 @@ def run_app(profile: Profile, wish: Connect, flags: Sequence[str], background: b
     window = Window(backend, undecided=settings.audience == "undecided")
     application.styleHints().colorSchemeChanged.connect(window.follow_theme)
     QTimer.singleShot(0, lambda: _report_metering(backend))
-    server = QLocalServer()
-    server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
-    QLocalServer.removeServer(doorbell)
-    server.listen(doorbell)
 
-    def answer_doorbell() -> None:
-        server.nextPendingConnection().deleteLater()
-        window.present()
+    def answer(ring: doorbell.Ring) -> None:
+        if ring.quit:
+            application.exit()
+        else:
+            window.present()
+            window.offer_invite(ring.invite)
 
-    server.newConnection.connect(answer_doorbell)
+    door = Door(profile)
+    door.rung.connect(answer)
     if sys.platform == "darwin":  # where a second launch only activates the first
+        application.installEventFilter(door)
         active = Qt.ApplicationState.ApplicationActive
         application.applicationStateChanged.connect(
             lambda state: window.present() if state == active else None
         )
     window.quit_wanted.connect(application.exit)
+    window.notices.restart_wanted.connect(lambda: application.exit(_RESTART))
     _kept = _quit_on_signals(application)
     window.tray.show()
     if background:
         QTimer.singleShot(_TRAY_PATIENCE_MS, window.stay_reachable)
     else:
-        window.present()
+        answer(doorbell.Ring(invite=invite))
     try:
-        return application.exec()
+        status = application.exec()
     finally:
+        door.close()
         window.hide()
         window.tray.hide()
         window.finish()
         backend.quit()
-        server.close()
         only_one.release()
+    if status == _RESTART:
+        command = [*own_command(), *(flag for flag in flags if flag != BACKGROUND_FLAG)]
+        os.execv(command[0], command)
+    return status

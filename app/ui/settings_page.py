@@ -8,6 +8,7 @@ from app import VERSION
 from app.control.commands import Overview
 from app.errors import explain
 from app.host.login import set_start_at_login, starts_at_login
+from app.releases import release_address
 from app.sizes import format_size
 from app.ui.audience import AudienceChooser, set_audience
 from app.ui.backend import Backend
@@ -26,6 +27,8 @@ class SettingsPage(Page):
         self.login = check_box(tr("Start Potluck when I &log in"), starts_at_login())
         self.first_control = self.login
         self.login.clicked.connect(self._set_login)
+        self.releases = QCheckBox(tr("Look for a newer &release once a day"))
+        self.releases.clicked.connect(lambda on: change({"look_for_releases": on}))
         form, self.lists = QFormLayout(), dict[str, QComboBox]()
         for name, title, options in (
             ("theme", tr("Theme"), {"light": tr("Light"), "dark": tr("Dark")}),
@@ -50,8 +53,15 @@ class SettingsPage(Page):
                 self.relay,
                 row(remembered, self.forget, grow=remembered),
             ),
-            card(label(tr("The app"), "heading"), self.login, form, row(about, show_log, grow=about)),
+            card(
+                label(tr("The app"), "heading"),
+                self.login,
+                self.releases,
+                form,
+                row(about, show_log, grow=about),
+            ),
         )
+        self.releases.setVisible(bool(release_address()))
 
     def show_overview(self, overview: Overview) -> None:
         settings = overview.status.settings
@@ -62,6 +72,7 @@ class SettingsPage(Page):
                 size=format_size(settings.relay_limit),
             )
         )
+        self.releases.setChecked(settings.look_for_releases)
         self.relay.setChecked(settings.relay)
         self.relay.setVisible(settings.audience in ("friends", "open"))
         self.forget.setEnabled(bool(settings.networks or settings.chat_circles))

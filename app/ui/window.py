@@ -17,6 +17,7 @@ from PySide6.QtWidgets import QStackedWidget, QSystemTrayIcon, QToolButton, QWid
 
 from app.control.commands import Overview
 from app.files import set_aside
+from app.ui import invites
 from app.ui.backend import Backend
 from app.ui.chat.archive import Archive
 from app.ui.chat.page import ChatPage
@@ -27,6 +28,7 @@ from app.ui.icons import pot_icon
 from app.ui.language import tr
 from app.ui.look import apply_theme
 from app.ui.models_page import ModelsPage, dropped_source
+from app.ui.notices import Notices
 from app.ui.settings_page import SettingsPage
 from app.ui.swarm_page import SwarmPage
 from app.ui.transfers import Transfers
@@ -68,11 +70,12 @@ class Window(QWidget):
         )
         self.first_run: FirstRun | None = None
         self.lost, self.complaint, self.question = Banner("alarm"), Banner("alarm"), Banner("notice")
+        self.notices, self._invite = Notices(), ""
         self._lay_out()
 
         backend.changed.connect(self._show_overview)
         backend.lost.connect(self._show_loss)
-        for source in (backend.refused, self.archive.failed, self.chat.complained):
+        for source in (backend.refused, self.archive.failed, self.chat.complained, self.notices.complained):
             source.connect(self._complain)
         self.models.chat_wanted.connect(self._chat_with)
         self.tray.settings_chosen.connect(self._change_from_tray)
@@ -97,7 +100,9 @@ class Window(QWidget):
             self._stack.addWidget(self.pages[name])
         leave = _rail_button("quit", tr("Quit"), self.quit_wanted.emit)
         self._rail = frame(padded(column(*self._tabs.values(), None, leave, spacing=2), 6, 8), "rail")
-        main = column(self.lost, self.complaint, self.question, self._stack, spacing=0, grow=self._stack)
+        main = column(
+            self.lost, self.complaint, self.question, self.notices, self._stack, spacing=0, grow=self._stack
+        )
         self.setLayout(row(self._rail, main, spacing=0, grow=main))
         self._rail.setHidden(self._undecided)
         self._stack.setHidden(self._undecided)
@@ -118,6 +123,17 @@ class Window(QWidget):
         self.showNormal() if self.isMinimized() else self.show()
         self.raise_()
         self.activateWindow()
+
+    def offer_invite(self, link: str) -> None:
+        """It is kept until the node has said whether this is the first run."""
+        self._invite = link or self._invite
+        if self._invite and self.backend.overview and not self._undecided:
+            link, self._invite = self._invite, ""
+            if self.first_run:
+                self.first_run.offer_invite(link)
+            else:
+                self.turn_to("swarm")
+                invites.join(self, self.backend, link)
 
     def stay_reachable(self) -> None:
         if not QSystemTrayIcon.isSystemTrayAvailable():
@@ -167,6 +183,8 @@ class Window(QWidget):
         if self._undecided:
             self._undecided = False
             self._begin(overview)
+        self.notices.show_status(status)
+        self.offer_invite("")
         if self.isVisible():
             self._refresh_page()
         if status.resting == "network" and status.settings.networks.get(status.network) is None:

@@ -576,6 +576,10 @@
         <translation>초대장</translation>
     </message>
     <message>
+        <source>Windows will next ask whether to allow Potluck through its firewall. Choose Allow, so that other PCs can connect to this one.</source>
+        <translation>곧 Windows가 Potluck의 방화벽 통과를 허용할지 묻습니다. 다른 PC가 이 PC에 연결할 수 있도록 허용을 선택하세요.</translation>
+    </message>
+    <message>
         <source>Potluck lets home PCs run large AI models together. Each brings a part, and everyone can chat.</source>
         <translation>Potluck은 가정용 PC 여러 대로 큰 AI 모델을 함께 실행합니다. 각자 조금씩 보태면 모두가 대화할 수 있습니다.</translation>
     </message>
@@ -706,6 +710,10 @@
     <message>
         <source>&amp;Make an invite</source>
         <translation>초대장 만들기(&amp;M)</translation>
+    </message>
+    <message>
+        <source>You have opened an invite. Join only if you know who sent it: this PC then works only with the members of that swarm.</source>
+        <translation>초대를 열었습니다. 보낸 사람을 아는 경우에만 참여하세요. 참여하면 이 PC는 그 스웜의 구성원하고만 함께 일합니다.</translation>
     </message>
     <message>
         <source>Trust the models that my friend has added</source>
@@ -1120,6 +1128,10 @@
         <translation>로그인할 때 Potluck 시작(&amp;L)</translation>
     </message>
     <message>
+        <source>Look for a newer &amp;release once a day</source>
+        <translation>하루에 한 번 새 버전 확인(&amp;R)</translation>
+    </message>
+    <message>
         <source>Theme</source>
         <translation>테마</translation>
     </message>
@@ -1506,6 +1518,38 @@
     <message>
         <source>On the internet, Potluck finds other PCs through the public directory that BitTorrent programs use (the Mainline DHT). It shares no files there, but anyone who looks can see your IP address.</source>
         <translation>Potluck은 인터넷에서 BitTorrent 프로그램이 쓰는 공개 디렉터리(Mainline DHT)로 다른 PC를 찾습니다. 그곳에 파일을 공유하지는 않지만 누구나 내 IP 주소를 볼 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>Not now</source>
+        <translation>나중에</translation>
+    </message>
+    <message>
+        <source>This PC&apos;s firewall keeps other PCs out. Potluck connects to them instead, which works unless theirs does too.</source>
+        <translation>이 PC의 방화벽이 다른 PC의 연결을 막고 있습니다. Potluck이 대신 먼저 연결하며, 상대 방화벽도 막고 있지 않으면 작동합니다.</translation>
+    </message>
+    <message>
+        <source>Allow Potluck…</source>
+        <translation>Potluck 허용…</translation>
+    </message>
+    <message>
+        <source>Open its page</source>
+        <translation>페이지 열기</translation>
+    </message>
+    <message>
+        <source>Potluck {version} is out.</source>
+        <translation>Potluck {version} 버전이 나왔습니다.</translation>
+    </message>
+    <message>
+        <source>Restart</source>
+        <translation>다시 시작</translation>
+    </message>
+    <message>
+        <source>Potluck has been upgraded, and needs a restart.</source>
+        <translation>Potluck이 업그레이드되어 다시 시작해야 합니다.</translation>
+    </message>
+    <message>
+        <source>The firewall was not changed. That needs an administrator&apos;s consent.</source>
+        <translation>방화벽을 변경하지 못했습니다. 관리자의 동의가 필요합니다.</translation>
     </message>
 </context>
 </TS>

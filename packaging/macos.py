@@ -1,0 +1,33 @@
+"""Builds Potluck.dmg, on a Mac with Apple silicon."""
+
+import os
+
+from bundle import VERSION, freeze_here, product
+from runtime import emptied, require, run
+
+IDENTIFIER, OLDEST_MACOS = "org.potluck.app", "14.0"  # NumPy's wheel needs that
+INFO = {
+    "CFBundleVersion": VERSION,
+    "CFBundleURLTypes": [{"CFBundleURLName": IDENTIFIER, "CFBundleURLSchemes": ["potluck"]}],
+    "LSApplicationCategoryType": "public.app-category.utilities",
+    "LSMinimumSystemVersion": OLDEST_MACOS,
+    "NSBonjourServices": ["_potluck._tcp"],
+    "NSLocalNetworkUsageDescription": "Potluck finds the other PCs on your network, to run models with them.",
+    "NSPrincipalClass": "NSApplication",
+}
+
+
+def build() -> None:
+    require("hdiutil", "ditto")
+    os.environ["MACOSX_DEPLOYMENT_TARGET"] = OLDEST_MACOS
+    frozen, image = freeze_here("osx-arm64"), product("Potluck.dmg")
+    volume = emptied(frozen / "volume")
+    run("ditto", frozen / "Potluck.app", volume / "Potluck.app")
+    run("ditto", frozen / "NOTICES.txt", volume / "NOTICES.txt")
+    (volume / "Applications").symlink_to("/Applications")
+    run("hdiutil", "create", "-ov", "-format", "ULFO", "-volname", "Potluck", "-srcfolder", volume, image)
+    if identity := os.environ.get("MACOS_IDENTITY"):
+        run("codesign", "--timestamp", "--sign", identity, image)
+        if profile := os.environ.get("MACOS_NOTARY_PROFILE"):
+            run("xcrun", "notarytool", "submit", image, "--keychain-profile", profile, "--wait")
+            run("xcrun", "stapler", "staple", image)
