@@ -34,10 +34,9 @@ class Notices:
     def _added(self, name: str) -> Iterator[str]:
         for part in _ADDED.get(name, ()):
             self._cited.update(part["licences"])
-            yield (
-                f"{part['name']}. Copyright (c) {part['holder']}.\nSource: {part['source']}\n"
-                f"See {', '.join(part['licences'])} at the end.\n{part.get('note', '')}"
-            ).strip()
+            lines = [part["name"], f"Copyright: {part['holder']}", f"Source: {part['source']}"]
+            lines += [f"Licence: {name}, at the end of this file" for name in part["licences"]]
+            yield "\n".join([*lines, part.get("note", "")]).strip()
 
     def _crates(self, bill: Path) -> str:
         """What a wheel's own bill of materials says is compiled into it."""

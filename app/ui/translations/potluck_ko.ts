@@ -713,7 +713,7 @@
     </message>
     <message>
         <source>You have opened an invite. Join only if you know who sent it: this PC then works only with the members of that swarm.</source>
-        <translation>초대를 열었습니다. 보낸 사람을 아는 경우에만 참여하세요. 참여하면 이 PC는 그 스웜의 구성원하고만 함께 일합니다.</translation>
+        <translation>초대장을 열었습니다. 보낸 사람을 아는 경우에만 참여하세요. 참여하면 이 PC는 그 스웜의 멤버와만 함께하게 됩니다.</translation>
     </message>
     <message>
         <source>Trust the models that my friend has added</source>
