@@ -3,7 +3,7 @@ BIN := $(if $(filter Windows_NT,$(OS)),.venv/Scripts,.venv/bin)
 KERNELS := $(wildcard app/engine/kernels/c/*) app/engine/kernels/build.py setup.py
 TRANSLATIONS := $(wildcard app/ui/translations/*.ts)
 
-.PHONY: run test lint test-slow translations
+.PHONY: run test lint test-slow translations windows deb dmg pins test-installers
 
 run: .venv/installed
 	@$(BIN)/potluck
@@ -23,6 +23,12 @@ test-slow: .venv/installed .venv/extra-test .venv/extra-reference
 translations: .venv/installed
 	$(BIN)/pyside6-lupdate -extensions py app -locations none -no-obsolete -ts $(TRANSLATIONS)
 	$(BIN)/pyside6-lrelease $(TRANSLATIONS)
+
+windows deb dmg pins:
+	$(PYTHON) packaging/build.py $@
+
+test-installers: .venv/installed .venv/extra-test
+	$(BIN)/pytest -q -s tests/installers
 
 # The kernels are built by pip, so a change to them installs again.
 .venv/installed: pyproject.toml $(KERNELS)

@@ -37,7 +37,7 @@ _QT_PLUGINS = re.compile(
 _QT_TRANSLATIONS = {f"qtbase_{code}.qm" for code in LANGUAGES}
 # Windows 10 has the first two. On Linux, the system's own copies go with the system's other libraries.
 _LENT_BY_THE_SYSTEM = re.compile(
-    r"api-ms-win-|ucrtbase|opengl32sw|libgcc_s\.|libreadline|libtinfo|libncurses"
+    r"api-ms-win-|ucrtbase|opengl32sw|libgcc_s\.|libuuid|libreadline|libtinfo|libncurses"
 )
 
 
@@ -72,6 +72,13 @@ def _is_wanted(name: str, source: str, kind: str) -> bool:
     return kind != "BINARY" or Path(source).resolve().is_relative_to(Path(sys.prefix).resolve())
 
 
+def _pinned_copy(entry: Entry) -> Entry:
+    """PyInstaller takes the first copy that it meets, which may be the system's and too old for Python."""
+    name, _, kind = entry
+    pinned = Path(sys.prefix, "lib", name)
+    return (name, str(pinned), kind) if kind == "BINARY" and pinned.is_file() else entry
+
+
 def _is_entrance(name: str, kind: str) -> bool:
     """Whether it is loaded by name, and not because another library is linked to it."""
     path = PurePath(name)
@@ -81,6 +88,7 @@ def _is_entrance(name: str, kind: str) -> bool:
 
 def needed(binaries: list[Entry], datas: list[Entry]) -> tuple[list[Entry], list[Entry]]:
     """PyInstaller takes every plugin of Qt, and all that those are linked to."""
+    binaries = list(map(_pinned_copy, binaries))
     binaries, datas = ([entry for entry in entries if _is_wanted(*entry)] for entries in (binaries, datas))
     waiting = [entry for entry in binaries if _is_entrance(entry[0], entry[2])]
     kept = set(waiting)

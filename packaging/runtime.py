@@ -41,12 +41,16 @@ def _create(prefix: Path, *words: str) -> list[str]:
     return ["micromamba", "create", "--yes", "--quiet", *place, *channel, *words]
 
 
+def tool(*pins: str) -> Path:
+    """The folder with those packages' programs."""
+    if not (folder := WORK / pins[0] / "bin").exists():
+        run(*_create(folder.parent, *pins))
+    return folder
+
+
 def uv(*words: object) -> None:
     """Unlike pip, it can choose the wheels of another system."""
-    program = WORK / UV / "bin" / "uv"
-    if not program.exists():
-        run(*_create(WORK / UV, UV))
-    run(program, "--quiet", "--cache-dir", WORK / "uv", *words, cwd=CHECKOUT)
+    run(tool(UV) / "uv", "--quiet", "--cache-dir", WORK / "uv", *words, cwd=CHECKOUT)
 
 
 def install(prefix: Path, platform: str, *words: object) -> None:

@@ -2,6 +2,7 @@
 
 stall   waits 200 ms before 5% of its answers
 clock   believes that it is ten years later
+walled  is told, as Windows would tell it, that its firewall blocks it
 """
 
 import random
@@ -9,6 +10,7 @@ import sys
 import time
 
 from app.cli.main import main
+from app.host.firewall import Firewall
 from app.swarm.compute import Compute
 
 if __name__ == "__main__":
@@ -21,6 +23,8 @@ if __name__ == "__main__":
 
     if fault == "stall":
         Compute.run = stalling
+    elif fault == "walled":
+        Firewall.state = lambda self: "blocked"
     else:
         time.time = lambda: now() + 3.2e8
         time.time_ns = lambda: int(time.time() * 1e9)

@@ -11,7 +11,7 @@ from tests.processes import Serving
 
 def run(*words, stdin=None):
     done = subprocess.run(list(map(str, words)), input=stdin, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable
 
-from PySide6.QtCore import QUrl, Signal
+from PySide6.QtCore import QTimer, QUrl, Signal
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QWidget
 
@@ -14,6 +14,7 @@ from app.reports import Status
 from app.ui.language import tr
 from app.ui.widgets import Banner, column
 
+_LOOK_EVERY_MS = 15_000
 Action = tuple[str, Callable[[], object]]
 
 
@@ -35,6 +36,10 @@ class Notices(QWidget):
         self.setLayout(column(self.firewall, self.release, self.upgraded, spacing=0))
         self._dismissed: set[str] = set()
         self._program = _program_file()
+        if self._program:
+            timer = QTimer(self, interval=_LOOK_EVERY_MS)
+            timer.timeout.connect(self.look_at_program)
+            timer.start()
 
     def _tell(self, banner: Banner, text: str, *actions: Action) -> None:
         def dismiss() -> None:
@@ -58,6 +63,8 @@ class Notices(QWidget):
             self._tell(self.release, tr("Potluck {version} is out.", version=release.version), page)
         else:
             self.release.hide()
+
+    def look_at_program(self) -> None:
         if _program_file() not in (self._program, None):
             restart = tr("Restart"), self.restart_wanted.emit
             self._tell(self.upgraded, tr("Potluck has been upgraded, and needs a restart."), restart)

@@ -44,14 +44,17 @@ class Desktop(contextlib.ExitStack):
             command, env=os.environ | self.variables, capture_output=True, text=True
         ).stdout.split()
 
-    def windows(self):
-        return self.xdotool("search", "--onlyvisible", "--name", "^Potluck$")
+    def windows(self, title="Potluck"):
+        return self.xdotool("search", "--onlyvisible", "--name", f"^{title} *$")
 
     def launch(self, host, home, **variables):
         env = environment(home, **self.variables, **variables)
         process = self._start(*command_line([], host.prefix), env=env)
-        self.xdotool("windowactivate", "--sync", eventually(self.windows)[0])
+        self.await_window()
         return process
+
+    def await_window(self, title="Potluck"):
+        self.xdotool("windowactivate", "--sync", eventually(lambda: self.windows(title), 120)[-1])
 
     def press(self, *keys):
         self.xdotool("key", "--delay", 120, *keys)

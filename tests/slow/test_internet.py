@@ -182,6 +182,9 @@ def one_mapping_is_kept_and_none_is_left(scene):
     start().kill()
     start("--listen", ":4001").quit()
     assert host.router.mappings() == taken
+    (crashed := start()).kill()
+    potluck_json(crashed.home, "uninstall", prefix=host.prefix, XDG_CONFIG_HOME=crashed.home)
+    assert host.router.mappings() == taken
     start().kill()
     scene.pc("pc", host, flags=["--discover", "lan"])
     until(host.router.mappings, taken)

@@ -1,0 +1,40 @@
+"""Checks of what dist/ holds, as root on Debian. They take minutes, so only `make test-installers` runs them."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from app.store.catalogue import CATALOGUE
+from tests.lab import Lab
+from tests.processes import potluck_json
+from tests.slow.conftest import GRANITE, checkpoints  # noqa: F401
+
+CHECKOUT = Path(__file__).parents[2]
+ROOT = CATALOGUE[0].roots["q8"]
+GREEDY = ("--raw", "--prompt", "The secret ingredient is", "--max-tokens", 24, "--temperature", 0)
+sys.path.append(str(CHECKOUT / "packaging"))
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker(pytest.mark.timeout(3600))
+
+
+@pytest.fixture
+def lab():
+    with Lab() as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def linux_home(tmp_path_factory, checkpoints):  # noqa: F811
+    """Has Granite, packed by the checkout."""
+    home = tmp_path_factory.mktemp("linux")
+    assert potluck_json(home, "add", GRANITE)["root"] == ROOT
+    return home
+
+
+@pytest.fixture(scope="session")
+def linux_alone(linux_home):
+    return potluck_json(linux_home, "chat", GRANITE, *GREEDY, "--split", "local")

@@ -1,0 +1,163 @@
+"""PCs with an installed Potluck, worked from outside."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from huggingface_hub.constants import HF_HUB_CACHE
+from runtime import WORK, prepare
+from wine import Wine, windows_path
+
+from app.chat.history import History
+from tests.lab import run
+from tests.nodes import eventually
+from tests.slow.desktop import Desktop
+
+_MOUNTS = """
+    root=$1 cache=$2 && shift 2
+    for folder in /dev /proc /sys; do mount --rbind $folder "$root$folder"; done
+    mkdir -p "$root/tmp/.X11-unix" "$root/hub" /tmp/.X11-unix
+    mount --bind /tmp/.X11-unix "$root/tmp/.X11-unix"
+    mount --bind -o ro "$cache" "$root/hub"
+    exec chroot "$root" "$@"
+"""
+
+
+class InstalledPc:
+    """In a network namespace, with a screen. `program` and `data` are the command and its folder."""
+
+    def __init__(self, lab):
+        self._lab, self.host, self.desktop = lab, lab.host(), lab.enter_context(Desktop())
+
+    def start(self, *words, **options):
+        options = {"stdin": subprocess.DEVNULL, "env": self.variables, "cwd": "/"} | options
+        process = subprocess.Popen([*self.host.prefix, *map(str, self.command(*words))], **options)
+        self._lab.callback(process.kill)
+        return process
+
+    def attempt(self, *words):
+        """Its status, output and errors. A pipe would stay open in any program that it leaves running."""
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            status = self.start(*words, stdout=output, stderr=errors).wait(900)
+            return status, *(os.pread(f.fileno(), 1 << 24, 0).decode(errors="replace") for f in (output, errors))
+
+    def run(self, *words):
+        status, output, errors = self.attempt(*words)
+        assert status == 0, output + errors
+        return output
+
+    def potluck(self, *words):
+        return json.loads(self.run(self.program, *words, "--json"))
+
+    def settings(self):
+        return json.loads(self.settings_file.read_bytes()) if self.settings_file.exists() else {}
+
+    def messages(self):
+        """From a copy, since the locks of Wine and of Linux do not see each other."""
+        with tempfile.TemporaryDirectory() as folder:
+            for name in ("chats.db", "chats.db-wal"):
+                with contextlib.suppress(FileNotFoundError):
+                    shutil.copy(self.data / name, folder)
+            with contextlib.closing(History(Path(folder, "chats.db"))) as history:
+                return [entry for chat in history.conversations() for entry in history.entries(chat.id)]
+
+    def await_app(self):
+        self.desktop.await_window()
+        eventually((self.data / "node.json").exists, 120)
+        time.sleep(8)
+
+    def pass_first_run(self, name):
+        """Gives nothing, and takes the first model."""
+        self.await_app()
+        self.desktop.press("alt+c", "alt+n")
+        self.desktop.photograph(f"{name}-with-whom")
+        self.desktop.press("alt+a")
+        eventually(lambda: self.settings().get("audience") == "network", 60)
+        time.sleep(2)
+        self.desktop.press("alt+s")
+
+    def chat_in_the_window(self, name):
+        time.sleep(2)
+        self.desktop.xdotool("type", "What is the capital of France? Answer in one sentence.")
+        self.desktop.press("Return")
+        (reply,) = eventually(lambda: [e for e in self.messages()[1:] if e.outcome.finish != "writing"], 300)
+        self.desktop.photograph(f"{name}-chat")
+        assert reply.outcome.finish == "stop" and "Paris" in reply.text, reply
+
+    def toggle_in_the_tray(self, name):
+        for wanted in (True, False, True):
+            self.desktop.choose_in_tray("c", picture=f"{name}-tray")
+            eventually(lambda wanted=wanted: self.settings()["contribute"] == wanted, 60)
+            time.sleep(3)
+
+    def start_at_login(self):
+        self.desktop.await_window()
+        self.desktop.press("ctrl+5", "alt+l")
+
+    def belongings(self):
+        models = [(model["root"], model["stored_bytes"]) for model in self.potluck("models")["models"]]
+        return self.potluck("status")["key"], self.potluck("key"), self.settings(), self.messages(), models
+
+
+class WindowsPc(InstalledPc):
+    def __init__(self, lab, folder):
+        super().__init__(lab)
+        self.wine = Wine(folder, prepare("win-64"))
+        lab.callback(self.wine.stop)
+        hub = {"HF_HUB_CACHE": windows_path(Path(HF_HUB_CACHE))}
+        self.variables = self.wine.variables | hub | {"DISPLAY": self.desktop.variables["DISPLAY"]}
+        self.user = next(path for path in (folder / "drive_c/users").iterdir() if path.name != "Public")
+        self.data, self.folder = self.user / "AppData/Local/Potluck", self.user / "AppData/Local/Programs/Potluck"
+        self.program, self.settings_file = self.folder / "potluck.exe", self.data / "settings.json"
+
+    def command(self, *words):
+        return [*self.wine.command, *words]
+
+    def registry(self, key, name):
+        status, output, _ = self.attempt("reg", "query", key, "/v", name)
+        return None if status else output.split("    ")[-1].strip()
+
+
+class Debian:
+    """A copy of the least Debian 12 that there is, with the ordinary user ada."""
+
+    def __init__(self, folder):
+        self.folder, bare = folder, WORK / "roots/bare"
+        if not (made := bare.with_suffix(".made")).exists():
+            shutil.rmtree(bare, ignore_errors=True)
+            bare.mkdir(parents=True)
+            run("unshare", "--mount", "debootstrap", "--variant=minbase", "bookworm", bare)
+            made.touch()
+        run("cp", "-a", bare, folder)
+        (folder / "etc/dpkg/dpkg.cfg.d/fast").write_text("force-unsafe-io\n")
+        self.as_root("useradd", "--create-home", "ada")
+        self.home = folder / "home/ada"
+
+    def command(self, *words):
+        return ["unshare", "--mount", "sh", "-ec", _MOUNTS, "sh", self.folder, HF_HUB_CACHE, *words]
+
+    def as_root(self, *words):
+        return run(*self.command("env", "-i", "PATH=/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive", *words))
+
+    def as_ada(self, *words):
+        """The command. The words may begin with variables."""
+        variables = "HOME=/home/ada", "PATH=/usr/bin", "LANG=C.UTF-8", "HF_HUB_CACHE=/hub"
+        user = "setpriv", "--reuid=ada", "--regid=ada", "--clear-groups"
+        return self.command(*user, "env", "-i", "--chdir=/home/ada", *variables, *words)
+
+
+class DebianPc(InstalledPc):
+    program, variables = "potluck", None
+
+    def __init__(self, lab, debian):
+        super().__init__(lab)
+        self.debian, self.data = debian, debian.home / ".local/share/Potluck"
+        self.settings_file = debian.home / ".config/Potluck/settings.json"
+
+    def command(self, *words):
+        return self.debian.as_ada(f"DISPLAY={self.desktop.variables['DISPLAY']}", *words)

@@ -1,0 +1,89 @@
+"""The .deb, in a Debian that has no Python."""
+
+import shutil
+import statistics
+import subprocess
+import time
+
+import pytest
+
+from tests.installers.conftest import CHECKOUT, GRANITE, GREEDY, ROOT
+from tests.installers.pcs import Debian, DebianPc
+from tests.lab import run
+from tests.nodes import eventually
+from tests.processes import potluck_json
+
+PACKAGE = CHECKOUT / "dist/potluck_amd64.deb"
+
+
+@pytest.fixture
+def debian(tmp_path):
+    made = Debian(tmp_path / "debian")
+    shutil.copy(PACKAGE, made.folder / "tmp/potluck.deb")
+    made.as_root("apt-get", "install", "-qq", "-y", "--no-install-recommends", "/tmp/potluck.deb")
+    yield made
+    run("rm", "-rf", "--one-file-system", made.folder)
+
+
+def test_from_installing_to_uninstalling(lab, debian, linux_home, linux_alone):
+    assert not list(debian.folder.glob("usr/bin/python*"))
+    linked = "find /usr/lib/potluck -name '*.so*' | LD_LIBRARY_PATH=/usr/lib/potluck/_internal xargs ldd"
+    assert "not found" not in debian.as_root("sh", "-c", linked)
+    assert not [p for name in ("torch*", "*Qml*", "*Quick*") for p in debian.folder.glob(f"usr/lib/potluck/**/{name}")]
+    assert "GNU LESSER" in (debian.folder / "usr/share/doc/potluck/NOTICES.txt").read_text()
+    run("desktop-file-validate", debian.folder / "usr/share/applications/potluck.desktop")
+
+    pc = DebianPc(lab, debian)
+    assert pc.potluck("add", GRANITE)["root"] == ROOT
+    assert pc.potluck("chat", GRANITE, *GREEDY)["logits_sha256"] == linux_alone["logits_sha256"]
+    pc.potluck("set", "when_busy", "on")
+    app = pc.start("potluck")
+    pc.pass_first_run("debian")
+    pc.chat_in_the_window("debian")
+    pc.toggle_in_the_tray("debian")
+    pc.start_at_login()
+    eventually((entry := debian.home / ".config/autostart/potluck.desktop").exists)
+    pc.run("potluck", potluck_json(linux_home.with_name("friend"), "invite")["invite"])
+    eventually(lambda: len(pc.desktop.windows()) == 2)
+    pc.desktop.await_window()
+    pc.desktop.press("alt+j")
+    eventually(lambda: pc.settings()["audience"] == "friends" and pc.potluck("doctor")["swarm"] == "private")
+
+    before = pc.belongings()
+    debian.as_root("dpkg", "--install", "/tmp/potluck.deb")
+    time.sleep(16)
+    pc.desktop.photograph("debian-upgraded")
+    assert pc.potluck("quit")["was_running"] and app.wait(30) == 0
+    app = pc.start("potluck")
+    pc.await_app()
+    assert pc.belongings() == before and entry.exists()
+
+    debian.as_root("apt-get", "remove", "-qq", "-y", "potluck")
+    assert app.wait(30) == 0 and not entry.exists() and not (debian.folder / "usr/lib/potluck").exists()
+    assert pc.messages() == before[3]
+
+
+def test_the_units_command_donates_without_a_screen(lab, debian, moe, tmp_path):
+    unit = (debian.folder / "usr/lib/systemd/user/potluck.service").read_text()
+    command = next(line for line in unit.splitlines() if line.startswith("ExecStart=")).partition("=")[2]
+    shutil.copytree(moe, debian.folder / "tmp/tiny")
+    pc = DebianPc(lab, debian)
+    root = pc.potluck("add", "/tmp/tiny")["root"]
+    donor = pc.start("env", "-u", "DISPLAY", *command.split(), stdout=subprocess.PIPE)
+    assert donor.stdout.readline() == b"ready\n"
+    words = "chat", root, *GREEDY, "--split", "experts", "--ram", 0
+    reply = potluck_json(tmp_path / "chatter", *words, prefix=lab.host().prefix, POTLUCK_DISCOVER="lan")
+    assert reply["peers_used"] == 1
+    donor.terminate()
+    assert donor.wait(30) == 0
+
+
+def test_how_soon_the_window_shows(lab, debian):
+    """A measurement: the time is printed, and not judged."""
+    pc, seconds = DebianPc(lab, debian), []
+    for _ in range(7):
+        started, app = time.monotonic(), pc.start("potluck")
+        eventually(pc.desktop.windows, 60)
+        seconds.append(time.monotonic() - started)
+        assert pc.potluck("quit")["was_running"] and app.wait(30) == 0
+    print(f"first {seconds[0]:.2f} s, median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s")

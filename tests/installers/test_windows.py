@@ -1,0 +1,142 @@
+"""Potluck-Setup.exe under Wine."""
+
+import shutil
+import subprocess
+import time
+
+import pytest
+import runtime
+import windows
+from wine import Wine, windows_path
+
+from app import VERSION
+from tests.installers.conftest import CHECKOUT, GRANITE, GREEDY, ROOT
+from tests.installers.pcs import WindowsPc
+from tests.nodes import eventually
+from tests.processes import potluck_json
+
+SETUP = CHECKOUT / "dist/Potluck-Setup.exe"
+WINDOWS = r"HKCU\Software\Microsoft\Windows\CurrentVersion"
+FIREWALL = r"HKLM\SYSTEM\CurrentControlSet\Services\SharedAccess\Parameters\FirewallPolicy"
+LAN = {"POTLUCK_DISCOVER": "lan"}
+
+
+@pytest.fixture
+def pc(lab, tmp_path):
+    lab.callback(shutil.rmtree, tmp_path / "wine")
+    return WindowsPc(lab, tmp_path / "wine")
+
+
+def traces(pc):
+    """All that an installation leaves outside its folder."""
+    return {
+        "login": pc.registry(rf"{WINDOWS}\Run", "Potluck"),
+        "listing": pc.registry(rf"{WINDOWS}\Uninstall\Potluck", "DisplayVersion"),
+        "links": pc.registry(r"HKCU\Software\Classes\potluck", "URL Protocol") is not None,
+        "path": "Potluck" in (pc.registry(r"HKCU\Environment", "Path") or ""),
+        "menu": any(pc.user.glob("AppData/Roaming/Microsoft/Windows/Start Menu/Programs/Potluck.lnk")),
+    }
+
+
+def click_through_setup(pc):
+    setup = pc.start(SETUP)
+    pc.desktop.await_window("Potluck Setup")
+    pc.desktop.photograph("windows-setup")
+    pc.desktop.press("Return")
+    eventually(lambda: pc.program.exists() and traces(pc)["path"], 300)
+    time.sleep(5)
+    pc.desktop.photograph("windows-installed")
+    pc.desktop.press("Return")
+    assert setup.wait(60) == 0
+
+
+def test_the_installer_is_at_most_70_mb():
+    print(f"{SETUP.stat().st_size:,} bytes")
+    assert SETUP.stat().st_size <= 70e6
+
+
+def test_from_installing_to_uninstalling(pc, lab, linux_home, linux_alone):
+    pc.run("reg", "add", rf"{FIREWALL}\PublicProfile", "/v", "EnableFirewall", "/t", "REG_DWORD", "/d", 1, "/f")
+    click_through_setup(pc)
+    pc.await_app()
+    assert pc.run("cmd", "/c", "potluck", "--version").strip() == f"Potluck {VERSION}"
+    notices = (pc.folder / "NOTICES.txt").read_text()
+    assert all(name in notices for name in ("GNU LESSER", "Arvid Norberg", "Thomas Bernard", "numpy", "python 3"))
+    assert not [path for name in ("torch*", "*Qml*", "*OpenGL*", "opengl*") for path in pc.folder.rglob(name)]
+
+    # Nothing listens until the firewall's question has been explained.
+    status = pc.potluck("status")
+    assert (status["firewall"], status["discover"], status["listening"]) == ("unasked", "off", None)
+    assert pc.potluck("add", GRANITE)["root"] == ROOT
+    pc.potluck("set", "when_busy", "on")
+    pc.potluck("set", "ram", "800MB")
+    pc.pass_first_run("windows")
+    pc.chat_in_the_window("windows")
+    assert pc.potluck("chat", GRANITE, *GREEDY)["logits_sha256"] == linux_alone["logits_sha256"]
+
+    # Each computes for the other, and finds it by mDNS.
+    with lab.host().serve(linux_home, "--ram", "2GB", **LAN) as donor:
+        eventually(lambda: pc.potluck("status")["peers"], 60)
+        reply = pc.potluck("chat", GRANITE, *GREEDY, "--split", "experts", "--ram", 0)
+        assert (reply["logits_sha256"], reply["peers_used"]) == (linux_alone["logits_sha256"], 1)
+        assert donor.status()["calls_served"] > 0
+    pc.toggle_in_the_tray("windows")
+    eventually(lambda: pc.potluck("status")["activity"] == "Ready", 120)
+    words = "chat", GRANITE, *GREEDY, "--split", "experts", "--ram", 0
+    reply = potluck_json(linux_home, *words, prefix=lab.host().prefix, **LAN)
+    assert (reply["logits_sha256"], reply["peers_used"]) == (linux_alone["logits_sha256"], 1)
+
+    program = "C:" + windows_path(pc.program).partition("drive_c")[2]
+    block = f"v2.10|Action=Block|Active=TRUE|Dir=In|Protocol=6|Profile=Public|App={program.lower()}|"
+    pc.run("reg", "add", rf"{FIREWALL}\FirewallRules", "/v", "Potluck", "/d", block, "/f")
+    eventually(lambda: pc.potluck("status")["firewall"] == "blocked", 60)
+    pc.start_at_login()
+    pc.desktop.photograph("windows-firewall")
+    pc.run("start", potluck_json(linux_home.with_name("friend"), "invite")["invite"])
+    eventually(lambda: len(pc.desktop.windows()) == 2, 60)
+    pc.desktop.photograph("windows-invite")
+    pc.desktop.await_window()
+    pc.desktop.press("alt+j")
+    eventually(lambda: pc.potluck("status")["swarm"] == "private", 60)
+    installed = traces(pc)
+    assert all(installed.values()) and "potluckw.exe" in installed["login"], installed
+
+    before, contact = pc.belongings(), (pc.data / "node.json").read_bytes()
+    (stale := pc.folder / "_internal/stale.dll").touch()
+    pc.run(SETUP, "/S")
+    eventually((pc.data / "node.json").exists, 120)
+    assert (pc.data / "node.json").read_bytes() != contact and not stale.exists()
+    assert (pc.belongings(), traces(pc)) == (before, installed)
+
+    pc.run(pc.folder / "uninstall-potluck.exe", "/S")
+    eventually(lambda: not pc.folder.exists(), 120)
+    assert not any(traces(pc).values()) and not (pc.data / "node.json").exists()
+    pc.run(SETUP, "/S")
+    assert pc.belongings() == before
+
+    pc.run(pc.folder / "uninstall-potluck.exe")
+    pc.desktop.await_window("Potluck Uninstall")
+    pc.desktop.press("Return")
+    eventually(lambda: len(pc.desktop.windows("Potluck Uninstall")) == 2, 60)
+    pc.desktop.photograph("windows-uninstall")
+    assert pc.messages()
+    pc.desktop.await_window("Potluck Uninstall")
+    pc.desktop.press("alt+y")
+    eventually(lambda: not pc.folder.exists() and not pc.data.exists(), 120)
+
+
+def test_the_quick_tests_pass(lab, tmp_path):
+    python = runtime.prepare(windows.PLATFORM)
+    pins = "--constraints", runtime.PINS / "wheels.txt"
+    runtime.install(python, windows.PLATFORM, *pins, "--requirements", "pyproject.toml", "--extra", "test")
+    windows.copy_app(tmp_path / "app")
+    for name in ("tests", "packaging"):
+        shutil.copytree(CHECKOUT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(CHECKOUT / "pyproject.toml", tmp_path)
+    wine = Wine(runtime.WORK / windows.PLATFORM / "wine", python)
+    wine.stop()  # its server must be in the namespace too
+    wine.command[:0] = lab.host().prefix
+    try:
+        wine.python("-m", "pytest", "-q", "-n", 2, "-rs", cwd=tmp_path)
+    except subprocess.CalledProcessError:
+        pytest.fail("See the output above.", pytrace=False)

@@ -1,0 +1,88 @@
+"""Invites that are clicked, and the banners about the installation."""
+
+import os
+import sys
+import threading
+
+import pytest
+from PySide6.QtCore import Qt, QUrl
+from PySide6.QtGui import QDesktopServices, QFileOpenEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QLineEdit
+
+from app.control import commands, doorbell
+from app.files import try_lock
+from app.host.firewall import Firewall
+from app.settings import Profile
+from app.ui.door import Door
+from tests.test_releases import NEWER, site  # noqa: F401
+from tests.ui.driving import buttons, dialog, press, see, until, words
+
+
+@pytest.mark.parametrize("folder", ["short", "long" * 20])
+def test_the_door_hears_links_whole(qtbot, tmp_path, stack, folder):
+    (profile := Profile(tmp_path / folder, tmp_path / folder)).create()
+    assert not doorbell.ring(profile, doorbell.Ring())
+    stack.callback(try_lock(profile.data / doorbell.LOCK_FILE).release)
+    heard, rings = [], [doorbell.Ring(invite='potluck://"김"\n' * 100), doorbell.Ring(quit=True)]
+    caller = threading.Thread(target=lambda: [doorbell.ring(profile, ring) for ring in rings])
+    caller.start()
+    stack.callback((door := Door(profile)).close)
+    door.rung.connect(heard.append)
+    until(lambda: not caller.is_alive())
+    door.eventFilter(door, QFileOpenEvent(QUrl("potluck://join/abc")))
+    assert heard == [*rings, doorbell.Ring(invite="potluck://join/abc")]
+
+
+def test_a_clicked_invite_needs_a_click_of_its_own(window, pc, nodes):
+    link = nodes("friend").call(commands.MakeInvite()).invite
+    window.offer_invite(link + "/")
+    see(dialog(window), "Join only if you know who sent it")
+    QTest.keyClick(dialog(window).findChild(QLineEdit), Qt.Key.Key_Return)
+    QTest.qWait(300)
+    assert pc.status().swarm == "open"
+    press(dialog(window), "Join")
+    until(lambda: pc.status().swarm == "private" and pc.status().peers)
+
+
+def test_the_first_run_takes_a_clicked_invite_and_explains_the_firewall(open_window, nodes, monkeypatch):
+    monkeypatch.setattr(Firewall, "state", lambda self: "unasked")
+    window = open_window((pc := nodes("pc")).home, first_run=True, waits=False)
+    window.offer_invite(nodes("friend").call(commands.MakeInvite()).invite)
+    press(window, "Next")
+    see(window, "Join only if you know who sent it")
+    assert "Windows will next ask" in words(window) and pc.status().swarm == "open"
+    press(window, "Agree")
+    until(lambda: pc.status().swarm == "private" and pc.status().peers)
+
+
+def test_a_firewall_in_the_way_is_named_until_that_is_dismissed(window, pc, monkeypatch):
+    monkeypatch.setattr(pc.network, "firewall", lambda: "blocked")
+    see(window, "firewall keeps other PCs out")
+    assert bool(buttons(window, "Allow Potluck")) == (sys.platform == "win32")
+    press(window, "Not now")
+    window.notices.show_status(pc.status())
+    assert "firewall keeps other PCs out" not in words(window)
+
+
+def test_a_newer_release_is_only_told_of(site, window, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(QDesktopServices, "openUrl", (opened := []).append)
+    window.turn_to("settings")
+    press(window, "Look for a newer release")
+    see(window, "Potluck 10.0.1 is out.")
+    assert not opened
+    press(window, "Open its page")
+    assert opened == [QUrl(NEWER["page"])]
+
+
+def test_an_upgrade_beneath_the_app_asks_for_a_restart(open_window, pc, tmp_path, monkeypatch, qtbot):
+    for name in ("old", "new"):
+        (tmp_path / name).touch()
+    monkeypatch.setattr(sys, "frozen", True, raising=False)
+    monkeypatch.setattr(sys, "executable", os.fspath(tmp_path / "old"))
+    window = open_window(pc.home)
+    assert not buttons(window, "Restart")
+    (tmp_path / "new").replace(sys.executable)
+    with qtbot.waitSignal(window.notices.restart_wanted):
+        window.notices.look_at_program()
+        press(window, "Restart")
