@@ -1,6 +1,7 @@
 """Starts the app, or raises the one that is running."""
 
 import contextlib
+import ctypes
 import logging
 import os
 import signal
@@ -39,6 +40,8 @@ def _log_crash(kind: type[BaseException], error: BaseException, trace: Traceback
 
 def _report_metering(backend: Backend) -> None:
     """Compared with every overview, so that a restarted node learns it too."""
+    if sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
+        return  # Qt crashes on an interface that Wine lacks
     if QNetworkInformation.loadBackendByFeatures(QNetworkInformation.Feature.Metered):
         system = QNetworkInformation.instance()
 

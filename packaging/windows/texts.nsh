@@ -9,8 +9,8 @@
     "Potluck은 가정용 PC 여러 대가 큰 AI 모델을 함께 실행하게 해 줍니다.$\r$\n$\r$\n현재 사용자에게만 설치되며 관리자 권한이 필요 없습니다. 동의하기 전에는 이 PC의 어떤 것도 제공하지 않습니다.$\r$\n$\r$\n이미 설치되어 있다면 설정, 대화, 모델은 그대로 유지됩니다."
 !insertmacro Text Installed "Potluck is installed" "Potluck을 설치했습니다"
 !insertmacro Text Firewall \
-    "When Potluck first looks for other PCs, Windows asks whether to allow it through the firewall. Choose Allow, so that they can connect to this one.$\r$\n$\r$\nIf you cannot, Potluck still works, over connections that it makes itself." \
-    "Potluck이 처음 다른 PC를 찾을 때 Windows가 방화벽 통과를 허용할지 묻습니다. 다른 PC가 이 PC에 연결할 수 있도록 허용을 선택하세요.$\r$\n$\r$\n허용할 수 없어도 Potluck은 직접 거는 연결로 계속 작동합니다."
+    "When Potluck first looks for other PCs, Windows asks whether to allow it through the firewall. Choose Allow.$\r$\n$\r$\nIf you cannot, Potluck still works, but finds fewer PCs." \
+    "Potluck이 처음 다른 PC를 찾을 때 Windows가 방화벽 통과를 허용할지 묻습니다. 다른 PC가 이 PC에 연결할 수 있도록 허용을 선택하세요.$\r$\n$\r$\n허용할 수 없어도 Potluck은 작동하지만 찾을 수 있는 PC가 줄어듭니다."
 !insertmacro Text Quitting "Asking Potluck to quit" "Potluck을 종료하는 중"
 !insertmacro Text StillRunning \
     "Potluck is still running, perhaps in a terminal. Close it, and choose Retry." \
