@@ -73,9 +73,9 @@ def _is_wanted(name: str, source: str, kind: str) -> bool:
 
 
 def _pinned_copy(entry: Entry) -> Entry:
-    """PyInstaller takes the first copy that it meets, which may be the system's and too old for Python."""
+    """PyInstaller takes the first copy that it meets, which may be too old: the system's, or a wheel's."""
     name, _, kind = entry
-    pinned = Path(sys.prefix, "lib", name)
+    pinned = Path(sys.prefix, "" if sys.platform == "win32" else "lib", name)
     return (name, str(pinned), kind) if kind == "BINARY" and pinned.is_file() else entry
 
 

@@ -16,6 +16,8 @@ INFO = {
     "NSPrincipalClass": "NSApplication",
 }
 
+_ACCOUNT = {"--apple-id": "APPLE_ID", "--team-id": "APPLE_TEAM_ID", "--password": "APPLE_APP_PASSWORD"}
+
 
 def build() -> None:
     require("hdiutil", "ditto")
@@ -28,6 +30,7 @@ def build() -> None:
     run("hdiutil", "create", "-ov", "-format", "ULFO", "-volname", "Potluck", "-srcfolder", volume, image)
     if identity := os.environ.get("MACOS_IDENTITY"):
         run("codesign", "--timestamp", "--sign", identity, image)
-        if profile := os.environ.get("MACOS_NOTARY_PROFILE"):
-            run("xcrun", "notarytool", "submit", image, "--keychain-profile", profile, "--wait")
+        if os.environ.get("APPLE_ID"):
+            account = (word for flag, name in _ACCOUNT.items() for word in (flag, os.environ[name]))
+            run("xcrun", "notarytool", "submit", image, *account, "--wait")
             run("xcrun", "stapler", "staple", image)

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -59,8 +60,8 @@ def origin(nodes, moe):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """CI runs on Linux with every program installed, so a skip there means that something is missing."""
+    """On Linux, CI has every program installed, so a skip there means that something is missing."""
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    if report.skipped and os.environ.get("CI") and sys.platform == "linux":
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
     return report

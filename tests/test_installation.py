@@ -2,9 +2,9 @@
 
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
-import tomllib
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -57,7 +57,9 @@ def test_uninstalling_keeps_the_data_unless_it_is_told_otherwise(tmp_path, moe, 
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [drive / "holiday.jpg"]
 
 
-@pytest.mark.parametrize("path", ["", r"%USERPROFILE%\bin;", ";".join([r'"C:\a b"', "", *[r"D:\long"] * 400])], ids=len)
+@pytest.mark.parametrize(
+    "path", ["", r"%USERPROFILE%\bin;", ";".join([r'"C:\a b"', "", *[r"D:\long"] * 400])], ids=len
+)
 def test_the_path_gains_one_entry_and_is_then_as_it_was(path):
     added = with_folder(path, FOLDER, True)
     assert added.split(";").count(FOLDER) == 1 and added.startswith(path)
@@ -69,6 +71,12 @@ def test_the_pins_cover_what_the_project_asks_for():
     """Else an installer would be built without a library."""
     checkout = Path(__file__).parents[1]
     pins = list(map(Requirement, (checkout / "packaging/pins/wheels.txt").read_text().splitlines()))
-    for wish in map(Requirement, tomllib.loads((checkout / "pyproject.toml").read_text())["project"]["dependencies"]):
-        versions = [next(iter(pin.specifier)).version for pin in pins if pin.name == canonicalize_name(wish.name)]
-        assert versions and all(version in wish.specifier for version in versions), f"run `make pins` for {wish}"
+    for wish in map(
+        Requirement, tomllib.loads((checkout / "pyproject.toml").read_text())["project"]["dependencies"]
+    ):
+        versions = [
+            next(iter(pin.specifier)).version for pin in pins if pin.name == canonicalize_name(wish.name)
+        ]
+        assert versions and all(version in wish.specifier for version in versions), (
+            f"run `make pins` for {wish}"
+        )

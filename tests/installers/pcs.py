@@ -44,7 +44,9 @@ class InstalledPc:
         """Its status, output and errors. A pipe would stay open in any program that it leaves running."""
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             status = self.start(*words, stdout=output, stderr=errors).wait(900)
-            return status, *(os.pread(f.fileno(), 1 << 24, 0).decode(errors="replace") for f in (output, errors))
+            return status, *(
+                os.pread(f.fileno(), 1 << 24, 0).decode(errors="replace") for f in (output, errors)
+            )
 
     def run(self, *words):
         status, output, errors = self.attempt(*words)
@@ -112,7 +114,10 @@ class WindowsPc(InstalledPc):
         hub = {"HF_HUB_CACHE": windows_path(Path(HF_HUB_CACHE))}
         self.variables = self.wine.variables | hub | {"DISPLAY": self.desktop.variables["DISPLAY"]}
         self.user = next(path for path in (folder / "drive_c/users").iterdir() if path.name != "Public")
-        self.data, self.folder = self.user / "AppData/Local/Potluck", self.user / "AppData/Local/Programs/Potluck"
+        self.data, self.folder = (
+            self.user / "AppData/Local/Potluck",
+            self.user / "AppData/Local/Programs/Potluck",
+        )
         self.program, self.settings_file = self.folder / "potluck.exe", self.data / "settings.json"
 
     def command(self, *words):
@@ -142,7 +147,9 @@ class Debian:
         return ["unshare", "--mount", "sh", "-ec", _MOUNTS, "sh", self.folder, HF_HUB_CACHE, *words]
 
     def as_root(self, *words):
-        return run(*self.command("env", "-i", "PATH=/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive", *words))
+        return run(
+            *self.command("env", "-i", "PATH=/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive", *words)
+        )
 
     def as_ada(self, *words):
         """The command. The words may begin with variables."""

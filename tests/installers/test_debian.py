@@ -29,7 +29,9 @@ def test_from_installing_to_uninstalling(lab, debian, linux_home, linux_alone):
     assert not list(debian.folder.glob("usr/bin/python*"))
     linked = "find /usr/lib/potluck -name '*.so*' | LD_LIBRARY_PATH=/usr/lib/potluck/_internal xargs ldd"
     assert "not found" not in debian.as_root("sh", "-c", linked)
-    assert not [p for name in ("torch*", "*Qml*", "*Quick*") for p in debian.folder.glob(f"usr/lib/potluck/**/{name}")]
+    assert not [
+        p for name in ("torch*", "*Qml*", "*Quick*") for p in debian.folder.glob(f"usr/lib/potluck/**/{name}")
+    ]
     assert "GNU LESSER" in (debian.folder / "usr/share/doc/potluck/NOTICES.txt").read_text()
     run("desktop-file-validate", debian.folder / "usr/share/applications/potluck.desktop")
 

@@ -25,12 +25,16 @@ def test_an_installed_copy_chats_with_a_swarm(tmp_path, moe, stack, way):
         runtime.uv("build", "--python", python, "--out-dir", tmp_path)  # from the source distribution
         (source,) = tmp_path.glob("*.whl")
     outside = {"cwd": tmp_path, "text": True}
-    subprocess.run([python, "-I", "-m", "pip", "install", "-q", "--no-compile", source], check=True, **outside)
+    subprocess.run(
+        [python, "-I", "-m", "pip", "install", "-q", "--no-compile", source], check=True, **outside
+    )
 
     def start(home, *words):
         command = [tmp_path / "venv/bin/potluck", *map(str, words)]
         variables = environment(tmp_path / home, PYTHONPATH="")
-        process = stack.enter_context(subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, **outside))
+        process = stack.enter_context(
+            subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, **outside)
+        )
         stack.callback(process.kill)
         return process.stdout
 
@@ -71,5 +75,7 @@ def test_the_workflow_and_the_scripts_are_well_formed():
     tools = runtime.tool("actionlint=1.7.12", "shellcheck=0.11.0")
     path = {"PATH": f"{tools}:{os.environ['PATH']}"}
     runtime.run(tools / "actionlint", *CHECKOUT.glob(".github/workflows/*.yml"), env=path)
-    scripts = [p for p in (CHECKOUT / "packaging").rglob("*") if p.is_file() and p.read_bytes()[:9] == b"#!/bin/sh"]
+    scripts = [
+        p for p in (CHECKOUT / "packaging").rglob("*") if p.is_file() and p.read_bytes()[:9] == b"#!/bin/sh"
+    ]
     runtime.run(tools / "shellcheck", *scripts)

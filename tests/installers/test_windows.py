@@ -56,12 +56,16 @@ def test_the_installer_is_at_most_70_mb():
 
 
 def test_from_installing_to_uninstalling(pc, lab, linux_home, linux_alone):
-    pc.run("reg", "add", rf"{FIREWALL}\PublicProfile", "/v", "EnableFirewall", "/t", "REG_DWORD", "/d", 1, "/f")
+    pc.run(
+        "reg", "add", rf"{FIREWALL}\PublicProfile", "/v", "EnableFirewall", "/t", "REG_DWORD", "/d", 1, "/f"
+    )
     click_through_setup(pc)
     pc.await_app()
     assert pc.run("cmd", "/c", "potluck", "--version").strip() == f"Potluck {VERSION}"
     notices = (pc.folder / "NOTICES.txt").read_text()
-    assert all(name in notices for name in ("GNU LESSER", "Arvid Norberg", "Thomas Bernard", "numpy", "python 3"))
+    assert all(
+        name in notices for name in ("GNU LESSER", "Arvid Norberg", "Thomas Bernard", "numpy", "python 3")
+    )
     assert not [path for name in ("torch*", "*Qml*", "*OpenGL*", "opengl*") for path in pc.folder.rglob(name)]
 
     # Nothing listens until the firewall's question has been explained.
@@ -92,6 +96,8 @@ def test_from_installing_to_uninstalling(pc, lab, linux_home, linux_alone):
     eventually(lambda: pc.potluck("status")["firewall"] == "blocked", 60)
     pc.start_at_login()
     pc.desktop.photograph("windows-firewall")
+    # Unlike Windows, Wine looks for a link's program only among the machine's classes.
+    pc.run("reg", "copy", r"HKCU\Software\Classes\potluck", r"HKLM\Software\Classes\potluck", "/s", "/f")
     pc.run("start", potluck_json(linux_home.with_name("friend"), "invite")["invite"])
     eventually(lambda: len(pc.desktop.windows()) == 2, 60)
     pc.desktop.photograph("windows-invite")
