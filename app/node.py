@@ -231,9 +231,7 @@ class Node:
         return [*filter(None, [self._trouble]), *(donor.problems.values() if donor else ())]
 
     def problems(self) -> list[str]:
-        newer = self._releases.newer
-        news = [f"Potluck {newer.version} is out: {newer.page}"] if newer else []
-        return [*self._troubles(), *self.network.problems(), *news]
+        return [*self._troubles(), *self.network.problems()]
 
     def status(self) -> reports.Status:
         mesh, donor, resting = self.network.mesh, self.contribution.donor, self.steward.resting

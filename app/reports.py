@@ -238,5 +238,14 @@ class Status(msgspec.Struct):
     circle: str  # names those who would see a chat on peers; empty if the owner wants nobody to
     checks_passed: dict[str, int]  # by key, in this run
 
+    def remarks(self) -> list[str]:
+        """The problems, and for a terminal also what the window has banners for."""
+        remarks = list(self.problems)
+        if self.firewall == "blocked":
+            remarks.append("This PC's firewall keeps peers out, so it dials them. Allow Potluck there.")
+        if release := self.newer_release:
+            remarks.append(f"Potluck {release.version} is out: {release.page}")
+        return remarks
+
 
 GivenByDay = dict[datetime.date, Given]

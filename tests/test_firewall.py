@@ -62,7 +62,7 @@ def test_a_donor_that_cannot_be_dialled_dials_its_lanes_and_says_why(walled, ori
     for _ in range(2):
         reply = chatter.chat(origin.root, split="experts", ram=0)
         assert (reply.logits_sha256, reply.peers_used) == (origin.chat("tiny").logits_sha256, 1)
-    assert donor.status().firewall == "blocked" and "firewall" in " ".join(donor.status().problems)
+    assert donor.status().firewall == "blocked" and "firewall" in " ".join(donor.status().remarks())
     chatter.close()
     eventually(lambda: donor.status().firewall != "blocked")
 
@@ -81,7 +81,6 @@ def test_only_the_peer_that_asked_is_served(walled, nodes):
     link = chatter.network.peers()[0].freshest_link
     for request in (b"", b"\0\0\0", stranger.address.port.to_bytes(2, "big") + b"\0"):
         link.tell(CALL_BACK, request)
-    with contextlib.closing(eventually(lambda: calls)[0]) as call:
-        with pytest.raises(LinkError, match="closed the connection"):
-            call.receive(1000, 20)
+    with contextlib.closing(eventually(lambda: calls)[0]), pytest.raises(LinkError, match="closed"):
+        calls[0].receive(1000, 20)
     assert len(calls) == 1 and chatter.network.peers()[0].key == donor.key

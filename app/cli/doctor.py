@@ -36,7 +36,7 @@ def describe(status: reports.Status) -> str:
             ["directory (DHT)", "joined" if found.in_dht else "not joined"],
             ["relaying", "on" if found.relaying else "off"],
         ]
-    troubles = [*(reachability.OBSTACLES[code] for code in found.obstacles), *status.problems]
+    troubles = [*(reachability.OBSTACLES[code] for code in found.obstacles), *status.remarks()]
     sections = {
         "In the way": "\n".join(_paragraph(text, "  - ") for text in troubles),
         "Peers": table([[p.name, p.address, f"reached {reachability.WAYS[p.way]}"] for p in status.peers]),

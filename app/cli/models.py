@@ -131,7 +131,7 @@ def _describe_status(status: reports.Status) -> str:
         )
         or "  none",
         "Blocked": table([[key, reason] for key, reason in status.blocked.items()]),
-        "Problems": table([[problem] for problem in status.problems]),
+        "Problems": table([[problem] for problem in status.remarks()]),
     }
     return "\n".join(f"{title}\n{rows}" for title, rows in sections.items() if rows)
 

@@ -28,7 +28,7 @@ def serve(profile: Profile, arguments: argparse.Namespace) -> int:
         print("ready", flush=True)
         told: set[str] = set()
         while True:
-            problems = set(node.problems())
+            problems = set(node.status().remarks())
             for problem in problems - told:
                 warn(problem)
             told = problems

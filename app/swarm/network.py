@@ -45,7 +45,6 @@ _FIRST_MEMBER_S = 60.0  # for a member to read this machine's card as well
 _SECOND_LOOK_S, _SECOND_LOOK_EVERY_S = 5.0, 300.0
 _MENDING_S = 30.0  # to notice a dead link, and to make another
 _DIAGNOSIS_S = 25.0
-_FIREWALL = "this PC's firewall keeps peers out, so it dials them instead: allow Potluck there"
 
 Neighbour = Peer[dict[str, Holding]]
 
@@ -252,7 +251,6 @@ class Network:
         return [
             *(internet.problems() if internet else ()),
             *self.mesh.problems(),
-            *([_FIREWALL] if self.firewall() == "blocked" else []),
             *([mdns.problem] if mdns and mdns.problem else []),
         ]
 

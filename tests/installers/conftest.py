@@ -1,4 +1,4 @@
-"""Checks of what dist/ holds, as root on Debian. They take minutes, so only `make test-installers` runs them."""
+"""Checks of what dist/ holds, as root on Debian. Only `make test-installers` runs them."""
 
 import sys
 from pathlib import Path
