@@ -28,6 +28,7 @@ _SETTINGS: dict[str, Any] = {
     **dict.fromkeys(("enable_lsd", "enable_upnp", "enable_natpmp", "enable_dht"), False),
     **{f"enable_{way}_{kind}": False for way in ("incoming", "outgoing") for kind in ("tcp", "utp")},
     "dht_bootstrap_nodes": "",
+    **dict.fromkeys(("aio_threads", "hashing_threads"), 0),  # no file is shared; Wine could not end them
     # In a small DHT every lookup meets every node, which the default of 5 a second takes for an attack.
     "dht_block_ratelimit": 100,
     "dht_upload_rate_limit": 50_000,

@@ -4,7 +4,7 @@ import contextlib
 import time
 
 import pytest
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QAccessible, QDragEnterEvent, QDropEvent, QGuiApplication
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QWidget
@@ -170,7 +170,7 @@ def test_a_download_is_paused_resumed_and_removed(open_window, hub, tmp_path, mo
 def test_a_dropped_folder_is_added(window, moe):
     (data := QMimeData()).setUrls([QUrl.fromLocalFile(moe / "config.json")])
     how = Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-    QApplication.sendEvent(window, QDragEnterEvent(QPointF(5, 5), *how))
+    QApplication.sendEvent(window, QDragEnterEvent(QPoint(5, 5), *how))
     QApplication.sendEvent(window, QDropEvent(QPointF(5, 5), *how))
     see(window, "added by you")
     press(window.models, "Chat")
