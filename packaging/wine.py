@@ -10,7 +10,10 @@ from runtime import HERE
 
 _OLDEST = 10  # earlier ones cannot open Qt
 # No offer to download Mono or Gecko, no debugger that waits for a click, and no entry in the host's menus.
-_OVERRIDES = "mscoree,mshtml,winedbg.exe,winebrowser.exe,winemenubuilder.exe,winewayland.drv=;ucrtbase=n,b"
+# Microsoft's own C and C++ libraries come first, as on Windows.
+_OVERRIDES = (
+    "mscoree,mshtml,winedbg.exe,winebrowser.exe,winemenubuilder.exe,winewayland.drv=;ucrtbase,msvcp140=n,b"
+)
 
 _INHERITED = ("HOME", "PATH", "USER", "PACKAGING_WORK")  # others may name files in Linux's way
 

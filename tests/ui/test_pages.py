@@ -167,6 +167,7 @@ def test_a_download_is_paused_resumed_and_removed(open_window, hub, tmp_path, mo
     see(window, "Hugging Face refused acme/absent (HTTP 404). Check its name.")
 
 
+@pytest.mark.filterwarnings("ignore:.*QDragEnterEvent")  # Qt 6.9 has no other form
 def test_a_dropped_folder_is_added(window, moe):
     (data := QMimeData()).setUrls([QUrl.fromLocalFile(moe / "config.json")])
     how = Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
