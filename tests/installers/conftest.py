@@ -8,6 +8,7 @@ import pytest
 from app.store.catalogue import CATALOGUE
 from tests.lab import Lab
 from tests.processes import potluck_json
+from tests.routers import World
 from tests.slow.conftest import GRANITE, checkpoints  # noqa: F401
 
 CHECKOUT = Path(__file__).parents[2]
@@ -24,6 +25,12 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def lab():
     with Lab() as made:
+        yield made
+
+
+@pytest.fixture
+def world():
+    with World() as made:
         yield made
 
 

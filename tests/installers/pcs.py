@@ -16,6 +16,8 @@ from wine import Wine, windows_path
 from app.chat.history import History
 from tests.lab import run
 from tests.nodes import eventually
+from tests.processes import potluck_json
+from tests.routers import Pc, World
 from tests.slow.desktop import Desktop
 
 _MOUNTS = """
@@ -32,7 +34,8 @@ class InstalledPc:
     """In a network namespace, with a screen. `program` and `data` are the command and its folder."""
 
     def __init__(self, lab):
-        self._lab, self.host, self.desktop = lab, lab.host(), lab.enter_context(Desktop())
+        self.host = lab.place("upnp") if isinstance(lab, World) else lab.host()
+        self._lab, self.desktop = lab, lab.enter_context(Desktop())
 
     def start(self, *words, **options):
         options = {"stdin": subprocess.DEVNULL, "env": self.variables, "cwd": "/"} | options
@@ -101,6 +104,16 @@ class InstalledPc:
         self.desktop.await_window()
         self.desktop.press("ctrl+5", "alt+l")
 
+    def help_a_friend_in_another_home(self, model, folder):
+        """That needs every library that is imported late. Its node is left running, with a port mapped."""
+        world, root = self._lab, self.potluck("add", model)["root"]
+        potluck_json(folder, "join", self.potluck("invite")["invite"])
+        node = self.start(self.program, "serve", *world.flags)
+        eventually(self.host.router.mappings, 120)
+        friend = Pc(world, world.place("cone"), folder)
+        assert friend.chat(root).peers_used == 1 and self.potluck("status")["reachability"]["in_dht"]
+        return node
+
     def belongings(self):
         models = [(model["root"], model["stored_bytes"]) for model in self.potluck("models")["models"]]
         return self.potluck("status")["key"], self.potluck("key"), self.settings(), self.messages(), models
@@ -110,6 +123,7 @@ class WindowsPc(InstalledPc):
     def __init__(self, lab, folder):
         super().__init__(lab)
         self.wine = Wine(folder, prepare("win-64"))
+        lab.callback(shutil.rmtree, folder, ignore_errors=True)
         lab.callback(self.wine.stop)
         hub = {"HF_HUB_CACHE": windows_path(Path(HF_HUB_CACHE))}
         self.variables = self.wine.variables | hub | {"DISPLAY": self.desktop.variables["DISPLAY"]}

@@ -55,14 +55,25 @@ def test_from_installing_to_uninstalling(lab, debian, linux_home, linux_alone):
     debian.as_root("dpkg", "--install", "/tmp/potluck.deb")
     time.sleep(16)
     pc.desktop.photograph("debian-upgraded")
-    assert pc.potluck("quit")["was_running"] and app.wait(30) == 0
-    app = pc.start("potluck")
+    contact = (pc.data / "node.json").read_bytes()
+    pc.desktop.xdotool("mousemove", "--window", pc.desktop.windows()[0], 1025, 26, "click", 1)  # Restart
+    time.sleep(5)
     pc.await_app()
+    assert (pc.data / "node.json").read_bytes() != contact
     assert pc.belongings() == before and entry.exists()
 
     debian.as_root("apt-get", "remove", "-qq", "-y", "potluck")
     assert app.wait(30) == 0 and not entry.exists() and not (debian.folder / "usr/lib/potluck").exists()
     assert pc.messages() == before[3]
+
+
+def test_uninstalling_after_a_crash_leaves_no_port_mapped(world, debian, moe, tmp_path):
+    shutil.copytree(moe, debian.folder / "tmp/tiny")
+    pc = DebianPc(world, debian)
+    pc.help_a_friend_in_another_home("/tmp/tiny", tmp_path / "friend").kill()
+    assert pc.host.router.mappings()
+    pc.host.run(*debian.command("env", "PATH=/usr/sbin:/usr/bin", "dpkg", "--remove", "potluck"))
+    assert not pc.host.router.mappings()
 
 
 def test_the_units_command_donates_without_a_screen(lab, debian, moe, tmp_path):

@@ -21,12 +21,6 @@ FIREWALL = r"HKLM\SYSTEM\CurrentControlSet\Services\SharedAccess\Parameters\Fire
 LAN = {"POTLUCK_DISCOVER": "lan"}
 
 
-@pytest.fixture
-def pc(lab, tmp_path):
-    lab.callback(shutil.rmtree, tmp_path / "wine")
-    return WindowsPc(lab, tmp_path / "wine")
-
-
 def traces(pc):
     """All that an installation leaves outside its folder."""
     return {
@@ -55,7 +49,8 @@ def test_the_installer_is_at_most_70_mb():
     assert SETUP.stat().st_size <= 70e6
 
 
-def test_from_installing_to_uninstalling(pc, lab, linux_home, linux_alone):
+def test_from_installing_to_uninstalling(lab, linux_home, linux_alone, tmp_path):
+    pc = WindowsPc(lab, tmp_path / "wine")
     pc.run(
         "reg", "add", rf"{FIREWALL}\PublicProfile", "/v", "EnableFirewall", "/t", "REG_DWORD", "/d", 1, "/f"
     )
@@ -129,6 +124,17 @@ def test_from_installing_to_uninstalling(pc, lab, linux_home, linux_alone):
     pc.desktop.await_window("Potluck Uninstall")
     pc.desktop.press("alt+y")
     eventually(lambda: not pc.folder.exists() and not pc.data.exists(), 120)
+
+
+def test_uninstalling_after_a_crash_leaves_no_port_mapped(world, moe, tmp_path):
+    pc = WindowsPc(world, tmp_path / "wine")
+    pc.run(SETUP, "/S")
+    pc.help_a_friend_in_another_home(windows_path(moe), tmp_path / "friend")
+    pc.wine.stop()
+    assert pc.host.router.mappings()
+    pc.run(pc.folder / "uninstall-potluck.exe", "/S")
+    eventually(lambda: not pc.folder.exists(), 120)
+    assert not pc.host.router.mappings()
 
 
 def test_the_quick_tests_pass(lab, tmp_path):
