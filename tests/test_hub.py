@@ -61,6 +61,7 @@ def hub(moe, tmp_path):
         server.variables = {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": tmp_path / "hf",
+            "HF_HUB_CACHE": tmp_path / "hf/hub",
         }
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield server
