@@ -70,7 +70,8 @@ class Notices:
             package = json.loads(_read(record))
             if self._sources.intersection(Path(sys.prefix, file) for file in package["files"]):
                 folder = Path(package["extracted_package_dir"], "info", "licenses")
-                texts = [_read(path) for path in sorted(folder.rglob("*")) if path.is_file()]
+                files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+                texts = [_read(path) for path in files if path.suffix.lower() not in (".docx", ".rtf")]
                 added = list(self._added(package["name"]))
                 self._section(f"{package['name']} {package['version']}", texts, added)
 

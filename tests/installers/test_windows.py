@@ -61,6 +61,7 @@ def test_from_installing_to_uninstalling(lab, linux_home, linux_alone, tmp_path)
     assert all(
         name in notices for name in ("GNU LESSER", "Arvid Norberg", "Thomas Bernard", "numpy", "python 3")
     )
+    assert "\0" not in notices
     assert not [path for name in ("torch*", "*Qml*", "*OpenGL*", "opengl*") for path in pc.folder.rglob(name)]
 
     # Nothing listens until the firewall's question has been explained.
