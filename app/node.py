@@ -1,6 +1,8 @@
 """One running Potluck: wires the parts together, and answers commands."""
 
+import _thread
 import contextlib
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +24,7 @@ from app.logs import end_log, start_log
 from app.net.invite import Invite
 from app.options import Placement
 from app.presence import Presence
+from app.releases import ReleaseWatch
 from app.settings import Profile, Settings, load_settings, save_settings
 from app.shim.mounts import Mounts
 from app.store import downloads, mirrors, upkeep
@@ -59,10 +62,12 @@ class Node:
             self._on_peers: dict[Job, str] = {}  # each with the circle that was agreed to
             self._flags: dict[str, Any] = {}
             self._serving = self._closed = False
+            self._quitting = threading.Event()
             self._trouble = ""
             self._changing = threading.RLock()
             self.network = Network(profile.config, profile.data)
             self._presence = Presence(self.network)
+            self._releases = ReleaseWatch(self.network.changes.notify)
             moved, awake = self._saved.store, Awake()
             self.library = Library(
                 Store(Path(moved or profile.data / "store"), not moved), self.network, profile.config
@@ -89,6 +94,7 @@ class Node:
         with self._changing:
             self._api.close()
             self.steward.close()
+            self._releases.set_wanted(False)
             self._closed = True
             self.contribution.stop()
         self.network.close()
@@ -137,6 +143,7 @@ class Node:
             try:
                 if self._lasting:
                     self._api.apply(settings)
+                    self._releases.set_wanted(settings.look_for_releases)
                     if settings.contribute and settings.audience != "me":
                         self._presence.listen()
                     self.steward.apply(
@@ -263,6 +270,8 @@ class Node:
             swarm="private" if self.network.membership.is_private else "open",
             reachability=self.network.reachability(),
             trouble=next(iter(self._troubles()), ""),
+            firewall=self.network.firewall(),
+            newer_release=self._releases.newer,
             resting=resting,
             metered=self.steward.sensors.metered,
             replies=self.contribution.replies,
@@ -373,6 +382,10 @@ class Node:
                 self.apply_settings()
             case commands.Trust(key, label):
                 library.trust(key, label)
+            case commands.Quit():
+                if not self._quitting.is_set():  # a second signal would cut the tidying short
+                    self._quitting.set()
+                    _thread.interrupt_main(signal.SIGTERM)
             case commands.SetMetered(metered):
                 self.steward.sensors.metered = metered
             case commands.DiscardDownload(repository):

@@ -1,12 +1,12 @@
 """What a node tells its clients. With `--json`, these are what the commands print."""
 
 import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
 from app.orders import ToolCall
-from app.reachability import Reachability, Way
+from app.reachability import FirewallState, Reachability, Way
 from app.settings import Settings
 from app.sizes import format_size
 
@@ -268,6 +268,14 @@ class PeerInfo(msgspec.Struct):
         return f"runs {counted(sum(self.experts.values()) - slow, 'expert')}{whole}{_slower(slow)}"
 
 
+class Release(msgspec.Struct, frozen=True):
+    """As a release's `latest.json` gives it."""
+
+    format: Literal[1]
+    version: Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,6}(\.[0-9]{1,6}){2}\Z")]
+    page: Annotated[str, msgspec.Meta(pattern=r"^https://[!-~]{1,500}\Z")]
+
+
 class Status(msgspec.Struct):
     key: str
     listening: str | None
@@ -288,6 +296,8 @@ class Status(msgspec.Struct):
     swarm: Literal["open", "private"]
     reachability: Reachability
     trouble: str  # the first of the problems that keep it from contributing
+    firewall: FirewallState
+    newer_release: Release | None
     resting: Rest
     metered: bool
     replies: int  # that it is helping with now
@@ -298,6 +308,15 @@ class Status(msgspec.Struct):
     plan: Plan | None = None  # of the owner's last chat
     api_url: str = ""  # while the setting has it running
     api_trouble: str = ""
+
+    def remarks(self) -> list[str]:
+        """The problems, and for a terminal also what the window has banners for."""
+        remarks = list(self.problems)
+        if self.firewall == "blocked":
+            remarks.append("This PC's firewall keeps peers out, so it dials them. Allow Potluck there.")
+        if release := self.newer_release:
+            remarks.append(f"Potluck {release.version} is out: {release.page}")
+        return remarks
 
 
 GivenByDay = dict[datetime.date, Given]

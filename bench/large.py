@@ -27,7 +27,8 @@ def add(home: Path, raw: dict[str, Any], ternary: bool = False) -> str:
     shutil.rmtree(folder)
     print(
         f"Adding {weights / 1e9:.1f} billion weights: {seconds:.0f} s, "
-        f"{seconds / weights * 1e9:.1f} s a billion, {peak / 1e6:.0f} MB of memory; the pack is {added['bytes'] / 1e9:.2f} GB",
+        f"{seconds / weights * 1e9:.1f} s a billion, {peak / 1e6:.0f} MB of memory; "
+        f"the pack is {added['bytes'] / 1e9:.2f} GB",
         flush=True,
     )
     return added["root"]

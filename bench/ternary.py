@@ -74,9 +74,8 @@ def main() -> None:
                 )
             rounds = np.array([[run() for run in runs.values()] for _ in range(arguments.rounds)])
         speeds = [[median(column) for column in each.T] for each in rounds.swapaxes(0, 1)]
-        print(
-            f"\n| {title}, {kernels.name} | prompt | ratio | generation | ratio |\n| --- | --- | --- | --- | --- |"
-        )
+        print(f"\n| {title}, {kernels.name} | prompt | ratio | generation | ratio |")
+        print("| --- " * 5 + "|")
         for name, rates in zip(runs, speeds, strict=True):
             cells = (f"{rate:.1f} | {own / rate:.2f} |" for rate, own in zip(rates, speeds[0], strict=True))
             print(f"| {name} |", *cells, flush=True)

@@ -1,6 +1,7 @@
 """The `potluck` command's entry point."""
 
 import argparse
+import ctypes
 import gc
 import importlib
 import io
@@ -31,10 +32,15 @@ _COMMANDS = {
     "api": "api.api",
     "bench": "bench.bench",
     "doctor": "doctor.doctor",
+    **{name: f"installation.{name}" for name in ("register", "uninstall")},
+    "quit": "installation.quit_app",
 }
 _ONLINE = ("get", "models", "serve", "chat", "score", "status", "run", "api")  # `doctor` tells by itself
 
 _GIVEN_ENVIRONMENT = dict(os.environ)  # `run` passes it on without what `main` adds
+
+_MAX_LINK_CHARACTERS = 2000
+_ERROR_ICON = 0x10
 
 
 class _Terminated(SystemExit):
@@ -58,7 +64,10 @@ def _tell_of_the_dht(profile: Profile, arguments: argparse.Namespace) -> None:
 
 
 def _run(words: list[str]) -> int:
-    parser, profile = build_parser(), Profile.current()
+    parser, profile, invite = build_parser(), Profile.current(), ""
+    if words and words[0].lower().startswith("potluck:"):
+        # A web page chooses a link's text, so whatever follows it is never taken for flags.
+        invite, words = " ".join(words)[:_MAX_LINK_CHARACTERS], []
     # argparse would drop a `--` of the program's own.
     ours = words.index("--") if "--" in words and "run" in words[: words.index("--")] else len(words)
     arguments = parser.parse_args(words[:ours], argparse.Namespace(json=False))
@@ -70,7 +79,9 @@ def _run(words: list[str]) -> int:
             from app.ui.main import run_app
 
             Placement()  # refuses a wrong POTLUCK_VERIFY while there is a terminal to say so
-            return run_app(profile, network_wish(arguments), words, arguments.background)
+            return run_app(profile, network_wish(arguments), words, arguments.background, invite)
+        if invite:
+            raise PotluckError("There is no display on which to ask. Use `potluck join` with that link.")
         warn("There is no display, so this is the terminal chat.")
         return _run([*words, "chat"])
     if arguments.command in _ONLINE:
@@ -103,5 +114,7 @@ def main() -> NoReturn:
         status = 141
     except (PotluckError, OSError, MemoryError) as error:
         warn(f"potluck: {explain(error)}")
+        if sys.platform == "win32" and sys.stderr is None:  # it was started by a click
+            ctypes.windll.user32.MessageBoxW(None, explain(error), "Potluck", _ERROR_ICON)
         status = 2 if isinstance(error, UsageError) else 1
     sys.exit(status)

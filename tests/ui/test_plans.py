@@ -1,0 +1,47 @@
+"""What the window tells of a chat's plan, and the models that it finds in other programs."""
+
+from gguf import GGMLQuantizationType
+
+from app.control import commands
+from tests.families import make_family
+from tests.ggufs import write_granite
+from tests.ui.driving import dialog, press, say, see, until, words
+
+
+def test_a_chat_on_this_pc_is_told_with_its_speed(chatty):
+    see(chatty.chat, "Runs on this PC. Expect about")
+    assert "whole layers" not in words(chatty.chat)
+
+
+def test_a_split_by_layer_is_told_before_the_chat_and_drawn_after_it(window, pc, nodes, tmp_path):
+    donor = nodes("donor")
+    donor.add(make_family(tmp_path / "dense", "linear", num_hidden_layers=4), "dense")
+    donor.serve(ram=10**9)
+    pc.call(commands.Trust(donor.node.library.publisher(), ""))
+    pc.meet(donor)
+    see(window.chat, "Split by layer. Other PCs helping: 1. Expect about")
+    see(window.chat, "holds more of a chat")
+    assert donor.status().calls_served == 0
+
+    say(window, "Hello")
+    see(dialog(window), "holds more of a chat")
+    press(dialog(window), "Use other PCs")
+    until(lambda: window.chat.entries and window.chat.entries[-1].text)
+    press(window, "Swarm")
+    see(window.swarm, "Split by layer")
+    assert [(stage.first, stage.last, stage.key) for stage in window.swarm.pipeline.stages] == [
+        (0, 3, donor.key)
+    ]
+    assert window.swarm.pipeline.isVisible()
+
+
+def test_a_model_of_lm_studio_is_added_with_one_click(open_window, tmp_path, monkeypatch):
+    write_granite(tmp_path / "user/.lmstudio/models/acme/tiny/tiny-Q4_0.gguf", GGMLQuantizationType.Q4_0)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "user"))
+    window = open_window(tmp_path / "home")
+    press(window, "Models")
+    see(window.models, "in the folder of LM Studio")
+    press(*window.models.found_rows.values(), "Add")
+    until(lambda: [model.name for model in window.backend.overview.models.models] == ["tiny-Q4_0"])
+    until(lambda: "LM Studio" not in words(window.models))
