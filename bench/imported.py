@@ -1,4 +1,4 @@
-"""Granite from GGUF files: the pack's size, its tokens against the original's, and perplexity beside llama.cpp.
+"""Granite from GGUF files: its size, its tokens against the original's, and its perplexity beside llama.cpp.
 
 python -m bench.imported --llama-perplexity PATH FILE.gguf...
 """
