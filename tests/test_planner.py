@@ -57,6 +57,12 @@ HALVES = [donor("a", range(12)), donor("b", range(12, 24))]
         ([donor("a", range(24), ms=30)], {"room": 30, "may_fetch": False}, "layers"),
         ([donor("a", half=0), donor("b", half=1)], {}, "experts"),
         ([donor(key, half=n, ms=30, room=13) for n, key in enumerate("ab")], {}, "layers"),
+        ([donor(k, half=n, ms=2, room=9) for n, k in enumerate("ab")], {"room": 9}, "layers"),
+        (
+            [donor(k, half=n, ms=2, room=9) for n, k in enumerate("ab")],
+            {"room": 9, "may_fetch": False},
+            "experts",
+        ),
         # Slow PCs on one network gain more from working at once than the calls cost.
         ([donor(key, half=n, room=13, speed=1e9) for n, key in enumerate("ab")], {}, "experts"),
     ],

@@ -20,6 +20,7 @@ from app.swarm.tape import Tape
 from app.swarm.workshop import Workshop
 
 _SPOT_SETUP_S = 5.0  # a spot check is not worth a longer wait for a donor to fetch the layers
+_BUSY_TRIES, _BUSY_REST_S = 4, 0.2  # a replica may not yet have seen the end of the last stage's check
 
 
 def _agree(one: Tape, other: Tape, start: int, end: int) -> bool:
@@ -62,6 +63,7 @@ class Audit:
 
     def confirm(self, length: int, checking: Checking) -> bool:
         """Whether the first `length` positions have been repeated. Raises if they came out otherwise."""
+        tries = 0
         while not self.is_impossible:
             try:
                 if not self._replica and not self._find_replica(length, checking):
@@ -71,8 +73,11 @@ class Audit:
                 checking.note_agreement([self.stage.peer.key])
                 return True
             except StageLostError as lost:
-                self._avoid.add(lost.peer.key)
                 self.close()
+                if lost.busy and (tries := tries + 1) < _BUSY_TRIES:
+                    self._job.sleep(_BUSY_REST_S)
+                else:
+                    self._avoid.add(lost.peer.key)
         self.is_impossible = True
         return False
 

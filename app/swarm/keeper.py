@@ -16,11 +16,18 @@ from app.swarm.atlas import Atlas
 from app.swarm.fetch import UnavailableError, fetch_manifest
 from app.swarm.library import Library, mask_of
 from app.swarm.messages import Mask
+from app.swarm.network import Network
+
+
+def _from_peers(network: Network, root: str, job: Job) -> Manifest:
+    network.want(root)
+    network.search(lambda: network.holders(root), job)
+    return fetch_manifest(network, root, job)
 
 
 def peek(library: Library, root: str, job: Job) -> Atlas:
     """What a model is made of, without storing any of it."""
-    manifest = library.store.manifest(root) or fetch_manifest(library.network, root, job)
+    manifest = library.store.manifest(root) or _from_peers(library.network, root, job)
     return Atlas(manifest, Pack(library.sources.read_small(manifest, PACK_FILE, job), manifest.file_sizes))
 
 
@@ -44,11 +51,7 @@ class Keeper:
     def manifest(self, root: str, job: Job) -> Manifest:
         """From here on the model is the owner's, and stays until it is removed."""
         store, record = self._library.store, self._library.store.record(root)
-        manifest = store.manifest(root)
-        if manifest is None:
-            self._network.want(root)
-            self._network.search(lambda: self._network.holders(root), job)
-            manifest = fetch_manifest(self._network, root, job)
+        manifest = store.manifest(root) or _from_peers(self._network, root, job)
         if not (record and record.mine and store.kept.path(root).exists()):
             with store.writing() as writer:
                 writer.keep(manifest)

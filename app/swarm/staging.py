@@ -43,6 +43,9 @@ class Stager:
         bandwidth = max((donor.bandwidth for donor in self.donors), default=_USUAL_BANDWIDTH)
         absent = ~(machine.stored | machine.layers)
         seconds = self.pace.pack.layer_bytes * absent / min(machine.bandwidth, bandwidth)
+        if machine is self.here and not self.may_fetch:
+            # As a second for each token, it is worse than any slowness elsewhere, but better than no chat.
+            seconds += absent * HORIZON_TOKENS
         return np.where(absent & ~self.obtainable, math.inf, seconds)
 
     def staging(self, stages: Sequence[Stage], positions: int = 0) -> Staging:
@@ -50,11 +53,7 @@ class Stager:
         return Staging(tuple(stages), self.pace.pipeline_s(self.here, stages), setup_s, positions)
 
     def _costs(self, machine: Machine) -> NDArray[np.float64]:
-        costs = self.pace.layers_s(machine) + self.fetch_s(machine) / HORIZON_TOKENS
-        if machine is self.here and not self.may_fetch:
-            # It is then worth any slowness elsewhere, but still better than no chat.
-            costs += ~machine.stored * 1.0
-        return costs
+        return self.pace.layers_s(machine) + self.fetch_s(machine) / HORIZON_TOKENS
 
     def _local_bytes(self, positions: int) -> NDArray[np.int64]:
         return self.pace.pack.layer_bytes * ~self.here.layers + self.pace.caches(positions)

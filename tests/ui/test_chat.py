@@ -67,7 +67,7 @@ def test_a_chat_on_peers_needs_consent_in_each_conversation_until_it_is_remember
     until(lambda: not (window.chat.writer or donor.status().peers or donor.status().replies))
     calls = donor.status().calls_served
     say(window, "This stays here")
-    see(window, "No PC runs 24 of the model's 24 experts")
+    see(window, "of the model are missing here")
     assert donor.status().calls_served == calls
 
 
