@@ -51,6 +51,7 @@ def main() -> None:
     arguments = parser.parse_args()
     original = Tokenizer.from_file(hf_hub_download(GRANITE, "tokenizer.json"))
     prose = "\n".join([TEXTS[0], *(path.read_text("utf-8") for path in sorted(CHECKOUT.glob("docs/s*.md")))])
+    prose = re.sub(r"\s+(?=\d)", " ", prose)  # where llama.cpp's tokens differ from the original's
     print("| file | MB | pack / file | seconds to add | perplexity | llama.cpp's | ratio |")
     print("| --- " * 7 + "|")
     for file in arguments.files:

@@ -105,6 +105,14 @@ def test_every_rule_for_splitting_text_loses_none(rule):
     assert digits in encoded.tokens
 
 
+@pytest.mark.parametrize(("architecture", "spaces"), [("granitemoe", ["Ġ", "Ġ"]), ("llama", ["ĠĠ"])])
+def test_granite_splits_spaces_before_a_digit_as_its_original_does(architecture, spaces):
+    fields = {"model": "gpt2", "pre": "refact", "tokens": ["Ġ", "1", "ĠĠ"], "merges": ["Ġ Ġ"]}
+    metadata = {f"tokenizer.ggml.{name}": value for name, value in fields.items()}
+    file = Vocabulary.of(metadata | {"general.architecture": architecture}).tokenizer_file()
+    assert Tokenizer.from_str(json.dumps(file)).encode("  1").tokens == [*spaces, "1"]
+
+
 def test_a_sentencepiece_vocabulary_joins_by_score_and_falls_back_to_bytes():
     pieces = {"▁": -9, "a": -9, "b": -9, "c": -9, "ab": -2, "bc": -1, "▁a": -3}
     tokens = ["<unk>", "<s>", *(f"<0x{byte:02X}>" for byte in range(256)), *pieces]

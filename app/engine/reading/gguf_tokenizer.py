@@ -71,10 +71,12 @@ class Vocabulary(msgspec.Struct):
     @classmethod
     def of(cls, metadata: Mapping[str, Any]) -> "Vocabulary":
         prefix = "tokenizer.ggml."
+        fields = {k.removeprefix(prefix): v for k, v in metadata.items() if k.startswith(prefix)}
+        # The converter takes Granite's rule for Refact's, which differs on spaces before a digit.
+        if (metadata.get("general.architecture"), fields.get("pre")) == ("granitemoe", "refact"):
+            fields["pre"] = "gpt-2"
         try:
-            return msgspec.convert(
-                {k.removeprefix(prefix): v for k, v in metadata.items() if k.startswith(prefix)}, cls
-            )
+            return msgspec.convert(fields, cls)
         except msgspec.ValidationError as error:
             raise PotluckError(
                 f"The GGUF file has no usable tokenizer ({error}). Get another file."
