@@ -46,41 +46,37 @@ class FarSwarm(Swarm, DelayedLab):
 
     def reply(self, chatter: Serving, split: str, ram: int) -> Reply:
         is_slow = split == "experts" and self.distances[0] > 0
-        tokens = 4 if is_slow else 64 if self.distances[0] < 0.01 or split == "local" else 24
-        return self.chat(
-            chatter, tokens=64 if ram and split == "auto" else tokens, split=split, ram=ram, verify_percent=0
-        )
+        tokens = 4 if is_slow else 32 if ram or self.distances[0] < 0.01 else 16
+        return self.chat(chatter, tokens=tokens, split=split, ram=ram, verify_percent=0)
 
 
 def planner(swarm: FarSwarm, arguments: argparse.Namespace) -> None:
-    print("| ms | fits here | local | experts | layers | auto | it chose | auto / best | expected / auto |")
+    """`auto` takes turns with the forced split that is not by expert. Ratios are medians over the rounds."""
+    print("| ms | fits here | experts | local or layers | auto | it chose | auto / best |", end=" ")
+    print("first estimate | later ones |")
     print("| --- " * 9 + "|")
     for milliseconds in (0, 5, 30, 100):
         swarm.set_distance(milliseconds)
         chatter = swarm.new_chatter()
-        # The experts go first, while the donors still hold a part of every layer.
-        by_expert = [
-            swarm.reply(chatter, "experts", 0) for _ in range(1 if milliseconds else swarm.rounds + 1)
-        ]
+        # The experts go first, before any reshaping at this distance.
+        by_expert = [swarm.reply(chatter, "experts", 0) for _ in range(1 if milliseconds else 3)]
+        experts = median(reply.tokens_per_s for reply in by_expert)
         for fits, ram in FITS.items():
-            splits = {"local": ram, "auto": ram} if ram else {"auto": 0, "layers": 0}
-            rounds = [
-                [swarm.reply(chatter, *how) for how in splits.items()] for _ in range(swarm.rounds + 1)
-            ][1:]
-            replies = dict(zip(splits, zip(*rounds, strict=True), strict=True)) | {
-                "experts": by_expert[-swarm.rounds :]
-            }
-            rates = {split: median(reply.tokens_per_s for reply in each) for split, each in replies.items()}
-            assert len({reply.tokens[0] for each in replies.values() for reply in each}) == 1
-            auto, best = replies["auto"][-1], max(rate for split, rate in rates.items() if split != "auto")
-            cells = [
-                f"{rates[split]:.1f}" if split in rates else ""
-                for split in ("local", "experts", "layers", "auto")
-            ]
-            ratios = f"{rates['auto'] / best:.2f}", f"{auto.expected_tokens_per_s / rates['auto']:.2f}"
-            print("|", " | ".join([str(milliseconds), fits, *cells, auto.split, *ratios]), "|", flush=True)
-        expected = by_expert[-1].expected_tokens_per_s / by_expert[-1].tokens_per_s
-        print(f"(by expert at {milliseconds} ms, expected against measured: {expected:.2f})", flush=True)
+            splits = "local" if ram else "layers", "auto"
+            first, *rounds = [[swarm.reply(chatter, s, ram) for s in splits] for _ in range(swarm.rounds + 1)]
+            assert len({reply.tokens[0] for reply in (*by_expert, *first)}) == 1
+            forced, auto = (
+                median(reply.tokens_per_s for reply in each) for each in zip(*rounds, strict=True)
+            )
+            ratios = (
+                median(ours.tokens_per_s / max(best.tokens_per_s, experts) for best, ours in rounds),
+                first[0].expected_tokens_per_s / forced,
+                median(ours.expected_tokens_per_s / ours.tokens_per_s for _, ours in rounds),
+            )
+            chosen = "/".join(sorted({ours.split for _, ours in rounds}))
+            speeds = (f"{rate:.1f}" for rate in (experts, forced, auto))
+            cells = str(milliseconds), fits, *speeds, chosen, *(f"{ratio:.2f}" for ratio in ratios)
+            print("|", " | ".join(cells), "|", flush=True)
 
 
 def against_rpc(swarm: FarSwarm, arguments: argparse.Namespace) -> None:
@@ -109,6 +105,7 @@ def newcomers(swarm: FarSwarm, arguments: argparse.Namespace) -> None:
             for name, node in runs.items()
         }
     ).values()
+    assert far.status()["calls_served"] == 0
     print(f"With a whole donor at 100 ms: {after:.1f} against {before:.1f} ({after / before:.2f})")
 
 
@@ -118,7 +115,7 @@ def main() -> None:
     for flag in ("--llama-bench", "--rpc-server", "--q4"):
         parser.add_argument(flag, type=Path)
     parser.add_argument("--only", choices=parts, action="append")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=9)
     arguments = parser.parse_args()
     try:
         with FarSwarm(arguments.rounds) as swarm:

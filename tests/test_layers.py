@@ -3,6 +3,7 @@
 import gc
 import itertools
 import threading
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -148,6 +149,14 @@ def test_nothing_leaves_a_pc_without_consent(swarm):
         swarm.chat(chatter := swarm.chatter(), split="auto")
     assert donor.status().calls_served == 0
     assert swarm.chat(chatter, split="auto", use_peers=True).split == "layers"
+
+
+def test_the_speed_that_is_told_follows_what_replies_measure(swarm):
+    (donor,) = swarm.start(12)
+    chatter = swarm.chatter()
+    meddle(donor, lambda count, values: time.sleep(0.02) or values)
+    first, second = (swarm.chat(chatter) for _ in range(2))
+    assert first.tokens_per_s < second.expected_tokens_per_s < 0.9 * first.expected_tokens_per_s
 
 
 def test_a_plan_is_told_without_storing_or_changing_anything(swarm_of):

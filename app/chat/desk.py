@@ -139,9 +139,9 @@ class Desk:
                     session, runner, tokens, sampling, limit, language.stop_tokens, stream, say, job
                 )
             reply.weight_bytes_fetched, reply.left_out = self._chatter.fetched_bytes, left_out
-            reply.expected_tokens_per_s = self.plan.tokens_per_s if self.plan else 0
             if runner.swarm:
                 runner.swarm.describe(reply)
+            self._chatter.compare_with_plan(reply)
             return reply
 
     def complete(

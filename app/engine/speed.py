@@ -68,7 +68,8 @@ def weight_rate(threads: int, kernel_set: str) -> int:
         Activations(1, columns),
         Activations(1, rows),
     )
-    return int(data.nbytes / min(_timed(lambda: kernels.multiply(matrix, x, 1, out)) for _ in range(3)))
+    passes = sorted(_timed(lambda: kernels.multiply(matrix, x, 1, out)) for _ in range(9))
+    return int(data.nbytes / passes[4])
 
 
 def bytes_per_token(pack: Pack) -> int:

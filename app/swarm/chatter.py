@@ -110,6 +110,11 @@ class Chatter(Keeper):
         brief = self._brief(atlas, wishes, donated, USUAL_POSITIONS // 2)
         return self._planner.report(atlas, self._planner.plan(brief, job))
 
+    def compare_with_plan(self, reply: reports.Reply) -> None:
+        if self.plan:
+            reply.expected_tokens_per_s = self.plan.tokens_per_s
+            self._planner.learn(self.plan, reply)
+
     def _load(self, packed: PackedModel, plan: Plan, donated: Loaded, job: Job) -> Loaded:
         """What the plan no longer needs is freed first."""
         supply, pack = functools.partial(self.supply, packed.manifest, job), packed.pack

@@ -1,6 +1,7 @@
 """Gathers the facts that a chat is planned from: what is here, what donors hold, and how far they are."""
 
 import contextlib
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -25,6 +26,7 @@ from app.swarm.sounding import Soundings
 from app.swarm.staging import Stager
 
 _NEAR_S = 0.004
+_TELLING_TOKENS = 16  # a shorter reply says little of the speed
 _RAM_HEADROOM = 500 << 20  # for the cache and for other programs
 
 
@@ -53,6 +55,14 @@ class Planner:
     def __init__(self, library: Library) -> None:
         self._library, self._network = library, library.network
         self._soundings = Soundings(self._network)
+        self._corrections: dict[tuple[str, str], float] = {}  # of estimates, by root and split
+
+    def learn(self, plan: reports.Plan, reply: reports.Reply) -> None:
+        """Halfway to what was measured. It changes the speed that is told, and never the choice."""
+        if len(reply.tokens) >= _TELLING_TOKENS and reply.tokens_per_s and not reply.failovers:
+            known = self._corrections.get((plan.root, plan.split), 1.0)
+            correction = known * math.sqrt(reply.tokens_per_s / plan.tokens_per_s)
+            self._corrections[plan.root, plan.split] = min(max(correction, 0.1), 10)
 
     def facts(self, brief: Brief, avoid: Collection[str] = ()) -> tuple[Stager, Situation]:
         atlas, wishes, pack = brief.atlas, brief.wishes, brief.atlas.pack
@@ -147,7 +157,7 @@ class Planner:
         report = reports.Plan(
             atlas.root,
             plan.split,
-            float(1 / plan.seconds),
+            self._corrections.get((atlas.root, plan.split), 1.0) / float(plan.seconds),
             fetch_bytes=int(atlas.manifest.sizes[absent].sum()),
         )
         if plan.split == "experts":
