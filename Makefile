@@ -36,6 +36,7 @@ test-installers: .venv/installed .venv/extra-test
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
+# By name, pip takes the installed project as it is, and does not compile it again.
 .venv/extra-%: pyproject.toml | .venv/installed
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet 'potluck-swarm[$*]'
 	@touch $@

@@ -75,11 +75,12 @@ def test_a_family_scores_as_transformers_does_and_not_if_an_option_is_ignored(tm
     assert same_tensors(ours, Loaded(tmp_path / "as published"))
     print(f"{case}: {(honest := error(ours, model)):.4f}", end="")
     assert honest < NOISE
-    # The options in their older spelling, and then each with another value.
-    for changes in ({}, *({name: value} for name, value in CASES[case][2].items())):
-        (folder / "config.json").write_text(json.dumps(config_of(case, **changes)))
-        print(f", {(changed := error(Loaded(folder), model)):.3f}", *changes, end="")
-        assert changed > 2 * NOISE if changes else changed == honest
+    (folder / "config.json").write_text(json.dumps(config_of(case)))  # the options in their older spelling
+    np.testing.assert_array_equal(Loaded(folder).logits(TOKENS), ours.logits(TOKENS))
+    for name, value in CASES[case][2].items():
+        (folder / "config.json").write_text(json.dumps(config_of(case, **{name: value})))
+        print(f", {(changed := error(Loaded(folder), model)):.3f}", name, end="")
+        assert changed > 2 * NOISE
 
 
 def test_the_text_model_is_taken_from_a_checkpoint_with_eyes(tmp_path):

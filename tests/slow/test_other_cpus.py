@@ -12,7 +12,7 @@ from app.engine.kernels.library import kernel_sets
 
 HERE = Path(__file__).parent
 PROJECT = HERE.parent.parent
-SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all", "-DCOMPACT"]
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def expected(program):
     ("compiler", "emulator", "names"),
     [
         ("clang", "", None),
-        ("clang -fsanitize=thread", "setarch -R", None),
+        ("clang -fsanitize=thread -DCOMPACT", "setarch -R", None),
         ("gcc", "qemu-x86_64 -cpu Haswell", ["avx2", "ssse3", "portable"]),
         ("gcc", "qemu-x86_64 -cpu SandyBridge", ["ssse3", "portable"]),
         ("gcc", "qemu-x86_64 -cpu Nehalem", ["ssse3", "portable"]),
@@ -79,7 +79,7 @@ def test_clangs_library_passes_the_property_tests(tmp_path):
 
 
 def test_the_library_builds_for_windows_and_needs_no_other_dll_of_the_compiler(tmp_path):
-    build(tmp_path / "potluck.dll", ["x86_64-w64-mingw32-gcc"], ["-Werror"])
+    build(tmp_path / "potluck.dll", ["x86_64-w64-mingw32-gcc"], ["-Werror", "-DCOMPACT"])
     headers = subprocess.check_output(
         ["x86_64-w64-mingw32-objdump", "-p", tmp_path / "potluck.dll"], text=True
     )

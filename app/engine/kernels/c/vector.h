@@ -4,8 +4,13 @@
 
 #include "kernels.h"
 
+#ifdef COMPACT /* for tests: with a sanitizer, the unrolled code takes many minutes to compile */
+#define INLINE static inline __attribute__((unused))
+#define UNROLLED
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
