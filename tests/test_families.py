@@ -90,6 +90,8 @@ def test_latent_attention_caches_one_short_vector_for_all_heads(tmp_path):
         ("olmoe", {"sliding_window": 9}, "sliding_window"),
         ("qwen3", {"layer_types": ["full_attention"]}, "layer_types"),
         ("qwen3_moe", {"rope_scaling": {"rope_type": "dynamic", "factor": 2}}, "dynamic"),
+        ("qwen3_moe", {"rope_scaling": {"factor": 2}}, "no rope_type"),
+        ("deepseek_v3", {"max_position_embeddings": "4096"}, "max_position_embeddings"),
         ("qwen3_5_moe", {"attn_output_gate": False}, "attn_output_gate"),
         ("qwen3_5_moe", {"output_gate_type": "sigmoid"}, "output_gate_type"),
     ],

@@ -167,11 +167,14 @@ def _modernize(options: dict[str, Any]) -> None:
     rope |= options.pop("rope_parameters", {}) | options.pop("rope_scaling", {})
     # Positions in pictures have three parts, which are equal in text.
     rope = {key: value for key, value in rope.items() if value is not None and not key.startswith("mrope_")}
+    if rope.get("factor", 1) != 1 and not rope.keys() & {"rope_type", "type"}:
+        raise ValueError("rope_scaling with a factor and no rope_type")
     kind = rope.setdefault("rope_type", rope.pop("type", "default"))
     if kind not in ("default", "linear", "llama3", "yarn"):
         raise ValueError(f"rope_scaling of the type {kind!r:.60}")
     if kind == "yarn":
         context = options.get("max_position_embeddings", 2048)
         original = rope.setdefault("original_max_position_embeddings", context)
-        rope.setdefault("factor", context / (original or 1))
+        if "factor" not in rope:
+            rope["factor"] = context / (original or 1)
     options["rope_parameters"] = rope
