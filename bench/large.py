@@ -1,10 +1,11 @@
-"""Models of 10 and 13 billion random weights on small donors. Needs GNU time, 40 GB of disk and 12 GB of RAM.
+"""Models of 10 and 13 billion random weights on small donors. Needs GNU time, 35 GB of disk and 20 GB of RAM.
 
 python -m bench.large [--llama-bench PATH] [--only NAME]
 """
 
 import argparse
 import contextlib
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -13,21 +14,33 @@ from typing import Any
 
 import gguf
 
-from bench.common import SAMPLE, llama_bench, measured, peak_memory
-from bench.shapes import FALCON3_10B, QWEN3_30B, as_type, write_checkpoint, write_gguf
+from app.engine.kernels.operations import Kernels
+from bench.common import llama_bench, measured, peak_memory
+from bench.shapes import (
+    FALCON3_10B,
+    GENERATED,
+    PROMPT,
+    QWEN3_30B,
+    as_type,
+    random_run,
+    write_checkpoint,
+    write_gguf,
+)
 from tests.processes import Serving, potluck_json
 
-TOKENS = 32
-GREEDY = "--raw", "--max-tokens", TOKENS, "--temperature", 0
+QWEN3_13B = QWEN3_30B | {"num_hidden_layers": 20}
+GREEDY = "--raw", "--max-tokens", 32, "--temperature", 0
 
 
 def add(home: Path, raw: dict[str, Any], ternary: bool = False) -> str:
     weights = write_checkpoint(folder := home.with_name("checkpoint"), raw, ternary)
+    before = os.times()
     added, seconds, peak = measured(home, "add", folder, "--precision", "q4")
+    cpu = sum(os.times()[2:4]) - sum(before[2:4])  # of children, which other programs disturb less
     shutil.rmtree(folder)
     print(
         f"Adding {weights / 1e9:.1f} billion weights: {seconds:.0f} s, "
-        f"{seconds / weights * 1e9:.1f} s a billion, {peak / 1e6:.0f} MB of memory; "
+        f"{cpu / weights * 1e9:.1f} s of CPU a billion, {peak / 1e6:.0f} MB of memory; "
         f"the pack is {added['bytes'] / 1e9:.2f} GB",
         flush=True,
     )
@@ -69,25 +82,23 @@ def ternary(folder: Path, arguments: argparse.Namespace) -> None:
 def mixture(folder: Path, arguments: argparse.Namespace) -> None:
     add(folder / "smaller", QWEN3_30B | {"num_hidden_layers": 4})
     shutil.rmtree(folder / "smaller")
-    root = add(folder / "origin", raw := QWEN3_30B | {"num_hidden_layers": 20})
-    on_donors(folder, root, 5, "2GB", ["experts", "layers"])
+    on_donors(folder, add(folder / "origin", QWEN3_13B), 5, "2GB", ["experts", "layers"])
+
+
+def speed(folder: Path, arguments: argparse.Namespace) -> None:
     if not arguments.llama_bench:
         return
-    file, rounds = write_gguf(folder / "Q4_0.gguf", raw, as_type(gguf.GGMLQuantizationType.Q4_0)), []
-    text = SAMPLE.read_text("utf-8").encode("ascii", "ignore").decode()  # a token for each letter
-    for _ in range(3):
-        long, short = (
-            potluck_json(folder / "origin", "chat", root, "--prompt", text[:n], *GREEDY) for n in (256, 1)
-        )
-        theirs = llama_bench([arguments.llama_bench, "-m", file, "-t", 2, "-p", 256, "-n", TOKENS])
-        rounds.append([long["prompt_tokens_per_s"], short["tokens_per_s"], *theirs])
+    file = write_gguf(folder / "Q4_0.gguf", QWEN3_13B, as_type(gguf.GGMLQuantizationType.Q4_0))
+    run = random_run(Kernels(2, ""), QWEN3_13B, "q4")
+    command = [arguments.llama_bench, "-m", file, "-t", 2, "-p", PROMPT, "-n", GENERATED]
+    rounds = [[*run(), *llama_bench(command)] for _ in range(3)]
     rates = [median(column) for column in zip(*rounds, strict=True)]
     for title, ours, theirs in zip(("prompt", "generation"), rates[:2], rates[2:], strict=True):
         print(f"Alone, {title}: {ours:.1f} against llama.cpp's {theirs:.1f} tokens/s ({ours / theirs:.2f})")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (ternary, mixture)}
+    parts = {part.__name__: part for part in (ternary, mixture, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--llama-bench", type=Path)
     parser.add_argument("--only", choices=parts, action="append")

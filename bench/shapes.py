@@ -1,7 +1,8 @@
-"""Random weights in the shapes of published models, as safetensors and as GGUF."""
+"""Random weights in the shapes of published models, in memory, as safetensors and as GGUF."""
 
 import json
 import math
+import random
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,13 @@ import numpy as np
 
 from app.engine.families import FAMILIES
 from app.engine.families.config import DecoderConfig
+from app.engine.kernels.operations import Kernels
+from app.engine.session import Session
+from app.engine.speed import random_model
+from bench.common import timed
 from tests.checkpoints import write_text_files
 
+PROMPT, GENERATED = 256, 64
 _SIZES = "vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"
 _SHARD_BYTES = 4 * 10**9
 
@@ -36,6 +42,20 @@ QWEN3_30B = _shape(
 
 def config_of(raw: dict[str, Any]) -> DecoderConfig:
     return FAMILIES[raw["model_type"]].from_checkpoint(raw)
+
+
+def random_run(kernels: Kernels, raw: dict[str, Any], precision: str) -> Callable[[], list[float]]:
+    """Measures a prompt and a reply as llama-bench does, in tokens a second."""
+    pack, model, experts = random_model(kernels, precision, raw["model_type"], config_of(raw))
+    session = Session(model, pack.shape)
+
+    def rate(count: int, times: int) -> float:
+        session.tokens.clear()
+        batches = [random.choices(range(pack.shape.vocabulary), k=count) for _ in range(times)]
+        return count * times / timed(lambda: [session.feed(batch, kernels, experts) for batch in batches])
+
+    rate(PROMPT, 1)
+    return lambda: [rate(PROMPT, 1), rate(1, GENERATED)]
 
 
 def write_checkpoint(folder: Path, raw: dict[str, Any], ternary: bool = False) -> int:

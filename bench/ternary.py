@@ -4,9 +4,7 @@ python -m bench.ternary --llama-bench PATH [--ik-bench PATH]
 """
 
 import argparse
-import random
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -15,12 +13,17 @@ import gguf
 import numpy as np
 
 from app.engine.kernels.operations import Kernels
-from app.engine.session import Session
-from app.engine.speed import random_model
-from bench.common import llama_bench, timed
-from bench.shapes import BITNET_2B, BITNET_LARGE, Layout, as_type, config_of, write_gguf
-
-PROMPT, GENERATED = 256, 64
+from bench.common import llama_bench
+from bench.shapes import (
+    BITNET_2B,
+    BITNET_LARGE,
+    GENERATED,
+    PROMPT,
+    Layout,
+    as_type,
+    random_run,
+    write_gguf,
+)
 
 
 def ik_type(number: int, scale: type, bytes_for_64: int) -> Layout:
@@ -33,19 +36,6 @@ def ik_type(number: int, scale: type, bytes_for_64: int) -> Layout:
         return np.hstack([np.full((257, 1), 0.02, scale).view(np.uint8), codes.astype(np.uint8)])
 
     return number, rows
-
-
-def ours(kernels: Kernels, raw: dict, precision: str) -> Callable[[], list[float]]:
-    pack, model, experts = random_model(kernels, precision, raw["model_type"], config_of(raw))
-    session = Session(model, pack.shape)
-
-    def rate(count: int, times: int) -> float:
-        session.tokens.clear()
-        batches = [random.choices(range(pack.shape.vocabulary), k=count) for _ in range(times)]
-        return count * times / timed(lambda: [session.feed(batch, kernels, experts) for batch in batches])
-
-    rate(PROMPT, 1)
-    return lambda: [rate(PROMPT, 1), rate(1, GENERATED)]
 
 
 def main() -> None:
@@ -65,7 +55,9 @@ def main() -> None:
         peers["ik IQ1_BN"] = [arguments.ik_bench, "-rtr", 1], ik_type(134, np.float16, 13)
     for title, raw in (("0.7B", BITNET_LARGE), ("2.4B", BITNET_2B)):
         with tempfile.TemporaryDirectory() as folder:
-            runs = {f"Potluck {precision}": ours(kernels, raw, precision) for precision in ("ternary", "q4")}
+            runs = {
+                f"Potluck {precision}": random_run(kernels, raw, precision) for precision in ("ternary", "q4")
+            }
             for name, (command, layout) in peers.items():
                 file = write_gguf(Path(folder, f"{name}.gguf"), raw, layout)
                 runs[name] = partial(

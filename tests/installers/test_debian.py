@@ -1,12 +1,15 @@
 """The .deb, in a Debian that has no Python."""
 
+import hashlib
 import shutil
 import statistics
 import subprocess
+import sys
 import time
 
 import pytest
 
+from tests.ggufs import write_granite
 from tests.installers.conftest import CHECKOUT, GRANITE, GREEDY, ROOT
 from tests.installers.pcs import Debian, DebianPc
 from tests.lab import run
@@ -89,6 +92,27 @@ def test_the_units_command_donates_without_a_screen(lab, debian, moe, tmp_path):
     assert reply["peers_used"] == 1
     donor.terminate()
     assert donor.wait(30) == 0
+
+
+def test_gguf_files_the_api_and_the_shim_work_in_the_bundle(lab, debian):
+    file = write_granite(debian.folder / "tmp/files/tiny.gguf")
+    pc = DebianPc(lab, debian)
+    root = pc.potluck("add", "/tmp/files/tiny.gguf")["root"]
+    files = pc.potluck("publish", "/tmp/files", "--name", "files")["root"]
+    summed = pc.run("potluck", "run", files, "--", "sha256sum", "{}/tiny.gguf").split()
+    assert summed[0] == hashlib.sha256(file.read_bytes()).hexdigest() and summed[1].startswith("/proc/")
+
+    expected = pc.potluck("chat", root, *GREEDY)["text"]
+    server = pc.start("potluck", "api", "--api-key", key := "k" * 32, stdout=subprocess.PIPE)
+    assert b"ready\n" in server.stdout
+    ask = f"""if True:
+        from openai import OpenAI
+        client = OpenAI(base_url="http://127.0.0.1:41580/v1", api_key="{key}")
+        reply = client.completions.create(model="{root}", prompt="{GREEDY[2]}", max_tokens=24, temperature=0)
+        assert reply.choices[0].text == {expected!r}"""
+    pc.host.run(sys.executable, "-c", ask)
+    server.terminate()
+    assert server.wait(30) == 0
 
 
 def test_how_soon_the_window_shows(lab, debian):
