@@ -45,6 +45,7 @@ class ApiServer:
         placement: Callable[[], Placement],
     ) -> None:
         """`key` and `placement` are asked at each request."""
+        host = "127.0.0.1" if host.lower() == "localhost" else host  # whatever the resolver makes of it
         listener = _listen(host, port)
         self.port: int = listener.getsockname()[1]
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}/v1"
