@@ -50,7 +50,7 @@ def add(home: Path, raw: dict[str, Any], ternary: bool = False) -> str:
 def on_donors(folder: Path, root: str, count: int, ram: str, splits: list[str]) -> None:
     words = "chat", root, "--prompt", "Once upon a time, in a small village by the sea,", *GREEDY
     local = potluck_json(folder / "origin", *words, "--split", "local")
-    print(f"Alone: {local['tokens_per_s']:.1f} tokens/s")
+    print(f"Alone: {local['tokens_per_s']:.1f} tokens/s", flush=True)
     with contextlib.ExitStack() as stack:
         nodes = [stack.enter_context(Serving(folder / "origin", "--ram", 0))]
 
@@ -59,9 +59,9 @@ def on_donors(folder: Path, root: str, count: int, ram: str, splits: list[str]) 
 
         for number in range(count):
             quotas = "--ram", ram, "--disk", ram
-            nodes.append(
-                stack.enter_context(Serving(folder / f"donor{number}", "--model", root, *quotas, *peers()))
-            )
+            donor = Serving(folder / f"donor{number}", "--model", root, *quotas, *peers(), wait=False)
+            nodes.append(stack.enter_context(donor))
+            donor.wait_ready(1800)
         for split in splits:
             reply, _, peak = measured(folder / f"by-{split}", *words, "--split", split, "--ram", 0, *peers())
             assert reply["logits_sha256"] == local["logits_sha256"]
@@ -79,18 +79,28 @@ def ternary(folder: Path, arguments: argparse.Namespace) -> None:
     on_donors(folder, add(folder / "origin", FALCON3_10B, ternary=True), 3, "1GB", ["layers"])
 
 
+def adding(folder: Path, arguments: argparse.Namespace) -> None:
+    for raw in (QWEN3_30B | {"num_hidden_layers": 4}, QWEN3_13B):
+        add(folder / "origin", raw)
+        shutil.rmtree(folder / "origin")
+
+
+def q4_0_file(folder: Path) -> Path:
+    return write_gguf(folder / "Q4_0.gguf", QWEN3_13B, as_type(gguf.GGMLQuantizationType.Q4_0))
+
+
 def mixture(folder: Path, arguments: argparse.Namespace) -> None:
-    add(folder / "smaller", QWEN3_30B | {"num_hidden_layers": 4})
-    shutil.rmtree(folder / "smaller")
-    on_donors(folder, add(folder / "origin", QWEN3_13B), 5, "2GB", ["experts", "layers"])
+    added, seconds, peak = measured(folder / "origin", "add", file := q4_0_file(folder))
+    file.unlink()
+    print(f"Adding {added['bytes'] / 1e9:.2f} GB from GGUF: {seconds:.0f} s, {peak / 1e6:.0f} MB", flush=True)
+    on_donors(folder, added["root"], 5, "2GB", ["experts", "layers"])
 
 
 def speed(folder: Path, arguments: argparse.Namespace) -> None:
     if not arguments.llama_bench:
         return
-    file = write_gguf(folder / "Q4_0.gguf", QWEN3_13B, as_type(gguf.GGMLQuantizationType.Q4_0))
+    command = [arguments.llama_bench, "-m", q4_0_file(folder), "-t", 2, "-p", PROMPT, "-n", GENERATED]
     run = random_run(Kernels(2, ""), QWEN3_13B, "q4")
-    command = [arguments.llama_bench, "-m", file, "-t", 2, "-p", PROMPT, "-n", GENERATED]
     rounds = [[*run(), *llama_bench(command)] for _ in range(3)]
     rates = [median(column) for column in zip(*rounds, strict=True)]
     for title, ours, theirs in zip(("prompt", "generation"), rates[:2], rates[2:], strict=True):
@@ -98,7 +108,7 @@ def speed(folder: Path, arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (ternary, mixture, speed)}
+    parts = {part.__name__: part for part in (ternary, adding, mixture, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--llama-bench", type=Path)
     parser.add_argument("--only", choices=parts, action="append")

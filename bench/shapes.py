@@ -16,7 +16,7 @@ from app.engine.kernels.operations import Kernels
 from app.engine.session import Session
 from app.engine.speed import random_model
 from bench.common import timed
-from tests.checkpoints import write_text_files
+from tests.checkpoints import byte_tokenizer, write_text_files
 
 PROMPT, GENERATED = 256, 64
 _SIZES = "vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"
@@ -119,9 +119,10 @@ def _q6_k_rows(columns: int) -> np.ndarray:
 
 
 def write_gguf(path: Path, raw: dict[str, Any], layers: Layout) -> Path:
-    """For measuring speed alone. The head is in Q6_K, as llama-quantize leaves it."""
+    """The head is in Q6_K, as llama-quantize leaves it."""
     config, architecture = config_of(raw), raw["model_type"].replace("_", "")
     writer, shape = gguf.GGUFWriter(path, architecture), config.shape()
+    letters = map(byte_tokenizer().id_to_token, range(256))
     for name, value in {
         "block_count": shape.layers,
         "context_length": shape.context,
@@ -133,7 +134,10 @@ def write_gguf(path: Path, raw: dict[str, Any], layers: Layout) -> Path:
         "value_length": config.head_dim,
         "layer_norm_rms_eps": config.rms_norm_eps,
         "vocab_size": shape.vocabulary,
-        "tokenizer_model": "no_vocab",
+        "tokenizer_model": "gpt2",
+        "tokenizer_pre": "gpt-2",
+        "token_list": [*letters, "ab", *(f"<{n}>" for n in range(257, shape.vocabulary))],
+        "token_merges": ["a b"],
     }.items():
         getattr(writer, f"add_{name}")(value)
     if shape.experts:
