@@ -13,7 +13,6 @@ import stat
 import struct
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -174,8 +173,8 @@ def test_a_cold_copy_is_the_original(reader, original, tmp_path, tool):
     }[tool]
     reader.shell(script, tmp_path / "copy", sys.executable)
     if tool == "tar":
-        with tarfile.open(tmp_path / "copy.tar") as archive:
-            archive.extractall(tmp_path / "copy", filter="data")
+        (tmp_path / "copy").mkdir()
+        subprocess.run(["tar", "-C", tmp_path / "copy", "-xf", tmp_path / "copy.tar"], check=True)
     assert contents(tmp_path / "copy") == contents(original)
 
 
