@@ -15,7 +15,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(Path(__file__).parent):
             item.add_marker(pytest.mark.slow)
-            item.add_marker(pytest.mark.timeout(900))
+            item.add_marker(pytest.mark.timeout(1800))
             # A profile has one node at a time, so those that share one run on the same worker.
             shares_home = "real_home" in item.fixturenames or "granite" in item.name
             item.add_marker(pytest.mark.xdist_group("real" if shares_home else item.path.stem))

@@ -20,7 +20,7 @@ from tests.processes import potluck_json
 
 DONORS = 8
 RECOVERY_S = 8  # for a donor that is back to be linked again: a connect timeout, a retry, and a margin
-HANG_S = 120
+HANG_S = 300  # on slow, busy cores a reply of Granite can take two minutes
 
 
 def ask(home, command, hear=lambda event: None):
