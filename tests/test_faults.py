@@ -138,7 +138,7 @@ def test_a_slow_replica_is_avoided(nodes, origin, donors):
 
 @pytest.mark.parametrize("hedge_ms", [None, 20])
 def test_a_late_call_is_hedged(nodes, origin, donors, expected, thaw, hedge_ms, monkeypatch):
-    monkeypatch.setattr("app.swarm.remote._OVERDUE_S", 20)
+    monkeypatch.setattr("app.swarm.remote._OVERDUE_S", 3)
     once_among(replicas := donors(ALL, ALL), 30, lambda donor, data: thaw.wait(60) and data)
 
     def hear(event):

@@ -79,7 +79,7 @@ def test_clangs_library_passes_the_property_tests(tmp_path):
 
 
 def test_the_library_builds_for_windows_and_needs_no_other_dll_of_the_compiler(tmp_path):
-    build(tmp_path / "potluck.dll", ["x86_64-w64-mingw32-gcc"], ["-Werror", "-DCOMPACT"])
+    build(tmp_path / "potluck.dll", ["x86_64-w64-mingw32-gcc"], ["-Werror"])
     headers = subprocess.check_output(
         ["x86_64-w64-mingw32-objdump", "-p", tmp_path / "potluck.dll"], text=True
     )
