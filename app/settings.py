@@ -1,5 +1,6 @@
 """Where a profile's files are, and what its owner has chosen."""
 
+import functools
 import os
 import re
 from dataclasses import dataclass
@@ -58,6 +59,7 @@ class Profile:
         return self.config / "settings.json"
 
 
+@functools.cache  # asking Windows is slow
 def _quarter_of_the_ram() -> int:
     return round(psutil.virtual_memory().total // 4, -8)
 

@@ -14,6 +14,7 @@ from app.engine.kernels import wire
 from app.errors import PotluckError
 from app.net.errors import LinkError
 from app.swarm import compute, serving
+from app.swarm.caution import Hedging
 from app.swarm.messages import Data, GetChunk, Refusal, RunExperts, encode, read_answer
 from tests.nodes import EXPERT_BYTES, EXPERTS, eventually, flip_a_bit
 
@@ -148,6 +149,14 @@ def test_a_late_call_is_hedged(nodes, origin, donors, expected, thaw, hedge_ms, 
     reply = nodes("chatter", *replicas).chat(origin.root, TOKENS, hear=hear, **QUIET | {"hedge_ms": hedge_ms})
     assert (reply.logits_sha256, reply.failovers) == (expected.logits_sha256, 0)
     assert reply.hedges >= 1 and reply.checks >= 1
+
+
+@pytest.mark.parametrize(("first_guess_s", "longest_s"), [(0.01, 0.031), (1e-6, 0.061)])
+def test_wrong_first_guesses_do_not_put_hedging_off(first_guess_s, longest_s):
+    hedging = Hedging(None)
+    for expected_s in [first_guess_s] * 16 + [0.01] * 16:
+        hedging.note_call(0.01, expected_s)
+    assert 0.029 < hedging.delay_s(0.01) < longest_s
 
 
 def test_hedges_are_a_bounded_fraction_of_the_calls(nodes, origin, donors):
