@@ -97,6 +97,8 @@ class Router:
             f"route replace default via {old.rpartition('.')[0]}.1",
         )
         self.host.run("conntrack", "-F")
+        above, device = self.host.uplink
+        above.configure(f"neighbour flush dev {device}")  # or the old address works for some seconds more
 
 
 class World(Lab):

@@ -42,7 +42,11 @@ class UnavailableError(PotluckError):
     """No peer that can be reached has the bytes."""
 
 
-class _BusyError(LinkError):
+class _DeclinedError(LinkError):
+    pass
+
+
+class _BusyError(_DeclinedError):
     pass
 
 
@@ -103,6 +107,7 @@ class Fetch:
         self._woken = threading.Event()
         self._sources: dict[str, threading.Thread] = {}
         self._failures: dict[str, tuple[float, float]] = {}  # by peer: how many in a row, and when
+        self._awaited: dict[str, float] = {}  # until when, by far peer whose connection has broken
         self._error: BaseException | None = None
         self._ended = False
         self.fetched_bytes = 0
@@ -116,7 +121,7 @@ class Fetch:
                 self._recruit()
                 if self._sources:
                     last_active = time.monotonic()
-                elif time.monotonic() - last_active > _GRACE_S:
+                elif time.monotonic() > max([last_active + _GRACE_S, *self._awaited.values()]):
                     raise UnavailableError(
                         f"{format_size(self._manifest.sizes[self._missing].sum())} of the model are on "
                         "no peer "
@@ -184,8 +189,7 @@ class Fetch:
             self._network.ban(peer, str(error))
         except LinkError as error:
             log.info("%s %s", peer, error)
-            weight = 0.1 if isinstance(error, _BusyError) else 1
-            self._failures[peer.key] = self._failures.get(peer.key, (0, 0))[0] + weight, time.monotonic()
+            self._note_failure(peer, error)
         except Exception as error:
             if not self._ended:
                 self._error = error
@@ -193,9 +197,16 @@ class Fetch:
             self._asked_at[list(asked)] = 0
             self._woken.set()
 
+    def _note_failure(self, peer: Neighbour, error: LinkError) -> None:
+        """A peer on the internet is given the time to come back at a new address."""
+        now, weight = time.monotonic(), 0.1 if isinstance(error, _BusyError) else 1
+        if peer.is_far and not isinstance(error, _DeclinedError):
+            weight = int(now > self._awaited.setdefault(peer.key, now + self._network.mending_s))
+        self._failures[peer.key] = self._failures.get(peer.key, (0, 0))[0] + weight, now
+
     def _accept(self, peer: Neighbour, index: int, data: bytes | Refusal) -> None:
         if isinstance(data, Refusal):
-            raise (_BusyError if data.busy else LinkError)(f"refused a chunk: {data.reason}")
+            raise (_BusyError if data.busy else _DeclinedError)(f"refused a chunk: {data.reason}")
         digest = self._manifest.digests[index]
         if digest_of(data) != digest:
             raise ProtocolError("sent a false chunk")
@@ -204,6 +215,7 @@ class Fetch:
                 "The model's manifest gives a chunk a wrong size. Ask its publisher to mend it."
             )
         self._failures.pop(peer.key, None)
+        self._awaited.pop(peer.key, None)
         with self._lock:
             self._check()
             if self._missing[index]:

@@ -143,6 +143,20 @@ def an_invite_outlasts_the_inviters_address(scene):
 
 
 @story
+def a_download_outlasts_its_sources_address(scene):
+    root = scene.prepare("donor", model=True)
+    donor, chatter = scene.pc("donor", "upnp", *DONATE), scene.pc("chatter", "symmetric")
+    until(lambda: has_model(chatter, root))
+    donor.call(commands.Configure({"upload_limit": 20_000}))
+    with ThreadPoolExecutor() as pool:
+        reply = pool.submit(scene.chat, chatter, root)
+        until(lambda: donor.status().bytes_served > 40_000)
+        donor.host.router.change_address()
+        assert not reply.done()
+        reply.result()
+
+
+@story
 def a_router_restarts_and_then_has_upnp_off(scene):
     root = scene.prepare("donor", model=True)
     donor, chatter = scene.pc("donor", scene.behind("cone", ["upnp"]), *DONATE), scene.pc("chatter", "cone")
