@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +16,9 @@ from app.errors import PotluckError
 from app.sizes import format_size
 
 Record = TypeVar("Record", bound=msgspec.Struct)
+Result = TypeVar("Result")
 _MAX_RECORD_BYTES = 1 << 20
+_RETRIES = 50 if os.name == "nt" else 0
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -24,9 +27,19 @@ _MARKS = (
 )
 
 
+def patiently(action: Callable[[], Result]) -> Result:
+    """Windows denies a file for a moment while a virus scanner or another process reads or replaces it."""
+    for _ in range(_RETRIES):
+        try:
+            return action()
+        except PermissionError:
+            time.sleep(0.02)
+    return action()
+
+
 def read_text(path: Path, limit: int) -> str:
     """UTF-8, or any Unicode encoding with a byte-order mark. Every kind of line end becomes \\n."""
-    with path.open("rb") as file:
+    with patiently(lambda: path.open("rb")) as file:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise PotluckError(f"{path} is larger than the limit of {format_size(limit)}. Use a smaller file.")
@@ -58,14 +71,7 @@ def write_whole(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        for tries_left in range(50 if os.name == "nt" else 0, -1, -1):
-            try:
-                draft.replace(path)
-                break
-            except PermissionError:  # Windows will not replace a file while somebody reads it
-                if not tries_left:
-                    raise
-                time.sleep(0.02)
+        patiently(lambda: draft.replace(path))
     finally:
         draft.unlink(missing_ok=True)
 
@@ -73,7 +79,7 @@ def write_whole(path: Path, data: bytes) -> None:
 def set_aside(path: Path) -> Path:
     """Renames a file that cannot be used, so that a new one never overwrites it."""
     aside = path.with_stem(f"{path.stem}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
-    return path.rename(aside)
+    return patiently(lambda: path.rename(aside))
 
 
 def read_record(path: Path, kind: type[Record]) -> Record:

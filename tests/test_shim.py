@@ -92,7 +92,9 @@ class Reader:
     def __init__(self, nodes, folder):
         self.origin = nodes("origin")
         self.root = self.origin.call(commands.Publish(str(folder), "model")).root
-        self.node = nodes("a reader " + "with a long path " * 6, self.origin.serve(ram=0))
+        # Too long for a Unix socket's address. Windows has no room for that in its 260 characters.
+        home = "a reader" + " with a long path" * (0 if sys.platform == "win32" else 6)
+        self.node = nodes(home, self.origin.serve(ram=0))
         self.home, self.store = self.node.home, self.node.store
 
     def run(self, *words, **options):

@@ -295,6 +295,26 @@ def test_the_store_moves_while_the_node_donates(nodes, origin, tmp_path):
     assert nodes("origin").chat("tiny").logits_sha256 == expected
 
 
+def test_files_that_windows_denies_for_a_moment_are_waited_for(nodes, moe, tmp_path, monkeypatch):
+    node, denied = nodes("pc"), set()
+    monkeypatch.setattr("app.files._RETRIES", 2)
+
+    def deny_once(method):
+        def scanned(path, *arguments, **options):
+            attempt = method, path, arguments[:1]
+            if path.is_relative_to(node.store.folder) and path.exists() and attempt not in denied:
+                denied.add(attempt)
+                raise PermissionError(errno.EACCES, "Permission denied", str(path))
+            return method(path, *arguments, **options)
+
+        return scanned
+
+    for name in ("open", "replace"):
+        monkeypatch.setattr(Path, name, deny_once(getattr(Path, name)))
+    root = node.add(moe).root
+    assert node.chat("tiny").tokens and len(denied) > 2 * len(set(node.store.manifest(root).digests))
+
+
 def test_several_processes_share_one_store(moe, tmp_path):
     store = Store(tmp_path / "shared")
     checkpoints = [moe, *(make_checkpoint(tmp_path / f"m{seed}", seed=seed % 2) for seed in (1, 2, 3))]

@@ -117,14 +117,11 @@ def run(profile: Profile, arguments: argparse.Namespace) -> int:
         warn(f"potluck: There is no program {words[0]!r:.100} that can be run. Check its name and the PATH.")
         return _NOT_RUNNABLE if Path(words[0]).exists() else _NOT_FOUND
     lazy = LIBRARY.exists() and ":" not in str(LIBRARY)
-    with node_for(profile, network_wish(arguments)):
-        if not lazy:
-            warn("The shim is not available on this system, so the whole folder is fetched first.")
-        with _mounted(profile, arguments.model, lazy) as mounted:
-            program = subprocess.Popen(
-                [word.replace("{}", mounted.folder) for word in words],
-                executable=shutil.which(words[0]),
-                env=_environment(arguments.environment, mounted),
-                close_fds=False,
-            )
-            return _wait_for(program)
+    with node_for(profile, network_wish(arguments)), _mounted(profile, arguments.model, lazy) as mounted:
+        program = subprocess.Popen(
+            [word.replace("{}", mounted.folder) for word in words],
+            executable=shutil.which(words[0]),
+            env=_environment(arguments.environment, mounted),
+            close_fds=False,
+        )
+        return _wait_for(program)

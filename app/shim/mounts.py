@@ -83,10 +83,9 @@ class Mounts:
         chatter = Chatter(self._library)
         manifest = chatter.manifest(chatter.resolve(reference, 0, job), job)
         folder = private_folder(self._data) if lazy else None
-        if lazy and not folder:
-            job.notify(
-                "The shim cannot work on this PC's file systems, so the whole folder is fetched first."
-            )
+        if not folder:
+            cause = "cannot work on this PC's file systems" if lazy else "is not available on this system"
+            job.notify(f"The shim {cause}, so the whole folder is fetched first.")
         with self._using(manifest, job) as mount:
             with self._lock:
                 mounted = mount.lazily(folder) if folder else None

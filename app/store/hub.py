@@ -18,6 +18,7 @@ from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from app.errors import PotluckError
+from app.files import patiently
 from app.jobs import Job, Meter
 from app.store.shelf import require_space
 from app.throttle import Throttle
@@ -193,7 +194,7 @@ class HubCheckpoint:
         if partial.stat().st_size != remote.size or not self._matches(partial, remote.etag):
             partial.unlink()
             raise HubError(f"{remote.name} arrived damaged, and was deleted. Add the model again.")
-        partial.replace(self.folder / _flat(remote.name))
+        patiently(lambda: partial.replace(self.folder / _flat(remote.name)))
 
     def _matches(self, path: Path, etag: str) -> bool:
         if len(etag) != 64:

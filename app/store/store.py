@@ -12,7 +12,7 @@ import filelock
 import msgspec
 
 from app.errors import PotluckError
-from app.files import is_locked, read_record, try_lock, write_record
+from app.files import is_locked, patiently, read_record, try_lock, write_record
 from app.keys import Hex32
 from app.store.claims import Claim
 from app.store.downloads import promised_chunks
@@ -114,7 +114,7 @@ class Store:
                 return None
             # If the sweep is cut short or must wait, this note has a later one finish it.
             (self.folder / "work" / "unswept").touch()
-            self._record_path(root).unlink(missing_ok=True)
+            patiently(lambda: self._record_path(root).unlink(missing_ok=True))
             self._manifests.pop(root, None)
         return self.sweep()
 
@@ -221,7 +221,7 @@ class Writer:
         """Names a model whose chunks, or the `kept` ones, have been added. They reach the disk first."""
         self.add(manifest.data)
         for digest in {*(manifest.digests if kept is None else kept), manifest.root}:
-            self._flush(digest)
+            self._store.kept.flush(digest)
 
         def name_it(record: ModelRecord) -> None:
             record.mine = True
@@ -233,9 +233,5 @@ class Writer:
     def keep(self, manifest: Manifest) -> None:
         """Makes a model the owner's before its chunks are fetched, so that an interruption loses none."""
         self.add(manifest.data)
-        self._flush(manifest.root)
+        self._store.kept.flush(manifest.root)
         self._store.update(manifest.root, lambda record: setattr(record, "mine", True))
-
-    def _flush(self, digest: str) -> None:
-        with self._store.kept.path(digest).open("r+b") as file:
-            os.fsync(file.fileno())

@@ -1,7 +1,6 @@
 """Checking a whole store, and moving it to another folder."""
 
 import contextlib
-import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -108,6 +107,5 @@ def _copy_chunks(store: Store, target: Path, job: Job) -> None:
     for old, new, digest, size in chunks:
         if new.read(digest) is None and (data := old.read(digest)) is not None:
             new.write(digest, data, target / "work")
-            with new.path(digest).open("r+b") as file:
-                os.fsync(file.fileno())
+            new.flush(digest)
         meter.advance(size)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from app.errors import PotluckError
+from app.files import patiently
 from app.jobs import Job, Meter
 from app.reports import Added
 from app.store.shelf import require_space
@@ -37,7 +38,7 @@ def get(library: Library, reference: str, folder: Path | None, job: Job) -> Adde
                 with draft.open("wb") as file:
                     for index in chunks:
                         meter.advance(file.write(read_verified(library.store, manifest, index, supply)))
-                draft.replace(path)
+                patiently(functools.partial(draft.replace, path))
             finally:
                 draft.unlink(missing_ok=True)
     return Added(library.name_of(manifest.root), manifest.root, manifest.total_bytes)
