@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QButtonGroup, QRadioButton, QWidget
 from app.control.commands import Configure, Join, Leave, MakeInvite
 from app.ui.backend import Backend
 from app.ui.language import tr
-from app.ui.widgets import column, explained
+from app.ui.widgets import NOTE_INDENT, column, explained
 
 
 def internet_notice() -> str:
@@ -39,7 +39,7 @@ def set_audience(
 class AudienceChooser(QWidget):
     chosen = Signal(str)
 
-    def __init__(self) -> None:
+    def __init__(self, *for_friends: QWidget) -> None:
         super().__init__()
         options = {
             "me": (tr("Only &me"), tr("Nothing is given, and every chat stays on this PC.")),
@@ -58,9 +58,11 @@ class AudienceChooser(QWidget):
         for name, option in self.buttons.items():
             self._group.addButton(option)
             option.clicked.connect(lambda checked=False, name=name: self.chosen.emit(name))
-        self.setLayout(
-            column(*(explained(self.buttons[name], note) for name, (_, note) in options.items()), spacing=12)
-        )
+        parts = {name: explained(self.buttons[name], note) for name, (_, note) in options.items()}
+        below = column(*for_friends)
+        below.setContentsMargins(NOTE_INDENT, 0, 0, 0)
+        parts["friends"].addLayout(below)
+        self.setLayout(column(*parts.values(), spacing=12))
 
     @property
     def value(self) -> str:

@@ -40,19 +40,25 @@ class FirstRun(QWidget):
         self._backend = backend
         self.give, self.budgets = check_box(tr("&Contribute part of this PC"), True, "main"), Budgets()
         self.give.toggled.connect(self.budgets.setEnabled)
-        self.audience = AudienceChooser()
         self.invite = named(
             QLineEdit(placeholderText=tr("Paste a friend's invite, or leave this empty to start a swarm")),
             tr("Invite"),
         )
         self._opened = label(clicked_notice(), "note")
+        self.audience = AudienceChooser(self.invite, self._opened)
+        self._seeking = label(
+            tr(
+                "Looking for your friend's PC, which can take a minute. Potluck must be running there. "
+                "Its models will be listed here, and need no whole download."
+            )
+        )
         self._firewall = label(
             tr(
                 "Windows will next ask whether to allow Potluck through its firewall. Choose Allow, so that "
                 "other PCs can connect to this one."
             )
         )
-        self._firewall_will_ask = self._invite_was_clicked = False
+        self._firewall_will_ask = self._invite_was_clicked = self._has_peers = False
         self.audience.chosen.connect(self._refresh)
         self._models, self._group = column(spacing=12), QButtonGroup(self)
         self.offered: dict[QRadioButton, Choice] = {}
@@ -67,8 +73,8 @@ class FirstRun(QWidget):
         later = tr("It steps aside while you need the PC. You can change all of this later.")
         for title, *parts in (
             (tr("Welcome to Potluck"), label(welcome), card(explained(self.give, later), self.budgets)),
-            (tr("With whom?"), card(self.audience, self.invite), self._opened, self._firewall),
-            (tr("Choose a model to chat with"), card(self._models)),
+            (tr("With whom?"), card(self.audience), self._firewall),
+            (tr("Choose a model to chat with"), self._seeking, card(self._models)),
         ):
             self.steps.addWidget(page := Page())
             page.fill(title, *parts)
@@ -110,6 +116,7 @@ class FirstRun(QWidget):
 
     def show_overview(self, overview: Overview) -> None:
         self._firewall_will_ask = overview.status.firewall == "unasked"
+        self._has_peers = bool(overview.status.peers)
         usable = [
             c
             for c in choices_from(overview.models)
@@ -133,8 +140,10 @@ class FirstRun(QWidget):
         self._count.setText(tr("Step {number} of 3", number=step + 1))
         self.back.setVisible(step > 0)
         self.skip.setVisible(step == 2)
-        self.invite.setVisible(self.audience.value == "friends")
-        self._opened.setVisible(self._invite_was_clicked and self.audience.value == "friends")
+        with_friends = self.audience.value == "friends"
+        self.invite.setVisible(with_friends)
+        self._opened.setVisible(self._invite_was_clicked and with_friends)
+        self._seeking.setVisible(with_friends and bool(self.invite.text().strip()) and not self._has_peers)
         self._firewall.setVisible(self._firewall_will_ask and self.audience.value != "me")
         self.problem.setVisible(bool(self.problem.text()))
         if step < 2:

@@ -21,7 +21,8 @@ def _show_invite(parent: QWidget, backend: Backend, invitation: Invitation) -> N
     link.setWordWrapMode(QTextOption.WrapMode.WrapAnywhere)
     link.setFixedHeight(90)
     advice = tr(
-        "Send this to a friend, who pastes it under Swarm, Join. Anyone who has it can come in. "
+        "Send this to a friend, who installs Potluck and then clicks it or pastes it there. "
+        "Anyone who has it can come in. "
         "Replacing it makes the old one useless, and keeps the members that are connected now."
     )
     dialog = Dialog(parent, tr("Your invite"), link, label(advice, "note"), cancel=tr("Close"))

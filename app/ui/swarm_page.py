@@ -88,11 +88,11 @@ class SwarmPage(Page):
         self.fill(
             tr("Swarm"),
             card(self.circle, self.reach, self.problems, row(self.invite, self.join, self.add, None)),
-            self._last_chat,
-            card(label(tr("Who runs what"), "heading"), self.model, self.covered, self.picture),
             card(
                 row(label(tr("Other PCs"), "heading", wrap=False), None, self.block), self._nobody, self.peers
             ),
+            self._last_chat,
+            card(label(tr("Who runs what"), "heading"), self.model, self.covered, self.picture),
         )
         self.first_control = self.invite
 

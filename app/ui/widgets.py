@@ -32,6 +32,7 @@ from app.ui.phrases import describe_progress
 
 Widget = TypeVar("Widget", bound=QWidget)
 Part = QWidget | QLayout | None  # none takes up the spare room
+NOTE_INDENT = 30  # to the text of a check box
 COLUMN_WIDTH = 780
 
 
@@ -150,7 +151,7 @@ def explained(control: QWidget, note: str) -> QBoxLayout:
     """A check box or a radio button, whose own text cannot wrap, above what it means."""
     control.setAccessibleDescription(note)
     explanation = label(note, "note")
-    explanation.setIndent(30)
+    explanation.setIndent(NOTE_INDENT)
     return column(control, explanation, spacing=2)
 
 

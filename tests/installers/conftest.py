@@ -1,12 +1,13 @@
 """Checks of what dist/ holds, as root on Debian. Only `make test-installers` runs them."""
 
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
 from app.store.catalogue import CATALOGUE
-from tests.lab import Lab
+from tests.lab import Lab, run
 from tests.processes import potluck_json
 from tests.routers import World
 from tests.slow.conftest import GRANITE, checkpoints  # noqa: F401
@@ -32,6 +33,18 @@ def lab():
 def world():
     with World() as made:
         yield made
+
+
+@pytest.fixture
+def debian(tmp_path):
+    """With the .deb installed."""
+    from tests.installers.pcs import PACKAGE, Debian  # needs the path that is set above
+
+    made = Debian(tmp_path / "debian")
+    shutil.copy(PACKAGE, made.folder / "tmp/potluck.deb")
+    made.as_root("apt-get", "install", "-qq", "-y", "--no-install-recommends", "/tmp/potluck.deb")
+    yield made
+    run("rm", "-rf", "--one-file-system", made.folder)
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,7 @@ from tests.processes import potluck_json
 from tests.routers import Pc, World
 from tests.slow.desktop import Desktop
 
+SETUP, PACKAGE = (Path(__file__).parents[2] / "dist" / n for n in ("Potluck-Setup.exe", "potluck_amd64.deb"))
 _MOUNTS = """
     root=$1 cache=$2 && shift 2
     for folder in /dev /proc /sys; do mount --rbind $folder "$root$folder"; done
@@ -86,13 +87,18 @@ class InstalledPc:
         time.sleep(2)
         self.desktop.press("alt+s")
 
-    def chat_in_the_window(self, name):
+    def chat_in_the_window(self, name, on_peers=False):
         time.sleep(2)
         self.desktop.xdotool("type", "What is the capital of France? Answer in one sentence.")
         self.desktop.press("Return")
+        if on_peers:
+            eventually(lambda: len(self.desktop.windows()) == 2, 60)
+            self.desktop.await_window()
+            self.desktop.press("alt+u")
         (reply,) = eventually(lambda: [e for e in self.messages()[1:] if e.outcome.finish != "writing"], 300)
         self.desktop.photograph(f"{name}-chat")
         assert reply.outcome.finish == "stop" and "Paris" in reply.text, reply
+        return reply
 
     def toggle_in_the_tray(self, name):
         for wanted in (True, False, True):
@@ -136,6 +142,26 @@ class WindowsPc(InstalledPc):
 
     def command(self, *words):
         return [*self.wine.command, *words]
+
+    def click_through_setup(self):
+        setup = self.start(SETUP)
+        self.desktop.await_window("Potluck Setup")
+        self.desktop.photograph("windows-setup")
+        self.desktop.press("Return")
+        eventually(lambda: self.program.exists() and self.is_on_the_path(), 300)
+        time.sleep(5)
+        self.desktop.photograph("windows-installed")
+        self.desktop.press("Return")
+        assert setup.wait(60) == 0
+
+    def click_link(self, link):
+        # Unlike Windows, Wine looks for a link's program only among the machine's classes.
+        classes = r"\Software\Classes\potluck"
+        self.run("reg", "copy", f"HKCU{classes}", f"HKLM{classes}", "/s", "/f")
+        self.run("start", link)
+
+    def is_on_the_path(self):
+        return "Potluck" in (self.registry(r"HKCU\Environment", "Path") or "")
 
     def registry(self, key, name):
         status, output, _ = self.attempt("reg", "query", key, "/v", name)

@@ -7,25 +7,12 @@ import subprocess
 import sys
 import time
 
-import pytest
-
 from tests.ggufs import write_granite
-from tests.installers.conftest import CHECKOUT, GRANITE, GREEDY, ROOT
-from tests.installers.pcs import Debian, DebianPc
+from tests.installers.conftest import GRANITE, GREEDY, ROOT
+from tests.installers.pcs import DebianPc
 from tests.lab import run
 from tests.nodes import eventually
 from tests.processes import potluck_json
-
-PACKAGE = CHECKOUT / "dist/potluck_amd64.deb"
-
-
-@pytest.fixture
-def debian(tmp_path):
-    made = Debian(tmp_path / "debian")
-    shutil.copy(PACKAGE, made.folder / "tmp/potluck.deb")
-    made.as_root("apt-get", "install", "-qq", "-y", "--no-install-recommends", "/tmp/potluck.deb")
-    yield made
-    run("rm", "-rf", "--one-file-system", made.folder)
 
 
 def test_from_installing_to_uninstalling(lab, debian, linux_home, linux_alone):

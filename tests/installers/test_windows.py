@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import time
 
 import pytest
 import runtime
@@ -11,11 +10,10 @@ from wine import Wine, windows_path
 
 from app import VERSION
 from tests.installers.conftest import CHECKOUT, GRANITE, GREEDY, ROOT
-from tests.installers.pcs import WindowsPc
+from tests.installers.pcs import SETUP, WindowsPc
 from tests.nodes import eventually
 from tests.processes import potluck_json
 
-SETUP = CHECKOUT / "dist/Potluck-Setup.exe"
 WINDOWS = r"HKCU\Software\Microsoft\Windows\CurrentVersion"
 FIREWALL = r"HKLM\SYSTEM\CurrentControlSet\Services\SharedAccess\Parameters\FirewallPolicy"
 LAN = {"POTLUCK_DISCOVER": "lan"}
@@ -27,21 +25,9 @@ def traces(pc):
         "login": pc.registry(rf"{WINDOWS}\Run", "Potluck"),
         "listing": pc.registry(rf"{WINDOWS}\Uninstall\Potluck", "DisplayVersion"),
         "links": pc.registry(r"HKCU\Software\Classes\potluck", "URL Protocol") is not None,
-        "path": "Potluck" in (pc.registry(r"HKCU\Environment", "Path") or ""),
+        "path": pc.is_on_the_path(),
         "menu": any(pc.user.glob("AppData/Roaming/Microsoft/Windows/Start Menu/Programs/Potluck.lnk")),
     }
-
-
-def click_through_setup(pc):
-    setup = pc.start(SETUP)
-    pc.desktop.await_window("Potluck Setup")
-    pc.desktop.photograph("windows-setup")
-    pc.desktop.press("Return")
-    eventually(lambda: pc.program.exists() and traces(pc)["path"], 300)
-    time.sleep(5)
-    pc.desktop.photograph("windows-installed")
-    pc.desktop.press("Return")
-    assert setup.wait(60) == 0
 
 
 def test_the_installer_is_at_most_70_mb():
@@ -54,7 +40,7 @@ def test_from_installing_to_uninstalling(lab, linux_home, linux_alone, tmp_path)
     pc.run(
         "reg", "add", rf"{FIREWALL}\PublicProfile", "/v", "EnableFirewall", "/t", "REG_DWORD", "/d", 1, "/f"
     )
-    click_through_setup(pc)
+    pc.click_through_setup()
     pc.await_app()
     assert pc.run("cmd", "/c", "potluck", "--version").strip() == f"Potluck {VERSION}"
     notices = (pc.folder / "NOTICES.txt").read_text()
@@ -92,9 +78,7 @@ def test_from_installing_to_uninstalling(lab, linux_home, linux_alone, tmp_path)
     eventually(lambda: pc.potluck("status")["firewall"] == "blocked", 60)
     pc.start_at_login()
     pc.desktop.photograph("windows-firewall")
-    # Unlike Windows, Wine looks for a link's program only among the machine's classes.
-    pc.run("reg", "copy", r"HKCU\Software\Classes\potluck", r"HKLM\Software\Classes\potluck", "/s", "/f")
-    pc.run("start", potluck_json(linux_home.with_name("friend"), "invite")["invite"])
+    pc.click_link(potluck_json(linux_home.with_name("friend"), "invite")["invite"])
     eventually(lambda: len(pc.desktop.windows()) == 2, 60)
     pc.desktop.photograph("windows-invite")
     pc.desktop.await_window()

@@ -57,6 +57,19 @@ def test_the_first_run_takes_an_invite_and_offers_the_friends_model(open_window,
     )
 
 
+def test_the_first_run_says_that_it_is_still_looking_for_the_friend(open_window, nodes, origin):
+    link, pc = origin.call(commands.MakeInvite()).invite, nodes("pc")
+    origin.call(commands.Block(pc.key, True))
+    window = open_window(pc.home, first_run=True)
+    window.offer_invite(link)
+    for text in ("Next", "Agree"):
+        press(window, text)
+    see(window, "Looking for your friend's PC")
+    origin.call(commands.Block(pc.key, False))
+    until(lambda: buttons(window, "tiny  (on the network)"))
+    assert "Looking for" not in words(window)
+
+
 def test_the_tray_and_the_sliders_steer_the_donation(window, pc, moe):
     pc.add(moe)
     tray, page = window.tray, window.contribute

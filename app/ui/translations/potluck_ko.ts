@@ -596,6 +596,10 @@
         <translation>초대장</translation>
     </message>
     <message>
+        <source>Looking for your friend&apos;s PC, which can take a minute. Potluck must be running there. Its models will be listed here, and need no whole download.</source>
+        <translation>친구의 PC를 찾고 있습니다. 1분쯤 걸릴 수 있고, 그 PC에서 Potluck이 실행 중이어야 합니다. 친구의 모델은 여기에 표시되며, 전체를 내려받지 않아도 됩니다.</translation>
+    </message>
+    <message>
         <source>Windows will next ask whether to allow Potluck through its firewall. Choose Allow, so that other PCs can connect to this one.</source>
         <translation>곧 Windows가 Potluck의 방화벽 통과를 허용할지 묻습니다. 다른 PC가 이 PC에 연결할 수 있도록 허용을 선택하세요.</translation>
     </message>
@@ -700,8 +704,8 @@
         <translation>인터넷으로도 친구와 연결</translation>
     </message>
     <message>
-        <source>Send this to a friend, who pastes it under Swarm, Join. Anyone who has it can come in. Replacing it makes the old one useless, and keeps the members that are connected now.</source>
-        <translation>친구에게 보내서 ‘스웜’의 ‘참여’에 붙여 넣게 하세요. 초대장이 있으면 누구나 들어올 수 있습니다. 교체하면 이전 초대장은 쓸 수 없고, 지금 연결된 멤버는 유지됩니다.</translation>
+        <source>Send this to a friend, who installs Potluck and then clicks it or pastes it there. Anyone who has it can come in. Replacing it makes the old one useless, and keeps the members that are connected now.</source>
+        <translation>친구에게 보내세요. 친구는 Potluck을 설치한 뒤 링크를 클릭하거나 앱에 붙여 넣으면 됩니다. 초대장이 있으면 누구나 들어올 수 있습니다. 교체하면 이전 초대장은 쓸 수 없고, 지금 연결된 멤버는 유지됩니다.</translation>
     </message>
     <message>
         <source>Your invite</source>
