@@ -123,7 +123,9 @@ def test_uninstalling_after_a_crash_leaves_no_port_mapped(world, moe, tmp_path):
 
 
 def test_the_quick_tests_pass(lab, tmp_path):
-    python = runtime.prepare(windows.PLATFORM)
+    # A copy, since the next bundle would take in whatever the tests install.
+    python = shutil.copytree(runtime.prepare(windows.PLATFORM), tmp_path / "python", symlinks=True)
+    lab.callback(shutil.rmtree, python)
     pins = "--constraints", runtime.PINS / "wheels.txt"
     runtime.install(python, windows.PLATFORM, *pins, "--requirements", "pyproject.toml", "--extra", "test")
     windows.copy_app(tmp_path / "app")
@@ -133,6 +135,7 @@ def test_the_quick_tests_pass(lab, tmp_path):
     wine = Wine(runtime.WORK / windows.PLATFORM / "wine", python)
     wine.stop()  # its server must be in the namespace too
     wine.command[:0] = lab.host().prefix
+    lab.callback(wine.stop)
     try:
         wine.python("-m", "pytest", "-q", "-n", 2, "-rs", cwd=tmp_path)
     except subprocess.CalledProcessError:
