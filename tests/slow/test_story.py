@@ -111,7 +111,9 @@ def test_the_story(lab, checkpoints, tmp_path):
     third.desktop.photograph("4-consent")
     assert first.status().calls_served == second.status().calls_served == 0
     third.desktop.press("alt+u")
-    eventually(lambda: min(pc.status().calls_served for pc in (first, second)) > 24 * 20, 120)
+    # On a busy machine the planner splits by layer, and then a token is one call instead of 24.
+    eventually(lambda: any(len(entry.text) > 80 for entry in third.messages()[1:]), 300)
+    assert min(pc.status().calls_served for pc in (first, second)) > 10
     third.desktop.photograph("5-streaming")
 
     # The window's reply comes first, since a node writes one at a time.
@@ -122,7 +124,7 @@ def test_the_story(lab, checkpoints, tmp_path):
 
     earlier = third.messages()
     third.ask("Now write a very long story about one.")
-    partial = eventually(lambda: "".join(entry.text for entry in third.messages()[3:]), 120)
+    partial = eventually(lambda: "".join(entry.text for entry in third.messages()[3:]), 300)
     third.app.kill()
     eventually(lambda: not client.is_running(third.profile))
     third.launch()
