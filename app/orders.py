@@ -19,6 +19,7 @@ class Turn(msgspec.Struct, frozen=True):
     name: str = ""  # of its author
     calls: list[ToolCall] = []
     answers: str = ""  # the id of a call
+    thoughts: str = ""
 
 
 class Dialogue(msgspec.Struct, frozen=True):

@@ -146,6 +146,7 @@ class Odds(msgspec.Struct):
 class Piece(msgspec.Struct, tag=True):
     text: str
     odds: list[Odds] = []
+    thought: str = ""
 
 
 class Completed(msgspec.Struct):

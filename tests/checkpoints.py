@@ -1,5 +1,6 @@
 """Small random checkpoints, saved as the publishers save theirs."""
 
+import itertools
 import json
 
 import numpy as np
@@ -108,6 +109,30 @@ def write_text_files(folder):
     (folder / "tokenizer_config.json").write_text(
         json.dumps({"chat_template": TEMPLATE, "eos_token": "<|end|>"})
     )
+
+
+def make_reciter(folder, template, pieces, special=()):
+    """A model that answers each of the pieces with the next, and the last with the end of its reply.
+
+    The first is the end of the template's prompt. Each is one token, and `special` names the special ones.
+    """
+    tokenizer = byte_tokenizer()
+    tokenizer.add_special_tokens(list(special))
+    tokenizer.add_tokens([piece for piece in pieces if piece not in special])
+    tokens = [*map(tokenizer.token_to_id, pieces), 257]
+    assert len(set(tokens)) == len(tokens)
+
+    def recite(tensors):
+        for name, values in tensors.items():
+            values[:] = "norm" in name
+        for axis, (token, following) in enumerate(itertools.pairwise(tokens)):
+            tensors["model.embed_tokens.weight"][token, axis] = 1
+            tensors["lm_head.weight"][following, axis] = 8
+
+    make_checkpoint(folder, "llama", edit=recite, vocab_size=tokenizer.get_vocab_size())
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "chat_template.jinja").write_text(template, encoding="utf-8")
+    return folder
 
 
 def make_checkpoint(folder, family="granitemoe", seed=0, dtype="BF16", shards=1, edit=None, **options):

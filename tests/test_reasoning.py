@@ -5,7 +5,7 @@ import pytest
 
 from app.chat.history import split_reasoning
 from app.chat.language import Language
-from app.chat.reasoning import ReplyStream
+from app.chat.reasoning import ReplyStream, ThoughtSplitter
 from app.engine.prompting import ChatFile
 from tests.checkpoints import byte_tokenizer
 
@@ -47,3 +47,25 @@ def test_a_reply_without_thoughts_and_a_raw_one_gain_no_marks():
     assert streamed(CHANNELS, [], "<|start|>assistant", f"{FINAL}Yes.") == "Yes."
     assert streamed(["<think>", "</think>"], [], "assistant<think></think>", "Yes.") == "Yes."
     assert streamed([], ["<think>"], "<think>", "Hm", is_chat=False) == "Hm"
+
+
+@pytest.mark.parametrize("step", [1, 3, 100])
+@pytest.mark.parametrize(
+    ("reply", "thoughts", "answer"),
+    [
+        (
+            "\n<think>\n a </b>\n\nc\n</think>\n\nYes, <think> </think>. ",
+            "a </b>\n\nc",
+            "Yes, <think> </think>. ",
+        ),
+        ("<think>\n\n</think>\n\nYes.", "", "Yes."),
+        ("<think>Cut off </thi", "Cut off", ""),
+        (" <thing>", "", " <thing>"),
+        (" <thi", "", " <thi"),
+        ("No <think>", "", "No <think>"),
+    ],
+)
+def test_thoughts_are_split_off_however_the_reply_is_cut(reply, thoughts, answer, step):
+    splitter = ThoughtSplitter()
+    parts = [splitter.push(reply[at : at + step]) for at in range(0, len(reply), step)]
+    assert ["".join(it) for it in zip(*parts, ("", splitter.finish()), strict=True)] == [thoughts, answer]

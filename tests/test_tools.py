@@ -1,22 +1,29 @@
 """Offering tools through a template, and finding the calls in a reply."""
 
 import json
+import re
 
+import msgspec
 import pytest
 
-from app.chat.calls import CallReader
+from app.chat.calls import CallReader, CallStream
 from app.chat.dialects import dialect_of
 from app.chat.language import Language
 from app.chat.script import Script
 from app.chat.template import ChatTemplate
+from app.engine.prompting import ChatFile
 from app.orders import Dialogue, ToolCall, Turn
 from tests.checkpoints import byte_tokenizer
 
 CALL = '{"name": "add", "arguments": {"a": "é"}}'
 ADD = ToolCall("add", '{"a": "é"}')
 GRANITE, HERMES, MISTRAL = "tools <|tool_call|>", "tools </tool_call>", "tools [TOOL_CALLS]"
-LLAMA, QWEN = 'tools function name, "parameters"', "tools </tool_call> <parameter="
+LLAMA, QWEN = 'tools function name, "parameters"', "tools <tool_call> <parameter="
+GLM, KIMI = "tools <tool_call> <arg_key>", "tools <|tool_calls_section_begin|>"
+GPT_OSS, NEW_MISTRAL = "tools <|channel|> functions.", MISTRAL + " [ARGS]"
+DEEPSEEK, OLD_DEEPSEEK = "tool_calls <｜tool▁sep｜>", "tool_calls <｜tool▁sep｜> ```json"
 TOOLS = {"add": {"properties": {"a": {"type": "string"}, "b": {"type": "integer"}, "c": 1}}}
+FENCED = f"<｜tool▁call▁begin｜>function<｜tool▁sep｜>add\n```json\n{ADD.arguments}\n```<｜tool▁call▁end｜>"
 TAGGED = "".join(f"<parameter={key}>\n{text}\n</parameter>\n" for key, text in ("a1", "b1", ("c", "True")))
 
 
@@ -37,13 +44,36 @@ TAGGED = "".join(f"<parameter={key}>\n{text}\n</parameter>\n" for key, text in (
             "",
             [ToolCall("add", '{"a": "1", "b": 1, "c": true}')],
         ),
+        (HERMES, f"[Sure] <tool_call>{CALL}</tool_call>", "[Sure]", [ADD]),
+        (
+            GLM,
+            "Well.\n<tool_call>add\n<arg_key>a</arg_key>\n<arg_value> 1\n</arg_value>\n</tool_call>"
+            "<tool_call>add<arg_key>b</arg_key><arg_value>1</arg_value></tool_call><tool_call>add</tool_call>",
+            "Well.",
+            [ToolCall("add", text) for text in ('{"a": " 1\\n"}', '{"b": 1}', "{}")],
+        ),
+        (NEW_MISTRAL, f"[TOOL_CALLS]add[CALL_ID]a1[ARGS]{ADD.arguments}" * 2, "", [ADD, ADD]),
+        (
+            OLD_DEEPSEEK,
+            f"<｜tool▁calls▁begin｜>{FENCED}\n{FENCED}<｜tool▁calls▁end｜>",
+            "",
+            [ADD, ADD],
+        ),
+        *(
+            (template, reply, reply, [])
+            for template, reply in (
+                (GLM, "<tool_call>add<arg_key>a</arg_key><arg_value>1"),
+                (GLM, "Write <tool_call> add and so on."),
+                (QWEN, "<tool_call><function=add><parameter=a>1</function>"),
+                (NEW_MISTRAL, "[TOOL_CALLS]add[ARGS][1]"),
+            )
+        ),
         *(
             (HERMES, reply, reply, [])
             for reply in (
                 "a < b, and <tool ",
                 f"Write {CALL} for that.",
                 "[1, 2]",
-                "<tool_call><function=add><parameter=a>1</function>",
                 '{"name": "add", "age": 3}',
                 "<tool_call>" + CALL[:-1],
                 "<tool_call>" + CALL.replace("add", "unknown"),
@@ -60,6 +90,22 @@ def test_calls_are_found_however_the_reply_is_cut_and_all_else_is_text(template,
     assert (passed + rest, found) == (text, calls)
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        " to=functions.add<|channel|>commentary json",
+        "<|channel|>commentary to=functions.add <|constrain|>json",
+    ],
+)
+def test_gpt_oss_names_the_tool_in_a_header_after_its_thoughts(header):
+    tokenizer, reader = byte_tokenizer(), CallReader(dialect_of(GPT_OSS), TOOLS)
+    tokenizer.add_special_tokens(["<|start|>", "<|channel|>", "<|message|>", "<|constrain|>"])
+    language = Language(tokenizer.to_str().encode(), msgspec.json.encode(ChatFile(None, {}, [])), 300)
+    reply = f"<|channel|>analysis<|message|>Hm<|end|><|start|>assistant{header}<|message|>{ADD.arguments}"
+    text = "".join(map(CallStream(language, [], reader.marks).push, language.encode(reply)))
+    assert (reader.push(text), reader.finish()) == ("<think>Hm</think>", ("", [ADD]))
+
+
 def test_plain_text_is_not_held_back():
     assert CallReader(dialect_of(GRANITE), TOOLS).push("It is [1] <|to") == "It is [1]"
 
@@ -69,14 +115,14 @@ def test_a_dialect_reads_what_it_writes_and_what_follows_its_opening(template):
     dialect = dialect_of(template)
     for reply in (
         dialect.write([ADD], str),
-        dialect.opening("add") + ADD.arguments + "}" + "]" * dialect.is_list,
+        dialect.opening("add") + ADD.arguments + "}" + "]" * (template in (GRANITE, MISTRAL)),
     ):
         reader = CallReader(dialect, TOOLS)
         assert (reader.push(reply), reader.finish()) == ("", ("", [ADD]))
 
 
 def test_templates_without_calls_that_can_be_read_have_no_dialect():
-    assert not any(map(dialect_of, ["{{ messages }}", "{{ tools }}", HERMES + "<arg_key>"]))
+    assert not any(map(dialect_of, ["{{ messages }}", "{{ tools }}", "tools </seed:tool_call>"]))
 
 
 def test_a_template_gets_calls_in_its_own_way():
@@ -88,6 +134,46 @@ def test_a_template_gets_calls_in_its_own_way():
         f"assistant:<|tool_call|>[{CALL}] tool_response:3 ",
         "é {'role': 'tool', 'content': '3', 'tool_call_id': '1'}",
     ]
+
+
+TWO_CALLS = [
+    Turn("assistant", "", calls=[ToolCall("add", "{}", "x"), ToolCall("sub", "{}", "y")], thoughts="Hm"),
+    Turn("tool", "for y", answers="y"),
+    Turn("tool", "for x", answers="x"),
+]
+
+
+def written(signs, body, turns=TWO_CALLS, **options):
+    source = "{# " + signs + " #}{% for m in messages %}" + body + "|{% endfor %}"
+    return Script(Dialogue(turns, **options), ChatTemplate(source, {})).write(str)
+
+
+def test_a_template_that_shows_one_call_a_turn_gets_each_before_its_result():
+    body = "{{ m.content }}{{ m.tool_calls[0].function.name if m.tool_calls }}"
+    assert written(GPT_OSS, body) == "sub|for y|Hmadd|for x|"
+
+
+def test_results_go_with_their_calls_under_the_ids_that_the_template_wants():
+    body = "{{ m.reasoning_content }}{{ m.tool_calls | map(attribute='id') | join(' ') }}{{ m.tool_call_id }}"
+    assert written(KIMI, body) == "Hmfunctions.add:0 functions.sub:1|functions.sub:1|functions.add:0|"
+    first, second, for_second, for_first = re.findall(r"\w{9}", written(MISTRAL, body).removeprefix("Hm"))
+    assert first == for_first != second == for_second
+
+
+def test_deepseeks_template_is_told_of_the_tools_and_gets_arguments_as_text():
+    body = "{% set message = m %}{% if m.role == 'assistant' and message['content'] is none %}"
+    body += "{{ '>' + m.tool_calls[0].function.arguments }}{% else %}{{ m.role }} {{ m.content }}{% endif %}"
+    tools = json.dumps([{"function": {"name": "add"}}])
+    system, call = written(DEEPSEEK, body, [Turn("system", "Be brief"), TWO_CALLS[0]], tools=tools).split(
+        "|"
+    )[:-1]
+    assert system.startswith("system Be brief\n\n") and '{"name": "add"}' in system and call == ">{}"
+
+
+def test_a_call_that_must_be_made_begins_outside_the_thoughts():
+    template = ChatTemplate("{# " + GLM + " #}<think>", {})
+    dialogue = Dialogue([Turn("user", "Hi")], json.dumps([{"function": {"name": "add"}}]), must_call=True)
+    assert Script(dialogue, template).write(str) == "<think></think><tool_call>"
 
 
 def test_tools_and_their_results_cannot_spell_special_tokens():

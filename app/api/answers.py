@@ -37,7 +37,7 @@ class Answer(ABC):
     def _chunk_choices(self, event: Piece | Completed) -> list[Json]: ...
 
     @abstractmethod
-    def _whole_choice(self, text: str, odds: Sequence[Odds], end: Completed) -> Json: ...
+    def _whole_choice(self, whole: Piece, end: Completed) -> Json: ...
 
     def _envelope(self, kind: str, choices: list[Json]) -> Json:
         return {
@@ -58,7 +58,8 @@ class Answer(ABC):
             if not self._wish.stream:
                 text = "".join(piece.text for piece in self._pieces)
                 odds = [odds for piece in self._pieces for odds in piece.odds]
-                self._choices.append(index | self._whole_choice(text, odds, event))
+                thought = "".join(piece.thought for piece in self._pieces)
+                self._choices.append(index | self._whole_choice(Piece(text, odds, thought), event))
             self._ends.append(event)
             self._pieces = []
         usage = {"usage": None} if self._wish.streams_usage else {}
@@ -111,16 +112,19 @@ class ChatAnswer(Answer):
             return {"delta": delta, "logprobs": logprobs, "finish_reason": finish}
 
         start = [] if self._pieces else [choice({"role": "assistant", "content": ""})]
+        if isinstance(event, Piece) and event.thought:
+            return [*start, choice({"reasoning_content": event.thought})]
         if isinstance(event, Piece):
             return [*start, choice({"content": event.text}, self._logprobs(event.odds))]
         calls = [choice({"tool_calls": [{"index": n} | call]}) for n, call in enumerate(self._calls(event))]
         return [*start, *calls, choice({}, finish=event.finish)]
 
-    def _whole_choice(self, text: str, odds: Sequence[Odds], end: Completed) -> Json:
-        message: Json = {"role": "assistant", "content": text, "refusal": None}
+    def _whole_choice(self, whole: Piece, end: Completed) -> Json:
+        message: Json = {"role": "assistant", "content": whole.text, "refusal": None}
+        message |= {"reasoning_content": whole.thought} if whole.thought else {}
         if end.calls:
-            message |= {"content": text or None, "tool_calls": self._calls(end)}
-        return {"message": message, "logprobs": self._logprobs(odds), "finish_reason": end.finish}
+            message |= {"content": whole.text or None, "tool_calls": self._calls(end)}
+        return {"message": message, "logprobs": self._logprobs(whole.odds), "finish_reason": end.finish}
 
 
 class TextAnswer(Answer):
@@ -153,5 +157,5 @@ class TextAnswer(Answer):
             return [self._choice(event.text, event.odds, None)]
         return [self._choice("", [], event.finish)]
 
-    def _whole_choice(self, text: str, odds: Sequence[Odds], end: Completed) -> Json:
-        return self._choice(text, odds, end.finish)
+    def _whole_choice(self, whole: Piece, end: Completed) -> Json:
+        return self._choice(whole.text, whole.odds, end.finish)

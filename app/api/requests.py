@@ -66,6 +66,7 @@ class _Message(_Strict):
     name: str | None = None
     tool_calls: list[_Call] | None = None
     tool_call_id: str | None = None
+    reasoning_content: str | None = None
     # A client sends these back with a reply of ours, in which they were empty.
     refusal: None = None
     audio: None = None
@@ -212,7 +213,8 @@ def _turn(message: _Message, place: str) -> Turn:
         raise _wrong(f"{place}.tool_call_id", "A tool's message, and no other, needs a 'tool_call_id'.")
     calls = [ToolCall(c.function.name, c.function.arguments, c.id) for c in message.tool_calls or ()]
     role = "system" if message.role == "developer" else message.role
-    return Turn(role, content or "", message.name or "", calls, message.tool_call_id or "")
+    answers, thoughts = message.tool_call_id or "", message.reasoning_content or ""
+    return Turn(role, content or "", message.name or "", calls, answers, thoughts)
 
 
 def _is_too_deep(value: Any, depth: int = 0) -> bool:
@@ -225,8 +227,13 @@ def _described(tool: _Tool, place: str) -> dict[str, Any]:
         raise _unsupported(f"{place}.function.strict", "'strict' tools")
     if _is_too_deep(tool.function.parameters):
         raise _wrong(f"{place}.function.parameters", f"A schema may be {_MAX_DEPTH} deep. Flatten it.")
-    fields = msgspec.structs.asdict(tool.function)
-    return {"type": "function", "function": {k: v for k, v in fields.items() if v not in (None, False)}}
+    # OpenAI lets the last two be left out, which several templates do not.
+    function = {
+        "name": tool.function.name,
+        "description": tool.function.description or "",
+        "parameters": tool.function.parameters or {"type": "object", "properties": {}},
+    }
+    return {"type": "function", "function": function}
 
 
 def read_chat(data: bytes) -> Wish:

@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from app.chat.calls import CallReader, unfinished_length
+from app.chat.calls import CallReader, CallStream
 from app.chat.generate import EnoughError, write_reply
-from app.chat.language import Language
+from app.chat.language import Language, unfinished_length
 from app.chat.odds import Oddsmaker
-from app.chat.reasoning import ReplyStream
+from app.chat.reasoning import ReplyStream, ThoughtSplitter
 from app.chat.script import Script
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
@@ -23,16 +23,6 @@ from app.options import Sampling
 from app.orders import Dialogue, Order, ToolCall
 from app.reports import Completed, Odds, Piece
 from app.swarm.chatter import Runner
-
-
-class _MarkedStream(ReplyStream):
-    """Keeps the special tokens that mark a call."""
-
-    markers: Sequence[str] = ()
-
-    def push(self, token: int) -> str:
-        piece = self._language.piece(token)
-        return piece if piece in self.markers else super().push(token)
 
 
 class Completion:
@@ -70,6 +60,7 @@ class Completion:
             else None
         )
         self._oddsmaker = None if order.alternatives is None else Oddsmaker(language, order.alternatives)
+        self._thoughts = ThoughtSplitter() if script else None
         self._counts: Counter[int] = Counter()
         self._odds: list[Odds] = []  # of tokens whose text has not been sent
         self._held = ""  # what may yet become a stop text
@@ -87,16 +78,12 @@ class Completion:
         rereads = order.echo and self._oddsmaker
         if order.echo:
             self._echo(session, runner, job)
-        opening = self._script.opening if self._script else ""
-        if calls:
-            calls.push(opening)
-        stream = _MarkedStream(self._language, prompt, is_chat=bool(self._script), continues=bool(opening))
-        stream.markers = calls.markers if calls else ()
-        stops = self._language.stop_tokens
+        stream, stops = self._stream(), self._language.stop_tokens
         reply = write_reply(
             session, runner, prompt, order.sampling, self.limit, stops, stream, self._say, job, self._choose
         )
-        text = calls.push(self._held) if calls else self._held
+        held = self._held + (self._thoughts.finish() if self._thoughts else "")
+        text = calls.push(held) if calls else held
         rest, made = calls.finish() if calls else ("", list[ToolCall]())
         if text or rest or self._odds:
             self._send(Piece(text + rest, self._odds))
@@ -105,6 +92,14 @@ class Completion:
         finish: Literal["stop", "length", "tool_calls", "cancelled"] = reply.finish
         finish = "tool_calls" if made and finish == "stop" else finish
         return Completed(finish, len(prompt), 0 if rereads else reply.cached_tokens, len(reply.tokens), made)
+
+    def _stream(self) -> ReplyStream:
+        if not self._script or not self._calls:
+            return ReplyStream(self._language, self.prompt, is_chat=bool(self._script))
+        stream = CallStream(self._language, self.prompt, self._calls.marks)
+        opening = self._language.encode(self._script.opening, add_special_tokens=False)
+        self._calls.push("".join(map(stream.push, opening)))
+        return stream
 
     def _echo(self, session: Reader, runner: Runner, job: Job) -> None:
         prompt, odds = self.prompt, []
@@ -132,8 +127,19 @@ class Completion:
             self._odds.append(self._oddsmaker.odds(kernels, logits, token))
         return token
 
+    def _without_thoughts(self, text: str) -> str:
+        """Stop texts, probabilities and calls are all of the answer alone."""
+        if not self._thoughts:
+            return text
+        thought, answer = self._thoughts.push(text)
+        if thought:
+            self._send(Piece("", thought=thought))
+        if self._thoughts.is_before_answer:
+            self._odds.clear()
+        return answer
+
     def _say(self, text: str) -> None:
-        text, stops = self._held + text, self._order.stop
+        text, stops = self._held + self._without_thoughts(text), self._order.stop
         found = [at for stop in stops if (at := text.find(stop)) >= 0]
         end = min(found) if found else len(text) - unfinished_length(text, stops)
         free, self._held = text[:end], "" if found else text[end:]

@@ -1,9 +1,8 @@
 """The forms in which models write a call of a tool."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -11,52 +10,117 @@ import msgspec
 from app.orders import ToolCall
 
 Quote = Callable[[str], str]  # keeps a text from spelling special tokens
+NAME = r"([\w.-]+)"
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """Calls are JSON objects: in one list after the marker, or each between a pair of markers."""
+    """A call is a JSON object with its name and arguments, unless there is a `head`."""
 
-    marker: str
-    closing: str = ""
-    is_list: bool = False
-    arguments_key: str = "arguments"
-    is_tagged: bool = False  # instead of JSON, a tag for the function and one for each argument
-    id_length: int = 0  # that the template insists on
+    marker: str  # begins the calls
+    before_name: str = '{"name": "'
+    after_name: str = '", "arguments":'
+    marks: tuple[str, ...] = ()  # the other tokens within and between calls
+    head: str = ""  # the pattern of a call up to its arguments, which finds its name
+    argument: str = ""  # the pattern of one key and its value, where the arguments are not JSON
+    tail: str = ""  # follows such arguments
+    id_form: str = "{id}"  # that the template insists on
+    one_a_turn: bool = False  # the template shows only a turn's first call
 
     def opening(self, name: str) -> str:
         """The start of a reply that can only go on as a call."""
-        start = self.marker + ("[" if self.is_list else "\n" if self.closing else "")
-        if self.is_tagged:
-            return f"{start}<function={name}>\n" if name else f"{start}<function="
-        return start + (f'{{"name": {json.dumps(name)}, "{self.arguments_key}":' if name else '{"name": "')
+        return self.marker + self.before_name + (name and name + self.after_name)
 
     def write(self, calls: Sequence[ToolCall], quote: Quote) -> str:
-        texts = [
-            quote(f'{{"name": {json.dumps(call.name)}, "{self.arguments_key}": {call.arguments}}}')
-            for call in calls
-        ]
-        if self.is_list:
+        """For a template that asks for JSON objects, and cannot show earlier calls."""
+        texts = [quote(f'{{"name": "{call.name}{self.after_name} {call.arguments}}}') for call in calls]
+        if self.before_name.startswith("["):
             return f"{self.marker}[{', '.join(texts)}]"
-        return "\n".join(f"{self.marker}\n{text}\n{self.closing}".strip() for text in texts)
+        return "\n".join("\n".join([self.marker, text, *self.marks]).strip() for text in texts)
 
 
-# Each with what gives it away in a template.
+def _deepseek_token(words: str) -> str:
+    return "<\uff5c" + words.replace(" ", "\u2581") + "\uff5c>"
+
+
+_BEGIN, _SEPARATOR = _deepseek_token("tool call begin"), _deepseek_token("tool sep")
+_DEEPSEEK = Dialect(
+    _deepseek_token("tool calls begin"),
+    _BEGIN,
+    _SEPARATOR,
+    (_BEGIN, _SEPARATOR, _deepseek_token("tool call end"), _deepseek_token("tool calls end")),
+    head=NAME + _SEPARATOR,
+)
+_HERMES = Dialect("<tool_call>", '\n{"name": "', marks=("</tool_call>",))
+# A message's header names the tool. The reply's stream spells every such header in this one way.
+HARMONY = Dialect(
+    "<|channel|>commentary to=functions.",
+    "",
+    " <|constrain|>json<|message|>",
+    head=NAME + r" <\|constrain\|>json<\|message\|>",
+    one_a_turn=True,
+)
+
+# Each with what gives it away in a template. The first that fits is taken.
 _DIALECTS = {
-    "<|tool_call|>": Dialect("<|tool_call|>", is_list=True),  # Granite 3
-    "[TOOL_CALLS]": Dialect("[TOOL_CALLS]", is_list=True, id_length=9),  # Mistral
-    "<parameter=": Dialect("<tool_call>", "</tool_call>", is_tagged=True),  # Qwen 3.5, Qwen3-Coder
-    "</tool_call>": Dialect("<tool_call>", "</tool_call>"),  # Hermes, Qwen
-    'function name, "parameters"': Dialect("", arguments_key="parameters"),  # Llama 3
+    ("<|tool_call|>",): Dialect("<|tool_call|>", '[{"name": "'),  # Granite 3
+    ("[TOOL_CALLS]", "[ARGS]"): Dialect(  # Mistral, since Small 3.2
+        "[TOOL_CALLS]",
+        "",
+        "[ARGS]",
+        ("[CALL_ID]", "[ARGS]"),
+        head=NAME + r"(?:\[CALL_ID\]\w*)?\[ARGS\]",
+        id_form="{digest:.9}",
+    ),
+    ("[TOOL_CALLS]",): Dialect("[TOOL_CALLS]", '[{"name": "', id_form="{digest:.9}"),
+    ("<tool_call>", "<parameter="): replace(  # Qwen 3.5, Qwen3-Coder
+        _HERMES,
+        before_name="\n<function=",
+        after_name=">\n",
+        head=f"<function={NAME}>",
+        argument=r"<parameter=([^>\n]+)>\n?(.*?)\n?</parameter>",
+        tail="</function>",
+    ),
+    ("<tool_call>", "<arg_key>"): Dialect(  # GLM
+        "<tool_call>",
+        "",
+        "\n",
+        ("<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>", "</tool_call>"),
+        head=NAME,
+        argument=r"<arg_key>([^<\n]+)</arg_key>\s*<arg_value>(.*?)</arg_value>",
+        tail="</tool_call>",
+    ),
+    ("</tool_call>",): _HERMES,  # also Qwen 2.5 and 3, Granite 4
+    ('function name, "parameters"',): Dialect("", after_name='", "parameters":', one_a_turn=True),  # Llama 3
+    ("<|channel|>", "functions."): HARMONY,  # gpt-oss
+    ("<|tool_calls_section_begin|>",): Dialect(  # Kimi K2
+        "<|tool_calls_section_begin|>",
+        "<|tool_call_begin|>functions.",
+        ":",
+        (
+            "<|tool_call_begin|>",
+            "<|tool_call_argument_begin|>",
+            "<|tool_call_end|>",
+            "<|tool_calls_section_end|>",
+        ),
+        head=rf"functions\.{NAME}:\d+\s*<\|tool_call_argument_begin\|>",
+        id_form="functions.{name}:{number}",
+    ),
+    (_SEPARATOR, "```json"): replace(  # DeepSeek V3 and R1
+        _DEEPSEEK,
+        before_name=f"{_BEGIN}function{_SEPARATOR}",
+        after_name="\n```json\n",
+        marks=(*_DEEPSEEK.marks, "```"),
+        head=rf"function{_SEPARATOR}{NAME}\s*```json",
+    ),
+    (_SEPARATOR,): _DEEPSEEK,  # V3.1
 }
-# Templates that have one of those signs, and yet another form.
-_OTHER_FORMS = ("[ARGS]", "<arg_key>", "<seed:tool_call>", "<\uff5ctool")
 
 
 def dialect_of(template: str) -> Dialect | None:
-    if not re.search(r"\btools\b", template) or any(sign in template for sign in _OTHER_FORMS):
+    if not re.search(r"\btools\b|\btool_calls\b", template):
         return None
-    return next((dialect for sign, dialect in _DIALECTS.items() if sign in template), None)
+    return next((it for signs, it in _DIALECTS.items() if all(sign in template for sign in signs)), None)
 
 
 def json_or_text(text: str) -> Any:

@@ -80,6 +80,12 @@ class Language:
         return str(self._tokenizer.decode(list(tokens), skip_special_tokens=not with_special))
 
 
+def unfinished_length(text: str, wholes: Sequence[str]) -> int:
+    """Of the longest end of the text that one of the wholes begins with."""
+    longest = min(len(text), max(map(len, wholes), default=0))
+    return next((n for n in range(longest, 0, -1) if any(w.startswith(text[-n:]) for w in wholes)), 0)
+
+
 class TextStream:
     """Gives out a reply's text as its tokens come, holding back any character that is not yet whole.
 

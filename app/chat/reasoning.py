@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from app.chat.language import Language, TextStream
+from app.chat.language import Language, TextStream, unfinished_length
 
 _OPEN, _CLOSE = "<think>", "</think>"
 
@@ -10,18 +10,15 @@ _OPEN, _CLOSE = "<think>", "</think>"
 class ReplyStream(TextStream):
     """The marks may be special tokens, be opened by the prompt, or be the channels of gpt-oss."""
 
-    def __init__(
-        self, language: Language, prompt: Sequence[int], is_chat: bool, continues: bool = False
-    ) -> None:
-        """`continues` says that a chat's prompt ends within the reply's text."""
-        super().__init__(language, prompt if continues or not is_chat else ())
+    def __init__(self, language: Language, prompt: Sequence[int], is_chat: bool) -> None:
+        super().__init__(language, () if is_chat else prompt)
         self._is_chat = is_chat
         is_opened = is_chat and language.decode(prompt[-8:], with_special=True).rstrip().endswith(_OPEN)
         self._owed = f"{_OPEN}\n" if is_opened else ""
         self._has_channels = (
             is_chat and language.is_special("<|channel|>") and language.is_special("<|message|>")
         )
-        self._header: list[int] | None = [] if self._has_channels and not continues else None
+        self._header: list[int] | None = [] if self._has_channels else None
         self._is_thinking = False
 
     def push(self, token: int) -> str:
@@ -32,12 +29,63 @@ class ReplyStream(TextStream):
         return owed + (piece if is_mark else super().push(token))
 
     def _between_messages(self, token: int, piece: str) -> str:
-        """A header names the next message's channel. All but the final one are thoughts."""
+        """A header names the next message's channel. All but calls and the final one are thoughts."""
         self._header = [*(self._header or ()), token]
         if piece != "<|message|>":
             return ""
         header, self._header = self._language.decode(self._header, with_special=True), None
-        was_thinking, self._is_thinking = self._is_thinking, "<|channel|>final" not in header
-        if was_thinking:
-            return "\n\n" if self._is_thinking else f"{_CLOSE}\n\n"
-        return _OPEN if self._is_thinking else ""
+        call = self._call_begun_by(header)
+        was_thinking, self._is_thinking = self._is_thinking, not call and "<|channel|>final" not in header
+        if self._is_thinking:
+            return "\n\n" if was_thinking else _OPEN
+        return f"{_CLOSE}\n\n{call}" if was_thinking else call
+
+    def _call_begun_by(self, header: str) -> str:
+        """There is none where no tools are offered."""
+        return ""
+
+
+def without_open_thoughts(prompt: str) -> str:
+    if not prompt.rstrip().endswith(_OPEN):
+        return prompt
+    return prompt + (f"\n{_CLOSE}\n\n" if prompt.endswith("\n") else _CLOSE)
+
+
+class ThoughtSplitter:
+    """Parts the thoughts that a reply begins with from its answer, as the text comes."""
+
+    def __init__(self) -> None:
+        self._held = ""
+        self._is_thinking = self._has_thought = self._is_answering = False
+        self.is_before_answer = False  # the thoughts have begun, and the answer has not
+
+    def push(self, text: str) -> tuple[str, str]:
+        """More of the thoughts, and more of the answer. The white space around the marks is neither."""
+        if self._is_answering:
+            return "", text
+        self._held, thought = self._held + text, ""
+        if not self.is_before_answer and (start := self._held.lstrip()).startswith(_OPEN):
+            self._held, self._is_thinking, self.is_before_answer = start.removeprefix(_OPEN), True, True
+        if self._is_thinking:
+            thought = self._take_thought()
+        if self.is_before_answer:
+            self._is_answering = not self._is_thinking and bool(self._held.strip())
+        else:
+            self._is_answering = not _OPEN.startswith(self._held.lstrip())
+        if not self._is_answering:
+            return thought, ""
+        answer = self._held.lstrip() if self.is_before_answer else self._held
+        self._held, self.is_before_answer = "", False
+        return thought, answer
+
+    def _take_thought(self) -> str:
+        held = self._held if self._has_thought else self._held.lstrip()
+        thought, closed, rest = held.partition(_CLOSE)
+        thought = thought[: len(thought) - (0 if closed else unfinished_length(held, [_CLOSE]))].rstrip()
+        self._held, self._is_thinking = rest if closed else held[len(thought) :], not closed
+        self._has_thought |= bool(thought)
+        return thought
+
+    def finish(self) -> str:
+        """The end of an answer that looked like the start of thoughts."""
+        return "" if self.is_before_answer else self._held

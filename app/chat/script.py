@@ -3,11 +3,15 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from app.chat.dialects import Quote, dialect_of, json_or_text
+from msgspec.structs import replace
+
+from app.chat.dialects import Dialect, Quote, dialect_of, json_or_text
+from app.chat.reasoning import without_open_thoughts
 from app.chat.template import ChatTemplate
-from app.errors import InputError
+from app.errors import InputError, PotluckError
 from app.orders import Dialogue, Turn
 
 
@@ -19,47 +23,96 @@ def _quoted(value: Any, quote: Quote) -> Any:
     return quote(value) if isinstance(value, str) else value
 
 
+def _with_ids(turns: Sequence[Turn], form: str) -> Iterator[Turn]:
+    """A client may use an id again, so a result goes with the last call that had it."""
+    ids, count = {}, 0
+    for turn in turns:
+        calls = []
+        for call in turn.calls:
+            digest = hashlib.sha256(call.id.encode()).hexdigest()
+            ids[call.id] = form.format(id=call.id, digest=digest, name=call.name, number=count)
+            calls.append(replace(call, id=ids[call.id]))
+            count += 1
+        yield replace(turn, calls=calls, answers=ids.get(turn.answers, turn.answers))
+
+
+def _one_call_at_a_time(turns: Sequence[Turn]) -> Iterator[Turn]:
+    """Each call comes right before its result. What is said before a call counts as thought there."""
+    waiting: list[Turn] = []
+    for turn in turns:
+        due = [it for it in waiting if turn.role != "tool" or it.calls[0].id == turn.answers]
+        waiting = [it for it in waiting if it not in due]
+        yield from due
+        said = "\n\n".join(filter(None, (turn.thoughts, turn.content)))
+        waiting += [Turn(turn.role, "" if n else said, calls=[call]) for n, call in enumerate(turn.calls)]
+        yield from [] if turn.calls else [turn]
+    yield from waiting
+
+
+def _offer(tools: Sequence[Any], dialect: Dialect, quote: Quote) -> str:
+    """For a template that shows calls, and leaves it to the system message to list the tools."""
+    listing = "\n".join(quote(json.dumps(tool["function"], ensure_ascii=False)) for tool in tools)
+    return (
+        f"## Tools\nYou may call these tools:\n{listing}\n\n"
+        f"A call begins as follows, and its arguments are one JSON object:\n{dialect.opening('TOOL_NAME')}"
+    )
+
+
 class Script:
     """A dialogue as one model's template wants it."""
 
     def __init__(self, dialogue: Dialogue, template: ChatTemplate) -> None:
-        self._dialogue, self._template = dialogue, template
+        self._turns, self._template = dialogue.turns, template
         self._tools = json.loads(dialogue.tools)
-        self.dialect = dialect_of(template.source)
-        if not self.dialect and (self._tools or any(t.calls or t.role == "tool" for t in dialogue.turns)):
+        self.dialect = dialect = dialect_of(template.source)
+        if dialect:
+            self._turns = list(_with_ids(self._turns, dialect.id_form))
+            self._turns = list(_one_call_at_a_time(self._turns)) if dialect.one_a_turn else self._turns
+        elif self._tools or any(turn.calls or turn.role == "tool" for turn in self._turns):
             raise InputError(
                 "This model's chat template has no tool calls that Potluck can read. "
                 "Leave the tools out, or choose another model.",
                 "unsupported_parameter",
             )
         self.schemas = {tool["function"]["name"]: tool["function"].get("parameters") for tool in self._tools}
-        self.opening = self.dialect.opening(dialogue.only_tool) if self.dialect and dialogue.must_call else ""
+        self.opening = dialect.opening(dialogue.only_tool) if dialect and dialogue.must_call else ""
 
-    def _id(self, given: str) -> str:
-        length = self.dialect.id_length if self.dialect else 0
-        return hashlib.sha256(given.encode()).hexdigest()[:length] if length else given
-
-    def _message(self, turn: Turn, quote: Quote) -> dict[str, Any]:
+    def _message(self, turn: Turn, quote: Quote, decode: Callable[[str], Any]) -> dict[str, Any]:
         source, role = self._template.source, str(turn.role)
         if role == "tool" and not re.search(r"""['"]tool['"]""", source):
             role = "tool_response"  # Granite 3 prints any role as it is, and knows this one
         message: dict[str, Any] = {"role": role, "content": quote(turn.content)}
-        message |= {"name": quote(turn.name)} if turn.name else {}
-        message |= {"tool_call_id": quote(self._id(turn.answers))} if turn.answers else {}
+        extras = {"name": turn.name, "tool_call_id": turn.answers, "reasoning_content": turn.thoughts}
+        message |= {key: quote(text) for key, text in extras.items() if text}
         if turn.calls and "tool_calls" in source:
             calls = [
                 {
-                    "id": self._id(c.id),
+                    "id": c.id,
                     "type": "function",
-                    "function": {"name": c.name, "arguments": json_or_text(c.arguments)},
+                    "function": {"name": c.name, "arguments": decode(c.arguments)},
                 }
                 for c in turn.calls
             ]
             message["tool_calls"] = _quoted(calls, quote)
+            if not turn.content and "'assistant' and message['content'] is none" in source:
+                message["content"] = None  # or DeepSeek R1's template leaves the calls out
         elif turn.calls and self.dialect:
             message["content"] += self.dialect.write(turn.calls, quote)
         return message
 
+    def _render(self, quote: Quote, decode: Callable[[str], Any]) -> str:
+        messages = [self._message(turn, quote, decode) for turn in self._turns]
+        if self._tools and self.dialect and not re.search(r"\btools\b", self._template.source):
+            system = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
+            content = "\n\n".join([*system, _offer(self._tools, self.dialect, quote)])
+            messages.insert(0, {"role": "system", "content": content})
+        return self._template.render(messages, _quoted(self._tools, quote) or None)
+
     def write(self, quote: Quote) -> str:
-        messages = [self._message(turn, quote) for turn in self._dialogue.turns]
-        return self._template.render(messages, _quoted(self._tools, quote) or None) + self.opening
+        try:
+            prompt = self._render(quote, json_or_text)
+        except PotluckError:
+            if not any(turn.calls for turn in self._turns):
+                raise
+            prompt = self._render(quote, str)  # DeepSeek's own templates want the arguments as text
+        return without_open_thoughts(prompt) + self.opening if self.opening else prompt
