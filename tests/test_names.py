@@ -34,6 +34,15 @@ def test_a_name_counts_only_while_its_key_is_trusted(nodes, origin):
         friend.chat("tiny")
 
 
+def test_whoever_gives_nothing_is_not_told_that_it_is_too_little(nodes, origin):
+    friend = nodes("friend", origin)
+    potluck_json(friend.home, "trust", potluck_json(origin.home, "key")["key"])
+    eventually(lambda: names(friend) == {("tiny", "trusted")})
+    assert friend.serve(ram=0, disk=0).status().remarks() == []
+    friend.serve(ram=10**6, disk=0)
+    eventually(lambda: "donated disk is full" in str(friend.status().remarks()))
+
+
 def test_an_impostor_never_wins_a_trusted_name(nodes, origin, tmp_path):
     impostor = nodes("impostor")
     fake = impostor.add(make_checkpoint(tmp_path / "fake", seed=5), "tiny").root

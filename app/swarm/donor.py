@@ -172,9 +172,8 @@ class Donor:
         """Returns the room that their descriptions leave."""
         library = self._library
         records = {record.root: record for record in library.store.records()}
-        wanted = list(terms.roots) or sorted(
-            {r for r in records if records[r].mine} | library.vouched_roots()
-        )
+        vouched = library.vouched_roots() if terms.ram or terms.disk else set()
+        wanted = list(terms.roots) or sorted({r for r in records if records[r].mine} | vouched)
         offers = {}
         for root in wanted[:MAX_MODELS]:
             offer = self.offers.get(root) if root in records else None
