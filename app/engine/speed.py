@@ -2,6 +2,7 @@
 
 import functools
 import random
+import statistics
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from app.engine.tensors import Role
 
 PROMPT_TOKENS, GENERATED_TOKENS, LONG_CONTEXT = 512, 128, 2048
 _BANDWIDTH_BYTES = 512 << 20  # far more than any cache
+_PROBE_S = 0.1
 # Granite 3.1 1B-A400M
 _SAMPLE = granitemoe.Config(
     vocab_size=49155,
@@ -60,16 +62,27 @@ def memory_bandwidth(kernels: Kernels) -> float:
 @functools.cache
 def weight_rate(threads: int, kernel_set: str) -> int:
     """The bytes of weights a second that one row goes through, when no cache holds them."""
-    kernels, form, rows, columns = Kernels(threads, kernel_set), FORMATS["q4"], 1 << 15, 4096
-    data = zeros((form.bytes_for(rows, columns),), np.uint8, dense=True)
+    kernels, form, side, count = Kernels(threads, kernel_set), FORMATS["q4"], 1024, 128
+    data = zeros((form.bytes_for(count * side, side),), np.uint8, dense=True)
     data[:] = 0x33
-    matrix, x, out = (
-        Matrices(Matrix(data, rows, columns, form)),
-        Activations(1, columns),
-        Activations(1, rows),
-    )
-    passes = sorted(_timed(lambda: kernels.multiply(matrix, x, 1, out)) for _ in range(9))
-    return int(data.nbytes / passes[4])
+    x = Activations(1, side)
+
+    def seconds(parts: int, most_passes: int) -> float:
+        rows = count * side // parts
+        matrices = [Matrices(Matrix(part, rows, side, form)) for part in np.split(data, parts)]
+        out, passes = Activations(1, rows), list[float]()
+
+        def read_all() -> None:
+            for matrix in matrices:
+                kernels.multiply(matrix, x, 1, out)
+
+        while len(passes) < most_passes and sum(passes) < _PROBE_S:
+            passes.append(_timed(read_all))
+        return statistics.median(passes)
+
+    # A model's many small matrices are read more slowly than one large one. But each call also waits for
+    # the interpreter, so the large one bounds what another busy thread can do to the result.
+    return int(data.nbytes / min(seconds(count, 15), 2 * seconds(1, 5)))
 
 
 def bytes_per_token(pack: Pack) -> int:
