@@ -1,6 +1,7 @@
 """Gives every family's thoughts one form in a reply's text: between <think> and </think>."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from app.chat.language import Language, TextStream, unfinished_length
 
@@ -55,34 +56,36 @@ class ThoughtSplitter:
     """Parts the thoughts that a reply begins with from its answer, as the text comes."""
 
     def __init__(self) -> None:
-        self._held = ""
-        self._is_thinking = self._has_thought = self._is_answering = False
-        self.is_before_answer = False  # the thoughts have begun, and the answer has not
+        self._held, self._has_thought = "", False
+        self._phase: Literal["start", "thoughts", "gap", "answer"] = "start"
+
+    @property
+    def is_before_answer(self) -> bool:
+        """The thoughts have begun, and the answer has not."""
+        return self._phase in ("thoughts", "gap")
 
     def push(self, text: str) -> tuple[str, str]:
         """More of the thoughts, and more of the answer. The white space around the marks is neither."""
-        if self._is_answering:
-            return "", text
-        self._held, thought = self._held + text, ""
-        if not self.is_before_answer and (start := self._held.lstrip()).startswith(_OPEN):
-            self._held, self._is_thinking, self.is_before_answer = start.removeprefix(_OPEN), True, True
-        if self._is_thinking:
-            thought = self._take_thought()
-        if self.is_before_answer:
-            self._is_answering = not self._is_thinking and bool(self._held.strip())
-        else:
-            self._is_answering = not _OPEN.startswith(self._held.lstrip())
-        if not self._is_answering:
+        self._held += text
+        if self._phase == "start":
+            start = self._held.lstrip()
+            if start.startswith(_OPEN):
+                self._held, self._phase = start.removeprefix(_OPEN), "thoughts"
+            elif not _OPEN.startswith(start):
+                self._phase = "answer"
+        thought = self._take_thought() if self._phase == "thoughts" else ""
+        if self._phase == "gap" and self._held.strip():
+            self._held, self._phase = self._held.lstrip(), "answer"
+        if self._phase != "answer":
             return thought, ""
-        answer = self._held.lstrip() if self.is_before_answer else self._held
-        self._held, self.is_before_answer = "", False
+        answer, self._held = self._held, ""
         return thought, answer
 
     def _take_thought(self) -> str:
         held = self._held if self._has_thought else self._held.lstrip()
         thought, closed, rest = held.partition(_CLOSE)
         thought = thought[: len(thought) - (0 if closed else unfinished_length(held, [_CLOSE]))].rstrip()
-        self._held, self._is_thinking = rest if closed else held[len(thought) :], not closed
+        self._held, self._phase = (rest, "gap") if closed else (held[len(thought) :], "thoughts")
         self._has_thought |= bool(thought)
         return thought
 

@@ -38,15 +38,21 @@ def _with_ids(turns: Sequence[Turn], form: str) -> Iterator[Turn]:
 
 def _one_call_at_a_time(turns: Sequence[Turn]) -> Iterator[Turn]:
     """Each call comes right before its result. What is said before a call counts as thought there."""
-    waiting: list[Turn] = []
-    for turn in turns:
-        due = [it for it in waiting if turn.role != "tool" or it.calls[0].id == turn.answers]
-        waiting = [it for it in waiting if it not in due]
-        yield from due
+    waiting: dict[tuple[int, int], Turn] = {}
+    places: dict[str, list[tuple[int, int]]] = {}  # of the waiting calls, by id
+    for at, turn in enumerate(turns):
+        if turn.role == "tool":
+            yield from map(waiting.pop, places.pop(turn.answers, ()))
+        else:
+            yield from waiting.values()
+            waiting, places = {}, {}
         said = "\n\n".join(filter(None, (turn.thoughts, turn.content)))
-        waiting += [Turn(turn.role, "" if n else said, calls=[call]) for n, call in enumerate(turn.calls)]
-        yield from [] if turn.calls else [turn]
-    yield from waiting
+        for n, call in enumerate(turn.calls):
+            waiting[at, n] = Turn(turn.role, "" if n else said, calls=[call])
+            places.setdefault(call.id, []).append((at, n))
+        if not turn.calls:
+            yield turn
+    yield from waiting.values()
 
 
 def _offer(tools: Sequence[Any], dialect: Dialect, quote: Quote) -> str:
