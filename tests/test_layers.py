@@ -1,5 +1,6 @@
 """Models split by layer: stages that differ, die and lie, and what donors keep of a conversation."""
 
+import functools
 import gc
 import itertools
 import threading
@@ -75,11 +76,16 @@ def swarm(swarm_of):
     return swarm_of("linear")
 
 
-def meddle(donor, fault):
-    """Passes each honest output of the donor's stages through `fault(count, values)`."""
+def meddle(donor, fault, ends=range(LAYERS + 1)):
+    """Passes each honest output of the donor's stages that stop at `ends` through `fault(count, values)`."""
     stages, counter = donor.node.contribution.server.stages, itertools.count()
     honest = stages.run
-    stages.run = lambda cache, piece: fault(next(counter), honest(cache, piece))
+
+    def run(cache, piece):
+        values = honest(cache, piece)
+        return fault(next(counter), values) if cache.name.layers.stop in ends else values
+
+    stages.run = run
 
 
 def cache_bytes(donors):
@@ -308,13 +314,21 @@ def test_a_check_tells_which_stage_lied(swarm, place, percent, monkeypatch):
     swarm.start(*[7] * (4 if percent else 3))  # to confirm every token, each stage needs a replica
     honest = swarm.chat(chatter := swarm.chatter(), "Warming up", verify_percent=percent)
     assert (honest.checked, honest.peers_used) == ("spot-checked", 2)
-    stages = swarm.stages(chatter)
-    liar = (
-        next(donor for donor in swarm.donors if donor not in stages) if place == "replica" else stages[place]
-    )
-    meddle(liar, lambda count, values: flip_a_bit(values) if count == 1 else values)
+    stages, liars = swarm.stages(chatter), []
+    # A replica may be two donors. The second may round away the first's wrong bit, which then does no harm.
+    ends = {stage.last + 1 for stage in chatter.status().plan.stages}
+
+    def lie(donor, count, values):
+        if count != 1:
+            return values
+        liars.append(donor)
+        return flip_a_bit(values)
+
+    for donor in [it for it in swarm.donors if it not in stages] if place == "replica" else [stages[place]]:
+        meddle(donor, functools.partial(lie, donor), ends)
     with pytest.raises(PotluckError, match="gave a wrong result and is now blocked"):
         swarm.chat(chatter, verify_percent=percent, hear=(events := []).append)
+    (liar,) = liars
     assert list(chatter.status().blocked) == [liar.key]
     assert percent is None or place == 1 or not any(isinstance(event, Text) for event in events)
     assert swarm.chat(chatter).logits_sha256 == swarm.expected
