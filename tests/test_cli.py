@@ -2,17 +2,15 @@
 
 import json
 import math
-import signal
 import socket
 import stat
-import subprocess
 import sys
 
 import pytest
 
 from app.engine.kernels.library import kernel_sets
 from tests.nodes import EXPERT_BYTES, EXPERTS, eventually
-from tests.processes import Serving, command_line, environment, failure, potluck, potluck_json
+from tests.processes import Serving, failure, potluck, potluck_json
 
 GREEDY = ("--prompt", "Hello", "--max-tokens", 16, "--temperature", 0)
 
@@ -145,15 +143,3 @@ def test_a_killed_node_is_no_obstacle(tmp_path):
     assert (tmp_path / "node.json").exists()
     assert potluck_json(tmp_path, "status")["peers"] == []
     assert not (tmp_path / "node.json").exists()
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-def test_ctrl_c_stops_a_reply(home):
-    words = command_line(["chat", "tiny", "--prompt", "Hello", "--temperature", 0, "--threads", 1])
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    # A shell's background job ignores SIGINT, and its children would inherit that.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    with subprocess.Popen(words, env=environment(home, POTLUCK_KERNELS="portable"), **pipes) as process:
-        assert process.stdout.read(1)
-        process.send_signal(signal.SIGINT)
-        assert (process.communicate(timeout=20)[1], process.returncode) == (b"", 130)

@@ -2,7 +2,9 @@
 
 import argparse
 import contextlib
+import signal
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from app.chat.history import split_reasoning
@@ -30,6 +32,23 @@ def placement_of(arguments: argparse.Namespace) -> Placement:
     return Placement(arguments.split, arguments.ram, consent, arguments.threads)
 
 
+@contextlib.contextmanager
+def _first_ctrl_c_calls(stop: Callable[[], None]) -> Iterator[None]:
+    """It must not raise KeyboardInterrupt, which would drop the part of a message read so far."""
+    usual = signal.getsignal(signal.SIGINT)
+
+    def handle(number: int, frame: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        stop()
+
+    if usual is not signal.SIG_IGN:  # as in a shell's background job
+        signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
 def _reply(profile: Profile, command: Chat, as_json: bool) -> Reply:
     """Streams the text. Ctrl+C stops the reply, and a second one the program."""
     display, pieces = ProgressDisplay(), []
@@ -45,10 +64,7 @@ def _reply(profile: Profile, command: Chat, as_json: bool) -> Reply:
 
     with contextlib.closing(Request(profile, command)) as request, contextlib.closing(display):
         try:
-            try:
-                reply = request.wait(hear)
-            except KeyboardInterrupt:
-                request.cancel()
+            with _first_ctrl_c_calls(request.cancel):
                 reply = request.wait(hear)
         except PotluckError as error:
             if pieces and as_json:

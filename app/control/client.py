@@ -47,10 +47,11 @@ class Request(Generic[Result]):
         self._connection.close()
 
     def wait(self, hear: Callable[[Event], None] = lambda event: None) -> Result:
-        """After a KeyboardInterrupt it can be called again."""
         while True:
             try:
                 message = _MESSAGES.decode(self._connection.recv_bytes(MAX_MESSAGE_BYTES))
+            except InterruptedError:  # on Windows, a Ctrl+C that was handled ends the wait too
+                continue
             except (OSError, EOFError):
                 raise NoNodeError from None
             if isinstance(message, Failed):
