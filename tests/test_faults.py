@@ -137,10 +137,14 @@ def test_a_slow_replica_is_avoided(nodes, origin, donors):
     assert slow.status().calls_served * 4 < fast.status().calls_served
 
 
-@pytest.mark.parametrize("hedge_ms", [None, 20])
-def test_a_late_call_is_hedged(nodes, origin, donors, expected, thaw, hedge_ms, monkeypatch):
-    monkeypatch.setattr("app.swarm.remote._OVERDUE_S", 3)
+@pytest.mark.parametrize(("hedge_ms", "lag_s"), [(None, 0), (20, 0), (20, 0.3)])
+def test_a_late_call_is_hedged(nodes, origin, donors, expected, thaw, hedge_ms, lag_s, monkeypatch):
+    """With a lag, the other replica still owes an earlier answer when the call is made."""
+    monkeypatch.setattr("app.swarm.remote._OVERDUE_S", 15)
     once_among(replicas := donors(ALL, ALL), 30, lambda donor, data: thaw.wait(60) and data)
+    calls = itertools.count()
+    for donor in replicas:
+        donor.corrupt(RunExperts, lambda count, data: time.sleep(lag_s * (next(calls) == 25)) or data)
 
     def hear(event):
         if sum(donor.node.contribution.ledger.calls for donor in replicas) > 100:
@@ -253,9 +257,15 @@ def test_bad_requests_leave_a_donor_serving_others(nodes, origin, donors, expect
             lane.send(message if isinstance(message, bytes) else encode(message))
             return read_answer(lane.receive(1 << 20, 10))
 
+    def wait_for_lanes(count):
+        """A closed lane counts against its peer until the donor has noticed."""
+        eventually(lambda: len(donor.node.contribution.server._lanes) == count)
+
     assert isinstance(ask(call_for(origin.root)), Data)
     for refused in (call_for("0" * 64), call_for(origin.root, expert=8), call_for(origin.root, expert=60000)):
-        assert isinstance(ask(refused), Refusal)
+        answer = ask(refused)
+        assert isinstance(answer, Refusal) and not answer.busy
+        wait_for_lanes(0)
     malformed = [
         call_for(origin.root, layer=3),
         call_for(origin.root, rows=513),
@@ -270,6 +280,7 @@ def test_bad_requests_leave_a_donor_serving_others(nodes, origin, donors, expect
     ):
         with pytest.raises(LinkError, match="closed"):
             ask(message)
+        wait_for_lanes(0)
 
     lanes = [
         stack.enter_context(contextlib.closing(rude.network.mesh.open_lane(peer)))
@@ -278,7 +289,7 @@ def test_bad_requests_leave_a_donor_serving_others(nodes, origin, donors, expect
     lanes[0]._write(b"\xff\xffhalf a record")
     for _ in range(2000):  # and the answers are never read
         lanes[1].post(encode(GetChunk(origin.root, 3)))
-    eventually(lambda: len(donor.node.contribution.server._lanes) == serving.MAX_LANES_PER_PEER)
+    wait_for_lanes(serving.MAX_LANES_PER_PEER)
     assert ask(call_for(origin.root)).busy
     assert (
         nodes("chatter", donor).chat(origin.root, TOKENS, split="experts").logits_sha256

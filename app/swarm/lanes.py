@@ -226,6 +226,7 @@ class Lanes:
         else:
             raise ProtocolError("sent totals of the wrong size")
         lane.calls.popleft()
+        lane.behind &= bool(lane.calls)  # once it has caught up, it can race a late call
 
     def give_up(self, lane: Lane) -> None:
         if not lane.given_up:
