@@ -50,11 +50,8 @@ def test_the_first_run_takes_an_invite_and_offers_the_friends_model(open_window,
     window.first_run.invite.setText(link)
     press(window, "Agree")
     until(lambda: buttons(window, "tiny  (on the network)"))
-    assert (settings(window).audience, pc.status().swarm, pc.status().contributing) == (
-        "friends",
-        "private",
-        False,
-    )
+    until(lambda: settings(window).audience == "friends")
+    assert (pc.status().swarm, pc.status().contributing) == ("private", False)
 
 
 def test_the_first_run_says_that_it_is_still_looking_for_the_friend(open_window, nodes, origin):
