@@ -4,12 +4,13 @@ import argparse
 import contextlib
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from app.chat.history import split_reasoning
 from app.cli.access import ask, node_for
 from app.cli.arguments import UsageError, network_wish
+from app.cli.signals import handling
 from app.cli.terminal import ProgressDisplay, show, show_json, warn
 from app.control.client import Request, is_running
 from app.control.commands import Chat, Event, Score, Text
@@ -32,8 +33,7 @@ def placement_of(arguments: argparse.Namespace) -> Placement:
     return Placement(arguments.split, arguments.ram, consent, arguments.threads)
 
 
-@contextlib.contextmanager
-def _first_ctrl_c_calls(stop: Callable[[], None]) -> Iterator[None]:
+def _first_ctrl_c_calls(stop: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
     """It must not raise KeyboardInterrupt, which would drop the part of a message read so far."""
     usual = signal.getsignal(signal.SIGINT)
 
@@ -41,12 +41,9 @@ def _first_ctrl_c_calls(stop: Callable[[], None]) -> Iterator[None]:
         signal.signal(signal.SIGINT, usual)
         stop()
 
-    if usual is not signal.SIG_IGN:  # as in a shell's background job
-        signal.signal(signal.SIGINT, handle)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    if usual is signal.SIG_IGN:  # as in a shell's background job
+        return contextlib.nullcontext()
+    return handling(signal.SIGINT, handle)
 
 
 def _reply(profile: Profile, command: Chat, as_json: bool) -> Reply:

@@ -15,6 +15,7 @@ from pathlib import Path
 from app import shim
 from app.cli.access import node_for
 from app.cli.arguments import UsageError, network_wish
+from app.cli.signals import handling
 from app.cli.terminal import ProgressDisplay, warn
 from app.control.client import NoNodeError, Request
 from app.control.commands import Event, Mount
@@ -82,18 +83,16 @@ def _environment(given: dict[str, str], mounted: Mounted) -> dict[str, str]:
 
 def _wait_for(program: subprocess.Popen[bytes]) -> int:
     """The terminal sends Ctrl+C and Ctrl+\\ to the program too, and only the program may act on them."""
-    handlers = {}
-    for name in ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP"):
-        if number := getattr(signal, name, None):
-            passes_on = name in ("SIGTERM", "SIGHUP") or not _is_in_foreground()
-            handlers[number] = signal.signal(
-                number, (lambda sent, frame: program.send_signal(sent)) if passes_on else signal.SIG_IGN
-            )
-    try:
+
+    def pass_on(number: int, frame: object) -> None:
+        program.send_signal(number)
+
+    with contextlib.ExitStack() as stack:
+        for name in ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP"):
+            if number := getattr(signal, name, None):
+                passes_on = name in ("SIGTERM", "SIGHUP") or not _is_in_foreground()
+                stack.enter_context(handling(number, pass_on if passes_on else signal.SIG_IGN))
         status = program.wait()
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
     return 128 - status if status < 0 else status
 
 
