@@ -14,7 +14,7 @@ REPORT_EVERY_S = 0.1
 RATE_WINDOW_S = 5.0
 
 
-class Progress(msgspec.Struct, frozen=True, tag=True):
+class Progress(msgspec.Struct, frozen=True, tag="Progress"):
     activity: str
     done: int
     total: int
@@ -31,7 +31,7 @@ class Progress(msgspec.Struct, frozen=True, tag=True):
         return text
 
 
-class Notice(msgspec.Struct, frozen=True, tag=True):
+class Notice(msgspec.Struct, frozen=True, tag="Notice"):
     text: str
 
 

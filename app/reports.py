@@ -143,7 +143,7 @@ class Odds(msgspec.Struct):
     likeliest: list[tuple[bytes, float]]
 
 
-class Piece(msgspec.Struct, tag=True):
+class Piece(msgspec.Struct, tag="Piece"):
     text: str
     odds: list[Odds] = []
     thought: str = ""
@@ -157,7 +157,7 @@ class Completed(msgspec.Struct):
     calls: list[ToolCall]
 
 
-class Mounted(msgspec.Struct, tag=True):
+class Mounted(msgspec.Struct, tag="Mounted"):
     folder: str
     variables: dict[str, str]  # that the shim reads; none if the folder is a real one
 

@@ -17,11 +17,13 @@ MAX_MESSAGE_BYTES = 128 << 20
 Result = TypeVar("Result")
 
 
-class Command(msgspec.Struct, Generic[Result], tag=True):
+class Command(msgspec.Struct, Generic[Result]):
+    """Each subclass spells out its tag, so that renaming a class changes nothing on the socket."""
+
     returns: ClassVar[Any] = None
 
 
-class Connect(Command[None]):
+class Connect(Command[None], tag="Connect"):
     """Joins the network, as far as the node has not already. It says what it cannot honour."""
 
     discover: Literal["off", "lan", "internet"]
@@ -35,7 +37,7 @@ class Connect(Command[None]):
     after_first_run: bool = False  # peers are not looked for until the owner has said with whom to work
 
 
-class Add(Command[reports.Added]):
+class Add(Command[reports.Added], tag="Add"):
     returns = reports.Added
     source: str  # an absolute path or a hub id
     name: str | None = None
@@ -47,13 +49,13 @@ class Add(Command[reports.Added]):
     )
 
 
-class Publish(Command[reports.Added]):
+class Publish(Command[reports.Added], tag="Publish"):
     returns = reports.Added
     folder: str
     name: str | None = None
 
 
-class Get(Command[reports.Added]):
+class Get(Command[reports.Added], tag="Get"):
     """Fetches all of a model from peers, and perhaps writes its files out."""
 
     returns = reports.Added
@@ -61,23 +63,23 @@ class Get(Command[reports.Added]):
     folder: str | None = None
 
 
-class Mount(Command[None]):
+class Mount(Command[None], tag="Mount"):
     """Sends Mounted, and then keeps the model's folder readable until it is cancelled."""
 
     model: str
     lazy: bool  # the client has the shim
 
 
-class Remove(Command[reports.Removed]):
+class Remove(Command[reports.Removed], tag="Remove"):
     returns = reports.Removed
     model: str
 
 
-class ListModels(Command[reports.Models]):
+class ListModels(Command[reports.Models], tag="ListModels"):
     returns = reports.Models
 
 
-class Chat(Command[reports.Reply]):
+class Chat(Command[reports.Reply], tag="Chat"):
     returns = reports.Reply
     model: str | None
     prompt: list[Message] | str
@@ -86,7 +88,7 @@ class Chat(Command[reports.Reply]):
     placement: Placement = msgspec.field(default_factory=Placement)
 
 
-class PlanChat(Command[reports.Plan]):
+class PlanChat(Command[reports.Plan], tag="PlanChat"):
     """Says how a chat would run, and changes nothing."""
 
     returns = reports.Plan
@@ -94,7 +96,7 @@ class PlanChat(Command[reports.Plan]):
     placement: Placement = msgspec.field(default_factory=Placement)
 
 
-class Complete(Command[reports.Completed]):
+class Complete(Command[reports.Completed], tag="Complete"):
     """A reply for another program, sent as Pieces. It downloads no model, and leaves out no message."""
 
     returns = reports.Completed
@@ -103,105 +105,105 @@ class Complete(Command[reports.Completed]):
     placement: Placement = msgspec.field(default_factory=Placement)
 
 
-class Score(Command[reports.Scores]):
+class Score(Command[reports.Scores], tag="Score"):
     returns = reports.Scores
     model: str
     text: str
     placement: Placement = msgspec.field(default_factory=Placement)
 
 
-class Bench(Command[reports.Benchmark]):
+class Bench(Command[reports.Benchmark], tag="Bench"):
     returns = reports.Benchmark
     model: str | None = None
     threads: Natural = 0
 
 
-class GetStatus(Command[reports.Status]):
+class GetStatus(Command[reports.Status], tag="GetStatus"):
     returns = reports.Status
 
 
-class Diagnose(Command[reports.Status]):
+class Diagnose(Command[reports.Status], tag="Diagnose"):
     """Waits for the checks of how this PC can be reached."""
 
     returns = reports.Status
 
 
-class Watch(Command[None]):
+class Watch(Command[None], tag="Watch"):
     """Sends an Overview now and after every change, until it is cancelled."""
 
 
-class Configure(Command[Settings]):
+class Configure(Command[Settings], tag="Configure"):
     """Also makes the node read the trusted keys again."""
 
     returns = Settings
     changes: dict[str, Any] = {}
 
 
-class AttachClaim(Command[reports.Added]):
+class AttachClaim(Command[reports.Added], tag="AttachClaim"):
     returns = reports.Added
     token: str
 
 
-class VerifyStore(Command[reports.Verified]):
+class VerifyStore(Command[reports.Verified], tag="VerifyStore"):
     returns = reports.Verified
 
 
-class MoveStore(Command[None]):
+class MoveStore(Command[None], tag="MoveStore"):
     folder: str
 
 
-class Trust(Command[None]):
+class Trust(Command[None], tag="Trust"):
     key: Hex32
     label: str | None  # none ends the trust
 
 
-class SetMetered(Command[None]):
+class SetMetered(Command[None], tag="SetMetered"):
     metered: bool
 
 
-class DiscardDownload(Command[None]):
+class DiscardDownload(Command[None], tag="DiscardDownload"):
     repository: str
 
 
-class Block(Command[None]):
+class Block(Command[None], tag="Block"):
     key: str
     blocked: bool = True
 
 
-class MakeInvite(Command[reports.Invitation]):
+class MakeInvite(Command[reports.Invitation], tag="MakeInvite"):
     returns = reports.Invitation
     replace: bool = False
 
 
-class Join(Command[None]):
+class Join(Command[None], tag="Join"):
     link: str
     trust: bool = False  # also the inviter's model names
 
 
-class Leave(Command[None]):
+class Leave(Command[None], tag="Leave"):
     pass
 
 
-class Quit(Command[None]):
+class Quit(Command[None], tag="Quit"):
     """Ends the node's process, as SIGTERM does. Windows has no signal that lets a process tidy up."""
 
 
-class Text(msgspec.Struct, tag=True):
+class Text(msgspec.Struct, tag="Text"):
     text: str
 
 
-class Overview(msgspec.Struct, tag=True):
+class Overview(msgspec.Struct, tag="Overview"):
     status: reports.Status
     models: reports.Models
     coverage: list[reports.Coverage]
     given: reports.GivenByDay
 
 
-class Done(msgspec.Struct, tag=True):
+class Done(msgspec.Struct, tag="Done"):
     result: Any
 
 
-class Failed(msgspec.Struct, tag=True):
+class Failed(msgspec.Struct, tag="Failed"):
     message: str
     needs_consent: bool = False
     code: str = ""  # of an InputError
