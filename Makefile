@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),.venv/Scripts,.venv/bin)
 KERNELS := $(wildcard app/engine/kernels/c/* preload/*.*) app/engine/kernels/build.py setup.py
-TRANSLATIONS := $(wildcard app/ui/translations/*.ts)
+TRANSLATIONS := $(wildcard app/ui/i18n/translations/*.ts)
 
 .PHONY: run test lint test-slow translations windows deb dmg pins test-installers
 

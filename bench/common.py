@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from app.store.catalogue import CATALOGUE
-from tests.processes import potluck_json
+from tests.support.processes import potluck_json
 
 GRANITE = CATALOGUE[0].name
 SAMPLE = Path(__file__).parent.parent / "tests" / "data" / "sample.txt"

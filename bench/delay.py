@@ -10,7 +10,7 @@ import struct
 import time
 from collections.abc import Sequence
 
-from tests.lab import Host, Lab, run
+from tests.support.lab import Host, Lab, run
 
 _TUNSETIFF, _TUN_WITHOUT_HEADERS = 0x400454CA, 0x1001
 _HOSTS = 6

@@ -13,9 +13,9 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
-from app.engine.prompting import describe_text
+from app.engine.chat_config import describe_text
 from bench.common import GRANITE, SAMPLE, measured
-from tests.loaded import Loaded, open_gguf
+from tests.support.loaded import Loaded, open_gguf
 
 CONTEXT, CHUNKS = 512, 6
 CHECKOUT = Path(__file__).parent.parent

@@ -18,14 +18,14 @@ from statistics import median
 import psutil
 
 from app.errors import PotluckError
-from app.net.address import DEFAULT_PORT, Address
-from app.net.dht import Dht, Place
-from app.net.directory import SwarmKeys
-from app.net.survey import lasting_port
-from app.swarm.topics import Outline
-from tests.checkpoints import make_checkpoint
-from tests.nodes import EXPERT_BYTES, EXPERTS, LiveNode
-from tests.routers import Pc, World
+from app.net.discovery.dht import Dht, Place
+from app.net.discovery.dht_records import SwarmKeys
+from app.net.nat.netcheck import lasting_port
+from app.net.transport.address import DEFAULT_PORT, Address
+from app.swarm.peers.topics import Outline
+from tests.support.checkpoints import make_checkpoint
+from tests.support.nodes import EXPERT_BYTES, EXPERTS, LiveNode
+from tests.support.routers import Pc, World
 
 NODES, MODELS, ATTEMPTS, NEWCOMERS = 50, 5, 200, 4
 MIX = {"public": 16, "upnp": 12, "cone": 15, "symmetric": 7}

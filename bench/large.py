@@ -26,7 +26,7 @@ from bench.shapes import (
     write_checkpoint,
     write_gguf,
 )
-from tests.processes import Serving, potluck_json
+from tests.support.processes import Serving, potluck_json
 
 QWEN3_13B = QWEN3_30B | {"num_hidden_layers": 20}
 GREEDY = "--raw", "--max-tokens", 32, "--temperature", 0

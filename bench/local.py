@@ -13,7 +13,7 @@ from statistics import median
 from huggingface_hub import snapshot_download
 
 from bench.common import GRANITE, bench_home, ensure_model, measured
-from tests.processes import command_line, environment, potluck_json
+from tests.support.processes import command_line, environment, potluck_json
 
 
 def packing(precision: str) -> None:

@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from app.reports import Reply
+from app.schema.results import Reply
 from bench.common import bench_home
 from bench.delay import DelayedLab
 from bench.swarm import Swarm, rpc_runs
-from tests.processes import Serving, potluck_json
+from tests.support.processes import Serving, potluck_json
 
 HALF_AND_CACHE = "420MB"
 FITS = {"yes": 10**9, "no": 0}

@@ -15,7 +15,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from bench.common import GRANITE, SAMPLE, bench_home, ensure_model
-from tests.processes import potluck_json
+from tests.support.processes import potluck_json
 
 Scores = tuple[np.ndarray, np.ndarray]  # each token's log-probability, and the likeliest token there
 

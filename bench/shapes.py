@@ -10,13 +10,13 @@ from typing import Any
 import gguf
 import numpy as np
 
+from app.engine.bench import random_model
 from app.engine.families import FAMILIES
 from app.engine.families.config import DecoderConfig
 from app.engine.kernels.operations import Kernels
 from app.engine.session import Session
-from app.engine.speed import random_model
 from bench.common import timed
-from tests.checkpoints import byte_tokenizer, write_text_files
+from tests.support.checkpoints import byte_tokenizer, write_text_files
 
 PROMPT, GENERATED = 256, 64
 _SIZES = "vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"

@@ -14,8 +14,8 @@ from statistics import median
 import numpy as np
 
 from bench.common import timed
-from tests.checkpoints import write_safetensors
-from tests.processes import Serving, potluck, potluck_json
+from tests.support.checkpoints import write_safetensors
+from tests.support.processes import Serving, potluck, potluck_json
 
 MIB = 1 << 20
 READ_BYTES, TENSOR_BYTES, ROUNDS = 256 * MIB, 64 * MIB, 101

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from bench.common import bench_home, ensure_model, llama_bench
-from tests.processes import potluck_json
+from tests.support.processes import potluck_json
 
 TESTS = {
     "prompt": "prompt, 512",

@@ -11,16 +11,16 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
+from app.config.settings import Profile
 from app.control import client, commands
 from app.errors import PotluckError
 from app.jobs import Progress
-from app.settings import Profile
 from app.store.manifest import Manifest
 from app.store.store import Store
 from bench.common import bench_home, ensure_model, timed
-from tests.lab import Lab
-from tests.nodes import folder_bytes
-from tests.processes import Serving, potluck_json
+from tests.support.lab import Lab
+from tests.support.nodes import folder_bytes
+from tests.support.processes import Serving, potluck_json
 
 CAP = 20_000_000
 CHUNKS = 100_000

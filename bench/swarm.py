@@ -19,13 +19,13 @@ from statistics import median
 
 import psutil
 
+from app.config.settings import Profile
 from app.control import client, commands
-from app.options import Placement, Sampling
-from app.reports import Reply
-from app.settings import Profile
+from app.schema.requests import RunOptions, Sampling
+from app.schema.results import Reply
 from bench.common import SAMPLE, bench_home, ensure_model, llama_bench, peak_memory
-from tests.lab import Lab
-from tests.processes import Serving, potluck_json
+from tests.support.lab import Lab
+from tests.support.processes import Serving, potluck_json
 
 TOKENS = 128
 STORY = "Once upon a time, in a small village by the sea,"
@@ -71,7 +71,7 @@ class Swarm(Lab):
         tokens: int = TOKENS,
         **placement: object,
     ) -> Reply:
-        wishes = Placement(**{"split": "experts", "ram": 0, "use_peers": True, **placement})
+        wishes = RunOptions(**{"split": "experts", "ram": 0, "use_peers": True, **placement})
         command = commands.Chat(self.root, prompt, Sampling(temperature=0), tokens, wishes)
         return client.call(Profile(node.home, node.home), command, hear)
 

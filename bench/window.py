@@ -20,16 +20,16 @@ from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
 from app.chat.history import Conversation, Entry, History
+from app.config.settings import Profile
 from app.control import client, commands
-from app.options import Sampling
-from app.settings import Profile
-from app.ui.backend import Backend
-from app.ui.look import apply_theme
+from app.schema.requests import Sampling
+from app.ui.node_client import NodeClient
+from app.ui.theme import apply_theme
 from app.ui.window import Window
 from bench.common import SAMPLE, bench_home, ensure_model
-from tests.lab import Lab
-from tests.processes import Serving, command_line, environment, potluck_json
 from tests.slow.desktop import Desktop
+from tests.support.lab import Lab
+from tests.support.processes import Serving, command_line, environment, potluck_json
 
 QUESTION = "Write a Python function that merges two sorted lists, and explain it step by step."
 IDLE_S = 60
@@ -102,13 +102,13 @@ def longest_stall(
 def open_window(stack: contextlib.ExitStack, home: Path, *peers: str) -> Window:
     os.environ["POTLUCK_HOME"] = str(home)
     window = Window(
-        backend := Backend(Profile(home, home), commands.Connect("off", peers=list(peers)), []), False
+        node_client := NodeClient(Profile(home, home), commands.Connect("off", peers=list(peers)), []), False
     )
-    for ending in (window.hide, backend.quit, window.finish):
+    for ending in (window.hide, node_client.quit, window.finish):
         stack.callback(ending)
-    backend.start()
+    node_client.start()
     window.present()
-    longest_stall(lambda: backend.overview)
+    longest_stall(lambda: node_client.overview)
     return window
 
 
@@ -150,10 +150,10 @@ def in_use(stack: contextlib.ExitStack, home: Path) -> None:
     with contextlib.closing(History(home / "chats.db")) as history:
         history.save(long_chat, 0, [Entry("user", QUESTION), Entry("assistant", reply)] * 500)
     window = open_window(stack, home, origin.address)
-    chat, status = window.chat, lambda: window.backend.overview.status
+    chat, status = window.chat, lambda: window.node_client.overview.status
     chat.open(None)
     longest_stall(lambda: chat.choice.reference == root)
-    window.backend.configure({"chat_circles": [status().circle]})
+    window.node_client.configure({"chat_circles": [status().circle]})
     longest_stall(lambda: status().settings.chat_circles)
     stopping(window, "with the donor's end included", origin)
 

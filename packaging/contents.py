@@ -8,7 +8,7 @@ from PyInstaller.depend.bindepend import get_imports
 from PyInstaller.utils.hooks import collect_submodules
 
 import app
-from app.ui.language import LANGUAGES
+from app.ui.i18n.language import LANGUAGES
 
 Entry = tuple[str, str, str]  # its name in the bundle, its source, and its kind
 

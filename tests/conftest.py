@@ -5,8 +5,8 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.checkpoints import make_checkpoint
-from tests.nodes import LiveNode
+from tests.support.checkpoints import make_checkpoint
+from tests.support.nodes import LiveNode
 
 # Nothing in a test may send a packet beyond loopback, or touch the developer's own profile.
 for name in [name for name in os.environ if name.startswith(("POTLUCK_", "LUMABRI_"))]:

@@ -5,8 +5,8 @@ import secrets
 import filelock
 import msgspec
 
+from app.config.settings import Profile
 from app.files import read_record, write_record
-from app.settings import Profile
 
 KEY_FILE = "api.key"
 

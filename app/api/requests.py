@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Meta
 
 from app.api.errors import ApiError
-from app.options import Fraction, Natural, Sampling
-from app.orders import Dialogue, Order, ToolCall, Turn
+from app.schema.completions import CompletionRequest, Dialogue, ToolCall, Turn
+from app.schema.requests import Fraction, Natural, Sampling
 
 MAX_CHOICES = 128
 _MAX_DEPTH = 64  # of a tool's schema
@@ -128,9 +128,9 @@ class _Text(_Common, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Wish:
+class ParsedRequest:
     model: str
-    orders: list[Order]  # one for each choice
+    orders: list[CompletionRequest]  # one for each choice
     per_prompt: int
     stream: bool
     streams_usage: bool
@@ -170,7 +170,7 @@ def _decode(data: bytes, kind: type[Body]) -> Body:
         raise _wrong(param, f"{param!r} is wrong ({cause:.200}). Correct it.", code) from None
 
 
-def _wish(body: _Common, prompts: list[Any], **options: Any) -> Wish:
+def _wish(body: _Common, prompts: list[Any], **options: Any) -> ParsedRequest:
     if len(prompts) * body.n > MAX_CHOICES:
         raise _wrong("n", f"A request may ask for {MAX_CHOICES} choices in all. Ask for fewer.")
     if body.stream_options and not body.stream:
@@ -180,7 +180,7 @@ def _wish(body: _Common, prompts: list[Any], **options: Any) -> Wish:
     seed = secrets.randbelow(_SEEDS) if body.seed is None else body.seed
     knobs = body.temperature, body.top_k, body.top_p, body.min_p, body.repetition_penalty
     orders = [
-        Order(
+        CompletionRequest(
             prompt,
             Sampling(*knobs, seed=(seed + choice) % _SEEDS),
             stop=[body.stop] if isinstance(body.stop, str) else body.stop,
@@ -193,7 +193,7 @@ def _wish(body: _Common, prompts: list[Any], **options: Any) -> Wish:
         for choice in range(body.n)
     ]
     streams_usage = bool(body.stream_options and body.stream_options.include_usage)
-    return Wish(body.model, orders, body.n, body.stream, streams_usage)
+    return ParsedRequest(body.model, orders, body.n, body.stream, streams_usage)
 
 
 def _turn(message: _Message, place: str) -> Turn:
@@ -236,7 +236,7 @@ def _described(tool: _Tool, place: str) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
-def read_chat(data: bytes) -> Wish:
+def read_chat(data: bytes) -> ParsedRequest:
     body = _decode(data, _Chat)
     choice, names = body.tool_choice, [tool.function.name for tool in body.tools]
     only = choice.function.name if isinstance(choice, _Tool) else ""
@@ -260,7 +260,7 @@ def read_chat(data: bytes) -> Wish:
     )
 
 
-def read_completion(data: bytes) -> Wish:
+def read_completion(data: bytes) -> ParsedRequest:
     body = _decode(data, _Text)
     kinds = set() if isinstance(body.prompt, str) else set(map(type, body.prompt))
     if len(kinds) > 1:

@@ -13,13 +13,13 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from app.api.answers import Answer, ChatAnswer, Json, TextAnswer
 from app.api.errors import ApiError, as_api_error
-from app.api.line import Line
-from app.api.requests import Wish, read_chat, read_completion
+from app.api.queue import RequestQueue
+from app.api.requests import ParsedRequest, read_chat, read_completion
+from app.api.responses import Answer, ChatAnswer, Json, TextAnswer
+from app.config.settings import Profile
 from app.control import client
 from app.control.commands import ListModels
-from app.settings import Profile
 from app.sizes import format_size
 
 MAX_BODY_BYTES = 8 * 10**6
@@ -52,7 +52,7 @@ def _reported(error: Exception) -> ApiError:
 
 
 class Routes:
-    def __init__(self, profile: Profile, key: Callable[[], str], line: Line) -> None:
+    def __init__(self, profile: Profile, key: Callable[[], str], line: RequestQueue) -> None:
         self._profile, self._key, self._line = profile, key, line
         self._started = int(time.time())
 
@@ -127,7 +127,7 @@ class Routes:
         wish = await _read(request, read_completion)
         return await self._respond(request, wish, TextAnswer(wish))
 
-    async def _respond(self, request: web.Request, wish: Wish, answer: Answer) -> web.StreamResponse:
+    async def _respond(self, request: web.Request, wish: ParsedRequest, answer: Answer) -> web.StreamResponse:
         """A stream begins with its first chunk, so that what fails before has a status of its own."""
         stream = web.StreamResponse(
             headers={"Content-Type": "text/event-stream", "Cache-Control": "no-cache"}
@@ -150,7 +150,7 @@ class Routes:
         return stream
 
 
-async def _read(request: web.Request, parse: Callable[[bytes], Wish]) -> Wish:
+async def _read(request: web.Request, parse: Callable[[bytes], ParsedRequest]) -> ParsedRequest:
     try:
         async with asyncio.timeout(_BODY_S):
             data = await request.read()

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from app.api.line import Line
+from app.api.queue import RequestQueue
 from app.api.routes import Routes, is_loopback
+from app.config.settings import Profile
 from app.errors import PotluckError
-from app.options import Placement
-from app.settings import Profile
+from app.schema.requests import RunOptions
 
 _SHUTDOWN_S = 1.0
 log = logging.getLogger(__name__)
@@ -42,14 +42,14 @@ class ApiServer:
         host: str,
         port: int,
         key: Callable[[], str],
-        placement: Callable[[], Placement],
+        placement: Callable[[], RunOptions],
     ) -> None:
         """`key` and `placement` are asked at each request."""
         host = "127.0.0.1" if host.lower() == "localhost" else host  # whatever the resolver makes of it
         listener = _listen(host, port)
         self.port: int = listener.getsockname()[1]
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}/v1"
-        self._line, self._loop = Line(profile, placement), asyncio.new_event_loop()
+        self._line, self._loop = RequestQueue(profile, placement), asyncio.new_event_loop()
         self._runner = web.AppRunner(
             Routes(profile, key, self._line).application(),
             handler_cancellation=True,  # so that the work stops when its client leaves

@@ -6,31 +6,33 @@ from typing import Literal
 
 import numpy as np
 
-from app.chat.calls import CallReader, CallStream
 from app.chat.generate import EnoughError, write_reply
-from app.chat.language import Language, unfinished_length
-from app.chat.odds import Oddsmaker
+from app.chat.logprobs import LogprobReporter
 from app.chat.reasoning import ReplyStream, ThoughtSplitter
-from app.chat.script import Script
+from app.chat.tokenizer import ChatTokenizer, unfinished_length
+from app.chat.tool_parser import ToolCallParser, ToolCallStream
+from app.chat.tool_prompt import ToolPrompt
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
 from app.engine.sampling import choose_token
-from app.engine.session import Reader
+from app.engine.session import BaseSession
 from app.engine.state import Shape
 from app.errors import InputError, PotluckError
 from app.jobs import Job
-from app.options import Sampling
-from app.orders import Dialogue, Order, ToolCall
-from app.reports import Completed, Odds, Piece
-from app.swarm.chatter import Runner
+from app.schema.completions import CompletionRequest, Dialogue, ToolCall
+from app.schema.requests import Sampling
+from app.schema.results import Completed, Delta, TokenLogprobs
+from app.swarm.client.loader import Runner
 
 
 class Completion:
     """Making one checks the order, before any weights are loaded."""
 
-    def __init__(self, order: Order, language: Language, shape: Shape, send: Callable[[Piece], None]) -> None:
+    def __init__(
+        self, order: CompletionRequest, language: ChatTokenizer, shape: Shape, send: Callable[[Delta], None]
+    ) -> None:
         self._order, self._language, self._send = order, language, send
-        self._script: Script | None = None
+        self._script: ToolPrompt | None = None
         try:
             self.prompt = self._encode(order.prompt)
         except InputError:
@@ -55,14 +57,16 @@ class Completion:
         self.limit = room if order.max_tokens is None else min(order.max_tokens, room)
         script = self._script
         self._calls = (
-            CallReader(script.dialect, script.schemas)
+            ToolCallParser(script.dialect, script.schemas)
             if script and script.dialect and script.schemas
             else None
         )
-        self._oddsmaker = None if order.alternatives is None else Oddsmaker(language, order.alternatives)
+        self._logprob_reporter = (
+            None if order.alternatives is None else LogprobReporter(language, order.alternatives)
+        )
         self._thoughts = ThoughtSplitter() if script else None
         self._counts: Counter[int] = Counter()
-        self._odds: list[Odds] = []  # of tokens whose text has not been sent
+        self._odds: list[TokenLogprobs] = []  # of tokens whose text has not been sent
         self._held = ""  # what may yet become a stop text
 
     def _encode(self, prompt: Dialogue | str | list[int]) -> list[int]:
@@ -70,12 +74,12 @@ class Completion:
             return self._language.encode(prompt) if isinstance(prompt, str) else prompt
         if self._language.template is None:
             raise InputError("This model has no chat template. Use /v1/completions, or an instruct model.")
-        self._script = Script(prompt, self._language.template)
+        self._script = ToolPrompt(prompt, self._language.template)
         return self._language.encode_written(self._script.write)
 
-    def run(self, session: Reader, runner: Runner, job: Job) -> Completed:
+    def run(self, session: BaseSession, runner: Runner, job: Job) -> Completed:
         order, prompt, calls = self._order, self.prompt, self._calls
-        rereads = order.echo and self._oddsmaker
+        rereads = order.echo and self._logprob_reporter
         if order.echo:
             self._echo(session, runner, job)
         stream, stops = self._stream(), self._language.stop_tokens
@@ -86,7 +90,7 @@ class Completion:
         text = calls.push(held) if calls else held
         rest, made = calls.finish() if calls else ("", list[ToolCall]())
         if text or rest or self._odds:
-            self._send(Piece(text + rest, self._odds))
+            self._send(Delta(text + rest, self._odds))
         if isinstance(order.prompt, Dialogue) and (order.prompt.one_call or order.prompt.only_tool):
             made = made[:1]
         finish: Literal["stop", "length", "tool_calls", "cancelled"] = reply.finish
@@ -96,21 +100,21 @@ class Completion:
     def _stream(self) -> ReplyStream:
         if not self._script or not self._calls:
             return ReplyStream(self._language, self.prompt, is_chat=bool(self._script))
-        stream = CallStream(self._language, self.prompt, self._calls.marks)
+        stream = ToolCallStream(self._language, self.prompt, self._calls.marks)
         opening = self._language.encode(self._script.opening, add_special_tokens=False)
         self._calls.push("".join(map(stream.push, opening)))
         return stream
 
-    def _echo(self, session: Reader, runner: Runner, job: Job) -> None:
+    def _echo(self, session: BaseSession, runner: Runner, job: Job) -> None:
         prompt, odds = self.prompt, []
-        if self._oddsmaker:
+        if self._logprob_reporter:
             session.tokens.clear()
             rows = session.feed_each(prompt[:-1], runner.kernels, runner.experts, job.check)
-            odds.append(Odds(self._oddsmaker.bytes_of(prompt[0]), None, []))
+            odds.append(TokenLogprobs(self._logprob_reporter.bytes_of(prompt[0]), None, []))
             for logits, token in zip(rows, prompt[1:], strict=True):
-                odds.append(self._oddsmaker.odds(runner.kernels, logits, token))
+                odds.append(self._logprob_reporter.odds(runner.kernels, logits, token))
         given = self._order.prompt
-        self._send(Piece(given if isinstance(given, str) else self._language.decode(prompt), odds))
+        self._send(Delta(given if isinstance(given, str) else self._language.decode(prompt), odds))
 
     def _choose(
         self, kernels: Kernels, logits: Floats, history: Sequence[int], how: Sampling, seed: int
@@ -123,8 +127,8 @@ class Completion:
             steered[list(self._counts)] -= np.array(penalties, np.float32)
         token = choose_token(kernels, steered, history, how, seed)
         self._counts[token] += 1
-        if self._oddsmaker and token not in self._language.stop_tokens:
-            self._odds.append(self._oddsmaker.odds(kernels, logits, token))
+        if self._logprob_reporter and token not in self._language.stop_tokens:
+            self._odds.append(self._logprob_reporter.odds(kernels, logits, token))
         return token
 
     def _without_thoughts(self, text: str) -> str:
@@ -133,7 +137,7 @@ class Completion:
             return text
         thought, answer = self._thoughts.push(text)
         if thought:
-            self._send(Piece("", thought=thought))
+            self._send(Delta("", thought=thought))
         if self._thoughts.is_before_answer:
             self._odds.clear()
         return answer
@@ -149,7 +153,7 @@ class Completion:
             # Those of held text wait with it, since a stop text's are dropped.
             ready = len(self._odds) - self._tokens_in(len(self._held.encode()))
             odds, self._odds = self._odds[:ready], self._odds[ready:]
-            self._send(Piece(free, odds))
+            self._send(Delta(free, odds))
         if found:
             raise EnoughError
 

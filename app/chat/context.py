@@ -3,14 +3,14 @@
 import bisect
 from collections.abc import Callable, Sequence
 
-from app.options import Message
+from app.schema.requests import ChatMessage
 
 _REPLY_TOKENS = 1024
 _STRIDES = 8  # turns go in batches, since every cut means reading the rest again
 
 
 def fit_to_context(
-    messages: Sequence[Message], encode: Callable[[Sequence[Message]], list[int]], context: int
+    messages: Sequence[ChatMessage], encode: Callable[[Sequence[ChatMessage]], list[int]], context: int
 ) -> tuple[list[int], int]:
     """The tokens, and how many messages are left out. The system prompt and the last turn always stay."""
     tokens, room = encode(messages), context - min(_REPLY_TOKENS, context // 4)

@@ -6,24 +6,24 @@ import secrets
 import time
 from collections.abc import Callable, Sequence, Set
 
-from app.chat.language import TextStream
+from app.chat.tokenizer import TextStream
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
 from app.engine.sampling import choose_token, log_probability
-from app.engine.session import Reader
+from app.engine.session import BaseSession
 from app.engine.state import MAX_BATCH
 from app.errors import CancelledError
 from app.jobs import Job, Meter
-from app.options import Sampling
-from app.reports import Reply, Scores
-from app.swarm.chatter import Runner
+from app.schema.requests import Sampling
+from app.schema.results import Reply, Scores
+from app.swarm.client.loader import Runner
 
 
 class EnoughError(Exception):
     """Raised by whoever hears a reply, to end it as a stop token would."""
 
 
-def _read_prompt(session: Reader, runner: Runner, tokens: Sequence[int], job: Job) -> Floats:
+def _read_prompt(session: BaseSession, runner: Runner, tokens: Sequence[int], job: Job) -> Floats:
     meter = Meter(job if len(tokens) > MAX_BATCH else Job(), "Reading", len(tokens), unit="tokens")
     for start in range(0, len(tokens), MAX_BATCH):
         batch = tokens[start : start + MAX_BATCH]
@@ -33,7 +33,7 @@ def _read_prompt(session: Reader, runner: Runner, tokens: Sequence[int], job: Jo
 
 
 def write_reply(
-    session: Reader,
+    session: BaseSession,
     runner: Runner,
     prompt: Sequence[int],
     sampling: Sampling,
@@ -78,7 +78,7 @@ def write_reply(
     return reply
 
 
-def score_tokens(session: Reader, runner: Runner, tokens: list[int], job: Job) -> Scores:
+def score_tokens(session: BaseSession, runner: Runner, tokens: list[int], job: Job) -> Scores:
     session.tokens.clear()
     scores, meter = Scores(tokens, [], [], 0), Meter(job, "Scoring", len(tokens) - 1, unit="tokens")
     rows = session.feed_each(tokens[:-1], runner.kernels, runner.experts, job.check)

@@ -11,8 +11,8 @@ from typing import Literal
 import msgspec
 
 from app.errors import PotluckError
-from app.options import Message, Sampling
-from app.reports import Checked
+from app.schema.requests import ChatMessage, Sampling
+from app.schema.results import Checked
 
 HISTORY_FORMAT = 1
 DEFAULTS_ID = ""  # the conversation whose system prompt and sampling new ones start with
@@ -71,15 +71,15 @@ def split_reasoning(text: str) -> tuple[str, str]:
     return text[start : closed and closed.start()].strip(), text[closed.end() :].lstrip() if closed else ""
 
 
-def prompt_from(conversation: Conversation, entries: Sequence[Entry]) -> list[Message]:
+def prompt_from(conversation: Conversation, entries: Sequence[Entry]) -> list[ChatMessage]:
     """Without earlier thoughts. Turns must alternate, so a question that got no answer joins the next."""
-    messages = [Message("system", conversation.system)] if conversation.system.strip() else []
+    messages = [ChatMessage("system", conversation.system)] if conversation.system.strip() else []
     for entry in entries:
         if entry.role == "user":
             unanswered = [messages.pop().content] if messages and messages[-1].role == "user" else []
-            messages.append(Message("user", "\n\n".join([*unanswered, entry.text])))
+            messages.append(ChatMessage("user", "\n\n".join([*unanswered, entry.text])))
         elif answer := split_reasoning(entry.text)[1]:
-            messages.append(Message("assistant", answer))
+            messages.append(ChatMessage("assistant", answer))
         elif entry.outcome.error.startswith(_REFUSED_TEXT) and messages:
             messages.pop()
     return messages

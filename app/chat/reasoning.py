@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from app.chat.language import Language, TextStream, unfinished_length
+from app.chat.tokenizer import ChatTokenizer, TextStream, unfinished_length
 
 _OPEN, _CLOSE = "<think>", "</think>"
 
@@ -11,7 +11,7 @@ _OPEN, _CLOSE = "<think>", "</think>"
 class ReplyStream(TextStream):
     """The marks may be special tokens, be opened by the prompt, or be the channels of gpt-oss."""
 
-    def __init__(self, language: Language, prompt: Sequence[int], is_chat: bool) -> None:
+    def __init__(self, language: ChatTokenizer, prompt: Sequence[int], is_chat: bool) -> None:
         super().__init__(language, () if is_chat else prompt)
         self._is_chat = is_chat
         is_opened = is_chat and language.decode(prompt[-8:], with_special=True).rstrip().endswith(_OPEN)

@@ -15,9 +15,9 @@ import jinja2.parser
 import psutil
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from app.engine.prompting import MAX_TEMPLATE_BYTES
+from app.engine.chat_config import MAX_TEMPLATE_BYTES
 from app.errors import PotluckError
-from app.options import MAX_TEXT_CHARACTERS
+from app.schema.requests import MAX_TEXT_CHARACTERS
 
 _MAX_CPU_S = 3.0
 _MAX_GROWTH_BYTES = 200 << 20

@@ -5,15 +5,15 @@ import contextlib
 import re
 import time
 
-from app.addresses import parse_address
 from app.api.key import api_key
 from app.api.server import ApiServer
-from app.cli.access import node_for
 from app.cli.arguments import UsageError, network_wish
 from app.cli.chat import PRIVACY, placement_of
+from app.cli.connect import node_for
 from app.cli.terminal import warn
+from app.config.addresses import parse_address
+from app.config.settings import Profile, load_settings
 from app.control.client import is_running
-from app.settings import Profile, load_settings
 
 
 def api(profile: Profile, arguments: argparse.Namespace) -> int:

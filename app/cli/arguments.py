@@ -9,8 +9,8 @@ from typing import NoReturn
 from app import VERSION
 from app.control.commands import Connect
 from app.errors import PotluckError
-from app.net.servers import Servers
-from app.options import Sampling, strict_builds
+from app.net.discovery.bootstrap import BootstrapServers
+from app.schema.requests import Sampling, strict_builds
 from app.sizes import parse_size
 
 MODEL_HELP = "a name, a hub id or a root in hex"
@@ -228,7 +228,7 @@ def network_wish(arguments: argparse.Namespace) -> Connect:
     if discover not in ("", "off", "lan", "internet"):
         raise UsageError(f"Potluck cannot discover peers by {discover!r}. Use off, lan or internet.")
     stun, bootstrap = (tuple(getattr(arguments, name, ())) for name in ("stun", "dht_bootstrap"))
-    Servers.parse(stun, bootstrap)  # refuses a wrong one before a node is started
+    BootstrapServers.parse(stun, bootstrap)  # refuses a wrong one before a node is started
     return Connect(
         "off" if discover == "off" else "internet" if discover == "internet" else "lan",
         bool(discover),

@@ -4,9 +4,9 @@ import argparse
 
 from app.cli.models import run
 from app.cli.terminal import table
+from app.config.settings import Profile
 from app.control.commands import Bench
-from app.reports import Benchmark
-from app.settings import Profile
+from app.schema.results import Benchmark
 from app.sizes import format_size
 
 

@@ -8,17 +8,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from app.chat.history import split_reasoning
-from app.cli.access import ask, node_for
 from app.cli.arguments import UsageError, network_wish
+from app.cli.connect import ask, node_for
 from app.cli.signals import handling
 from app.cli.terminal import ProgressDisplay, show, show_json, warn
+from app.config.settings import Profile
 from app.control.client import Request, is_running
 from app.control.commands import Chat, Event, Score, Text
 from app.errors import PotluckError, explain, printable
 from app.files import read_text
-from app.options import MAX_TEXT_CHARACTERS, Message, Placement, Sampling
-from app.reports import Reply, counted
-from app.settings import Profile
+from app.schema.requests import MAX_TEXT_CHARACTERS, ChatMessage, RunOptions, Sampling
+from app.schema.results import Reply, counted
 
 PRIVACY = (
     "Other PCs may compute this chat. They see numbers from which its text can be recovered, "
@@ -26,11 +26,11 @@ PRIVACY = (
 )
 
 
-def placement_of(arguments: argparse.Namespace) -> Placement:
+def placement_of(arguments: argparse.Namespace) -> RunOptions:
     consent = arguments.split in ("experts", "layers") or (
         hasattr(arguments, "peer") and arguments.split == "auto"
     )
-    return Placement(arguments.split, arguments.ram, consent, arguments.threads)
+    return RunOptions(arguments.split, arguments.ram, consent, arguments.threads)
 
 
 def _first_ctrl_c_calls(stop: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
@@ -88,19 +88,21 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
         raise UsageError("--system needs the chat template, which --raw skips. Leave one of them out.")
     sampling = Sampling(**{name: getattr(arguments, name) for name in Sampling.__struct_fields__})
     placement = placement_of(arguments)
-    history = [] if arguments.system is None else [Message("system", arguments.system)]
+    history = [] if arguments.system is None else [ChatMessage("system", arguments.system)]
 
     def answer(text: str) -> Reply:
         if not is_running(profile):  # the command that ran the node has ended since the last message
             nodes.enter_context(node_for(profile, network_wish(arguments)))
         prompt = (
-            "".join(m.content for m in history) + text if arguments.raw else [*history, Message("user", text)]
+            "".join(m.content for m in history) + text
+            if arguments.raw
+            else [*history, ChatMessage("user", text)]
         )
         reply = _reply(
             profile, Chat(arguments.model, prompt, sampling, arguments.max_tokens, placement), arguments.json
         )
         said = reply.text if arguments.raw else split_reasoning(reply.text)[1]
-        history.extend([Message("user", text), Message("assistant", said)])
+        history.extend([ChatMessage("user", text), ChatMessage("assistant", said)])
         return reply
 
     with contextlib.ExitStack() as nodes:
@@ -120,7 +122,7 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
             elif text:
                 if text != "/again":
                     asked = text
-                elif history[-2:-1] == [Message("user", asked)]:
+                elif history[-2:-1] == [ChatMessage("user", asked)]:
                     del history[-2:]
                 try:
                     answer(asked)

@@ -3,11 +3,11 @@
 import argparse
 import textwrap
 
-from app import reachability, reports
 from app.cli.models import run
 from app.cli.terminal import table
+from app.config.settings import Profile
 from app.control import commands
-from app.settings import Profile
+from app.schema import reachability, results
 
 _WIDTH = 100
 _HOME_NETWORK = {
@@ -20,7 +20,7 @@ def _paragraph(text: str, first: str = "") -> str:
     return textwrap.fill(text, _WIDTH, initial_indent=first, subsequent_indent=" " * len(first))
 
 
-def describe(status: reports.Status) -> str:
+def describe(status: results.Status) -> str:
     found = status.reachability
     summary, facts = [reachability.STATES[found.state]], []
     if found.state == "off":

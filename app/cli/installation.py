@@ -9,15 +9,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from app.cli.terminal import show, show_json, warn
-from app.control import client, commands, doorbell
+from app.config.settings import Profile, load_settings
+from app.control import client, commands, single_instance
 from app.errors import PotluckError
 from app.files import is_locked
 from app.host.login import disable_service, set_start_at_login
 from app.host.search_path import set_on_path
-from app.net.mapping import remove_leftover
-from app.reachability import MAPPING_FILE
-from app.settings import Profile, load_settings
-from app.store import upkeep
+from app.net.nat.portmap import remove_leftover
+from app.schema.reachability import MAPPING_FILE
+from app.store import maintenance
 
 _QUIT_S = 20.0  # the window gives its node 16
 
@@ -39,9 +39,9 @@ def _end(profile: Profile) -> bool:
             client.call(profile, commands.Quit())
         return lock.exists() and is_locked(lock)
 
-    was_running = doorbell.has_window(profile) or (lock.exists() and is_locked(lock))
-    doorbell.ring(profile, doorbell.Ring(quit=True))
-    _await_end(lambda: doorbell.has_window(profile))
+    was_running = single_instance.has_window(profile) or (lock.exists() and is_locked(lock))
+    single_instance.ring(profile, single_instance.Ring(quit=True))
+    _await_end(lambda: single_instance.has_window(profile))
     _await_end(has_node)
     return was_running
 
@@ -60,7 +60,7 @@ def register(profile: Profile, arguments: argparse.Namespace) -> None:
 
 def _erase(profile: Profile) -> None:
     if moved := load_settings(profile).store:
-        upkeep.erase(Path(moved))
+        maintenance.erase(Path(moved))
     for folder in (profile.data, profile.config):
         if folder.exists():
             shutil.rmtree(folder)

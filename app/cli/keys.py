@@ -6,10 +6,10 @@ from pathlib import Path
 
 from app.cli.models import describe_added, run
 from app.cli.terminal import show, show_json, table
+from app.config.keys import create_key, lasting_key, public_key, read_key
+from app.config.settings import Profile
 from app.control import client, commands
 from app.errors import PotluckError
-from app.keys import create_key, lasting_key, public_key, read_key
-from app.settings import Profile
 from app.store.claims import PUBLISHER_KEY, Claim, TrustedKeys, is_root
 
 

@@ -13,10 +13,10 @@ from typing import NoReturn
 
 from app.cli.arguments import UsageError, build_parser, network_wish
 from app.cli.terminal import warn
+from app.config.settings import Profile
 from app.errors import PotluckError, explain
-from app.options import Placement
-from app.reachability import INTERNET_FILE, PUBLIC_NOTICE
-from app.settings import Profile
+from app.schema.reachability import INTERNET_FILE, PUBLIC_NOTICE
+from app.schema.requests import RunOptions
 
 # Imported on use, so that a command pays only for what it needs.
 _COMMANDS = {
@@ -78,7 +78,7 @@ def _run(words: list[str]) -> int:
         if _has_display():
             from app.ui.main import run_app
 
-            Placement()  # refuses a wrong POTLUCK_VERIFY while there is a terminal to say so
+            RunOptions()  # refuses a wrong POTLUCK_VERIFY while there is a terminal to say so
             return run_app(profile, network_wish(arguments), words, arguments.background, invite)
         if invite:
             raise PotluckError("There is no display on which to ask. Use `potluck join` with that link.")

@@ -8,14 +8,14 @@ from typing import Any
 
 import msgspec
 
-from app import reports
-from app.cli.access import ask, node_for
 from app.cli.arguments import UsageError, network_wish
+from app.cli.connect import ask, node_for
 from app.cli.terminal import show, show_json, table
+from app.config.settings import SIZES, Profile, Settings
 from app.control import commands
 from app.control.commands import Command, Result
 from app.errors import PotluckError
-from app.settings import SIZES, Profile, Settings
+from app.schema import results
 from app.sizes import format_size
 
 _HUB_VARIABLES = ("HF_TOKEN", "HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE")
@@ -51,7 +51,7 @@ def _absolute(path: str) -> str:
     return str(Path(_expanded(path)).resolve())
 
 
-def describe_added(added: reports.Added) -> str:
+def describe_added(added: results.Added) -> str:
     return f"{added.name}, {format_size(added.bytes)}\nroot {added.root}"
 
 
@@ -83,8 +83,8 @@ def remove(profile: Profile, arguments: argparse.Namespace) -> None:
     run(profile, arguments, commands.Remove(arguments.model), lambda removed: f"Removed {arguments.model}.")
 
 
-def _model_row(model: reports.ModelInfo) -> list[str]:
-    places = [reports.counted(model.peers, "peer")] if model.peers else []
+def _model_row(model: results.ModelInfo) -> list[str]:
+    places = [results.counted(model.peers, "peer")] if model.peers else []
     if model.stored_bytes:
         places.insert(0, "all here" if model.complete else f"{format_size(model.stored_bytes)} here")
     # Only the whole root names a model that no trusted key does.
@@ -92,7 +92,7 @@ def _model_row(model: reports.ModelInfo) -> list[str]:
     return [model.name, format_size(model.bytes), model.kind, _SIGNERS[model.signer], ", ".join(places), root]
 
 
-def _describe_models(found: reports.Models) -> str:
+def _describe_models(found: results.Models) -> str:
     known = {model.name for model in found.models}
     others = [
         [
@@ -123,12 +123,12 @@ def models(profile: Profile, arguments: argparse.Namespace) -> None:
     run(profile, arguments, commands.ListModels(), _describe_models, online=True)
 
 
-def _plan_rows(plan: reports.Plan) -> list[list[str]]:
+def _plan_rows(plan: results.PlanInfo) -> list[list[str]]:
     rows = [["split", f"{plan.split}, about {plan.tokens_per_s:.1f} tokens a second"]]
     return rows + [[f"layers {s.first + 1} to {s.last + 1}", s.name or "this PC"] for s in plan.stages]
 
 
-def _describe_status(status: reports.Status) -> str:
+def _describe_status(status: results.Status) -> str:
     ram, disk = format_size(status.settings.ram), format_size(status.settings.disk)
     facts = [
         ["key", status.key],

@@ -13,15 +13,15 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from app import shim
-from app.cli.access import node_for
 from app.cli.arguments import UsageError, network_wish
+from app.cli.connect import node_for
 from app.cli.signals import handling
 from app.cli.terminal import ProgressDisplay, warn
+from app.config.settings import Profile
 from app.control.client import NoNodeError, Request
 from app.control.commands import Event, Mount
 from app.errors import PotluckError, explain
-from app.reports import Mounted
-from app.settings import Profile
+from app.schema.results import Mounted
 
 LIBRARY = Path(shim.__file__).with_name("libpotluck-shim.so")
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126  # as a shell has them

@@ -7,10 +7,10 @@ import time
 
 from app.cli.arguments import network_wish
 from app.cli.terminal import ProgressDisplay, warn
+from app.config.settings import Profile
 from app.errors import PotluckError
 from app.jobs import Job
-from app.node import Node
-from app.settings import Profile
+from app.node.node import Node
 from app.sizes import format_size
 
 _FLAGS = ("ram", "disk", "from_disk", "upload_limit", "download_limit", "relay")

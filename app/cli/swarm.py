@@ -4,9 +4,9 @@ import argparse
 
 from app.cli.models import run
 from app.cli.terminal import warn
+from app.config.settings import Profile
 from app.control import commands
-from app.net.invite import Invite
-from app.settings import Profile
+from app.net.mesh.invite import Invite
 
 _FROM_AFAR = "Members in different homes each need `--discover internet`."
 

@@ -7,10 +7,10 @@ from typing import Generic
 
 import msgspec
 
+from app.config.settings import Profile
 from app.control.commands import MAX_MESSAGE_BYTES, Command, Contact, Done, Event, Failed, Result
 from app.errors import ConsentError, InputError, PotluckError
 from app.files import read_record
-from app.settings import Profile
 
 _MESSAGES: msgspec.msgpack.Decoder[Event | Done | Failed] = msgspec.msgpack.Decoder(Event | Done | Failed)
 

@@ -4,12 +4,12 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import msgspec
 
-from app import reports
+from app.config.keys import Hex32
+from app.config.settings import Settings
 from app.jobs import Notice, Progress
-from app.keys import Hex32
-from app.options import Message, Natural, Placement, Sampling
-from app.orders import Order
-from app.settings import Settings
+from app.schema import results
+from app.schema.completions import CompletionRequest
+from app.schema.requests import ChatMessage, Natural, RunOptions, Sampling
 
 CONTROL_VERSION = 1
 MAX_MESSAGE_BYTES = 128 << 20
@@ -37,8 +37,8 @@ class Connect(Command[None], tag="Connect"):
     after_first_run: bool = False  # peers are not looked for until the owner has said with whom to work
 
 
-class Add(Command[reports.Added], tag="Add"):
-    returns = reports.Added
+class Add(Command[results.Added], tag="Add"):
+    returns = results.Added
     source: str  # an absolute path or a hub id
     name: str | None = None
     precision: Literal["q8", "q4"] | None = None
@@ -49,16 +49,16 @@ class Add(Command[reports.Added], tag="Add"):
     )
 
 
-class Publish(Command[reports.Added], tag="Publish"):
-    returns = reports.Added
+class Publish(Command[results.Added], tag="Publish"):
+    returns = results.Added
     folder: str
     name: str | None = None
 
 
-class Get(Command[reports.Added], tag="Get"):
+class Get(Command[results.Added], tag="Get"):
     """Fetches all of a model from peers, and perhaps writes its files out."""
 
-    returns = reports.Added
+    returns = results.Added
     model: str
     folder: str | None = None
 
@@ -70,62 +70,62 @@ class Mount(Command[None], tag="Mount"):
     lazy: bool  # the client has the shim
 
 
-class Remove(Command[reports.Removed], tag="Remove"):
-    returns = reports.Removed
+class Remove(Command[results.Removed], tag="Remove"):
+    returns = results.Removed
     model: str
 
 
-class ListModels(Command[reports.Models], tag="ListModels"):
-    returns = reports.Models
+class ListModels(Command[results.Models], tag="ListModels"):
+    returns = results.Models
 
 
-class Chat(Command[reports.Reply], tag="Chat"):
-    returns = reports.Reply
+class Chat(Command[results.Reply], tag="Chat"):
+    returns = results.Reply
     model: str | None
-    prompt: list[Message] | str
+    prompt: list[ChatMessage] | str
     sampling: Sampling = Sampling()
     max_tokens: Natural | None = None
-    placement: Placement = msgspec.field(default_factory=Placement)
+    placement: RunOptions = msgspec.field(default_factory=RunOptions)
 
 
-class PlanChat(Command[reports.Plan], tag="PlanChat"):
+class PlanChat(Command[results.PlanInfo], tag="PlanChat"):
     """Says how a chat would run, and changes nothing."""
 
-    returns = reports.Plan
+    returns = results.PlanInfo
     model: str
-    placement: Placement = msgspec.field(default_factory=Placement)
+    placement: RunOptions = msgspec.field(default_factory=RunOptions)
 
 
-class Complete(Command[reports.Completed], tag="Complete"):
+class Complete(Command[results.Completed], tag="Complete"):
     """A reply for another program, sent as Pieces. It downloads no model, and leaves out no message."""
 
-    returns = reports.Completed
+    returns = results.Completed
     model: str
-    order: Order
-    placement: Placement = msgspec.field(default_factory=Placement)
+    order: CompletionRequest
+    placement: RunOptions = msgspec.field(default_factory=RunOptions)
 
 
-class Score(Command[reports.Scores], tag="Score"):
-    returns = reports.Scores
+class Score(Command[results.Scores], tag="Score"):
+    returns = results.Scores
     model: str
     text: str
-    placement: Placement = msgspec.field(default_factory=Placement)
+    placement: RunOptions = msgspec.field(default_factory=RunOptions)
 
 
-class Bench(Command[reports.Benchmark], tag="Bench"):
-    returns = reports.Benchmark
+class Bench(Command[results.Benchmark], tag="Bench"):
+    returns = results.Benchmark
     model: str | None = None
     threads: Natural = 0
 
 
-class GetStatus(Command[reports.Status], tag="GetStatus"):
-    returns = reports.Status
+class GetStatus(Command[results.Status], tag="GetStatus"):
+    returns = results.Status
 
 
-class Diagnose(Command[reports.Status], tag="Diagnose"):
+class Diagnose(Command[results.Status], tag="Diagnose"):
     """Waits for the checks of how this PC can be reached."""
 
-    returns = reports.Status
+    returns = results.Status
 
 
 class Watch(Command[None], tag="Watch"):
@@ -139,13 +139,13 @@ class Configure(Command[Settings], tag="Configure"):
     changes: dict[str, Any] = {}
 
 
-class AttachClaim(Command[reports.Added], tag="AttachClaim"):
-    returns = reports.Added
+class AttachClaim(Command[results.Added], tag="AttachClaim"):
+    returns = results.Added
     token: str
 
 
-class VerifyStore(Command[reports.Verified], tag="VerifyStore"):
-    returns = reports.Verified
+class VerifyStore(Command[results.Verified], tag="VerifyStore"):
+    returns = results.Verified
 
 
 class MoveStore(Command[None], tag="MoveStore"):
@@ -170,8 +170,8 @@ class Block(Command[None], tag="Block"):
     blocked: bool = True
 
 
-class MakeInvite(Command[reports.Invitation], tag="MakeInvite"):
-    returns = reports.Invitation
+class MakeInvite(Command[results.Invitation], tag="MakeInvite"):
+    returns = results.Invitation
     replace: bool = False
 
 
@@ -193,10 +193,10 @@ class Text(msgspec.Struct, tag="Text"):
 
 
 class Overview(msgspec.Struct, tag="Overview"):
-    status: reports.Status
-    models: reports.Models
-    coverage: list[reports.Coverage]
-    given: reports.GivenByDay
+    status: results.Status
+    models: results.Models
+    coverage: list[results.Coverage]
+    given: results.UsageByDay
 
 
 class Done(msgspec.Struct, tag="Done"):
@@ -209,7 +209,7 @@ class Failed(msgspec.Struct, tag="Failed"):
     code: str = ""  # of an InputError
 
 
-Event = Progress | Notice | Text | Overview | reports.Mounted | reports.Piece
+Event = Progress | Notice | Text | Overview | results.Mounted | results.Delta
 
 
 class Contact(msgspec.Struct):

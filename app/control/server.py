@@ -17,12 +17,12 @@ from typing import Any
 
 import msgspec
 
+from app.config.settings import Profile
 from app.control import commands
 from app.control.commands import MAX_MESSAGE_BYTES, Command, Contact, Done, Event, Failed
 from app.errors import ConsentError, InputError, PotluckError, explain
 from app.files import write_record
 from app.jobs import Job
-from app.settings import Profile
 
 Handler = Callable[[Any, Job, Callable[[Event], None]], Any]
 _MAX_SOCKET_PATH = 100  # bytes; systems allow 104 or 108

@@ -18,7 +18,7 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False)
-class Ends:
+class EmbedAndHead:
     """Tokens into the residual stream, and the stream into logits."""
 
     embeddings: Matrix
@@ -39,7 +39,7 @@ class Ends:
 
 @dataclass(frozen=True)
 class Model:
-    ends: Ends
+    ends: EmbedAndHead
     layers: tuple[Layer, ...]
 
 

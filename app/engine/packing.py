@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from app.engine.checkpoints.checkpoint import Checkpoint
+from app.engine.checkpoints.stored import LARGEST_WEIGHT, Stored, absurd
 from app.engine.families.config import DecoderConfig
 from app.engine.formats import FORMATS, padded
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
 from app.engine.pack import describe
 from app.engine.precision import choose_format, default_precision
-from app.engine.reading.checkpoint import Checkpoint
-from app.engine.reading.stored import LARGEST_WEIGHT, Stored, absurd
 from app.engine.tensors import Role, Source, TensorSpec
 from app.errors import PotluckError
 

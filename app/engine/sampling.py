@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
-from app.options import Sampling
+from app.schema.requests import Sampling
 
 PENALTY_WINDOW = 64
 _CERTAIN = 1 << 40  # the weight of the likeliest token; integer weights add up in any order

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from app.engine.kernels.buffers import Activations, Floats
 from app.engine.kernels.cache import DeltaHeads
 from app.engine.kernels.operations import Kernels
-from app.engine.model import Ends, Model, run_layers
-from app.engine.state import MAX_BATCH, Experts, Memory, Shape, Step, Workspace, resume_point
+from app.engine.model import EmbedAndHead, Model, run_layers
+from app.engine.state import MAX_BATCH, Experts, KVCache, Shape, Step, Workspace, resume_point
 
 _SCORED_AT_ONCE = 64  # a row of logits can be a megabyte
 # The next prompt may differ in the tokens that open the reply, so recurrent layers are marked before those.
@@ -17,13 +17,13 @@ class ForgottenError(Exception):
     """A step was given up, because some layers no longer remember the tokens before it."""
 
 
-class Reader:
+class BaseSession:
     """Wherever the layers run. The arrays of logits that it returns are overwritten by the next call."""
 
-    def __init__(self, ends: Ends, shape: Shape) -> None:
+    def __init__(self, ends: EmbedAndHead, shape: Shape) -> None:
         self._ends, self._shape, self._work = ends, shape, Workspace(shape)
         self._logits = Activations(_SCORED_AT_ONCE, shape.vocabulary)
-        self._memory = Memory(shape, ())
+        self._memory = KVCache(shape, ())
         self._is_recurrent = any(isinstance(heads, DeltaHeads) for heads in shape.heads)
         self._mark = 0
         self.tokens: list[int] = []
@@ -100,12 +100,12 @@ class Reader:
         return self._logits.values[:wanted, : self._shape.vocabulary]
 
 
-class Session(Reader):
+class Session(BaseSession):
     """With every layer on this machine, though perhaps not their routed experts."""
 
     def __init__(self, model: Model, shape: Shape) -> None:
         super().__init__(model.ends, shape)
-        self.model, self._memory = model, Memory(shape, range(shape.layers))
+        self.model, self._memory = model, KVCache(shape, range(shape.layers))
 
     def _resume_point(self, limit: int) -> int:
         return resume_point(limit, [self._memory.extent()])

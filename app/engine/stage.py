@@ -7,13 +7,13 @@ import numpy as np
 
 from app.engine.kernels.operations import Kernels
 from app.engine.model import Layer, run_layers
-from app.engine.state import Experts, Memory, Step, Workspace
+from app.engine.state import Experts, KVCache, Step, Workspace
 
-MAX_PIECE = 128  # rows
+MAX_MICROBATCH = 128  # rows
 
 
 @dataclass(frozen=True)
-class Piece:
+class Microbatch:
     position: int
     rows: int
     marks: bool = False
@@ -28,13 +28,13 @@ def fill_stream(work: Workspace, rows: int, values: bytes) -> None:
     work.stream.values[:rows, : work.stream.width] = np.frombuffer(values, np.float32).reshape(rows, -1)
 
 
-def run_piece(
+def run_microbatch(
     kernels: Kernels,
     work: Workspace,
     layers: Sequence[Layer],
     experts: Experts,
-    memory: Memory,
-    piece: Piece,
+    memory: KVCache,
+    piece: Microbatch,
     values: bytes,
     check: Callable[[], None] = lambda: None,
 ) -> bytes:

@@ -78,7 +78,7 @@ def resume_point(limit: int, memories: Sequence[Extent]) -> int:
     return max(stop for stop in set.intersection(*stops) if stop <= limit) if stops else limit
 
 
-class Memory:
+class KVCache:
     """What some layers remember of a conversation."""
 
     def __init__(self, shape: Shape, layers: Iterable[int]) -> None:
@@ -119,7 +119,7 @@ class Step:
 
     kernels: Kernels
     work: Workspace
-    memory: Memory
+    memory: KVCache
     experts: Experts
     position: int
     rows: int

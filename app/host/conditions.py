@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from app.host.place import Place
+from app.host.network_id import NetworkId
 
 LOAD_WINDOW_S = 30.0  # opening a program is not being busy
 
@@ -25,7 +25,7 @@ class Conditions:
 class Sensors:
     def __init__(self) -> None:
         self.metered = False  # only Qt knows, so the window tells
-        self._place, self._process = Place(), psutil.Process()
+        self._place, self._process = NetworkId(), psutil.Process()
         self._samples: deque[tuple[float, ...]] = deque()
 
     def read(self) -> Conditions:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.host.login import own_command
-from app.reachability import FirewallState
+from app.schema.reachability import FirewallState
 
 _POLICY = r"SYSTEM\CurrentControlSet\Services\SharedAccess\Parameters\FirewallPolicy"
 # Each kind of network by its bit, with its name in a rule and the key of its switches.

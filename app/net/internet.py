@@ -8,28 +8,28 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from app.net import notes
-from app.net.address import Address, is_public
-from app.net.channel import Channel
-from app.net.connector import Connector
-from app.net.dht import Dht, Place
-from app.net.dialback import DialBack
-from app.net.directory import RENEW_S, Directory, SwarmKeys
-from app.net.gossip import Gossip, note_acquaintances
-from app.net.interests import Interests
-from app.net.link import Link
-from app.net.mapping import PortMapper
-from app.net.membership import Membership
-from app.net.memory import Memory
-from app.net.mesh import Mesh
-from app.net.notes import Card, Helper
-from app.net.peer import Peer
-from app.net.scout import Scout
-from app.net.servers import PUBLIC_STUN, Servers
-from app.net.standing import Facts, assess
-from app.net.survey import Survey, lasting_port
-from app.net.switchboard import Switchboard
-from app.reachability import Reachability
+from app.net.discovery.bootstrap import PUBLIC_STUN, BootstrapServers
+from app.net.discovery.dht import Dht, Place
+from app.net.discovery.dht_records import RENEW_S, DhtRecords, SwarmKeys
+from app.net.discovery.gossip import Gossip, note_acquaintances
+from app.net.discovery.peer_cache import PeerCache
+from app.net.discovery.peer_manager import PeerManager
+from app.net.discovery.topics import Topics
+from app.net.mesh import signal_messages
+from app.net.mesh.link import Link
+from app.net.mesh.membership import Membership
+from app.net.mesh.mesh import Mesh
+from app.net.mesh.peer import Peer
+from app.net.mesh.signal_messages import Card, Helper
+from app.net.nat.classify import NatFacts, assess
+from app.net.nat.dialback import DialBack
+from app.net.nat.dialer import Dialer
+from app.net.nat.netcheck import Netcheck, lasting_port
+from app.net.nat.portmap import PortMapper
+from app.net.nat.signaling import Signaling
+from app.net.transport.address import Address, is_public
+from app.net.transport.channel import Channel
+from app.schema.reachability import Reachability
 
 MEMBERS, HELPERS, RELAYS = "members", "helpers", "relays"
 _ENOUGH_OPEN, _ENOUGH_PRIVATE, _ENOUGH_HELPERS = 8, 32, 2
@@ -49,20 +49,20 @@ class Internet:
         membership: Membership,
         mapper: PortMapper,
         memory_file: Path,
-        servers: Servers,
-        interests: Callable[[], Interests],
+        servers: BootstrapServers,
+        interests: Callable[[], Topics],
         changed: Callable[[], None],
     ) -> None:
         assert mesh.address
         self._mesh, self._membership, self._interests, self._changed = mesh, membership, interests, changed
         self.servers = servers
         self._wake = threading.Event()
-        self._memory, self._dial_back, self._gossip = Memory(memory_file), DialBack(), Gossip()
+        self._memory, self._dial_back, self._gossip = PeerCache(memory_file), DialBack(), Gossip()
         stun = servers.stun or PUBLIC_STUN
-        self._survey = Survey(mesh.address, mesh.identity.key, stun, mapper, mesh.answer, self.wake)
+        self._netcheck = Netcheck(mesh.address, mesh.identity.key, stun, mapper, mesh.answer, self.wake)
         self._dht = Dht(servers.bootstrap, self._memory.dht_state, self.wake)
-        self._board = Switchboard(mesh, self._survey, self._dial_back.note_arrival)
-        self._connector = Connector(self._board)
+        self._board = Signaling(mesh, self._netcheck, self._dial_back.note_arrival)
+        self._dialer = Dialer(self._board)
         self._online_at = self._in_dht_at = time.monotonic()
         self._is_seeking = True
         self._linked: set[str] = set()
@@ -83,15 +83,15 @@ class Internet:
         self._board.close()
         self.wake()
         self._thread.join(1)
-        self._scout.retired = True
+        self._peer_manager.retired = True
         peers = self._mesh.peers()
         self._mesh.leave_internet()
-        self._survey.close()
+        self._netcheck.close()
         self._dht.close()
         self._remember(peers)
 
     def open_lane(self, peer: Peer[Any]) -> Channel:
-        return self._connector.open_lane(peer)
+        return self._dialer.open_lane(peer)
 
     def run_errand(self, channel: Channel) -> None:
         self._board.run_errand(channel)
@@ -104,7 +104,7 @@ class Internet:
         return self._board.card.addresses
 
     def problems(self) -> list[str]:
-        return self._scout.problems()
+        return self._peer_manager.problems()
 
     def hurry(self) -> None:
         self._directory.hurry()
@@ -112,30 +112,30 @@ class Internet:
 
     def check_again(self) -> Callable[[], bool]:
         """Gives a function that says whether the checks have ended."""
-        rounds, steps = self._survey.rounds, self.steps
-        self._survey.look_again()
+        rounds, steps = self._netcheck.rounds, self.steps
+        self._netcheck.look_again()
         self._dial_back.test_again()
         self.wake()
 
         def have_ended() -> bool:
             found = self.reachability
             has_dht = found.in_dht or "no_dht" in found.obstacles
-            is_fresh = self._survey.rounds > rounds and self.steps > steps + 1
+            is_fresh = self._netcheck.rounds > rounds and self.steps > steps + 1
             is_known = found.state != "checking" and not self._dial_back.is_busy
             return found.state == "offline" or (is_fresh and is_known and has_dht)
 
         return have_ended
 
     def hear(self, link: Link, note: bytes) -> None:
-        match heard := notes.read_note(note):
-            case notes.Signal():
+        match heard := signal_messages.read_note(note):
+            case signal_messages.Signal():
                 self._board.hear_signal(link, heard)
-            case notes.TestMe():
+            case signal_messages.TestMe():
                 self._board.hear_test(link, heard)
-            case notes.Tested():
+            case signal_messages.Tested():
                 self._dial_back.hear(heard)
                 self.wake()
-            case notes.Neighbours():
+            case signal_messages.Neighbours():
                 note_acquaintances(link, heard)
                 for card in heard.cards:
                     self._note_card(card)
@@ -144,24 +144,24 @@ class Internet:
 
     def _note_card(self, card: Card) -> None:
         if card.listing:
-            self._scout.leads.note(card.listing, time.monotonic(), [self._keys.tag(MEMBERS)])
-            self._scout.leads.note_card(card, time.monotonic(), is_listed=False)
+            self._peer_manager.leads.note(card.listing, time.monotonic(), [self._keys.tag(MEMBERS)])
+            self._peer_manager.leads.note_card(card, time.monotonic(), is_listed=False)
 
     def _enter_swarm(self) -> None:
         self._swarm = self._mesh.identity.secret, self._membership.far_addresses()
         self._keys = SwarmKeys(self._swarm[0])
-        self._scout = scout = Scout(self._board, self._connector, self.wake)
+        self._peer_manager = peer_manager = PeerManager(self._board, self._dialer, self.wake)
 
         def on_listing(listing: Address, tag: bytes) -> None:
-            scout.leads.note(listing, time.monotonic(), [tag])
+            peer_manager.leads.note(listing, time.monotonic(), [tag])
             self.wake()
 
         def on_card(card: Card) -> None:
-            scout.leads.note_card(card, time.monotonic(), is_listed=True)
+            peer_manager.leads.note_card(card, time.monotonic(), is_listed=True)
             self.wake()
 
-        self._directory = Directory(self._dht, self._keys, on_listing, on_card)
-        scout.ask_for_card = self._directory.ask_for_card
+        self._directory = DhtRecords(self._dht, self._keys, on_listing, on_card)
+        peer_manager.ask_for_card = self._directory.ask_for_card
         self._known = [*self._swarm[1], *self._memory.peers(self._keys.tag(MEMBERS))]
         self._has_saved = False, False
 
@@ -177,14 +177,14 @@ class Internet:
             time.sleep(_BUSY_S)  # however often it is woken, it takes a small part of a core
             self._wake.wait(_BUSY_S if is_busy else _IDLE_S)
 
-    def _facts(self) -> Facts:
+    def _facts(self) -> NatFacts:
         return dataclasses.replace(
-            self._survey.facts, rumoured_host=self._dht.outside_host, verdicts=self._dial_back.verdicts
+            self._netcheck.facts, rumoured_host=self._dht.outside_host, verdicts=self._dial_back.verdicts
         )
 
     def _step(self) -> bool:
         if self._swarm != (self._mesh.identity.secret, self._membership.far_addresses()):
-            self._scout.retired = True
+            self._peer_manager.retired = True
             self._enter_swarm()
         peers = [peer for peer in self._mesh.peers() if peer.card]
         far = [peer for peer in peers if peer.is_far]
@@ -218,21 +218,21 @@ class Internet:
             self._has_saved = has
             self._remember(far)
         for address in () if far else self._known:
-            self._scout.leads.note(address, time.monotonic(), [self._keys.tag(MEMBERS)])
+            self._peer_manager.leads.note(address, time.monotonic(), [self._keys.tag(MEMBERS)])
         tags = {self._keys.tag(topic) for topic in (*wanted, *interests.wanted)}
         self._is_seeking = bool(tags)
         needed = interests.needed | {helper.key for helper in card.helpers}
-        return self._scout.advance(tags, needed, wait_s)
+        return self._peer_manager.advance(tags, needed, wait_s)
 
     def _follow_losses(self, far: Sequence[Peer[Any]]) -> None:
         """A broken link may mean that the router has restarted, or has a new address."""
         before, self._linked = self._linked, {peer.key for peer in far}
-        self._survey.is_alone = not far
+        self._netcheck.is_alone = not far
         if before and len(before - self._linked) >= len(before) / 2:
-            self._survey.look_again()
+            self._netcheck.look_again()
             self._directory.hurry()
 
-    def _follow_network(self, facts: Facts) -> None:
+    def _follow_network(self, facts: NatFacts) -> None:
         hosts, now = tuple(host for host in (facts.ipv4, facts.ipv6) if host), time.monotonic()
         answers = is_public(facts.ipv4 or "")
         self._dht.move_to(Place(hosts, (facts.port + 1) % 65536, answers) if hosts else None)
@@ -241,7 +241,7 @@ class Internet:
         if not hosts or self._dht.joined_at:
             self._in_dht_at = now
 
-    def _roles(self, facts: Facts) -> list[str]:
+    def _roles(self, facts: NatFacts) -> list[str]:
         if not facts.ipv4_address():
             return [MEMBERS]
         return [MEMBERS, HELPERS, RELAYS] if self._board.relay.is_on else [MEMBERS, HELPERS]
@@ -257,7 +257,7 @@ class Internet:
         return topics
 
     def _show_card(
-        self, facts: Facts, helpers: Sequence[Peer[Any]], offered: Sequence[str], headlines: int
+        self, facts: NatFacts, helpers: Sequence[Peer[Any]], offered: Sequence[str], headlines: int
     ) -> Card:
         key, ipv4, addresses = self._mesh.identity.key, facts.ipv4_address(), facts.addresses()
         listing = ipv4 or next(iter(addresses), None)
@@ -273,19 +273,19 @@ class Internet:
             addresses,
             mapped=bool(ipv4 and facts.mapped_port),
             nat=facts.nat,
-            door=self._survey.door_outside,
+            door=self._netcheck.door_outside,
             port=facts.port,
             relays=bool(ipv4) and self._board.relay.is_on,
-            helpers=tuple(sorted(entrances[: notes.MAX_HELPERS])),
-            tags=b"".join(self._keys.tag(topic) for topic in offered[: notes.MAX_TAGS]),
-            headlines=min(headlines, notes.MAX_TAGS),
+            helpers=tuple(sorted(entrances[: signal_messages.MAX_HELPERS])),
+            tags=b"".join(self._keys.tag(topic) for topic in offered[: signal_messages.MAX_TAGS]),
+            headlines=min(headlines, signal_messages.MAX_TAGS),
         )
         if card != self._board.card and not self._board.closed:
             self._board.card = card
-            self._mesh.show_card(notes.encode(card))
+            self._mesh.show_card(signal_messages.encode(card))
         return card
 
-    def _assess(self, facts: Facts, helpers: Sequence[Peer[Any]]) -> Reachability:
+    def _assess(self, facts: NatFacts, helpers: Sequence[Peer[Any]]) -> Reachability:
         found = assess(facts, any(map(_relays, helpers)))
         found.in_dht, found.public_dht = bool(self._dht.joined_at), not self.servers.bootstrap
         found.relaying = self._board.card.relays

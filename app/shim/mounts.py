@@ -7,15 +7,15 @@ from pathlib import Path
 
 from app.errors import CancelledError, PotluckError, explain
 from app.jobs import Job, Meter
-from app.reports import Mounted
-from app.shim.filling import Filler
-from app.shim.hatch import Hatch, private_folder
+from app.schema.results import Mounted
+from app.shim.readahead import Readahead
+from app.shim.server import ShimServer, private_folder
+from app.store.blobs import require_space
 from app.store.manifest import Manifest
 from app.store.mirrors import Mirror
-from app.store.shelf import require_space
-from app.swarm.chatter import Chatter
-from app.swarm.demand import Demand
-from app.swarm.library import Library
+from app.swarm.client.loader import ModelLoader
+from app.swarm.ingest.lazy_fetch import LazyFetcher
+from app.swarm.models.registry import ModelRegistry
 
 _ID_DIGITS = 12  # as in preload/shim.h
 _FOREVER_S = 3600.0
@@ -24,19 +24,19 @@ _FOREVER_S = 3600.0
 class _Mount:
     """All programs that run with one model share it."""
 
-    def __init__(self, library: Library, manifest: Manifest) -> None:
+    def __init__(self, registry: ModelRegistry, manifest: Manifest) -> None:
         self._manifest = manifest
-        self._hatch: Hatch | None = None
+        self._hatch: ShimServer | None = None
         self.told: dict[Job, set[str]] = {}  # its users, and the failures that each has heard of
         with contextlib.ExitStack() as parts:
-            self.mirror = parts.enter_context(contextlib.closing(Mirror(library.store, manifest)))
+            self.mirror = parts.enter_context(contextlib.closing(Mirror(registry.store, manifest)))
             # A writer also keeps the store from being swept or moved under the programs.
-            self._demand = Demand(library, manifest, parts.enter_context(library.store.writing()))
+            self._demand = LazyFetcher(registry, manifest, parts.enter_context(registry.store.writing()))
             self._parts = parts.pop_all()
-        self._filler = Filler(library.store, manifest, self.mirror, self._demand)
+        self._filler = Readahead(registry.store, manifest, self.mirror, self._demand)
 
     def lazily(self, folder: Path) -> Mounted:
-        self._hatch = self._hatch or Hatch(folder, len(self._manifest.digests), self._fill)
+        self._hatch = self._hatch or ShimServer(folder, len(self._manifest.digests), self._fill)
         name = self._manifest.root[:_ID_DIGITS]
         places = {"MIRROR": self.mirror.folder.absolute(), "SOCKET": self._hatch.path}
         return Mounted(f"/proc/potluck-{name}", {f"POTLUCK_{k}_{name}": str(v) for k, v in places.items()})
@@ -72,15 +72,15 @@ class _Mount:
 
 
 class Mounts:
-    def __init__(self, library: Library, data: Path, tidy: Callable[[], None]) -> None:
+    def __init__(self, registry: ModelRegistry, data: Path, tidy: Callable[[], None]) -> None:
         """`tidy` evicts the mirrors that the quota has no room for."""
-        self._library, self._data, self._tidy = library, data, tidy
+        self._registry, self._data, self._tidy = registry, data, tidy
         self._mounts: dict[str, _Mount] = {}
         self._lock = threading.Lock()
 
     def hold(self, reference: str, lazy: bool, ready: Callable[[Mounted], None], job: Job) -> None:
         """Returns when the job is cancelled."""
-        chatter = Chatter(self._library)
+        chatter = ModelLoader(self._registry)
         manifest = chatter.manifest(chatter.resolve(reference, 0, job), job)
         folder = private_folder(self._data) if lazy else None
         if not folder:
@@ -97,7 +97,7 @@ class Mounts:
     @contextlib.contextmanager
     def _using(self, manifest: Manifest, job: Job) -> Iterator[_Mount]:
         with self._lock:
-            mount = self._mounts.get(manifest.root) or _Mount(self._library, manifest)
+            mount = self._mounts.get(manifest.root) or _Mount(self._registry, manifest)
             self._mounts[manifest.root], mount.told[job] = mount, set()
         try:
             self._tidy()
@@ -108,7 +108,7 @@ class Mounts:
                 if not mount.told:
                     self._mounts.pop(manifest.root).close()
             self._tidy()
-            if not mount.mirror.folder.exists() and self._library.store.record(manifest.root):
+            if not mount.mirror.folder.exists() and self._registry.store.record(manifest.root):
                 job.notify(
                     "potluck: The mirror did not fit in the disk quota, so the next run copies from "
                     "the store again. `potluck set disk SIZE` makes room."

@@ -9,9 +9,9 @@ import filelock
 import msgspec
 from nacl.signing import SigningKey
 
+from app.config.keys import Hex32, is_signed, public_key
 from app.errors import PotluckError
 from app.files import read_record, write_record
-from app.keys import Hex32, is_signed, public_key
 
 PUBLISHER_KEY = "publisher.key"
 MAX_NAME_LENGTH = 200

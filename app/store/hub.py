@@ -20,7 +20,7 @@ from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 from app.errors import PotluckError
 from app.files import patiently
 from app.jobs import Job, Meter
-from app.store.shelf import require_space
+from app.store.blobs import require_space
 from app.throttle import Throttle
 
 _TIMEOUT_S = 30  # a hub that has been silent this long is asked again

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 
+from app.config.keys import Hex32
 from app.errors import PotluckError
-from app.keys import Hex32
 
 MANIFEST_FORMAT = 1
 MAX_CHUNK_BYTES = 1 << 20

@@ -21,8 +21,8 @@ import psutil
 
 from app.errors import PotluckError
 from app.files import read_record, try_lock, write_record
+from app.store.blobs import require_space, spare_space
 from app.store.manifest import Manifest
-from app.store.shelf import require_space, spare_space
 from app.store.store import Store
 
 INDEX_FORMAT = 1

@@ -11,13 +11,13 @@ from pathlib import Path
 import filelock
 import msgspec
 
+from app.config.keys import Hex32
 from app.errors import PotluckError
 from app.files import is_locked, patiently, read_record, try_lock, write_record
-from app.keys import Hex32
+from app.store.blobs import BlobFolder
 from app.store.claims import Claim
 from app.store.downloads import promised_chunks
 from app.store.manifest import Chunk, Manifest, digest_of
-from app.store.shelf import Shelf
 
 MARKER_FILE = "store.json"
 FOLDERS = ("kept", "donated", "models", "work", "downloads", "mirrors")
@@ -45,7 +45,7 @@ class Store:
 
     def __init__(self, folder: Path, create: bool = True) -> None:
         self.folder = folder
-        self.kept, self.donated = Shelf(folder / "kept"), Shelf(folder / "donated")
+        self.kept, self.donated = BlobFolder(folder / "kept"), BlobFolder(folder / "donated")
         self._manifests: dict[str, Manifest] = {}
         if create and not (folder / MARKER_FILE).exists():
             for name in FOLDERS:

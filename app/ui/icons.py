@@ -6,7 +6,7 @@ from typing import Literal
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QIcon, QPainter, QPainterPath, QPen, QPixmap
 
-from app.ui.look import ART
+from app.ui.theme import ART
 
 State = Literal["off", "ready", "working", "paused", "trouble"]
 _COLOURS = {

@@ -15,17 +15,17 @@ from PySide6.QtCore import QSocketNotifier, Qt, QTimer
 from PySide6.QtNetwork import QNetworkInformation
 from PySide6.QtWidgets import QApplication
 
-from app.control import doorbell
+from app.config.settings import Profile, Settings, load_settings
+from app.control import single_instance
 from app.control.commands import Connect, Overview, SetMetered
 from app.errors import PotluckError
 from app.files import try_lock
 from app.host.login import BACKGROUND_FLAG, own_command
 from app.logs import start_log
-from app.settings import Profile, Settings, load_settings
-from app.ui.backend import Backend
-from app.ui.door import Door
-from app.ui.language import use_language
-from app.ui.look import apply_theme
+from app.ui.i18n.language import use_language
+from app.ui.node_client import NodeClient
+from app.ui.single_instance import SingleInstance
+from app.ui.theme import apply_theme
 
 _TRAY_PATIENCE_MS = 10_000  # at login, the tray may start after us
 _RESTART = 75
@@ -38,7 +38,7 @@ def _log_crash(kind: type[BaseException], error: BaseException, trace: Traceback
     sys.__excepthook__(kind, error, trace)
 
 
-def _report_metering(backend: Backend) -> None:
+def _report_metering(node_client: NodeClient) -> None:
     """Compared with every overview, so that a restarted node learns it too."""
     if sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
         return  # Qt crashes on an interface that Wine lacks
@@ -47,10 +47,10 @@ def _report_metering(backend: Backend) -> None:
 
         def tell(overview: Overview | None) -> None:
             if overview and overview.status.metered != system.isMetered():
-                backend.run(SetMetered(system.isMetered()), otherwise=lambda message: None)
+                node_client.run(SetMetered(system.isMetered()), otherwise=lambda message: None)
 
-        system.isMeteredChanged.connect(lambda: tell(backend.overview))
-        backend.changed.connect(tell)
+        system.isMeteredChanged.connect(lambda: tell(node_client.overview))
+        node_client.changed.connect(tell)
 
 
 def _quit_on_signals(application: QApplication) -> tuple[object, ...]:
@@ -67,10 +67,10 @@ def _quit_on_signals(application: QApplication) -> tuple[object, ...]:
 
 def run_app(profile: Profile, wish: Connect, flags: Sequence[str], background: bool, invite: str) -> int:
     profile.create()
-    while not (only_one := try_lock(profile.data / doorbell.LOCK_FILE)):
-        if doorbell.ring(profile, doorbell.Ring(invite=invite)):
+    while not (only_one := try_lock(profile.data / single_instance.LOCK_FILE)):
+        if single_instance.ring(profile, single_instance.Ring(invite=invite)):
             return 0
-        if doorbell.has_window(profile):
+        if single_instance.has_window(profile):
             raise PotluckError("Potluck is already running, and does not answer. End it, and start it again.")
 
     application = QApplication(sys.argv[:1])
@@ -84,23 +84,23 @@ def run_app(profile: Profile, wish: Connect, flags: Sequence[str], background: b
         settings = load_settings(profile)
     use_language(application, settings.language)
     apply_theme(settings.theme)
-    backend = Backend(profile, wish, [flag for flag in flags if flag != BACKGROUND_FLAG])
-    backend.start()
+    node_client = NodeClient(profile, wish, [flag for flag in flags if flag != BACKGROUND_FLAG])
+    node_client.start()
 
     from app.ui.window import Window  # while the node starts
 
-    window = Window(backend, undecided=settings.audience == "undecided")
+    window = Window(node_client, undecided=settings.audience == "undecided")
     application.styleHints().colorSchemeChanged.connect(window.follow_theme)
-    QTimer.singleShot(0, lambda: _report_metering(backend))
+    QTimer.singleShot(0, lambda: _report_metering(node_client))
 
-    def answer(ring: doorbell.Ring) -> None:
+    def answer(ring: single_instance.Ring) -> None:
         if ring.quit:
             application.exit()
         else:
             window.present()
             window.offer_invite(ring.invite)
 
-    door = Door(profile)
+    door = SingleInstance(profile)
     door.rung.connect(answer)
     if sys.platform == "darwin":  # where a second launch only activates the first
         application.installEventFilter(door)
@@ -115,7 +115,7 @@ def run_app(profile: Profile, wish: Connect, flags: Sequence[str], background: b
     if background:
         QTimer.singleShot(_TRAY_PATIENCE_MS, window.stay_reachable)
     else:
-        answer(doorbell.Ring(invite=invite))
+        answer(single_instance.Ring(invite=invite))
     try:
         status = application.exec()
     finally:
@@ -123,7 +123,7 @@ def run_app(profile: Profile, wish: Connect, flags: Sequence[str], background: b
         window.hide()
         window.tray.hide()
         window.finish()
-        backend.quit()
+        node_client.quit()
         only_one.release()
     if status == _RESTART:
         command = [*own_command(), *(flag for flag in flags if flag != BACKGROUND_FLAG)]

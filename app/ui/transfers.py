@@ -6,9 +6,9 @@ from PySide6.QtCore import QObject, Signal
 
 from app.control.commands import Add, DiscardDownload, Get
 from app.jobs import Notice, Progress
-from app.reports import Added
-from app.ui.backend import Backend, Task
-from app.ui.choices import Choice
+from app.schema.results import Added
+from app.ui.model_choices import ModelChoice
+from app.ui.node_client import NodeClient, Task
 
 
 @dataclass
@@ -24,12 +24,12 @@ class Transfer:
 class Transfers(QObject):
     changed = Signal()
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, node_client: NodeClient) -> None:
         super().__init__()
-        self._backend = backend
+        self._node_client = node_client
         self.all: dict[str, Transfer] = {}  # by the name that each is shown under
 
-    def fetch(self, choice: Choice) -> None:
+    def fetch(self, choice: ModelChoice) -> None:
         self.start(choice.name, Add(choice.name) if choice.download_bytes else Get(choice.reference))
 
     def start(self, name: str, command: Add | Get) -> None:
@@ -54,7 +54,7 @@ class Transfers(QObject):
                 self.discard(name)
             self.changed.emit()
 
-        task = transfer.task = self._backend.task(command)
+        task = transfer.task = self._node_client.task(command)
         task.heard.connect(hear)
         task.finished.connect(finish)
         task.failed.connect(fail)
@@ -74,5 +74,5 @@ class Transfers(QObject):
             transfer.task.cancel()
             return
         self.all.pop(name, None)
-        self._backend.run(DiscardDownload(name))
+        self._node_client.run(DiscardDownload(name))
         self.changed.emit()

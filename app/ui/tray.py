@@ -5,10 +5,10 @@ import sys
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu, QSystemTrayIcon
 
-from app.reports import Status
+from app.schema.results import Status
+from app.ui.i18n.language import tr
 from app.ui.icons import State, pot_icon
-from app.ui.language import tr
-from app.ui.state import describe_state, in_an_hour, tomorrow
+from app.ui.status_text import describe_state, in_an_hour, tomorrow
 
 _LINE_CHARACTERS = 70
 

@@ -17,23 +17,23 @@ from PySide6.QtWidgets import QStackedWidget, QSystemTrayIcon, QToolButton, QWid
 
 from app.control.commands import Overview
 from app.files import set_aside
-from app.ui import invites
-from app.ui.backend import Backend
-from app.ui.chat.archive import Archive
-from app.ui.chat.page import ChatPage
-from app.ui.choices import Choice
-from app.ui.contribute_page import ContributePage
-from app.ui.first_run import FirstRun
+from app.ui.i18n.language import tr
 from app.ui.icons import pot_icon
-from app.ui.language import tr
-from app.ui.look import apply_theme
-from app.ui.models_page import ModelsPage, dropped_source
-from app.ui.notices import Notices
-from app.ui.settings_page import SettingsPage
-from app.ui.swarm_page import SwarmPage
+from app.ui.model_choices import ModelChoice
+from app.ui.node_client import NodeClient
+from app.ui.pages.chat.history_store import HistoryStore
+from app.ui.pages.chat.page import ChatPage
+from app.ui.pages.contribute import ContributePage
+from app.ui.pages.first_run import FirstRun
+from app.ui.pages.models import ModelsPage, dropped_source
+from app.ui.pages.settings import SettingsPage
+from app.ui.pages.swarm import SwarmPage
+from app.ui.theme import apply_theme
 from app.ui.transfers import Transfers
 from app.ui.tray import Tray
-from app.ui.widgets import Banner, column, frame, padded, row, tool
+from app.ui.widgets import invites
+from app.ui.widgets.banners import InstallationBanners
+from app.ui.widgets.controls import Banner, column, frame, padded, row, tool
 
 AnyPage = ChatPage | ModelsPage | SwarmPage | ContributePage | SettingsPage | FirstRun
 
@@ -50,32 +50,37 @@ def _rail_button(icon: str, title: str, clicked: Callable[[], object]) -> QToolB
 class Window(QWidget):
     quit_wanted = Signal()
 
-    def __init__(self, backend: Backend, undecided: bool) -> None:
+    def __init__(self, node_client: NodeClient, undecided: bool) -> None:
         """`undecided` hides the pages until the node has said whether this is the first run."""
         super().__init__(acceptDrops=True, windowTitle="Potluck", windowIcon=pot_icon("working"))
-        self.backend, self._undecided = backend, undecided
+        self.node_client, self._undecided = node_client, undecided
         self.archive, self.transfers, self.tray = (
-            Archive(backend.profile.data / "chats.db"),
-            Transfers(backend),
+            HistoryStore(node_client.profile.data / "chats.db"),
+            Transfers(node_client),
             Tray(),
         )
         self.chat, self.models = (
-            ChatPage(backend, self.archive, self.transfers),
-            ModelsPage(backend, self.transfers),
+            ChatPage(node_client, self.archive, self.transfers),
+            ModelsPage(node_client, self.transfers),
         )
         self.swarm, self.contribute, self.settings = (
-            SwarmPage(backend),
-            ContributePage(backend),
-            SettingsPage(backend),
+            SwarmPage(node_client),
+            ContributePage(node_client),
+            SettingsPage(node_client),
         )
         self.first_run: FirstRun | None = None
         self.lost, self.complaint, self.question = Banner("alarm"), Banner("alarm"), Banner("notice")
-        self.notices, self._invite = Notices(), ""
+        self.notices, self._invite = InstallationBanners(), ""
         self._lay_out()
 
-        backend.changed.connect(self._show_overview)
-        backend.lost.connect(self._show_loss)
-        for source in (backend.refused, self.archive.failed, self.chat.complained, self.notices.complained):
+        node_client.changed.connect(self._show_overview)
+        node_client.lost.connect(self._show_loss)
+        for source in (
+            node_client.refused,
+            self.archive.failed,
+            self.chat.complained,
+            self.notices.complained,
+        ):
             source.connect(self._complain)
         self.models.chat_wanted.connect(self._chat_with)
         self.tray.settings_chosen.connect(self._change_from_tray)
@@ -127,13 +132,13 @@ class Window(QWidget):
     def offer_invite(self, link: str) -> None:
         """It is kept until the node has said whether this is the first run."""
         self._invite = link or self._invite
-        if self._invite and self.backend.overview and not self._undecided:
+        if self._invite and self.node_client.overview and not self._undecided:
             link, self._invite = self._invite, ""
             if self.first_run:
                 self.first_run.offer_invite(link)
             else:
                 self.turn_to("swarm")
-                invites.join(self, self.backend, link)
+                invites.join(self, self.node_client, link)
 
     def stay_reachable(self) -> None:
         if not QSystemTrayIcon.isSystemTrayAvailable():
@@ -145,7 +150,7 @@ class Window(QWidget):
         self.archive.close()
 
     def follow_theme(self) -> None:
-        if self.backend.overview and apply_theme(self.backend.overview.status.settings.theme):
+        if self.node_client.overview and apply_theme(self.node_client.overview.status.settings.theme):
             self.chat.transcript.rebuild()
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -155,7 +160,7 @@ class Window(QWidget):
         """Without a tray nothing could bring a hidden window back, so it is minimised, or the app ends."""
         if QSystemTrayIcon.isSystemTrayAvailable():
             return
-        if self.backend.overview and self.backend.overview.status.settings.contribute:
+        if self.node_client.overview and self.node_client.overview.status.settings.contribute:
             event.ignore()
             self.showMinimized()
         else:
@@ -172,8 +177,8 @@ class Window(QWidget):
 
     def _refresh_page(self) -> None:
         page = self._stack.currentWidget()
-        if self.backend.overview and isinstance(page, AnyPage):
-            page.show_overview(self.backend.overview)
+        if self.node_client.overview and isinstance(page, AnyPage):
+            page.show_overview(self.node_client.overview)
 
     def _show_overview(self, overview: Overview) -> None:
         status = overview.status
@@ -197,12 +202,12 @@ class Window(QWidget):
         if overview.status.settings.audience != "undecided":
             self._end_first_run(None)
             return
-        self.first_run = FirstRun(self.backend, overview)
+        self.first_run = FirstRun(self.node_client, overview)
         self.first_run.finished.connect(self._end_first_run)
         self._stack.setCurrentIndex(self._stack.addWidget(self.first_run))
         self.first_run.first_control.setFocus()
 
-    def _end_first_run(self, choice: Choice | None) -> None:
+    def _end_first_run(self, choice: ModelChoice | None) -> None:
         if self.first_run:
             self.first_run.deleteLater()
         self.first_run = None
@@ -213,7 +218,7 @@ class Window(QWidget):
             if choice.download_bytes:
                 self.transfers.fetch(choice)
 
-    def _chat_with(self, choice: Choice) -> None:
+    def _chat_with(self, choice: ModelChoice) -> None:
         self.chat.open(None)
         self.chat.choose(choice)
         self.turn_to("chat")
@@ -224,8 +229,8 @@ class Window(QWidget):
             self.tray.showMessage("Potluck", question, pot_icon("paused"))
 
         def answer(agreed: bool) -> None:
-            if (overview := self.backend.overview) and overview.status.network == network:
-                self.backend.configure({"networks": networks | {network: agreed}})
+            if (overview := self.node_client.overview) and overview.status.network == network:
+                self.node_client.configure({"networks": networks | {network: agreed}})
 
         if self.question.property("network") != network:
             self.question.setProperty("network", network)
@@ -235,25 +240,25 @@ class Window(QWidget):
         )
 
     def _change_from_tray(self, changes: dict[str, object]) -> None:
-        self.backend.configure(changes)
-        overview = self.backend.overview
+        self.node_client.configure(changes)
+        overview = self.node_client.overview
         if changes.get("contribute") and overview and overview.status.settings.audience == "me":
             self.present("settings")
 
     def _complain(self, message: str) -> None:
         self.complaint.say(message, (tr("Close"), self.complaint.hide))
-        if self.backend.overview and not self.isVisible():
+        if self.node_client.overview and not self.isVisible():
             self.present()
 
     def _show_loss(self, message: str, settings_are_damaged: bool) -> None:
-        file = self.backend.profile.settings_file
+        file = self.node_client.profile.settings_file
 
         def start_afresh() -> None:
             with contextlib.suppress(OSError):
                 self._complain(tr("Your old settings are kept as {path}.", path=set_aside(file)))
             self._undecided = True
             self._rail.hide()
-            self.backend.retry_now()
+            self.node_client.retry_now()
 
         actions = [
             (tr("Open the file"), lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(file))),

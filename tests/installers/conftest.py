@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from app.store.catalogue import CATALOGUE
-from tests.lab import Lab, run
-from tests.processes import potluck_json
-from tests.routers import World
 from tests.slow.conftest import GRANITE, checkpoints  # noqa: F401
+from tests.support.lab import Lab, run
+from tests.support.processes import potluck_json
+from tests.support.routers import World
 
 CHECKOUT = Path(__file__).parents[2]
 ROOT = CATALOGUE[0].roots["q8"]

@@ -14,11 +14,11 @@ from runtime import WORK, prepare
 from wine import Wine, windows_path
 
 from app.chat.history import History
-from tests.lab import run
-from tests.nodes import eventually
-from tests.processes import potluck_json
-from tests.routers import Pc, World
 from tests.slow.desktop import Desktop
+from tests.support.lab import run
+from tests.support.nodes import eventually
+from tests.support.processes import potluck_json
+from tests.support.routers import Pc, World
 
 SETUP, PACKAGE = (Path(__file__).parents[2] / "dist" / n for n in ("Potluck-Setup.exe", "potluck_amd64.deb"))
 _MOUNTS = """

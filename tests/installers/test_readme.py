@@ -4,7 +4,7 @@ import time
 
 from tests.installers.conftest import ROOT
 from tests.installers.pcs import DebianPc, WindowsPc
-from tests.nodes import eventually
+from tests.support.nodes import eventually
 
 
 def test_a_friend_on_windows_chats_with_a_debian_pc(world, debian, tmp_path):

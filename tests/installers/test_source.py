@@ -12,8 +12,8 @@ import runtime
 
 from tests.installers.conftest import CHECKOUT, GREEDY
 from tests.installers.pcs import Debian, DebianPc
-from tests.lab import run
-from tests.processes import environment, free_port, potluck_json
+from tests.support.lab import run
+from tests.support.processes import environment, free_port, potluck_json
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from app.store.catalogue import CATALOGUE
-from tests.lab import Lab
-from tests.processes import potluck_json
+from tests.support.lab import Lab
+from tests.support.processes import potluck_json
 
 PINNED = [listing for listing in CATALOGUE if listing.roots]
 GRANITE, SMOL = (listing.name for listing in PINNED)

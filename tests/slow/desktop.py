@@ -6,8 +6,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from tests.nodes import eventually
-from tests.processes import command_line, environment
+from tests.support.nodes import eventually
+from tests.support.processes import command_line, environment
 
 WIDTH, HEIGHT = 1280, 720
 

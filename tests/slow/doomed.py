@@ -12,7 +12,7 @@ import traceback
 from pathlib import Path
 
 from app.control import commands
-from tests.nodes import LiveNode
+from tests.support.nodes import LiveNode
 
 _OPERATIONS = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}
 

@@ -11,12 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from app.config.settings import Profile
 from app.control import client, commands
 from app.errors import PotluckError
-from app.options import Placement, Sampling
-from app.settings import Profile
-from tests.nodes import eventually
-from tests.processes import potluck_json
+from app.schema.requests import RunOptions, Sampling
+from tests.support.nodes import eventually
+from tests.support.processes import potluck_json
 
 DONORS = 8
 RECOVERY_S = 8  # for a donor that is back to be linked again: a connect timeout, a retry, and a margin
@@ -72,7 +72,7 @@ def test_chaos(lab, moe, tmp_path, request, model, replies, tokens):
             where, commands.Chat(root, f"Story {number}:", Sampling(seed=number), tokens, placement), hear
         )
 
-    expected = [chat(home, number, Placement("local")).logits_sha256 for number in range(replies)]
+    expected = [chat(home, number, RunOptions("local")).logits_sha256 for number in range(replies)]
     ram = int(info["bytes"] * 0.3)
     donors = [
         Donor(
@@ -113,7 +113,7 @@ def test_chaos(lab, moe, tmp_path, request, model, replies, tokens):
         for number in range(replies):
             before = steady(started := time.monotonic())
             reply = pool.submit(
-                chat, chatter.home, number, Placement("experts", 0, True, 1), lambda event: streaming.set()
+                chat, chatter.home, number, RunOptions("experts", 0, True, 1), lambda event: streaming.set()
             )
             try:
                 assert reply.result(HANG_S).logits_sha256 == expected[number]

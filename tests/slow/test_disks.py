@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.checkpoints import make_checkpoint
-from tests.lab import run
-from tests.processes import Serving, failure, potluck_json
+from tests.support.checkpoints import make_checkpoint
+from tests.support.lab import run
+from tests.support.processes import Serving, failure, potluck_json
 
 SHORT = ("--prompt", "Hi", "--max-tokens", 4, "--temperature", 0)
 

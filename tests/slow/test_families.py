@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from app.engine.formats import FORMATS
-from tests import reference
-from tests.checkpoints import COMMON
-from tests.families import CASES, config_of, random_values
-from tests.loaded import Loaded
+from tests.support import reference
+from tests.support.checkpoints import COMMON
+from tests.support.families import CASES, config_of, random_values
+from tests.support.loaded import Loaded
 
 os.environ["TORCHDYNAMO_DISABLE"] = "1"  # the ternary layers would be compiled, which takes minutes
 TOKENS = np.random.default_rng(1).integers(0, 258, 200).tolist()

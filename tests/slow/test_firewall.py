@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.processes import potluck_json
+from tests.support.processes import potluck_json
 
 CHAT = ("chat", "tiny", "--raw", "--prompt", "Hi", "--max-tokens", 8, "--temperature", 0)
 FILTER = """table inet wall { chain input {

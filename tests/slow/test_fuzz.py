@@ -11,7 +11,7 @@ def test_the_fuzzer_finds_no_crash_or_runaway_memory(tmp_path):
         "-malloc_limit_mb=100",
         "-timeout=10",
     ]
-    command = [sys.executable, "-m", "tests.parsers", *limits, f"-artifact_prefix={tmp_path}/"]
+    command = [sys.executable, "-m", "tests.support.parsers", *limits, f"-artifact_prefix={tmp_path}/"]
     # A process inherits the peak memory of the one that started it, so a small shell comes between.
     command = ["sh", "-c", '"$@"; exit $?', "sh", *command]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")

@@ -10,14 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app import reachability
 from app.control import commands
 from app.errors import PotluckError
-from app.net.invite import Invite
-from tests.checkpoints import make_checkpoint
-from tests.nodes import LiveNode
-from tests.processes import potluck, potluck_json
-from tests.routers import Pc, World
+from app.net.mesh.invite import Invite
+from app.schema import reachability
+from tests.support.checkpoints import make_checkpoint
+from tests.support.nodes import LiveNode
+from tests.support.processes import potluck, potluck_json
+from tests.support.routers import Pc, World
 
 KINDS = ("public", "upnp", "cone", "symmetric")
 STATES = dict(zip(KINDS, ("public", "mapped", "shielded", "shielded"), strict=True))

@@ -10,7 +10,7 @@ import pytest
 
 from app.control import commands
 from app.store.manifest import digest_of
-from tests.nodes import LiveNode, eventually, folder_bytes
+from tests.support.nodes import LiveNode, eventually, folder_bytes
 
 KILLS = 40  # for each of five kinds of work
 
@@ -56,7 +56,7 @@ def test_kills(origin, moe, doomed, tmp_path, action):
             for digest, size in zip(manifest.digests, manifest.sizes, strict=True)
             if digest not in survivors
         )
-        eventually(lambda: not origin.node.contribution.server._lanes)
+        eventually(lambda: not origin.node.donor_service.server._lanes)
         served, node = origin.status().bytes_served, LiveNode(home, origin)
         try:
             found = node.call(commands.VerifyStore())

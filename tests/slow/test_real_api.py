@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.processes import Api
 from tests.slow.conftest import GRANITE
+from tests.support.processes import Api
 
 WEATHER = {
     "type": "function",

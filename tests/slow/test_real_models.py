@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from app.chat.language import Language
+from app.chat.tokenizer import ChatTokenizer
+from app.engine.chat_config import describe_text
+from app.engine.checkpoints.checkpoint import Checkpoint
 from app.engine.kernels.library import kernel_sets
-from app.engine.prompting import describe_text
-from app.engine.reading.checkpoint import Checkpoint
-from app.options import Message
+from app.schema.requests import ChatMessage
 from app.store.catalogue import CATALOGUE
-from tests.processes import potluck, potluck_json
 from tests.slow.conftest import GRANITE, SMOL
+from tests.support.processes import potluck, potluck_json
 
 SAMPLE = Path(__file__).parent.parent / "data" / "sample.txt"
 
@@ -70,10 +70,14 @@ def test_q4_is_small_and_clearly_better_than_q4_0(real_home, checkpoints):
 
 @pytest.mark.parametrize("name", [GRANITE, SMOL])
 def test_chat_prompts_equal_those_of_transformers(checkpoints, name):
-    language = Language(*describe_text(Checkpoint(Path(checkpoints[name]).joinpath), 49155), 49155)
+    language = ChatTokenizer(*describe_text(Checkpoint(Path(checkpoints[name]).joinpath), 49155), 49155)
     theirs = tokenizer_of(checkpoints[name])
-    turns = [Message("user", " Héllo <b>&\n"), Message("assistant", "안녕 🍲"), Message("user", "{{ x }}")]
-    for messages in (turns[:1], turns, [Message("system", "Be brief."), *turns]):
+    turns = [
+        ChatMessage("user", " Héllo <b>&\n"),
+        ChatMessage("assistant", "안녕 🍲"),
+        ChatMessage("user", "{{ x }}"),
+    ]
+    for messages in (turns[:1], turns, [ChatMessage("system", "Be brief."), *turns]):
         plain = [{"role": message.role, "content": message.content} for message in messages]
         assert language.render(messages) == theirs.apply_chat_template(
             plain, add_generation_prompt=True, tokenize=False

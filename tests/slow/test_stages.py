@@ -1,10 +1,10 @@
 """Granite split by layer, with each donor a process of its own."""
 
+from app.config.settings import Profile
 from app.control import client, commands
-from app.options import Placement, Sampling
-from app.settings import Profile
+from app.schema.requests import RunOptions, Sampling
 from app.store.catalogue import CATALOGUE
-from tests.processes import Serving
+from tests.support.processes import Serving
 
 ROOT = CATALOGUE[0].roots["q4"]
 
@@ -18,7 +18,7 @@ def test_granite_goes_on_unchanged_when_a_stage_is_killed(real_home, tmp_path, s
     by_key, pieces = {node.status()["key"]: node for node in nodes[1:-1]}, []
 
     def chat(node, split, hear=lambda event: None):
-        wishes = Placement(split, None if split == "local" else 0, verify_percent=0)
+        wishes = RunOptions(split, None if split == "local" else 0, verify_percent=0)
         command = commands.Chat(ROOT, "The secret ingredient is", Sampling(temperature=0), 60, wishes)
         return client.call(Profile(node.home, node.home), command, hear)
 

@@ -9,13 +9,13 @@ import psutil
 import pytest
 
 from app.chat.history import History
+from app.config.settings import Profile
 from app.control import client, commands
-from app.settings import Profile
 from app.store.catalogue import CATALOGUE
-from tests.nodes import eventually, folder_bytes
-from tests.processes import command_line, environment, potluck_json
 from tests.slow.conftest import GRANITE
 from tests.slow.desktop import Desktop
+from tests.support.nodes import eventually, folder_bytes
+from tests.support.processes import command_line, environment, potluck_json
 
 ROOT = CATALOGUE[0].roots["q8"]
 LAN = {"POTLUCK_DISCOVER": "lan"}

@@ -1,9 +1,9 @@
 import pytest
 
+from app.config.settings import Profile, Settings, save_settings
 from app.control import commands
-from app.settings import Profile, Settings, save_settings
-from app.ui.backend import Backend
-from app.ui.look import apply_theme
+from app.ui.node_client import NodeClient
+from app.ui.theme import apply_theme
 from app.ui.window import Window
 from tests.ui.driving import until
 
@@ -20,15 +20,15 @@ def open_window(qtbot, stack, monkeypatch):
         monkeypatch.setenv("POTLUCK_HOME", str(home))
         apply_theme("light")
         wish = commands.Connect("off", peers=[str(peer.address) for peer in peers])
-        window = Window(backend := Backend(profile, wish, ["--listen", "127.0.0.1:0"]), first_run)
+        window = Window(node_client := NodeClient(profile, wish, ["--listen", "127.0.0.1:0"]), first_run)
         qtbot.addWidget(window)
-        stack.callback(backend.quit)
+        stack.callback(node_client.quit)
         stack.callback(window.finish)
-        backend.start()
+        node_client.start()
         window.resize(1100, 720)
         window.present()
         if waits:
-            until(lambda: backend.overview)
+            until(lambda: node_client.overview)
         return window
 
     return open_at

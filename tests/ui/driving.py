@@ -6,7 +6,7 @@ from PySide6.QtCore import QEvent, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QTextEdit
 
-from app.ui.widgets import Dialog
+from app.ui.widgets.controls import Dialog
 
 
 def until(condition, seconds=30):
@@ -61,4 +61,4 @@ def stop_once_it_streams(window):
 
 
 def settings(window):
-    return window.backend.overview.status.settings
+    return window.node_client.overview.status.settings

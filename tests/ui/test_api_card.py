@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from tests.processes import free_port
+from tests.support.processes import free_port
 from tests.ui.driving import buttons, dialog, press, see, settings, until
 
 

@@ -9,14 +9,14 @@ from PySide6.QtWidgets import QApplication, QCheckBox, QDoubleSpinBox, QFileDial
 
 from app.chat.history import Conversation, Entry, History, prompt_from
 from app.control import client, commands
-from app.options import Message, Sampling
-from tests.processes import potluck_json
+from app.schema.requests import ChatMessage, Sampling
+from tests.support.processes import potluck_json
 from tests.ui.driving import dialog, press, say, see, settings, stop_once_it_streams, until, words
 
 
 def saved(window):
     window.archive.entries(window.chat.conversation)  # waits for the writes before it
-    history = History(window.backend.profile.data / "chats.db")
+    history = History(window.node_client.profile.data / "chats.db")
     try:
         return {c.title: history.entries(c.id) for c in history.conversations() if c.id}
     finally:
@@ -32,7 +32,7 @@ def test_a_chat_on_peers_needs_consent_in_each_conversation_until_it_is_remember
     donor = nodes("donor")
     donor.add(talker, "tiny")
     donor.serve(ram=10**9)
-    pc.call(commands.Trust(donor.node.library.publisher(), ""))
+    pc.call(commands.Trust(donor.node.registry.publisher(), ""))
     pc.meet(donor)
     until(
         lambda: (
@@ -73,7 +73,7 @@ def test_a_chat_on_peers_needs_consent_in_each_conversation_until_it_is_remember
 
 def test_a_question_without_an_answer_joins_the_next():
     entries = [Entry("user", "A document"), Entry("assistant", "<think>Hm"), Entry("user", "Sum it up")]
-    assert prompt_from(Conversation(), entries) == [Message("user", "A document\n\nSum it up")]
+    assert prompt_from(Conversation(), entries) == [ChatMessage("user", "A document\n\nSum it up")]
 
 
 def test_options_reach_the_model_and_new_chats(chatty, pc):
@@ -85,7 +85,7 @@ def test_options_reach_the_model_and_new_chats(chatty, pc):
     press(form, "Save")
     press(chatty, "New chat")
     chat(chatty, "Hi")
-    messages = [Message("system", "Be brief."), Message("user", "Hi")]
+    messages = [ChatMessage("system", "Be brief."), ChatMessage("user", "Hi")]
     assert (
         chatty.chat.entries[-1].text[:5]
         == pc.call(commands.Chat("tiny", messages, Sampling(seed=7), 40)).text[:5]
@@ -153,7 +153,7 @@ def test_search_rename_export_and_delete(chatty, tmp_path, monkeypatch):
     press(dialog(chatty), "Delete")
     assert list(saved(chatty)) == ["<i>Dinner</i>"] and chatty.chat.entries == []
     assert not any(
-        "Straße".encode() in file.read_bytes() for file in chatty.backend.profile.data.glob("*.*b*")
+        "Straße".encode() in file.read_bytes() for file in chatty.node_client.profile.data.glob("*.*b*")
     )
 
 
@@ -202,13 +202,15 @@ def test_enter_does_not_send_while_an_input_method_composes(chatty):
 def test_the_node_is_restarted_after_a_crash_and_ends_at_quit(qtbot, open_window, talker, tmp_path):
     potluck_json(home := tmp_path / "own", "add", talker)
     window = open_window(home)
-    with qtbot.waitSignals([window.backend.lost, window.backend.changed], order="simple", timeout=30_000):
-        window.backend.child.kill()
+    with qtbot.waitSignals(
+        [window.node_client.lost, window.node_client.changed], order="simple", timeout=30_000
+    ):
+        window.node_client.child.kill()
     chat(window, "A secret word")
     see(window, "computed on this PC")
-    child = window.backend.child
-    window.backend.quit()
-    assert child.returncode == 0 and not client.is_running(window.backend.profile)
+    child = window.node_client.child
+    window.node_client.quit()
+    assert child.returncode == 0 and not client.is_running(window.node_client.profile)
     assert not any(b"secret" in log.read_bytes() for log in home.glob("*.log"))
 
 

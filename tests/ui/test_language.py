@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import app
-from app.reports import RESTS
-from app.ui.language import tr, use_language
-from app.ui.phrases import reword, wordings
+from app.schema.results import RESTS
+from app.ui.i18n.language import tr, use_language
+from app.ui.i18n.wording import reword, wordings
 
 SOURCES = {path: ast.parse(path.read_text("utf-8")) for path in Path(app.__file__).parent.rglob("*.py")}
 SAME_IN_KOREAN = {"Top-p", "Min-p", "PC"}

@@ -10,28 +10,31 @@ from PySide6.QtGui import QDesktopServices, QFileOpenEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLineEdit
 
-from app.control import commands, doorbell
+from app.config.settings import Profile
+from app.control import commands, single_instance
 from app.files import try_lock
 from app.host.firewall import Firewall
-from app.settings import Profile
-from app.ui.door import Door
-from tests.test_releases import NEWER, site  # noqa: F401
+from app.ui.single_instance import SingleInstance
+from tests.node.test_update_check import NEWER, site  # noqa: F401
 from tests.ui.driving import buttons, dialog, press, see, until, words
 
 
 @pytest.mark.parametrize("folder", ["short", "long" * 20])
 def test_the_door_hears_links_whole(qtbot, tmp_path, stack, folder):
     (profile := Profile(tmp_path / folder, tmp_path / folder)).create()
-    assert not doorbell.ring(profile, doorbell.Ring())
-    stack.callback(try_lock(profile.data / doorbell.LOCK_FILE).release)
-    heard, rings = [], [doorbell.Ring(invite='potluck://"김"\n' * 100), doorbell.Ring(quit=True)]
-    caller = threading.Thread(target=lambda: [doorbell.ring(profile, ring) for ring in rings])
+    assert not single_instance.ring(profile, single_instance.Ring())
+    stack.callback(try_lock(profile.data / single_instance.LOCK_FILE).release)
+    heard, rings = (
+        [],
+        [single_instance.Ring(invite='potluck://"김"\n' * 100), single_instance.Ring(quit=True)],
+    )
+    caller = threading.Thread(target=lambda: [single_instance.ring(profile, ring) for ring in rings])
     caller.start()
-    stack.callback((door := Door(profile)).close)
+    stack.callback((door := SingleInstance(profile)).close)
     door.rung.connect(heard.append)
     until(lambda: not caller.is_alive())
     door.eventFilter(door, QFileOpenEvent(QUrl("potluck://join/abc")))
-    assert heard == [*rings, doorbell.Ring(invite="potluck://join/abc")]
+    assert heard == [*rings, single_instance.Ring(invite="potluck://join/abc")]
 
 
 def test_a_clicked_invite_needs_a_click_of_its_own(window, pc, nodes):

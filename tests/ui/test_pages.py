@@ -9,16 +9,16 @@ from PySide6.QtGui import QAccessible, QDragEnterEvent, QDropEvent, QGuiApplicat
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QWidget
 
+from app.config.settings import load_settings
 from app.control import client, commands
 from app.host.conditions import Conditions
 from app.host.login import starts_at_login
-from app.options import Placement
-from app.reachability import Reachability
-from app.settings import load_settings
-from app.ui import choices
-from app.ui.look import DARK, colours
-from tests.nodes import EXPERTS
-from tests.test_hub import WEIGHTS, hub  # noqa: F401
+from app.schema.reachability import Reachability
+from app.schema.requests import RunOptions
+from app.ui import model_choices
+from app.ui.theme import DARK, colours
+from tests.store.test_hub import WEIGHTS, hub  # noqa: F401
+from tests.support.nodes import EXPERTS
 from tests.ui.driving import buttons, dialog, press, say, see, settings, stop_once_it_streams, until, words
 
 
@@ -113,7 +113,7 @@ def test_working_trouble_and_what_was_given(chatty, pc, nodes, tmp_path, monkeyp
     chatty.contribute.switch.click()
     root = until(lambda: [s.root for s in pc.status().shares if s.experts == EXPERTS])[0]
     guest = nodes("guest", pc)
-    command = commands.Chat(root, "Hi", placement=Placement("experts", 0, True, 1))
+    command = commands.Chat(root, "Hi", placement=RunOptions("experts", 0, True, 1))
     with contextlib.closing(client.Request(guest.profile, command)):
         until(lambda: chatty.tray.state == "working")
     until(lambda: chatty.tray.state == "ready")
@@ -130,10 +130,10 @@ def test_working_trouble_and_what_was_given(chatty, pc, nodes, tmp_path, monkeyp
 
 def test_a_new_network_is_asked_about(window, pc, monkeypatch):
     def move_to(network):
-        monkeypatch.setattr(pc.node.steward.sensors, "read", lambda: Conditions(network=network))
-        until(lambda: window.backend.overview.status.network == network)
+        monkeypatch.setattr(pc.node.supervisor.sensors, "read", lambda: Conditions(network=network))
+        until(lambda: window.node_client.overview.status.network == network)
 
-    monkeypatch.setattr(pc.node._presence, "goes_by_network", lambda settings: True)  # as with mDNS on
+    monkeypatch.setattr(pc.node._network_mode, "goes_by_network", lambda settings: True)  # as with mDNS on
     move_to("home")
     window.tray.contribute.trigger()
     until(lambda: window.tray.state == "ready")
@@ -161,7 +161,7 @@ def test_a_download_is_paused_resumed_and_removed(open_window, hub, tmp_path, mo
     see(window, "Downloading: ")
     press(window, "Pause")
     until(lambda: buttons(window, "Resume"))
-    window.backend.quit()
+    window.node_client.quit()
 
     hub.alter = lambda data: data
     hub.may_close.set()
@@ -189,13 +189,13 @@ def test_a_dropped_folder_is_added(window, moe):
 
 
 def test_a_strangers_model_is_marked_and_its_fit_follows_the_swarm(window, pc, origin, monkeypatch):
-    monkeypatch.setattr(choices, "usable_ram", lambda: 300_000)
+    monkeypatch.setattr(model_choices, "usable_ram", lambda: 300_000)
     pc.meet(origin)
     window.turn_to("models")
     row = until(lambda: window.models.rows.get(("tiny", origin.root)))
     see(row, "not signed by anyone you trust")
     see(row, "Lacks")
-    assert choices.choices_from(window.backend.overview.models)[-1].name == "tiny"
+    assert model_choices.choices_from(window.node_client.overview.models)[-1].name == "tiny"
     origin.serve(ram=10**9)
     see(row, "Needs the swarm")
     press(row, "Trust its signer")

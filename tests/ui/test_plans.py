@@ -3,8 +3,8 @@
 from gguf import GGMLQuantizationType
 
 from app.control import commands
-from tests.families import make_family
-from tests.ggufs import write_granite
+from tests.support.families import make_family
+from tests.support.ggufs import write_granite
 from tests.ui.driving import dialog, press, say, see, until, words
 
 
@@ -17,7 +17,7 @@ def test_a_split_by_layer_is_told_before_the_chat_and_drawn_after_it(window, pc,
     donor = nodes("donor")
     donor.add(make_family(tmp_path / "dense", "linear", num_hidden_layers=4), "dense")
     donor.serve(ram=10**9)
-    pc.call(commands.Trust(donor.node.library.publisher(), ""))
+    pc.call(commands.Trust(donor.node.registry.publisher(), ""))
     pc.meet(donor)
     see(window.chat, "Split by layer. Other PCs helping: 1. Expect about")
     see(window.chat, "holds more of a chat")
@@ -43,5 +43,5 @@ def test_a_model_of_lm_studio_is_added_with_one_click(open_window, tmp_path, mon
     press(window, "Models")
     see(window.models, "in the folder of LM Studio")
     press(*window.models.found_rows.values(), "Add")
-    until(lambda: [model.name for model in window.backend.overview.models.models] == ["tiny-Q4_0"])
+    until(lambda: [model.name for model in window.node_client.overview.models.models] == ["tiny-Q4_0"])
     until(lambda: "LM Studio" not in words(window.models))

@@ -10,8 +10,8 @@ from PySide6.QtGui import QDesktopServices, QGuiApplication
 from PySide6.QtTest import QTest
 
 from app.chat.history import Entry
-from app.ui.chat.markdown import Code, Document, Prose
-from app.ui.chat.transcript import Transcript
+from app.ui.pages.chat.markdown import Code, Document, Prose
+from app.ui.pages.chat.transcript import Transcript
 from tests.ui.driving import press, until, words
 
 PIECES = [

@@ -6,9 +6,9 @@ from typing import Literal
 
 from app.engine.families.config import DecoderConfig, Mixer
 from app.engine.kernels.operations import Activation
+from app.engine.layers import Sublayer
+from app.engine.layers.feed_forward import PROJECTIONS, FeedForward, norm_name
 from app.engine.model import Run
-from app.engine.parts import Part
-from app.engine.parts.feed_forward import PROJECTIONS, FeedForward, norm_name
 from app.engine.state import Step
 from app.engine.tensors import Role, TensorSpec, Weights
 
@@ -26,7 +26,7 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
             layer, biases="qkvo" * self.attention_bias, inner_norm=("attn_sub_norm", "inner_attn_ln")
         )
 
-    def feed_forward(self, layer: int) -> Part:
+    def feed_forward(self, layer: int) -> Sublayer:
         function = Activation.SQUARED_RELU if self.hidden_act == "relu2" else Activation.SILU
         return NormedFeedForward(layer, self.hidden_size, self.rms_norm_eps, self.intermediate_size, function)
 

@@ -10,10 +10,10 @@ import msgspec
 
 from app.engine.kernels.buffers import Expert
 from app.engine.kernels.cache import MAX_HEAD_SIZE, DeltaHeads, Heads
-from app.engine.model import Ends, Layer
-from app.engine.parts import Part, norm_tensor
-from app.engine.parts.attention import Attention
-from app.engine.parts.feed_forward import FeedForward, Mixture
+from app.engine.layers import Sublayer, norm_tensor
+from app.engine.layers.attention import Attention
+from app.engine.layers.feed_forward import FeedForward, Mixture
+from app.engine.model import EmbedAndHead, Layer
 from app.engine.rope import Rope
 from app.engine.state import Shape
 from app.engine.tensors import Role, TensorSpec, Weights
@@ -40,7 +40,7 @@ _HARMLESS = re.compile(
 )
 
 
-class Mixer(Part, Protocol):
+class Mixer(Sublayer, Protocol):
     @property
     def heads(self) -> Heads | DeltaHeads: ...
 
@@ -103,7 +103,7 @@ class DecoderConfig(
     def mixer(self, layer: int) -> Mixer:
         return self.attention(layer)
 
-    def feed_forward(self, layer: int) -> Part:
+    def feed_forward(self, layer: int) -> Sublayer:
         return FeedForward(layer, self.hidden_size, self.rms_norm_eps, self.intermediate_size)
 
     def routed_layers(self) -> Sequence[int]:
@@ -144,10 +144,10 @@ class DecoderConfig(
             yield from self.mixer(layer).tensors()
             yield from self.feed_forward(layer).tensors()
 
-    def ends(self, weights: Weights, embedding_factor: float = 1, logit_factor: float = 1) -> Ends:
+    def ends(self, weights: Weights, embedding_factor: float = 1, logit_factor: float = 1) -> EmbedAndHead:
         head = weights.matrices(EMBEDDINGS if self.tie_word_embeddings else HEAD)
         numbers = self.rms_norm_eps, embedding_factor, logit_factor
-        return Ends(weights.matrix(EMBEDDINGS), weights.floats(FINAL_NORM), head, *numbers)
+        return EmbedAndHead(weights.matrix(EMBEDDINGS), weights.floats(FINAL_NORM), head, *numbers)
 
     def layer(self, weights: Weights, layer: int) -> Layer:
         return Layer(self.mixer(layer).load(weights), self.feed_forward(layer).load(weights))

@@ -11,8 +11,8 @@ import numpy as np
 from app.engine.families.config import Count, DecoderConfig, Mixer, Multiplier, PerToken, Some, Width
 from app.engine.kernels.buffers import Activations, Choice, Floats
 from app.engine.kernels.cache import Heads
+from app.engine.layers import Sublayer, norm_tensor
 from app.engine.model import Run
-from app.engine.parts import Part, norm_tensor
 from app.engine.state import Step
 from app.engine.tensors import Role, Rows, Source, TensorSpec, Weights
 
@@ -40,7 +40,7 @@ class GroupedExperts(DecoderConfig, frozen=True, kw_only=True):
     def routed_layers(self) -> range:
         return range(self.first_k_dense_replace, self.num_hidden_layers)
 
-    def feed_forward(self, layer: int) -> Part:
+    def feed_forward(self, layer: int) -> Sublayer:
         if layer not in self.routed_layers():
             return super().feed_forward(layer)
         return self.mixture(

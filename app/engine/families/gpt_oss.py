@@ -7,8 +7,8 @@ import numpy as np
 
 from app.engine.families.config import Count, DecoderConfig, Mixer, Multiplier, PerToken, Positions, Windows
 from app.engine.kernels.buffers import Expert
-from app.engine.parts import Part
-from app.engine.parts.feed_forward import PROJECTIONS, Mixture
+from app.engine.layers import Sublayer
+from app.engine.layers.feed_forward import PROJECTIONS, Mixture
 from app.engine.tensors import Role, Source, TensorSpec, Weights
 
 _YARN = {"rope_type": "yarn", "factor": 32.0, "truncate": False, "original_max_position_embeddings": 4096}
@@ -46,7 +46,7 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
         window = self.sliding_window if slides else None
         return self.attention(layer, window, biases="qkvo" * self.attention_bias, sinks=True)
 
-    def feed_forward(self, layer: int) -> Part:
+    def feed_forward(self, layer: int) -> Sublayer:
         options = {"routers": ("router",), "router_bias": True, "expert_tensors": _expert_tensors}
         return self.mixture(layer, self.intermediate_size, self.num_local_experts, **options)
 

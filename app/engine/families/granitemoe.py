@@ -1,8 +1,8 @@
 """IBM's Granite Mixture-of-Experts models: Llama's attention, routed experts and four multipliers."""
 
 from app.engine.families.config import Count, DecoderConfig, Mixer, Multiplier, PerToken
-from app.engine.model import Ends
-from app.engine.parts import Part
+from app.engine.layers import Sublayer
+from app.engine.model import EmbedAndHead
 from app.engine.tensors import Weights
 
 
@@ -20,7 +20,7 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
     def mixer(self, layer: int) -> Mixer:
         return self.attention(layer, scale=self.attention_multiplier, factor=self.residual_multiplier)
 
-    def feed_forward(self, layer: int) -> Part:
+    def feed_forward(self, layer: int) -> Sublayer:
         """IBM spells the names in one way, and transformers 5 in another."""
         return self.mixture(
             layer,
@@ -35,5 +35,5 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
             factor=self.residual_multiplier,
         )
 
-    def ends(self, weights: Weights, embedding_factor: float = 1, logit_factor: float = 1) -> Ends:
+    def ends(self, weights: Weights, embedding_factor: float = 1, logit_factor: float = 1) -> EmbedAndHead:
         return super().ends(weights, self.embedding_multiplier, 1 / self.logits_scaling)

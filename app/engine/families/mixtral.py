@@ -1,7 +1,7 @@
 """Mistral's Mixtral: a few large experts, and perhaps a sliding window."""
 
 from app.engine.families.config import Count, DecoderConfig, Mixer, PerToken, Positions
-from app.engine.parts import Part
+from app.engine.layers import Sublayer
 
 
 class Config(DecoderConfig, frozen=True, kw_only=True):
@@ -18,6 +18,6 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
     def mixer(self, layer: int) -> Mixer:
         return self.attention(layer, self.sliding_window)
 
-    def feed_forward(self, layer: int) -> Part:
+    def feed_forward(self, layer: int) -> Sublayer:
         spellings = {"blocks": ("block_sparse_moe", "mlp"), "apart": ("w1", "w3", "w2")}
         return self.mixture(layer, self.intermediate_size, self.num_local_experts, **spellings)

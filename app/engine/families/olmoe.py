@@ -2,7 +2,7 @@
 
 from app.engine.families.config import Count, DecoderConfig, Mixer, Multiplier, PerToken
 from app.engine.kernels.buffers import Choice
-from app.engine.parts import Part
+from app.engine.layers import Sublayer
 
 
 class Config(DecoderConfig, frozen=True, kw_only=True):
@@ -23,6 +23,6 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
             layer, biases="qkvo" * self.attention_bias, norms="all heads", clip=self.clip_qkv
         )
 
-    def feed_forward(self, layer: int) -> Part:
+    def feed_forward(self, layer: int) -> Sublayer:
         choice = Choice(normalized=self.norm_topk_prob)
         return self.mixture(layer, self.intermediate_size, self.num_experts, choice=choice)

@@ -4,7 +4,7 @@ from typing import Any
 
 from app.engine.families.config import Count, DecoderConfig, Mixer, PerToken, Positions, Some, Width, Windows
 from app.engine.kernels.buffers import Choice
-from app.engine.parts import Part
+from app.engine.layers import Sublayer
 
 
 class _Common(DecoderConfig, frozen=True, kw_only=True):
@@ -52,7 +52,7 @@ class MixtureConfig(_Common, frozen=True, kw_only=True):
         layers = range(self.decoder_sparse_step - 1, self.num_hidden_layers, self.decoder_sparse_step)
         return sorted(set(layers).difference(self.mlp_only_layers)) if self.num_experts else []
 
-    def feed_forward(self, layer: int) -> Part:
+    def feed_forward(self, layer: int) -> Sublayer:
         if layer not in self.routed_layers():
             return super().feed_forward(layer)
         choice = Choice(normalized=self.norm_topk_prob)

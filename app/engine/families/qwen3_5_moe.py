@@ -12,8 +12,8 @@ from app.engine.families.config import Count, DecoderConfig, Mixer, PerToken, Wi
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.cache import DeltaHeads
 from app.engine.kernels.operations import Activation
+from app.engine.layers import Sublayer, norm_tensor
 from app.engine.model import Run
-from app.engine.parts import Part, norm_tensor
 from app.engine.state import Step
 from app.engine.tensors import Role, Source, TensorSpec, Weights
 
@@ -57,7 +57,7 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
         heads = DeltaHeads(*counts, *sizes, self.linear_conv_kernel_dim, self.tiled_value_heads)
         return GatedDelta(layer, self.hidden_size, self.rms_norm_eps, heads)
 
-    def feed_forward(self, layer: int) -> Part:
+    def feed_forward(self, layer: int) -> Sublayer:
         shared = {"shared": "shared_expert", "shared_inner": self.shared_expert_intermediate_size}
         return self.mixture(layer, self.intermediate_size, self.num_experts, shared_gate=True, **shared)
 

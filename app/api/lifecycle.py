@@ -1,0 +1,48 @@
+"""Runs the API inside a node while the setting `api` is on."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from app.api.key import api_key
+from app.config.settings import Profile, Settings
+from app.errors import PotluckError, explain
+from app.schema.requests import RunOptions
+
+if TYPE_CHECKING:
+    from app.api.server import ApiServer
+
+
+class ApiLifecycle:
+    def __init__(self, profile: Profile, placement: Callable[[], RunOptions]) -> None:
+        self._profile, self._placement = profile, placement
+        self._server: ApiServer | None = None
+        self.trouble = ""
+
+    @property
+    def url(self) -> str:
+        return server.url if (server := self._server) else ""
+
+    def apply(self, settings: Settings) -> None:
+        """A port that is taken must not keep the node from its other work, so this only notes it."""
+        if not settings.api or (self._server and self._server.port != settings.api_port):
+            self.close()
+        if settings.api and not self._server:
+            from app.api.server import ApiServer  # slow to import
+
+            try:
+                api_key(self._profile)
+                self._server = ApiServer(
+                    self._profile,
+                    "127.0.0.1",
+                    settings.api_port,
+                    lambda: api_key(self._profile),
+                    self._placement,
+                )
+                self.trouble = ""
+            except (PotluckError, OSError) as error:
+                self.trouble = explain(error)
+
+    def close(self) -> None:
+        if self._server:
+            self._server.close()
+        self._server, self.trouble = None, ""

@@ -1,0 +1,204 @@
+"""The owner's own use of models: one request at a time, on a model that stays loaded for a while."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+
+from app.chat.complete import Completion
+from app.chat.context import fit_to_context
+from app.chat.generate import score_tokens, write_reply
+from app.chat.reasoning import ReplyStream
+from app.chat.tokenizer import ChatTokenizer
+from app.engine import bench
+from app.engine.kernels.operations import Kernels
+from app.engine.pack import CHAT_FILE, TOKENIZER_FILE
+from app.engine.self_test import known_answer
+from app.engine.session import BaseSession, Session
+from app.errors import InputError, PotluckError
+from app.host.awake import Awake
+from app.jobs import Job
+from app.schema.completions import CompletionRequest
+from app.schema.requests import ChatMessage, RunOptions, Sampling
+from app.schema.results import Benchmark, Completed, Delta, PlanInfo, Reply, Scores
+from app.swarm.client.disputes import DisagreementError
+from app.swarm.client.loader import ModelLoader, Runner
+from app.swarm.models.registry import ModelRegistry
+from app.swarm.models.weights import LoadedWeights, PackedModel
+
+_USUAL_REPLY_TOKENS = 256
+_UNLOAD_AFTER_S = 600.0  # a pause for thought should not cost a reload
+
+
+class ChatService:
+    def __init__(
+        self, registry: ModelRegistry, donated: Callable[[str], LoadedWeights], awake: Awake
+    ) -> None:
+        """`donated` gives what of a root this PC runs for others."""
+        self._registry, self._donated, self._awake = registry, donated, awake
+        self._chatter = ModelLoader(registry)
+        self.checks_passed = self._chatter.passed_checks
+        self._lock = threading.Lock()
+        self._timer: threading.Timer | None = None
+        self._root = ""
+        self._language: ChatTokenizer | None = None
+        self._session: BaseSession | None = None
+        self._bans, self._cache_is_checked = 0, True
+
+    @property
+    def plan(self) -> PlanInfo | None:
+        return self._chatter.plan
+
+    def preview(self, reference: str, wishes: RunOptions, job: Job) -> PlanInfo:
+        if not (root := self._registry.find(reference)):
+            raise self._registry.unknown(reference)
+        return self._chatter.preview(root, wishes, self._donated(root), job)
+
+    def unload(self) -> None:
+        """Unless it is in use."""
+        if self._lock.acquire(blocking=False):
+            self._chatter.unload()
+            self._language = self._session = None
+            self._lock.release()
+
+    @contextlib.contextmanager
+    def turn(self, job: Job) -> Iterator[None]:
+        if not self._lock.acquire(timeout=0.5):
+            job.notify("Waiting for another reply to finish.")
+            while not self._lock.acquire(timeout=0.1):
+                job.check()
+        try:
+            if self._timer:
+                self._timer.cancel()
+            self._chatter.fetched_bytes = 0
+            yield
+        except DisagreementError:
+            self._session = None
+            raise
+        finally:
+            self._timer = threading.Timer(_UNLOAD_AFTER_S, self.unload)
+            self._timer.daemon = True
+            self._timer.start()
+            self._lock.release()
+
+    def _open(self, reference: str, wishes: RunOptions, job: Job) -> tuple[PackedModel, ChatTokenizer]:
+        root = self._chatter.resolve(reference, wishes.threads, job)
+        if root != self._root:
+            self._root, self._language, self._session = root, None, None
+        packed = self._chatter.open(root, job)
+        if self._language is None:
+            tokenizer, chat = (self._chatter.read(packed, path, job) for path in (TOKENIZER_FILE, CHAT_FILE))
+            self._language = ChatTokenizer(tokenizer, chat, packed.shape.vocabulary)
+        return packed, self._language
+
+    @contextlib.contextmanager
+    def _running(
+        self, packed: PackedModel, wishes: RunOptions, positions: int, job: Job
+    ) -> Iterator[tuple[BaseSession, Runner]]:
+        with (
+            self._chatter.running(
+                packed, wishes, self._donated(packed.root), job, positions, self._session
+            ) as runner,
+            self._awake.held(),
+        ):
+            # A cache is not reused if a since blocked peer may have touched it, or if it holds
+            # unchecked work and this request is to have none.
+            bans = self._registry.network.reputation.changes
+            strict = runner.swarm is None or runner.swarm.checking.is_total
+            spoiled = bans != self._bans or (strict and not self._cache_is_checked)
+            earlier, self._session, self._bans = None if spoiled else self._session, None, bans
+            self._session = runner.resume(earlier)
+            del earlier
+            self._cache_is_checked = runner.swarm is None
+            yield self._session, runner
+        self._cache_is_checked = strict and not (runner.swarm and runner.swarm.checking.impossible)
+
+    def reply(
+        self,
+        reference: str,
+        prompt: Sequence[ChatMessage] | str,
+        sampling: Sampling,
+        max_tokens: int | None,
+        wishes: RunOptions,
+        say: Callable[[str], None],
+        job: Job,
+    ) -> Reply:
+        """A string is continued as it is; messages go through the chat template."""
+        with self.turn(job):
+            packed, language = self._open(reference, wishes, job)
+            if isinstance(prompt, str):
+                tokens, left_out = language.encode(prompt), 0
+            else:
+                tokens, left_out = fit_to_context(prompt, language.encode_chat, packed.shape.context)
+            if not tokens:
+                raise PotluckError("The prompt is empty. Give some text.")
+            room = _room_after(tokens, packed.shape.context - 1) + 1
+            stream = ReplyStream(language, tokens, is_chat=not isinstance(prompt, str))
+            limit = room if max_tokens is None else min(max_tokens, room)
+            positions = len(tokens) + min(limit, _USUAL_REPLY_TOKENS)
+            with self._running(packed, wishes, positions, job) as (session, runner):
+                reply = write_reply(
+                    session, runner, tokens, sampling, limit, language.stop_tokens, stream, say, job
+                )
+            reply.weight_bytes_fetched, reply.left_out = self._chatter.fetched_bytes, left_out
+            if runner.swarm:
+                runner.swarm.describe(reply)
+            self._chatter.compare_with_plan(reply)
+            return reply
+
+    def complete(
+        self,
+        reference: str,
+        order: CompletionRequest,
+        wishes: RunOptions,
+        send: Callable[[Delta], None],
+        job: Job,
+    ) -> Completed:
+        registry = self._registry
+        if not (
+            registry.locate(reference) or registry.network.search(lambda: registry.locate(reference), job)
+        ):
+            raise InputError(str(registry.unknown(reference)), "model_not_found")
+        root = registry.find(reference) or reference
+        if (manifest := registry.store.manifest(root)) and manifest.kind != "pack":
+            raise InputError("This is a published folder, not a packed model. Pack it with `potluck add`.")
+        with self.turn(job):
+            packed, language = self._open(root, wishes, job)
+            completion = Completion(order, language, packed.shape, send)
+            positions = len(completion.prompt) + min(completion.limit, _USUAL_REPLY_TOKENS)
+            with self._running(packed, wishes, positions, job) as (session, runner):
+                return completion.run(session, runner, job)
+
+    def score(self, reference: str, text: str, wishes: RunOptions, job: Job) -> Scores:
+        with self.turn(job):
+            packed, language = self._open(reference, wishes, job)
+            tokens = language.encode(text)
+            if len(tokens) < 2:
+                raise PotluckError("The text has fewer than two tokens, so there is nothing to score.")
+            _room_after(tokens, packed.shape.context)
+            with self._running(packed, wishes, len(tokens), job) as (session, runner):
+                return score_tokens(session, runner, tokens, job)
+
+    def bench(self, reference: str | None, threads: int, job: Job) -> Benchmark:
+        with self.turn(job), contextlib.ExitStack() as stack:
+            kernels, wishes = Kernels(threads), RunOptions("local", threads=threads)
+            bandwidth = bench.memory_bandwidth(kernels)
+            if reference:
+                packed, _ = self._open(reference, wishes, job)
+                runner = stack.enter_context(self._chatter.running(packed, wishes, LoadedWeights(), job))
+                name, pack = self._registry.name_of(packed.root), packed.pack
+                session, experts = runner.resume(None), runner.experts
+            else:
+                pack, model, experts = bench.random_model(kernels, "q4")
+                name, session = "Random weights in the shape of Granite 1B", Session(model, pack.shape)
+            speeds = bench.measure(session, pack.shape, kernels, experts, job.check)
+            facts = name, pack.precision, kernels.name, kernels.threads, known_answer(kernels)
+            return Benchmark(*facts, *speeds, bench.bytes_per_token(pack), bandwidth)
+
+
+def _room_after(tokens: Sequence[int], context: int) -> int:
+    if len(tokens) > context:
+        raise PotluckError(
+            f"The text has {len(tokens):,} tokens, and this model takes {context:,}. "
+            "Shorten it, or start a new chat."
+        )
+    return context - len(tokens)

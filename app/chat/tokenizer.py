@@ -1,0 +1,114 @@
+"""Between text and a model's tokens."""
+
+import re
+import secrets
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from app.chat.template import ChatTemplate
+from app.engine.chat_config import ChatFile, load_tokenizer
+from app.errors import PotluckError
+from app.schema.requests import MAX_TEXT_CHARACTERS, ChatMessage
+
+_INCOMPLETE = "\ufffd"
+_CONTEXT_TOKENS = 8
+
+
+class ChatTokenizer:
+    def __init__(self, tokenizer_file: bytes, chat_file: bytes, vocabulary: int) -> None:
+        try:
+            chat = msgspec.json.decode(chat_file, type=ChatFile)
+        except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+            raise PotluckError(f"This model's pack is malformed ({error}). Add the model again.") from None
+        self._tokenizer, self._vocabulary = load_tokenizer(tokenizer_file, vocabulary), vocabulary
+        self.template = ChatTemplate(chat.template, chat.special_tokens) if chat.template else None
+        self.stop_tokens = frozenset(chat.stop_tokens)
+        added = self._tokenizer.get_added_tokens_decoder()
+        self._special = {token.content: number for number, token in added.items() if token.special}
+        longest_first = sorted(self._special, key=len, reverse=True)
+        self._any_special = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+
+    def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
+        if len(text) > MAX_TEXT_CHARACTERS:
+            raise PotluckError(f"The text has more than {MAX_TEXT_CHARACTERS:,} characters. Shorten it.")
+        tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids
+        if max(tokens, default=0) >= self._vocabulary:
+            raise PotluckError("The text has a special token that the model has no weights for. Remove it.")
+        return tokens
+
+    def render(self, messages: Sequence[ChatMessage]) -> str:
+        if self.template is None:
+            raise PotluckError("This model has no chat template. Use --raw, or choose an instruct model.")
+        return self.template.render([{"role": m.role, "content": m.content} for m in messages])
+
+    def encode_chat(self, messages: Sequence[ChatMessage]) -> list[int]:
+        """A message that spells a special token gets the spelling, so it cannot end or forge a turn."""
+        return self.encode_written(
+            lambda quote: self.render([ChatMessage(m.role, quote(m.content)) for m in messages])
+        )
+
+    def encode_written(self, write: Callable[[Callable[[str], str]], str]) -> list[int]:
+        """`write` makes the prompt, and passes each text that must stay text through its argument."""
+        wedge = secrets.token_hex(16)
+
+        def split_apart(match: re.Match[str]) -> str:
+            return wedge.join(match[0]) + wedge
+
+        wedged = write(lambda text: self._any_special.sub(split_apart, text))
+        if wedge not in wedged:
+            return self.encode(wedged, add_special_tokens=False)
+        tokens: list[int] = []
+        self._tokenizer.encode_special_tokens = True
+        try:
+            for position, piece in enumerate(self._any_special.split(wedged)):
+                tokens += (
+                    [self._special[piece]] if position % 2 else self.encode(piece.replace(wedge, ""), False)
+                )
+        finally:
+            self._tokenizer.encode_special_tokens = False
+        return tokens
+
+    def piece(self, token: int) -> str:
+        """As the vocabulary spells it."""
+        return str(self._tokenizer.id_to_token(token) or "")
+
+    def is_special(self, piece: str) -> bool:
+        return piece in self._special
+
+    def decode(self, tokens: Sequence[int], with_special: bool = False) -> str:
+        return str(self._tokenizer.decode(list(tokens), skip_special_tokens=not with_special))
+
+
+def unfinished_length(text: str, wholes: Sequence[str]) -> int:
+    """Of the longest end of the text that one of the wholes begins with."""
+    longest = min(len(text), max(map(len, wholes), default=0))
+    return next((n for n in range(longest, 0, -1) if any(w.startswith(text[-n:]) for w in wholes)), 0)
+
+
+class TextStream:
+    """Gives out a reply's text as its tokens come, holding back any character that is not yet whole.
+
+    One that the end of the reply cuts off is never given out.
+    """
+
+    def __init__(self, language: ChatTokenizer, context: Sequence[int] = ()) -> None:
+        """`context` is text that the reply continues, since a first token may lose its space."""
+        self._language = language
+        self._window = list(context[-_CONTEXT_TOKENS:])
+        self._given = len(language.decode(self._window))  # characters of the window's text
+        self._held = 0  # tokens at the window's end
+
+    def push(self, token: int) -> str:
+        self._window.append(token)
+        self._held += 1
+        text = self._language.decode(self._window)
+        if text.endswith(_INCOMPLETE):
+            whole = text.rstrip(_INCOMPLETE)
+            fresh, self._given = whole[self._given :], max(self._given, len(whole))
+            return fresh
+        fresh = text[self._given :]
+        if fresh:
+            self._window, self._held = self._window[-self._held :], 0
+            self._given = len(self._language.decode(self._window))
+        return fresh

@@ -1,0 +1,132 @@
+"""The forms in which models write a call of a tool."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+
+from app.schema.completions import ToolCall
+
+Quote = Callable[[str], str]  # keeps a text from spelling special tokens
+NAME = r"([\w.-]+)"
+
+
+@dataclass(frozen=True)
+class ToolFormat:
+    """A call is a JSON object with its name and arguments, unless there is a `head`."""
+
+    marker: str  # begins the calls
+    before_name: str = '{"name": "'
+    after_name: str = '", "arguments":'
+    marks: tuple[str, ...] = ()  # the other tokens within and between calls
+    head: str = ""  # the pattern of a call up to its arguments, which finds its name
+    argument: str = ""  # the pattern of one key and its value, where the arguments are not JSON
+    tail: str = ""  # follows such arguments
+    id_form: str = "{id}"  # that the template insists on
+    one_a_turn: bool = False  # the template shows only a turn's first call
+
+    def opening(self, name: str) -> str:
+        """The start of a reply that can only go on as a call."""
+        return self.marker + self.before_name + (name and name + self.after_name)
+
+    def write(self, calls: Sequence[ToolCall], quote: Quote) -> str:
+        """For a template that asks for JSON objects, and cannot show earlier calls."""
+        texts = [quote(f'{{"name": "{call.name}{self.after_name} {call.arguments}}}') for call in calls]
+        if self.before_name.startswith("["):
+            return f"{self.marker}[{', '.join(texts)}]"
+        return "\n".join("\n".join([self.marker, text, *self.marks]).strip() for text in texts)
+
+
+def _deepseek_token(words: str) -> str:
+    return "<\uff5c" + words.replace(" ", "\u2581") + "\uff5c>"
+
+
+_BEGIN, _SEPARATOR = _deepseek_token("tool call begin"), _deepseek_token("tool sep")
+_DEEPSEEK = ToolFormat(
+    _deepseek_token("tool calls begin"),
+    _BEGIN,
+    _SEPARATOR,
+    (_BEGIN, _SEPARATOR, _deepseek_token("tool call end"), _deepseek_token("tool calls end")),
+    head=NAME + _SEPARATOR,
+)
+_HERMES = ToolFormat("<tool_call>", '\n{"name": "', marks=("</tool_call>",))
+# A message's header names the tool. The reply's stream spells every such header in this one way.
+HARMONY = ToolFormat(
+    "<|channel|>commentary to=functions.",
+    "",
+    " <|constrain|>json<|message|>",
+    head=NAME + r" <\|constrain\|>json<\|message\|>",
+    one_a_turn=True,
+)
+
+# Each with what gives it away in a template. The first that fits is taken.
+_DIALECTS = {
+    ("<|tool_call|>",): ToolFormat("<|tool_call|>", '[{"name": "'),  # Granite 3
+    ("[TOOL_CALLS]", "[ARGS]"): ToolFormat(  # Mistral, since Small 3.2
+        "[TOOL_CALLS]",
+        "",
+        "[ARGS]",
+        ("[CALL_ID]", "[ARGS]"),
+        head=NAME + r"(?:\[CALL_ID\]\w*)?\[ARGS\]",
+        id_form="{digest:.9}",
+    ),
+    ("[TOOL_CALLS]",): ToolFormat("[TOOL_CALLS]", '[{"name": "', id_form="{digest:.9}"),
+    ("<tool_call>", "<parameter="): replace(  # Qwen 3.5, Qwen3-Coder
+        _HERMES,
+        before_name="\n<function=",
+        after_name=">\n",
+        head=f"<function={NAME}>",
+        argument=r"<parameter=([^>\n]+)>\n?(.*?)\n?</parameter>",
+        tail="</function>",
+    ),
+    ("<tool_call>", "<arg_key>"): ToolFormat(  # GLM
+        "<tool_call>",
+        "",
+        "\n",
+        ("<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>", "</tool_call>"),
+        head=NAME,
+        argument=r"<arg_key>([^<\n]+)</arg_key>\s*<arg_value>(.*?)</arg_value>",
+        tail="</tool_call>",
+    ),
+    ("</tool_call>",): _HERMES,  # also Qwen 2.5 and 3, Granite 4
+    ('function name, "parameters"',): ToolFormat(
+        "", after_name='", "parameters":', one_a_turn=True
+    ),  # Llama 3
+    ("<|channel|>", "functions."): HARMONY,  # gpt-oss
+    ("<|tool_calls_section_begin|>",): ToolFormat(  # Kimi K2
+        "<|tool_calls_section_begin|>",
+        "<|tool_call_begin|>functions.",
+        ":",
+        (
+            "<|tool_call_begin|>",
+            "<|tool_call_argument_begin|>",
+            "<|tool_call_end|>",
+            "<|tool_calls_section_end|>",
+        ),
+        head=rf"functions\.{NAME}:\d+\s*<\|tool_call_argument_begin\|>",
+        id_form="functions.{name}:{number}",
+    ),
+    (_SEPARATOR, "```json"): replace(  # DeepSeek V3 and R1
+        _DEEPSEEK,
+        before_name=f"{_BEGIN}function{_SEPARATOR}",
+        after_name="\n```json\n",
+        marks=(*_DEEPSEEK.marks, "```"),
+        head=rf"function{_SEPARATOR}{NAME}\s*```json",
+    ),
+    (_SEPARATOR,): _DEEPSEEK,  # V3.1
+}
+
+
+def dialect_of(template: str) -> ToolFormat | None:
+    if not re.search(r"\btools\b|\btool_calls\b", template):
+        return None
+    return next((it for signs, it in _DIALECTS.items() if all(sign in template for sign in signs)), None)
+
+
+def json_or_text(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.MsgspecError, ValueError, RecursionError):
+        return text

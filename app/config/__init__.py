@@ -1,0 +1,1 @@
+"""What a profile holds: settings and keys, and the forms in which people write them."""

@@ -1,0 +1,152 @@
+"""Where a profile's files are, and what its owner has chosen."""
+
+import functools
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import appdirs
+import msgspec
+import psutil
+
+from app.config.addresses import parse_address
+from app.config.schedule import parse_schedule
+from app.errors import PotluckError
+from app.files import read_json_object, set_aside, write_record
+from app.schema.requests import Natural
+from app.sizes import parse_size
+
+SETTINGS_FORMAT = 1
+API_PORT = 41580
+_MAX_SETTINGS_BYTES = 1 << 20
+SIZES = ("ram", "disk", "upload_limit", "download_limit", "relay_limit")
+_WORDS = ("audience", "language", "theme")
+_SWITCHES = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
+
+Audience = Literal["undecided", "me", "network", "friends", "open"]
+
+
+@dataclass(frozen=True)
+class Profile:
+    config: Path  # settings and keys
+    data: Path  # models, the log, and what a running node leaves for its clients
+
+    @classmethod
+    def current(cls) -> "Profile":
+        if home := os.environ.get("POTLUCK_HOME"):
+            folder = Path(home).expanduser().absolute()
+            return cls(folder, folder)
+        return cls(
+            Path(appdirs.user_config_dir("Potluck", False)), Path(appdirs.user_data_dir("Potluck", False))
+        )
+
+    def create(self) -> None:
+        for folder in (self.config, self.data):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    @property
+    def contact_file(self) -> Path:
+        return self.data / "node.json"
+
+    @property
+    def log_file(self) -> Path:
+        return self.data / "potluck.log"
+
+    @property
+    def settings_file(self) -> Path:
+        return self.config / "settings.json"
+
+
+@functools.cache  # asking Windows is slow
+def _quarter_of_the_ram() -> int:
+    return round(psutil.virtual_memory().total // 4, -8)
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    format: int = SETTINGS_FORMAT
+    contribute: bool = False
+    audience: Audience = "undecided"
+    ram: Natural = msgspec.field(default_factory=_quarter_of_the_ram)
+    disk: Natural = 10**10
+    cores: Annotated[int, msgspec.Meta(ge=0, le=256)] = 0  # 0 is all
+    from_disk: bool = False  # also run experts that are only on the disk
+    reshape: bool = True  # take whole layers when a chatter asks
+    upload_limit: Natural = 0  # bytes a second; 0 is no limit
+    download_limit: Natural = 0
+    relay: bool = False  # pass traffic between two members that cannot reach each other
+    relay_limit: Natural = 10**6
+    on_battery: bool = False
+    on_metered: bool = False
+    when_busy: bool = False  # or short of memory
+    schedule: Annotated[str, msgspec.Meta(max_length=2000)] = "always"
+    paused_until: Natural = 0  # in seconds since 1970
+    language: Literal["system", "en", "ko"] = "system"
+    theme: Literal["system", "light", "dark"] = "system"
+    look_for_releases: bool = False
+    peers: Annotated[tuple[str, ...], msgspec.Meta(max_length=64)] = ()  # addresses that are always tried
+    networks: dict[str, bool] = {}  # whether the owner has agreed to contribute on each
+    chat_circles: tuple[str, ...] = ()  # where chats may go to peers without a question
+    api: bool = False  # serve the OpenAI-compatible API
+    api_port: Annotated[int, msgspec.Meta(ge=1, le=65535)] = API_PORT
+    store: str = ""  # the store's folder, once it has been moved
+
+    @staticmethod
+    def spelling(typed_name: str) -> str:
+        return typed_name.strip().lower().replace("-", "_")
+
+    def changed(self, changes: dict[str, Any]) -> "Settings":
+        """Takes names and values as people type them: `RAM`, `1,5 GB`, `on`."""
+        values = msgspec.structs.asdict(self)
+        for typed_name, value in changes.items():
+            name = self.spelling(typed_name)
+            if name not in values:
+                raise PotluckError(f"There is no setting {typed_name!r}. See `potluck set` for their names.")
+            try:
+                value = _understood(name, value, values[name]) if isinstance(value, str) else value
+                values[name] = getattr(msgspec.convert({name: value}, Settings, strict=False), name)
+                for address in values[name] if name == "peers" else ():
+                    parse_address(address)
+            except PotluckError as error:
+                raise PotluckError(f"The setting {name} is wrong: {error}") from None
+            except msgspec.ValidationError as error:
+                cause = str(error).partition(" - at ")[0]
+                raise PotluckError(f"The setting {name} has a wrong value ({cause}). Correct it.") from None
+        return Settings(**values)
+
+
+def _understood(name: str, text: str, current: object) -> object:
+    if name in SIZES:
+        return parse_size(re.sub(r"/s\s*$", "", text))
+    if isinstance(current, bool):
+        return _SWITCHES.get(text.strip().lower(), text)
+    if isinstance(current, tuple):
+        return [word for word in text.replace(",", " ").split() if word.lower() != "none"]
+    if name == "schedule":
+        parse_schedule(text)
+    return text.strip().lower() if name in _WORDS else text
+
+
+def load_settings(profile: Profile) -> Settings:
+    """A file that cannot be understood stops the node: guessing could lose the store or donate too much."""
+    path = profile.settings_file
+    if not path.exists():
+        return Settings()
+    raw = read_json_object(path, _MAX_SETTINGS_BYTES)
+    if raw.get("format", SETTINGS_FORMAT) != SETTINGS_FORMAT:
+        raise PotluckError(f"{path} was written by a newer Potluck. Update this one.")
+    try:
+        return Settings().changed(raw)
+    except PotluckError as error:
+        raise PotluckError(f"In {path}: {error}") from None
+
+
+def save_settings(profile: Profile, settings: Settings) -> None:
+    """If the file was spoiled while the node ran, it is kept aside."""
+    path = profile.settings_file
+    try:
+        load_settings(profile)
+    except PotluckError:
+        set_aside(path)
+    write_record(path, settings)

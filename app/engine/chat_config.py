@@ -1,0 +1,80 @@
+"""What a checkpoint says about conversations: its template, and the tokens that end a reply."""
+
+import json
+from typing import Any
+
+import msgspec
+from tokenizers import Tokenizer
+
+from app.engine.checkpoints.checkpoint import Checkpoint
+from app.engine.pack import TOKENIZER_FILE
+from app.errors import PotluckError
+
+MAX_TEMPLATE_BYTES = 1 << 20
+# Everything that packing reads besides config.json and the weights.
+TEXT_FILES = (
+    TOKENIZER_FILE,
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "generation_config.json",
+    "chat_template.jinja",
+    "chat_template.json",
+)
+_TOKEN_NAMES = ("bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token")
+
+
+class ChatFile(msgspec.Struct):
+    template: str | None
+    special_tokens: dict[str, str]
+    stop_tokens: list[int]
+
+
+def load_tokenizer(text: bytes, vocabulary: int) -> Tokenizer:
+    try:
+        tokenizer = Tokenizer.from_buffer(text)
+    except BaseException as error:  # Rust's panics are not Exceptions
+        if isinstance(error, KeyboardInterrupt | SystemExit):
+            raise
+        raise PotluckError(
+            f"The model's tokenizer.json cannot be read ({error!s:.200}). Get it again."
+        ) from None
+    if tokenizer.get_vocab_size(with_added_tokens=False) > vocabulary:
+        raise PotluckError(
+            "The tokenizer has more tokens than the model. Use the one that came with the weights."
+        )
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
+def describe_text(checkpoint: Checkpoint, vocabulary: int) -> tuple[bytes, bytes]:
+    """A pack's tokenizer and chat files, the same however the checkpoint's files were saved."""
+    raw = checkpoint.config(TOKENIZER_FILE, required=True)
+    tokenizer_file = json.dumps(raw, separators=(",", ":")).encode()
+    tokenizer = load_tokenizer(tokenizer_file, vocabulary)
+    options = checkpoint.config("tokenizer_config.json")
+    named = checkpoint.config("special_tokens_map.json") | {k: v for k, v in options.items() if v is not None}
+    texts = {name: _content(named.get(name)) for name in _TOKEN_NAMES}
+    special = {name: text for name, text in texts.items() if isinstance(text, str)}
+
+    stops = [tokenizer.token_to_id(special["eos_token"])] if "eos_token" in special else []
+    for config in (checkpoint.options(), checkpoint.config("generation_config.json")):
+        given = config.get("eos_token_id")
+        stops += given if isinstance(given, list) else [given]
+    stop_tokens = sorted({token for token in stops if isinstance(token, int) and 0 <= token < vocabulary})
+    chat = ChatFile(_template(checkpoint, options), special, stop_tokens)
+    return tokenizer_file, msgspec.json.encode(chat, order="sorted")
+
+
+def _content(token: Any) -> Any:
+    return token.get("content") if isinstance(token, dict) else token
+
+
+def _template(checkpoint: Checkpoint, options: dict[str, Any]) -> str | None:
+    if (text := checkpoint.text("chat_template.jinja", MAX_TEMPLATE_BYTES)) is not None:
+        return text
+    template = options.get("chat_template") or checkpoint.config("chat_template.json").get("chat_template")
+    if isinstance(template, list):
+        named = {item.get("name"): item.get("template") for item in template if isinstance(item, dict)}
+        template = named.get("default")
+    return template if isinstance(template, str) else None

@@ -1,0 +1,19 @@
+"""The halves that layers are made of. Each names its tensors as transformers does, and runs them."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from app.engine.model import Run
+from app.engine.tensors import Role, Source, TensorSpec, Weights
+
+
+class Sublayer(Protocol):
+    def tensors(self) -> Iterator[TensorSpec]: ...
+
+    def load(self, weights: Weights) -> Run: ...
+
+
+def norm_tensor(name: str, width: int, from_zero: bool = False) -> TensorSpec:
+    """`from_zero` is for a checkpoint that stores the weight less one."""
+    source = Source(name, (width,), edit=(lambda row: row + 1) if from_zero else None)
+    return TensorSpec(name, 1, width, Role.EXACT, (source,))

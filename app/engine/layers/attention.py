@@ -1,0 +1,95 @@
+"""Attention with rotary positions, and what families add to it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from app.engine.kernels.cache import Heads
+from app.engine.kernels.operations import Activation
+from app.engine.layers import norm_tensor
+from app.engine.model import Run
+from app.engine.state import Step
+from app.engine.tensors import Role, Rows, TensorSpec, Weights
+
+
+@dataclass(frozen=True)
+class Attention:
+    layer: int
+    width: int
+    epsilon: float
+    heads: Heads
+    biases: str = ""  # the initials of the projections that have one
+    norms: Literal["", "each head", "all heads"] = ""  # of queries and keys
+    norms_from_zero: bool = False
+    clip: float | None = None
+    sinks: bool = False
+    gated: bool = False  # each head's queries are followed by gates for its output
+    inner_norm: tuple[str, ...] = ()  # the spellings of a norm before the output projection
+    factor: float = 1.0  # of what is added to the stream
+
+    def tensors(self) -> Iterator[TensorSpec]:
+        prefix, heads, width = f"model.layers.{self.layer}.self_attn", self.heads, self.width
+        queries, keys = heads.count * heads.size, heads.kv_count * heads.size
+        yield norm_tensor(f"model.layers.{self.layer}.input_layernorm.weight", width, self.norms_from_zero)
+        if self.gated:
+            for half, (name, role) in enumerate((("q_proj", Role.QUERY), ("gate_proj", Role.OUTPUT))):
+
+                def pick(half: int = half) -> Rows:
+                    return np.arange(2 * queries).reshape(heads.count, 2, -1)[:, half].ravel()
+
+                stem, shape = f"{prefix}.q_proj", (2 * queries, width)
+                yield from TensorSpec.picked(
+                    f"{prefix}.{name}.weight", stem, role, shape, pick, "q" in self.biases
+                )
+        else:
+            yield from TensorSpec.linear(f"{prefix}.q_proj", Role.QUERY, queries, width, "q" in self.biases)
+        yield from TensorSpec.linear(f"{prefix}.k_proj", Role.KEY, keys, width, "k" in self.biases)
+        yield from TensorSpec.linear(f"{prefix}.v_proj", Role.VALUE, keys, width, "v" in self.biases)
+        yield from TensorSpec.linear(f"{prefix}.o_proj", Role.OUTPUT, width, queries, "o" in self.biases)
+        for name, size in (("q_norm", queries), ("k_norm", keys)) if self.norms else ():
+            normed = heads.size if self.norms == "each head" else size
+            yield norm_tensor(f"{prefix}.{name}.weight", normed, self.norms_from_zero)
+        if self.sinks:
+            yield TensorSpec.whole(f"{prefix}.sinks", Role.EXACT, heads.count)
+        if self.inner_norm:
+            name, *others = (f"{prefix}.{spelling}.weight" for spelling in self.inner_norm)
+            yield TensorSpec.whole(name, Role.EXACT, queries, also=others)
+
+    def load(self, weights: Weights) -> Run:
+        prefix, heads, epsilon = f"model.layers.{self.layer}.self_attn", self.heads, self.epsilon
+        norm = weights.floats(f"model.layers.{self.layer}.input_layernorm.weight")
+        inward = weights.matrices(*(f"{prefix}.{initial}_proj.weight" for initial in "qkv"))
+        outward, sinks = weights.matrices(f"{prefix}.o_proj.weight"), weights.any(f"{prefix}.sinks")
+        gate = weights.matrices(f"{prefix}.gate_proj.weight") if self.gated else None
+        inner_norm = weights.floats(f"{prefix}.{self.inner_norm[0]}.weight") if self.inner_norm else None
+        head_norms = [
+            (first, count if self.norms == "each head" else 1, weights.floats(f"{prefix}.{name}.weight"))
+            for name, first, count in (
+                ("q_norm", 0, heads.count),
+                ("k_norm", heads.key_offset, heads.kv_count),
+            )
+            if self.norms
+        ]
+        qkv_width, attended_width = heads.input_width, heads.output_width
+
+        def run(step: Step) -> None:
+            kernels, work, rows = step.kernels, step.work, step.rows
+            qkv, attended = work.buffer("qkv", qkv_width), work.buffer("attended", attended_width)
+            kernels.normalize(work.stream, rows, norm, epsilon, work.normed)
+            kernels.multiply(inward, work.normed, rows, qkv)
+            for first, count, weight in head_norms:
+                kernels.normalize_heads(qkv, rows, first, count, weight, epsilon)
+            if self.clip:
+                np.clip(qkv.values[:rows], -self.clip, self.clip, out=qkv.values[:rows])
+            kernels.attend(step.memory.caches[self.layer], qkv, step.position, rows, attended, sinks)
+            if gate:
+                kernels.multiply(gate, work.normed, rows, gates := work.buffer("gates", attended_width))
+                kernels.gate(Activation.SIGMOID, gates, rows, attended)
+                kernels.quantize(attended, rows)
+            if inner_norm:
+                kernels.normalize(attended, rows, inner_norm, epsilon, attended)
+            kernels.multiply(outward, attended, rows, work.stream, self.factor, add=True)
+
+        return run

@@ -1,0 +1,218 @@
+"""libtorrent's Kademlia, and nothing else of libtorrent."""
+
+import contextlib
+import hashlib
+import ipaddress
+import socket
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from nacl.signing import SigningKey
+
+from app.net.discovery.bootstrap import PUBLIC_BOOTSTRAP
+from app.net.transport.address import Address, is_public, resolve
+
+MAX_ITEM_BYTES = 996
+_FIRST_RESTART_S, _LAST_RESTART_S = 10.0, 120.0  # libtorrent itself would wait ten minutes
+_JOINING_S, _JOINED_S = 0.1, 10.0  # between two counts of the known nodes
+_NEWEST_S = 60.0
+_QUIT_S = 0.5
+_NOT_PUBLIC = (
+    *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12"),
+    *("192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3"),
+    *("::/3", "2001::/32", "2002::/16", "4000::/2", "8000::/1"),
+)
+_SETTINGS: dict[str, Any] = {
+    **dict.fromkeys(("enable_lsd", "enable_upnp", "enable_natpmp", "enable_dht"), False),
+    **{f"enable_{way}_{kind}": False for way in ("incoming", "outgoing") for kind in ("tcp", "utp")},
+    "dht_bootstrap_nodes": "",
+    **dict.fromkeys(("aio_threads", "hashing_threads"), 0),  # no file is shared; Wine could not end them
+    # In a small DHT every lookup meets every node, which the default of 5 a second takes for an attack.
+    "dht_block_ratelimit": 100,
+    "dht_upload_rate_limit": 50_000,
+}
+
+
+class Place(NamedTuple):
+    hosts: tuple[str, ...]
+    port: int  # libtorrent takes a later one if it is in use
+    answers: bool  # a node behind a router only asks (BEP 43), since others would wait for it in vain
+
+
+def _libtorrent() -> Any:
+    """Slow to import, and of no use without a network."""
+    import libtorrent
+
+    return libtorrent
+
+
+def _expanded(key: SigningKey) -> bytes:
+    """The form of an Ed25519 secret that libtorrent signs with."""
+    digest = bytearray(hashlib.sha512(bytes(key)).digest())
+    digest[0] &= 248
+    digest[31] = digest[31] & 63 | 64
+    return bytes(digest)
+
+
+def _state_with(saved: bytes, nodes: Sequence[Address]) -> Any:
+    state: Any = {}
+    with contextlib.suppress(RuntimeError, TypeError, KeyError, ValueError):
+        decoded: Any = _libtorrent().bdecode(saved)
+        state = dict(decoded[b"dht state"])
+    for host, port in nodes:
+        name, packed = b"nodes6" if ":" in host else b"nodes", ipaddress.ip_address(host).packed
+        known = state.get(name)
+        state[name] = [packed + port.to_bytes(2, "big"), *(known if isinstance(known, list) else [])]
+    return {b"dht state": state}
+
+
+class Dht:
+    """No method waits. Answers come to the `on_` functions, on the DHT's thread, or never."""
+
+    def __init__(self, bootstrap: Sequence[Address], state: bytes, changed: Callable[[], None]) -> None:
+        self._chosen = list(bootstrap)
+        self.state, self._changed = state, changed  # the nodes that it knows, for the next start
+        self.on_peers: Callable[[bytes, list[Address]], None] = lambda key, addresses: None
+        self.on_item: Callable[[bytes, bytes], None] = lambda salt, data: None
+        self.on_put: Callable[[bool], None] = lambda is_stored: None
+        self.joined_at: float | None = None
+        self.outside_host: str | None = None  # as other nodes report it
+        self._place: Place | None = None
+        self._session: Any = None
+        self._newest: dict[bytes, tuple[int, float]] = {}
+        self._closed = False
+        self._bell, self._ringer = socket.socketpair()
+        self._ringer.setblocking(False)
+        self._thread = threading.Thread(target=self._run, name="dht", daemon=True)
+        self._thread.start()
+
+    def move_to(self, place: Place | None) -> None:
+        if place != self._place:
+            self._place = place
+            self._ring()
+
+    def close(self) -> None:
+        self._closed = True
+        self._ring()
+        if self._session:
+            self._thread.join(_QUIT_S)
+
+    def _ring(self) -> None:
+        with contextlib.suppress(OSError):
+            self._ringer.send(b"!")
+
+    def look_up(self, key: bytes) -> None:
+        if session := self._session:
+            session.dht_get_peers(_libtorrent().sha1_hash(key))
+
+    def announce(self, key: bytes, port: int) -> None:
+        if session := self._session:
+            session.dht_announce(_libtorrent().sha1_hash(key), port)
+
+    def get(self, key: SigningKey, salt: bytes) -> None:
+        if session := self._session:
+            session.dht_get_mutable_item(bytes(key.verify_key), salt)
+
+    def put(self, key: SigningKey, salt: bytes, data: bytes) -> None:
+        assert len(data) <= MAX_ITEM_BYTES, "libtorrent would drop it without a word"
+        if session := self._session:
+            session.dht_put_mutable_item(_expanded(key), bytes(key.verify_key), data, salt)
+
+    def _run(self) -> None:
+        patience_s = _FIRST_RESTART_S
+        with self._bell, self._ringer:
+            while not self._closed:
+                if (place := self._place) is None:
+                    self._wait(None)
+                    continue
+                self._start(place)
+                has_joined = self._stay_at(place, patience_s)
+                patience_s = _FIRST_RESTART_S if has_joined else min(2 * patience_s, _LAST_RESTART_S)
+                if self._session and self.joined_at:
+                    self._save_state()
+                self._session = self.joined_at = self.outside_host = None
+                self._changed()
+
+    def _wait(self, seconds: float | None) -> None:
+        self._bell.settimeout(seconds)
+        with contextlib.suppress(TimeoutError):
+            self._bell.recv(256)
+
+    def _start(self, place: Place) -> None:
+        # Resolved here, since a session that waits for DNS cannot be closed.
+        servers = self._chosen or PUBLIC_BOOTSTRAP
+        routers = [found for server in servers for found in resolve(server, socket.AF_UNSPEC)]
+        if self._closed:
+            return
+        interfaces = ",".join(str(Address(host, place.port)) for host in place.hosts)
+        settings: Any = _SETTINGS | {"listen_interfaces": interfaces, "dht_read_only": not place.answers}
+        alerts = _libtorrent().alert_category
+        settings["alert_mask"] = alerts.dht | alerts.dht_operation | alerts.status
+        session = _libtorrent().session(settings, flags=0)
+        session.set_alert_fd(self._ringer.fileno())
+        allowed = _libtorrent().ip_filter()
+        for network in map(ipaddress.ip_network, _NOT_PUBLIC):
+            allowed.add_rule(str(network[0]), str(network[-1]), 1)
+        for router in routers if self._chosen else ():
+            allowed.add_rule(router.host, router.host, 0)
+        session.set_ip_filter(allowed)
+        # libtorrent stores nothing on a router, but a node that the user named may be all that there is.
+        state = _state_with(self.state, routers if self._chosen else [])
+        session.load_state(state, _libtorrent().save_state_flags_t.save_dht_state)
+        public = "" if self._chosen else ",".join(map(str, routers))
+        session.apply_settings({"dht_bootstrap_nodes": public, "enable_dht": True})
+        self._session = session
+
+    def _stay_at(self, place: Place, patience_s: float) -> bool:
+        """Until the place changes, or no node has been known for that long. Whether one ever was."""
+        has_joined, known_at, count_at = False, time.monotonic(), 0.0
+        while not self._closed and place == self._place and time.monotonic() - known_at < patience_s:
+            if time.monotonic() >= count_at:
+                self._session.post_dht_stats()
+                count_at = time.monotonic() + (_JOINED_S if self.joined_at else _JOINING_S)
+            self._wait(max(count_at - time.monotonic(), 0.01))
+            alerts = self._session.pop_alerts()
+            tables = [a.routing_table for a in alerts if isinstance(a, _libtorrent().dht_stats_alert)]
+            if tables:
+                self._note_nodes(sum(bucket["num_nodes"] for table in tables for bucket in table))
+            for alert in alerts:
+                self._hear(alert)
+            if self.joined_at:
+                has_joined, known_at = True, time.monotonic()
+        return has_joined
+
+    def _note_nodes(self, count: int) -> None:
+        if count:
+            self._save_state()
+        if bool(count) != bool(self.joined_at):
+            self.joined_at = time.monotonic() if count else None
+            self._changed()
+
+    def _save_state(self) -> None:
+        state = self._session.save_state(_libtorrent().save_state_flags_t.save_dht_state)
+        self.state = _libtorrent().bencode(state)
+
+    def _is_newest(self, salt: bytes, sequence: int) -> bool:
+        """A lookup may meet an old copy first. An item that has expired starts again from 1."""
+        now = time.monotonic()
+        self._newest = {other: seen for other, seen in self._newest.items() if now - seen[1] < _NEWEST_S}
+        if sequence < self._newest.get(salt, (0, 0))[0]:
+            return False
+        self._newest[salt] = sequence, now
+        return True
+
+    def _hear(self, alert: Any) -> None:
+        if isinstance(alert, _libtorrent().dht_get_peers_reply_alert):
+            self.on_peers(alert.info_hash.to_bytes(), [Address(*peer) for peer in alert.peers()])
+        elif isinstance(alert, _libtorrent().dht_mutable_item_alert):
+            if alert.seq and isinstance(item := alert.item, bytes) and self._is_newest(alert.salt, alert.seq):
+                self.on_item(alert.salt, item)
+        elif isinstance(alert, _libtorrent().dht_put_alert):
+            self.on_put(alert.num_success > 0)
+        elif isinstance(alert, _libtorrent().external_ip_alert):
+            host = alert.external_address
+            if is_public(host) and ":" not in host:
+                self.outside_host = host
+                self._changed()

@@ -1,0 +1,158 @@
+"""What a swarm keeps in the DHT: addresses under topics, and a sealed card under each address."""
+
+import functools
+import hmac
+import random
+import time
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+from nacl.exceptions import CryptoError
+from nacl.secret import SecretBox
+from nacl.signing import SigningKey
+
+from app.net.discovery.dht import Dht
+from app.net.mesh.signal_messages import TAG_BYTES, Card, encode, may_dial, read_card
+from app.net.transport.address import Address
+from app.net.transport.errors import ProtocolError
+from app.net.transport.rate_limit import RateLimit
+
+FORMAT = 1
+RENEW_S = 900.0  # DHT nodes keep an address for half an hour or more
+CROWD = 50  # a topic with so many addresses does not need ours every time
+_CROWDED_RENEWALS = 16
+_FIRST_RENEW_S = 4.0  # a node that has just joined may not yet have found the right nodes to tell
+_FIRST_LOOK_S = 1.0
+_PATIENT_S = 60.0
+_PUT_S = 40.0  # a put waits for every silent node on its way
+_OPEN_SWARM = b"open"
+
+
+class SwarmKeys:
+    """Anybody can derive those of the open swarm."""
+
+    def __init__(self, secret: bytes | None) -> None:
+        self._secret = secret or _OPEN_SWARM
+        self._derive = functools.lru_cache(1024)(self._compute)
+        self.signing = SigningKey(self._derive("signing"))
+        self._box = SecretBox(self._derive("sealing"))
+
+    def _compute(self, use: str) -> bytes:
+        return hmac.digest(self._secret, f"potluck dht {FORMAT} {use}".encode(), "sha256")
+
+    def topic(self, name: str) -> bytes:
+        return self._derive(f"topic {name}")[:20]
+
+    def tag(self, name: str) -> bytes:
+        return self.topic(name)[:TAG_BYTES]
+
+    def salt(self, listing: Address) -> bytes:
+        return self._derive(f"card {listing}")[:16]
+
+    def seal(self, card: Card) -> bytes:
+        return bytes(self._box.encrypt(encode(card)))
+
+    def unseal(self, data: bytes) -> Card:
+        try:
+            return read_card(self._box.decrypt(data))
+        except CryptoError:
+            raise ProtocolError("left a card that does not decrypt") from None
+
+
+@dataclass
+class _Turn:
+    """Something that is repeated, ever more rarely."""
+
+    gap_s: float
+    last: float = 0.0  # by the wall clock, which runs while the PC sleeps
+    heard: set[Address] = field(default_factory=set)
+
+    def take(self, longest_s: float, growth: float, budget: RateLimit) -> bool:
+        gap_s, now = min(self.gap_s, longest_s), time.time()
+        if 0 <= now - self.last < gap_s or not budget.take():
+            return False
+        self.gap_s, self.last = gap_s * growth if self.last else gap_s, now
+        return True
+
+
+class DhtRecords:
+    def __init__(
+        self,
+        dht: Dht,
+        keys: SwarmKeys,
+        on_listing: Callable[[Address, bytes], None],
+        on_card: Callable[[Card], None],
+    ) -> None:
+        self._dht, self._keys, self._on_listing, self._on_card = dht, keys, on_listing, on_card
+        self._budget = RateLimit(4, 40)
+        self._lookups: dict[bytes, _Turn] = {}
+        self._announcements: dict[bytes, _Turn] = {}
+        self._listed: tuple[Address, float | None] | None = None
+        self._card: Card | None = None
+        self._card_turn = _Turn(_FIRST_RENEW_S)
+        self._putting_until = 0.0
+        self._patience = random.uniform(1, _CROWDED_RENEWALS)
+        dht.on_peers, dht.on_item, dht.on_put = self._hear_peers, self._hear_item, self._hear_put
+
+    def hurry(self) -> None:
+        self._lookups = {}
+
+    def look_for(self, topics: Mapping[str, float]) -> None:
+        """Each topic is looked up at once, and then less and less often, down to once in its seconds."""
+        wanted = {self._keys.topic(name): seconds for name, seconds in topics.items()}
+        known = self._lookups if self._dht.joined_at else {}
+        self._lookups = lookups = {key: known.get(key) or _Turn(_FIRST_LOOK_S) for key in wanted}
+        for key, turn in sorted(lookups.items(), key=lambda item: item[1].last):
+            growth = 1.2 if wanted[key] < _PATIENT_S else 2
+            if self._dht.joined_at and turn.take(wanted[key], growth, self._budget):
+                self._dht.look_up(key)
+
+    def offer(self, listing: Address, topics: Mapping[str, bool]) -> None:
+        """A topic's flag says that it must be announced even if it is crowded."""
+        if (listed := (listing, self._dht.joined_at)) != self._listed:
+            self._listed, self._announcements, self._card = listed, {}, None
+        offered = {self._keys.topic(name): is_rare for name, is_rare in topics.items()}
+        self._announcements = {key: self._announcements.get(key) or _Turn(_FIRST_RENEW_S) for key in offered}
+        for key, turn in sorted(self._announcements.items(), key=lambda item: item[1].last):
+            crowded = len(turn.heard) >= CROWD and not offered[key]
+            if crowded:
+                turn.gap_s = RENEW_S * self._patience
+            if self._dht.joined_at and turn.take(turn.gap_s if crowded else RENEW_S, 8, self._budget):
+                turn.heard = set()
+                self._dht.announce(key, listing.port)
+
+    def publish(self, card: Card) -> None:
+        card = msgspec.structs.replace(card, tags=b"", headlines=0)
+        if card != self._card:
+            self._card, self._card_turn = card, _Turn(_FIRST_RENEW_S)
+        # Two puts at once would choose the same sequence number, and the later one would lose.
+        is_free = self._dht.joined_at and time.monotonic() > self._putting_until
+        if card.listing and is_free and self._card_turn.take(RENEW_S, 8, self._budget):
+            self._putting_until = time.monotonic() + _PUT_S
+            self._dht.put(self._keys.signing, self._keys.salt(card.listing), self._keys.seal(card))
+
+    def ask_for_card(self, listing: Address) -> None:
+        """The caller bounds how often."""
+        self._dht.get(self._keys.signing, self._keys.salt(listing))
+
+    def _hear_put(self, is_stored: bool) -> None:
+        self._putting_until = time.monotonic() + (_FIRST_LOOK_S if is_stored else _FIRST_RENEW_S)
+        if not is_stored:
+            self._card = None
+
+    def _hear_peers(self, key: bytes, addresses: Collection[Address]) -> None:
+        addresses = list(filter(may_dial, addresses))
+        if (turn := self._announcements.get(key)) and len(turn.heard) < CROWD:
+            turn.heard.update(addresses)
+        if key in self._lookups:
+            for address in addresses:
+                self._on_listing(address, key[:TAG_BYTES])
+
+    def _hear_item(self, salt: bytes, data: bytes) -> None:
+        try:
+            card = self._keys.unseal(data)
+        except ProtocolError:
+            return
+        if card.listing and self._keys.salt(card.listing) == salt:
+            self._on_card(card)

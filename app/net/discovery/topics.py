@@ -1,0 +1,11 @@
+"""What a machine offers and looks for on the internet, as topics whose meaning is the caller's."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Topics:
+    headlines: tuple[str, ...] = ()  # offered topics that are worth a link to anybody who has not seen them
+    details: tuple[str, ...] = ()  # the other offered topics
+    wanted: tuple[str, ...] = ()
+    needed: frozenset[str] = frozenset()  # the keys of neighbours that must not be dropped

@@ -1,0 +1,1 @@
+"""The lasting links to peers, and which swarm they belong to."""

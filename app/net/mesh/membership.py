@@ -1,0 +1,149 @@
+"""Which swarm this machine is in, the members that it has met, and its own key among them."""
+
+import contextlib
+import logging
+import re
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from app.config.keys import create_key
+from app.errors import PotluckError
+from app.files import read_record, write_record
+from app.net.mesh.invite import PIN_BYTES, SECRET_BYTES, Invite
+from app.net.mesh.mesh import MAX_PEERS, Mesh
+from app.net.transport.address import Address, is_far, local_networks
+
+IDENTITY_FILE = "identity.key"
+_DELIVERY_S = 0.5  # for a new secret to reach the members before their links are cut
+log = logging.getLogger(__name__)
+
+
+class _SwarmFile(msgspec.Struct):
+    secret: Annotated[bytes, msgspec.Meta(min_length=SECRET_BYTES, max_length=SECRET_BYTES)]
+    founder: str = ""  # the first digits of its key, unless it is this machine
+    members: dict[str, list[Address]] = {}  # where each was last seen, by the first digits of its key
+    format: int = 1
+
+
+def _ipv4_only(addresses: Iterable[Address]) -> tuple[Address, ...]:
+    return tuple(address for address in addresses if re.fullmatch(r"(\d{1,3}\.){3}\d{1,3}", address.host))
+
+
+def _near(addresses: Iterable[Address]) -> list[Address]:
+    return [address for address in addresses if not is_far(address.host)]
+
+
+class Membership:
+    """Without a swarm file, the machine is in the open swarm."""
+
+    def __init__(self, folder: Path, mesh: Mesh[Any]) -> None:
+        self._folder, self._path, self._mesh = folder, folder / "swarm.json", mesh
+        self._lock = threading.RLock()
+        self.outside_addresses: Callable[[], Iterable[Address]] = tuple
+        self._swarm = read_record(self._path, _SwarmFile) if self._path.exists() else None
+        mesh.identity.secret = self._swarm.secret if self._swarm else None
+        mesh.on_twin, mesh.on_secret = self._take_new_identity, self._follow
+
+    @property
+    def is_private(self) -> bool:
+        return self._swarm is not None
+
+    def seek_members(self) -> bool:
+        """At a member's address, only its key is accepted."""
+        members = dict(self._swarm.members) if self._swarm else {}
+        near = {pin: _near(places) for pin, places in members.items()}
+        return (
+            sum(self._mesh.seek(f"member {pin}", places, pin) for pin, places in near.items() if places) > 0
+        )
+
+    def far_addresses(self) -> list[Address]:
+        """From an invite. They are dialled only once the owner has turned the internet on."""
+        members = list(self._swarm.members.values()) if self._swarm else []
+        return [place for places in members for place in places if is_far(place.host)]
+
+    def forget_members(self) -> None:
+        """Stops dialling them."""
+        for pin in self._swarm.members if self._swarm else ():
+            self._mesh.forget(f"member {pin}")
+
+    def remember_peers(self) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            if swarm := self._swarm:
+                met = {peer.key[: 2 * PIN_BYTES]: _near(peer.addresses)[:1] for peer in self._mesh.peers()}
+                if news := {
+                    pin: places for pin, places in met.items() if places and swarm.members.get(pin) != places
+                }:
+                    older = [item for item in swarm.members.items() if item[0] not in news]
+                    swarm.members = dict([*older, *news.items()][-MAX_PEERS // 2 :])
+                    write_record(self._path, swarm)
+
+    def _enter(self, swarm: _SwarmFile | None) -> None:
+        with self._lock:
+            if swarm:
+                write_record(self._path, swarm)
+            else:
+                self._path.unlink(missing_ok=True)
+            self.forget_members()
+            self._swarm, self._mesh.identity.secret = swarm, swarm.secret if swarm else None
+            self._mesh.start_afresh()
+            self.seek_members()
+
+    def invite(self, publisher: str, replace: bool) -> Invite:
+        """The first invite founds a private swarm. Replacing it keeps the members that are linked now."""
+        swarm = self._swarm
+        if swarm and swarm.founder:
+            if replace:
+                raise PotluckError("Only the PC that founded this swarm can replace its invite. Do it there.")
+            return Invite(
+                swarm.secret, swarm.founder, publisher, _ipv4_only(swarm.members.get(swarm.founder, ()))
+            )
+        if swarm is None or replace:
+            secret = secrets.token_bytes(SECRET_BYTES)
+            if swarm and self._mesh.hand_out(secret):
+                time.sleep(_DELIVERY_S)
+            self._enter(swarm := _SwarmFile(secret, "", swarm.members if swarm else {}))
+        return Invite(swarm.secret, self._mesh.identity.key, publisher, self._own_addresses())
+
+    def _own_addresses(self) -> tuple[Address, ...]:
+        address = self._mesh.address
+        inside = [address] if address else []
+        if address and address.host in ("0.0.0.0", "::"):
+            inside = [Address(str(network.ip), address.port) for network in local_networks()]
+        return _ipv4_only(dict.fromkeys([*self.outside_addresses(), *inside]))
+
+    def join(self, invite: Invite) -> None:
+        known = self._swarm.members if self._swarm and self._swarm.secret == invite.secret else {}
+        if self._mesh.identity.key.startswith(invite.founder):
+            self._enter(_SwarmFile(invite.secret, "", known))
+        else:
+            self._enter(
+                _SwarmFile(invite.secret, invite.founder, known | {invite.founder: list(invite.addresses)})
+            )
+
+    def leave(self) -> None:
+        if self._swarm is None:
+            raise PotluckError("This PC is in no private swarm, so there is none to leave.")
+        self._enter(None)
+
+    def _follow(self, sender: str, secret: bytes) -> None:
+        """The founder has replaced the invite. If any member could, a blocked one could take the swarm."""
+        swarm = self._swarm
+        if swarm and swarm.founder == sender[: 2 * PIN_BYTES] and len(secret) == SECRET_BYTES:
+            with contextlib.suppress(OSError):
+                self._enter(msgspec.structs.replace(swarm, secret=secret))
+
+    def _take_new_identity(self, shared_key: str) -> None:
+        """Another PC has proved to hold our key, as happens when a disk is cloned."""
+        with self._lock, contextlib.suppress(OSError):
+            if shared_key == self._mesh.identity.key:
+                path = self._folder / IDENTITY_FILE
+                path.replace(self._folder / f"identity-{shared_key[:8]}.key")
+                self._mesh.identity.signing_key = create_key(path)
+                log.warning("another PC has this PC's identity, so this one has taken a new one")
+                self._mesh.start_afresh()

@@ -1,0 +1,158 @@
+"""What peers tell each other in order to meet across the internet. No I/O.
+
+All of it is hearsay: an address to try, never proof of who is there or of what they hold.
+"""
+
+import functools
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+
+from app.config.keys import Hex32
+from app.net.transport.address import Address, is_public
+from app.net.transport.decoding import Message, decode
+from app.net.transport.errors import ProtocolError
+from app.schema.reachability import Nat, Way
+
+MAX_CARDS = 32  # in one note
+MAX_HELPERS = 3
+MAX_TAGS = 96
+MAX_NOTE_BYTES = 64 << 10
+TAG_BYTES, TICKET_BYTES = 4, 16
+
+Ticket = Annotated[bytes, msgspec.Meta(min_length=TICKET_BYTES, max_length=TICKET_BYTES)]
+Addresses = Annotated[tuple[Address, ...], msgspec.Meta(max_length=2)]
+Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
+Use = Literal["link", "lane"]
+
+
+def may_dial(address: Address) -> bool:
+    return 0 < address.port < 65536 and is_public(address.host)
+
+
+def _require_public(*addresses: Address | None) -> None:
+    if not all(may_dial(address) for address in addresses if address):
+        raise ValueError("an address is not public")
+
+
+class Helper(NamedTuple):
+    """A neighbour that anyone can dial, and that passes on signals."""
+
+    key: Hex32
+    address: Address
+
+
+class Card(msgspec.Struct, frozen=True, array_like=True, dict=True):
+    """How to reach one machine."""
+
+    key: Hex32
+    listing: Address | None = None  # under which the DHT knows it
+    addresses: Addresses = ()  # where it believes that it can be dialled
+    mapped: bool = False  # the IPv4 one is a port of its router
+    nat: Nat = "unknown"
+    door: Address | None = None  # from where it punches without being asked
+    port: Port = 0  # on which it listens, which its owner may have forwarded
+    relays: bool = False
+    helpers: Annotated[tuple[Helper, ...], msgspec.Meta(max_length=MAX_HELPERS)] = ()
+    tags: Annotated[bytes, msgspec.Meta(max_length=MAX_TAGS * TAG_BYTES)] = b""  # of the topics it offers
+    headlines: Annotated[int, msgspec.Meta(ge=0, le=MAX_TAGS)] = 0  # how many of the tags, from the first
+
+    def __post_init__(self) -> None:
+        _require_public(self.listing, self.door, *self.addresses, *(h.address for h in self.helpers))
+
+    @functools.cached_property
+    def tag_list(self) -> list[bytes]:
+        return [self.tags[at : at + TAG_BYTES] for at in range(0, len(self.tags), TAG_BYTES)]
+
+    @property
+    def ways(self) -> object:
+        """What decides whether another attempt could end differently."""
+        return self.key, self.listing, self.addresses, self.door, self.relays
+
+    def way_to(self, address: Address) -> Way:
+        return "mapped" if self.mapped and ":" not in address.host else "direct"
+
+
+class CallMe(msgspec.Struct, tag=1, array_like=True):
+    ticket: Ticket
+    use: Use
+    addresses: Addresses
+
+    def __post_init__(self) -> None:
+        _require_public(*self.addresses)
+
+
+class Punch(msgspec.Struct, tag=2, array_like=True):
+    ticket: Ticket
+    door: Address
+    is_answer: bool
+
+    def __post_init__(self) -> None:
+        _require_public(self.door)
+
+
+class MeetAt(msgspec.Struct, tag=3, array_like=True):
+    ticket: Ticket
+    relay: Hex32
+
+
+class Signal(msgspec.Struct, tag=4, array_like=True):
+    """Goes to a neighbour, or through one neighbour to one of theirs."""
+
+    sender: Hex32
+    recipient: Hex32
+    wish: CallMe | Punch | MeetAt
+
+
+class Neighbours(msgspec.Struct, tag=5, array_like=True):
+    cards: Annotated[tuple[Card, ...], msgspec.Meta(max_length=MAX_CARDS)]
+    gone: Annotated[tuple[Hex32, ...], msgspec.Meta(max_length=MAX_CARDS)] = ()
+
+
+class TestMe(msgspec.Struct, tag=6, array_like=True):
+    """Asks to be dialled at a port of the host that the link comes from."""
+
+    ticket: Ticket
+    port: Port
+
+
+class Tested(msgspec.Struct, tag=7, array_like=True):
+    ticket: Ticket
+    address: Address
+
+    def __post_init__(self) -> None:
+        _require_public(self.address)
+
+
+class Errand(msgspec.Struct, array_like=True):
+    kind: Literal["return", "test", "relay"]
+    ticket: Ticket
+
+
+Note = Signal | Neighbours | TestMe | Tested
+
+encode = msgspec.msgpack.encode
+_CARDS = msgspec.msgpack.Decoder(Card)
+_ERRANDS = msgspec.msgpack.Decoder(Errand)
+_NOTES: msgspec.msgpack.Decoder[Note] = msgspec.msgpack.Decoder(Note)
+
+
+def _read(decoder: msgspec.msgpack.Decoder[Message], data: bytes) -> Message:
+    if len(data) > MAX_NOTE_BYTES:
+        raise ProtocolError("sent a note that is too long")
+    return decode(decoder, data, "note")
+
+
+def read_card(data: bytes, key: str | None = None) -> Card:
+    card = _read(_CARDS, data)
+    if key and card.key != key:
+        raise ProtocolError("sent somebody else's card")
+    return card
+
+
+def read_errand(data: bytes) -> Errand:
+    return _read(_ERRANDS, data)
+
+
+def read_note(data: bytes) -> Note:
+    return _read(_NOTES, data)

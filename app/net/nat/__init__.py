@@ -1,0 +1,1 @@
+"""Connects peers that are behind routers: port mapping, hole punching and relays."""

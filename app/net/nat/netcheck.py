@@ -1,0 +1,163 @@
+"""Keeps learning where this machine stands: its addresses, its router, and how STUN servers see it."""
+
+import contextlib
+import dataclasses
+import socket
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from app.errors import PotluckError
+from app.net.nat import stun
+from app.net.nat.classify import NatFacts
+from app.net.nat.holepunch import PunchPort
+from app.net.nat.portmap import PortMapper
+from app.net.transport.address import Address, is_public, outgoing_host, resolve
+from app.net.transport.errors import LinkError
+from app.net.transport.listener import Listener
+
+_LOOK_EVERY_S = 1.0  # at this machine's own addresses
+_SOONEST_S, _ALONE_S, _LINKED_S = 3.0, 30.0, 600.0  # between two rounds of STUN
+_FIRST_STAY_S = 30.0
+_FIRST_DOOR, _DOORS = 10000, 22000  # below the ports that systems hand out
+
+
+def lasting_port(key: str) -> int:
+    """The same in every run, so that an old entry in the DHT stays right."""
+    return _FIRST_DOOR + int(key[:8], 16) % _DOORS
+
+
+class Netcheck:
+    def __init__(
+        self,
+        listening: Address,
+        key: str,
+        servers: Sequence[Address],
+        mapper: PortMapper,
+        answer: Callable[[socket.socket], None],
+        changed: Callable[[], None],
+    ) -> None:
+        self._listening, self._mapper = listening, mapper
+        self._named, self._answer, self._changed = servers, answer, changed
+        mapper.on_change = changed
+        self._servers: list[Address] = []
+        self._tcp_servers: list[Address] = []
+        self._door_port = lasting_port(key)
+        self._door_is_jammed, self._may_move_at, self._stay_s = False, 0.0, _FIRST_STAY_S
+        self._listener6: Listener | None = None
+        self.door: PunchPort | None = None
+        self.door_outside: Address | None = None
+        self.is_alone = True  # then no broken link would tell of a new address
+        self.rounds = 0
+        self._is_due = self._closed = False
+        self._lock = threading.Lock()
+        self._wake = threading.Event()
+        self._facts = self._look_around()
+        threading.Thread(target=self._run, name="survey", daemon=True).start()
+
+    @property
+    def facts(self) -> NatFacts:
+        return dataclasses.replace(self._facts, router=self._mapper.report)
+
+    def look_again(self) -> None:
+        self._is_due = True
+        self._wake.set()
+        self._mapper.look_now()
+
+    def move_door(self) -> None:
+        """Ever more rarely, since some routers refuse every door."""
+        if time.monotonic() > self._may_move_at:
+            self._may_move_at = time.monotonic() + self._stay_s
+            self._stay_s = min(2 * self._stay_s, _LINKED_S)
+            self._door_is_jammed = self._is_due = True
+            self._wake.set()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._mapper.aim(self._facts.ipv4, None)
+            if self._listener6:
+                self._listener6.close()
+        self._wake.set()
+
+    def new_door(self) -> tuple[PunchPort, Address]:
+        """With its outside address. The caller closes it."""
+        facts = self._facts
+        if not (facts.ipv4 and facts.reflection):
+            raise LinkError("cannot be reached while this PC does not know its own address")
+        try:
+            door = PunchPort(Address(facts.ipv4, 0))
+        except OSError:
+            raise LinkError("cannot be reached while this PC's network is changing") from None
+        guess = Address(facts.reflection.host, door.inside.port)
+        return door, next(filter(None, map(door.locate, self._tcp_servers)), guess)
+
+    def _look_around(self) -> NatFacts:
+        host, port = self._listening
+        if host in ("0.0.0.0", "::"):
+            ipv4, ipv6 = outgoing_host(socket.AF_INET), outgoing_host(socket.AF_INET6)
+        else:
+            found = [address.host for address in resolve(self._listening)]
+            ipv4, ipv6 = (found[0], None) if found else (None, host)
+        ipv6 = ipv6 if ipv6 and is_public(ipv6) else None
+        with self._lock:
+            if ipv6 and host == "0.0.0.0" and not self._listener6 and not self._closed:
+                try:
+                    self._listener6 = Listener(Address("::", port), self._answer, ipv4=False)
+                    self._listener6.start()
+                except PotluckError:
+                    ipv6 = None
+            facts = NatFacts(port, ipv4, ipv6)
+            if not self._closed:
+                self._mapper.aim(ipv4, port if facts.has_router else None)
+        return facts
+
+    def _run(self) -> None:
+        asked_at, router = float("-inf"), None
+        while not self._closed:
+            here = self._look_around()
+            if (here.ipv4, here.ipv6) != (self._facts.ipv4, self._facts.ipv6):
+                self._facts, asked_at = here, float("-inf")
+                self._changed()
+            # The router's own address changes when the provider hands out a new one.
+            before, router = router, self._mapper.report and self._mapper.report.outside_host
+            self._is_due |= bool(before and before != router)
+            gap_s = _ALONE_S if self.is_alone or not self._facts.reflection else _LINKED_S
+            if abs(time.time() - asked_at) > (_SOONEST_S if self._is_due else gap_s):
+                self._is_due = False
+                self._ask_servers(here)
+                asked_at = time.time()  # the wall clock, which runs while the PC sleeps
+                self.rounds += 1
+                self._changed()
+            self._wake.wait(_LOOK_EVERY_S)
+            self._wake.clear()
+        if self.door:
+            self.door.close()
+
+    def _ask_servers(self, here: NatFacts) -> None:
+        reflection = None
+        if here.ipv4:
+            self._servers = [address for server in self._named for address in resolve(server)[:1]]
+            with contextlib.suppress(OSError):
+                if self._servers and not self._closed:
+                    reflection = stun.reflect(here.ipv4, self._servers)
+        self._open_door(here.ipv4)
+        self.door_outside = self._locate_door(reflection) if reflection else None
+        self._facts = dataclasses.replace(here, surveyed=True, reflection=reflection)
+
+    def _open_door(self, host: str | None) -> None:
+        if self.door and (self.door.inside.host != host or self._door_is_jammed):
+            self.door.close()
+            self.door, self._door_port, self._door_is_jammed = None, 0, False
+        for port in (self._door_port, 0):
+            if host and not self.door:
+                with contextlib.suppress(OSError):
+                    self.door = PunchPort(Address(host, port), standing=True)
+
+    def _locate_door(self, reflection: stun.Reflection) -> Address | None:
+        """Few STUN servers speak TCP, so they are asked only behind a router that changes ports."""
+        if not self.door or reflection.nat == "symmetric":
+            return None
+        answers = {} if reflection.keeps_ports else {s: self.door.locate(s) for s in self._servers}
+        self._tcp_servers = [server for server, answer in answers.items() if answer]
+        return next(filter(None, answers.values()), Address(reflection.host, self.door.inside.port))

@@ -1,0 +1,1 @@
+"""One encrypted, authenticated connection between two machines."""

@@ -1,0 +1,216 @@
+"""An encrypted, authenticated TCP connection."""
+
+import contextlib
+import select
+import socket
+import sys
+import time
+from collections.abc import Callable, Collection, Sequence
+
+import msgspec
+
+from app.net.transport.address import Address
+from app.net.transport.errors import LinkError, RefusedError
+from app.net.transport.frames import FrameReader, as_record, seal_message
+from app.net.transport.handshake import PROLOGUE, Hello, Identity, Purpose, objection, read_hello
+from app.net.transport.noise import Handshake
+from app.schema.reachability import Way
+from app.throttle import Throttle
+
+HANDSHAKE_S = 5.0  # a few round trips on the worst link, with a lost packet
+_SEND_S = 20.0  # for the peer to take one record
+_CHECK_EVERY_S = 0.1
+_SLOWEST_RATE = 1000  # bytes a second; a peer that trickles less is only holding the line
+_READ_BYTES = 100_000  # above 128 KiB, the C library would map memory for every read
+UNREACHABLE = "cannot be reached"
+_SILENT, _CLOSED = "stopped answering", "closed the connection"
+
+
+def wait_ready(
+    readers: Sequence["Channel"], writers: Sequence["Channel"], timeout_s: float
+) -> Collection[int]:
+    """The descriptors that have bytes to read, room to write, or an error."""
+    timeout_s = max(timeout_s, 0)
+    if sys.platform == "win32":
+        if not readers and not writers:
+            time.sleep(timeout_s)
+            return set()
+        return {
+            channel.fileno() for ready in select.select(readers, writers, [], timeout_s) for channel in ready
+        }
+    # Elsewhere `select` fails on descriptors above 1,023.
+    poller = select.poll()
+    for channel in readers:
+        poller.register(channel, select.POLLIN)
+    for channel in writers:
+        poller.register(channel, select.POLLOUT | (select.POLLIN if channel in readers else 0))
+    return dict(poller.poll(timeout_s * 1000))
+
+
+class Channel:
+    """`send` and `receive` wait, and one thread may do each. `post` and `pump` never wait."""
+
+    def __init__(
+        self,
+        connection: socket.socket,
+        identity: Identity,
+        purpose: Purpose | None,
+        way: Way = "direct",
+        reader: FrameReader | None = None,
+    ) -> None:
+        """Shakes hands: as the side that called if a purpose is given."""
+        self._socket, self._reader = connection, reader or FrameReader()
+        self.way = way
+        self.dialled: Address | None = None
+        self.secret, self.own_port = identity.secret, identity.port
+        self.unsent = bytearray()
+        self.fileno = connection.fileno
+        self.traffic = 0  # bytes either way
+        try:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            connection.setblocking(False)
+            self.host: str = connection.getpeername()[0].removeprefix("::ffff:")
+            self.peer = self._shake_hands(identity, purpose)
+        except BaseException as error:
+            connection.close()
+            raise (LinkError(_CLOSED) if isinstance(error, OSError) else error) from None
+
+    @classmethod
+    def dial(
+        cls, address: Address, identity: Identity, purpose: Purpose, timeout: float = HANDSHAKE_S
+    ) -> "Channel":
+        try:
+            connection = socket.create_connection(address, timeout)
+        except (OSError, UnicodeError) as error:
+            raise LinkError(f"{UNREACHABLE} ({getattr(error, 'strerror', None) or error})") from None
+        channel = cls(connection, identity, purpose)
+        channel.dialled = address
+        return channel
+
+    def tunnel(self, identity: Identity, purpose: Purpose | None) -> "Channel":
+        """Shakes hands anew, with whoever a relay has joined this connection to."""
+        return Channel(self._socket, identity, purpose, "relayed", self._reader)
+
+    def bare(self) -> socket.socket:
+        """For a relay, which from here on passes bytes that it cannot read."""
+        return self._socket
+
+    def _shake_hands(self, identity: Identity, purpose: Purpose | None) -> Hello:
+        noise = Handshake(purpose is not None, identity.static, PROLOGUE, identity.derive("handshake"))
+        ours = identity.hello(purpose or "link")
+        deadline = time.perf_counter() + HANDSHAKE_S
+
+        def write(payload: bytes) -> None:
+            self._write_all(as_record(noise.write(payload)))
+
+        def read() -> bytes:
+            while (record := self._reader.next_record()) is None:
+                if time.perf_counter() > deadline or not wait_ready(
+                    [self], [], deadline - time.perf_counter()
+                ):
+                    raise LinkError(_SILENT)
+                self._read()
+            return noise.read(record)
+
+        if purpose:
+            write(b"")
+        elif read():
+            raise LinkError("is in a private swarm")
+        else:
+            write(msgspec.msgpack.encode(ours))
+        started = time.perf_counter()
+        try:
+            payload = read()
+        except LinkError as error:
+            raise (
+                LinkError("hung up at once, so it is full or in another swarm")
+                if str(error) == _CLOSED
+                else error
+            ) from None
+        self.round_trip_s = time.perf_counter() - started
+        theirs = read_hello(payload, noise.their_static)
+        if purpose:
+            write(msgspec.msgpack.encode(ours))
+        self.run_id = noise.their_static
+        self._sending, self._receiving = noise.finish()
+        if reason := objection(ours, theirs):
+            raise RefusedError(reason)
+        return theirs
+
+    def _write(self, data: bytes | bytearray | memoryview) -> int:
+        try:
+            count = self._socket.send(data)
+        except BlockingIOError:
+            return 0
+        except OSError:
+            raise LinkError(_CLOSED) from None
+        self.traffic += count
+        return count
+
+    def _write_all(self, data: bytes) -> None:
+        if (sent := self._write(data)) == len(data):
+            return
+        rest, deadline = memoryview(data)[sent:], time.perf_counter() + _SEND_S
+        while rest := rest[self._write(rest) :]:
+            if time.perf_counter() > deadline or not wait_ready([], [self], deadline - time.perf_counter()):
+                raise LinkError(_SILENT)
+
+    def _read(self) -> int:
+        try:
+            data = self._socket.recv(_READ_BYTES)
+        except BlockingIOError:
+            return 0
+        except OSError:
+            data = b""
+        if not data:
+            raise LinkError(_CLOSED)
+        self._reader.feed(data)
+        self.traffic += len(data)
+        return len(data)
+
+    def send(self, message: bytes, throttle: Throttle | None = None) -> None:
+        # Under a low limit, small records keep the connection from looking dead.
+        step = max(throttle.rate // 16, 256) if throttle and throttle.rate else len(message) + 4
+        for record in seal_message(self._sending, message, step):
+            if throttle:
+                throttle.spend(len(record))
+            self._write_all(record)
+
+    def receive(self, limit: int, patience_s: float, progress: Callable[[int], None] | None = None) -> bytes:
+        """Gives up after `patience_s` of silence, or of a mere trickle.
+
+        `progress` hears of arriving bytes, at least ten times a second, and may raise to stop the wait.
+        """
+        left_s = patience_s
+        while (message := self.take(limit)) is None:
+            if left_s <= 0:
+                raise LinkError(_SILENT)
+            before = time.perf_counter()
+            count = self._read() if wait_ready([self], [], _CHECK_EVERY_S if progress else left_s) else 0
+            left_s = min(patience_s, left_s - (time.perf_counter() - before) + count / _SLOWEST_RATE)
+            if progress:
+                progress(count)
+        return message
+
+    def post(self, message: bytes) -> None:
+        for record in seal_message(self._sending, message):
+            self.unsent += record
+        del self.unsent[: self._write(self.unsent)]
+
+    def pump(self) -> None:
+        if self.unsent:
+            del self.unsent[: self._write(self.unsent)]
+        self._read()
+
+    def take(self, limit: int) -> bytes | None:
+        """The next message, if all of it has been read."""
+        return self._reader.next_message(self._receiving, limit)
+
+    def hang_up(self) -> None:
+        """For any thread: ends the connection and wakes the one that is using it, which then closes it."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.hang_up()
+        self._socket.close()

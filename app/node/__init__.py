@@ -1,0 +1,1 @@
+"""One running Potluck. It joins the other packages, and answers the front ends' commands."""

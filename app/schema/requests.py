@@ -1,0 +1,72 @@
+"""What a user may choose for one reply. Front ends import this without loading the engine."""
+
+import math
+import os
+from typing import Annotated, Literal
+
+import msgspec
+
+from app.errors import PotluckError
+
+MAX_TEXT_CHARACTERS = 4_000_000  # about a million tokens
+
+Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Natural = Annotated[int, msgspec.Meta(ge=0, le=(1 << 63) - 1)]
+
+
+class Sampling(msgspec.Struct, frozen=True):
+    temperature: Annotated[float, msgspec.Meta(ge=0, le=100)] = 0.7
+    top_k: Natural = 40  # 0 keeps all
+    top_p: Fraction = 0.95
+    min_p: Fraction = 0.05
+    repetition_penalty: Annotated[float, msgspec.Meta(ge=0.01, le=100)] = 1.0
+    seed: Natural | None = None
+
+
+def _from_environment(name: str, largest: float) -> float | None:
+    for variable in (f"POTLUCK_{name}", f"LUMABRI_{name}"):
+        if text := os.environ.get(variable, "").strip():
+            try:
+                value = float(text.removesuffix("%"))
+            except ValueError:
+                value = math.nan
+            if not 0 <= value <= largest:
+                raise PotluckError(
+                    f"{variable} is {text!r:.40}. Set it to a number from 0 to {largest:,.0f}."
+                )
+            return value
+    return None
+
+
+def strict_builds() -> bool:
+    return os.environ.get("POTLUCK_STRICT_BUILDS", "").strip().lower() not in ("", "0", "false", "no", "off")
+
+
+class RunOptions(msgspec.Struct, frozen=True):
+    """Where the work may be done."""
+
+    split: Literal["auto", "local", "experts", "layers"] = "auto"
+    ram: Natural | None = None  # for experts or layers on this PC
+    use_peers: bool = False  # the user's consent to compute on other PCs
+    threads: Natural = 0
+    verify_percent: float | None = msgspec.field(default_factory=lambda: _from_environment("VERIFY", 100))
+    hedge_ms: float | None = msgspec.field(default_factory=lambda: _from_environment("HEDGE_MS", 600_000))
+    may_fetch: bool = True  # what donors run, if it is faster here
+
+    @property
+    def allows_peers(self) -> bool:
+        return self.split != "local" and (self.use_peers or self.split != "auto")
+
+
+class Discovery(msgspec.Struct, frozen=True):
+    """How peers are looked for."""
+
+    mode: Literal["off", "lan", "internet"] = "off"
+    stun: tuple[str, ...] = ()  # none means the public defaults
+    dht_bootstrap: tuple[str, ...] = ()
+    relay_limit: Natural = 0  # bytes a second that this PC passes between two others; 0 relays nothing
+
+
+class ChatMessage(msgspec.Struct, frozen=True):
+    role: Literal["system", "user", "assistant"]
+    content: str

@@ -1,0 +1,323 @@
+"""What a node tells its clients. With `--json`, these are what the commands print."""
+
+import datetime
+from typing import Annotated, Literal
+
+import msgspec
+
+from app.config.settings import Settings
+from app.schema.completions import ToolCall
+from app.schema.reachability import FirewallState, Reachability, Way
+from app.sizes import format_size
+
+# Who stands behind a model's name.
+Signer = Literal["you", "catalogue", "trusted", "untrusted"]
+Checked = Literal["local", "spot-checked", "unchecked"]
+# Why a PC that contributes is not doing so at the moment.
+Rest = Literal["", "alone", "paused", "network", "memory", "schedule", "battery", "metered", "busy"]
+RESTS = {
+    "alone": "it is set to work with nobody else",
+    "paused": "its owner has paused it",
+    "network": "its owner has not agreed to this network",
+    "memory": "it is short of memory",
+    "schedule": "it is outside its schedule",
+    "battery": "it is on battery",
+    "metered": "its network is metered",
+    "busy": "it is busy",
+}
+
+
+def stepping_aside(reason: str) -> str:
+    """To follow the name of a donor, which may give any reason."""
+    return f"is stepping aside, because {RESTS.get(reason, 'its owner needs it')}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _slower(count: int) -> str:
+    return f", and {count:,} more slowly from the disk" if count else ""
+
+
+class Added(msgspec.Struct):
+    name: str
+    root: str
+    bytes: int
+
+
+class ModelInfo(msgspec.Struct):
+    name: str
+    root: str
+    signer: Signer
+    key: str = ""  # that signed the name
+    kind: str = "pack"
+    bytes: int = 0
+    stored_bytes: int = 0
+    mine: bool = False
+    peers: int = 0  # that offer some of it
+    donors: int = 0  # that run some of its experts
+    licence: str = ""  # as its publisher or a peer states it
+    covered_bytes: int = 0  # of the experts that those donors run
+
+    @property
+    def complete(self) -> bool:
+        return 0 < self.bytes == self.stored_bytes
+
+
+class CatalogueEntry(msgspec.Struct):
+    name: str
+    licence: str
+    download_bytes: int
+    bytes: int  # once it is packed
+    ram_bytes: int = 0  # that all its PCs need together
+    is_tested: bool = False  # with its real weights, and not only with random ones of its family
+    is_ternary: bool = False
+
+
+class FoundModel(msgspec.Struct):
+    """A file of another program's, which could be added."""
+
+    name: str
+    path: str
+    bytes: int
+    program: str
+
+
+class Models(msgspec.Struct):
+    models: list[ModelInfo]
+    network: list[ModelInfo]
+    catalogue: list[CatalogueEntry]
+    unfinished: list[str]  # sources that are partly added
+    found: list[FoundModel] = []
+
+
+class Invitation(msgspec.Struct):
+    invite: str
+
+
+class Removed(msgspec.Struct):
+    root: str
+
+
+class Verified(msgspec.Struct):
+    chunks: int
+    damaged: int
+    incomplete: list[str]  # the owner's models that now lack something
+
+
+class Reply(msgspec.Struct):
+    text: str
+    tokens: list[int]
+    prompt_tokens: int
+    cached_tokens: int
+    logits_sha256: str
+    prompt_tokens_per_s: float
+    tokens_per_s: float
+    longest_pause_s: float
+    finish: Literal["stop", "length", "cancelled"]
+    seed: int
+    split: str = "local"
+    peers_used: int = 0
+    failovers: int = 0
+    hedges: int = 0
+    checks: int = 0
+    checked: Checked = "local"
+    weight_bytes_fetched: int = 0
+    expected_tokens_per_s: float = 0.0
+    left_out: int = 0  # of the oldest messages, for which the context had no room
+
+    def summary(self) -> str:
+        parts = [f"{self.tokens_per_s:.0f} tokens a second"] if self.tokens_per_s else []
+        if self.peers_used:
+            parts += [f"computed with {counted(self.peers_used, 'other PC')}", self.checked]
+        else:
+            parts.append("computed on this PC")
+        parts += {"stop": [], "length": ["reached its length limit"], "cancelled": ["stopped"]}[self.finish]
+        return " · ".join(parts)
+
+
+class TokenLogprobs(msgspec.Struct):
+    token: bytes
+    logprob: float | None  # none for a text's first token
+    likeliest: list[tuple[bytes, float]]
+
+
+class Delta(msgspec.Struct, tag="Piece"):
+    text: str
+    odds: list[TokenLogprobs] = []
+    thought: str = ""
+
+
+class Completed(msgspec.Struct):
+    finish: Literal["stop", "length", "tool_calls", "cancelled"]
+    prompt_tokens: int
+    cached_tokens: int
+    tokens: int
+    calls: list[ToolCall]
+
+
+class Mounted(msgspec.Struct, tag="Mounted"):
+    folder: str
+    variables: dict[str, str]  # that the shim reads; none if the folder is a real one
+
+
+class Scores(msgspec.Struct):
+    tokens: list[int]
+    logprobs: list[float]
+    top: list[int]
+    perplexity: float
+
+
+class Benchmark(msgspec.Struct):
+    model: str
+    precision: str
+    kernels: str
+    threads: int
+    known_answer: str
+    prompt: float  # tokens a second
+    generation: float
+    generation_after_context: float
+    bytes_per_token: int
+    memory_bandwidth: float  # bytes a second
+
+
+class ShareInfo(msgspec.Struct):
+    name: str
+    root: str
+    experts: int  # run from RAM
+    slow_experts: int  # run from the disk
+    all_experts: int
+    uncovered_experts: int  # run by nobody in sight; of a dense model, layers
+    stored_bytes: int
+    running: str  # in hex, a number whose bit n is set if expert n runs here
+    layers: list[int] = []  # that it runs whole
+    all_layers: int = 0
+
+    def summary(self) -> str:
+        stored = f"{format_size(self.stored_bytes)} stored"
+        if not self.all_layers:
+            return stored
+        gap = (
+            f"{self.uncovered_experts:,} run nowhere yet"
+            if self.uncovered_experts
+            else "the swarm runs them all"
+        )
+        experts = f"{self.experts:,} of {self.all_experts:,} experts{_slower(self.slow_experts)}"
+        layers = f"{len(self.layers)} of {self.all_layers} layers"
+        runs = (
+            layers if not self.all_experts else f"{experts}, with {layers} whole" if self.layers else experts
+        )
+        return f"runs {runs}; {gap}; {stored}"
+
+
+class Coverage(msgspec.Struct):
+    """With a byte for each expert, layer by layer."""
+
+    root: str
+    layers: int
+    experts: int
+    holders: bytes  # how many machines run it, this one included
+    mine: bytes
+    is_dense: bool = False  # each layer counts as one expert
+
+
+class StageInfo(msgspec.Struct):
+    first: int
+    last: int
+    name: str = ""  # of the donor; none for this PC
+    key: str = ""
+
+
+class PlanInfo(msgspec.Struct):
+    """How a chat runs, or would."""
+
+    root: str
+    split: Literal["local", "experts", "layers"]
+    tokens_per_s: float  # as expected
+    peers: int = 0
+    stages: list[StageInfo] = []
+    fetch_bytes: int = 0  # that this PC must get first
+    reshapes: bool = False  # donors must change their shares first
+
+
+class Usage(msgspec.Struct, frozen=True):
+    calls: int = 0
+    bytes: int = 0
+    core_seconds: float = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.calls + other.calls, self.bytes + other.bytes, self.core_seconds + other.core_seconds
+        )
+
+
+class PeerInfo(msgspec.Struct):
+    name: str
+    key: str
+    address: str
+    latency_ms: float
+    isa: str
+    experts: dict[str, int]  # by root
+    slow_experts: dict[str, int]
+    way: Way = "direct"  # by which it is reached
+    layers: dict[str, int] = {}  # that it runs whole
+
+    def summary(self) -> str:
+        slow = sum(self.slow_experts.values())
+        whole = f" and {counted(sum(self.layers.values()), 'whole layer')}" if self.layers else ""
+        return f"runs {counted(sum(self.experts.values()) - slow, 'expert')}{whole}{_slower(slow)}"
+
+
+class Release(msgspec.Struct, frozen=True):
+    """As a release's `latest.json` gives it."""
+
+    format: Literal[1]
+    version: Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,6}(\.[0-9]{1,6}){2}\Z")]
+    page: Annotated[str, msgspec.Meta(pattern=r"^https://[!-~]{1,500}\Z")]
+
+
+class Status(msgspec.Struct):
+    key: str
+    listening: str | None
+    discover: str
+    kernels: str
+    store: str
+    settings: Settings  # as they hold now, with the flags of `serve`
+    contributing: bool
+    activity: str
+    ram_used: int
+    disk_used: int
+    calls_served: int
+    bytes_served: int
+    shares: list[ShareInfo]
+    peers: list[PeerInfo]
+    blocked: dict[str, str]  # why, by key
+    problems: list[str]
+    swarm: Literal["open", "private"]
+    reachability: Reachability
+    trouble: str  # the first of the problems that keep it from contributing
+    firewall: FirewallState
+    newer_release: Release | None
+    resting: Rest
+    metered: bool
+    replies: int  # that it is helping with now
+    network: str  # names the one that this PC is on
+    circle: str  # names those who would see a chat on peers; empty if the owner wants nobody to
+    checks_passed: dict[str, int]  # by key, in this run
+    cache_bytes: int = 0  # of `ram_used`, what other people's conversations take
+    plan: PlanInfo | None = None  # of the owner's last chat
+    api_url: str = ""  # while the setting has it running
+    api_trouble: str = ""
+
+    def remarks(self) -> list[str]:
+        """The problems, and for a terminal also what the window has banners for."""
+        remarks = list(self.problems)
+        if self.firewall == "blocked":
+            remarks.append("This PC's firewall keeps peers out, so it dials them. Allow Potluck there.")
+        if release := self.newer_release:
+            remarks.append(f"Potluck {release.version} is out: {release.page}")
+        return remarks
+
+
+UsageByDay = dict[datetime.date, Usage]

@@ -1,0 +1,120 @@
+"""A folder of files that are named by their SHA-256."""
+
+import contextlib
+import errno
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+from app.errors import PotluckError
+from app.files import patiently
+from app.sizes import format_size
+from app.store.manifest import MAX_MANIFEST_BYTES, digest_of
+
+_FREE_FLOOR_BYTES = 10**9
+# A bad sector or a spoiled file. On Windows, EACCES is also a passing lock, such as a virus scanner's.
+_UNREADABLE = {errno.EIO, errno.EBADMSG, *(() if os.name == "nt" else (errno.EACCES,))}
+
+
+class DiskFullError(PotluckError):
+    pass
+
+
+def spare_space(folder: Path) -> int:
+    """What may be written there. The floor that stays free is 1 GB, or a twentieth of a small drive."""
+    usage = shutil.disk_usage(folder)
+    return max(0, usage.free - min(_FREE_FLOOR_BYTES, usage.total // 20))
+
+
+def require_space(folder: Path, needed: int) -> None:
+    if needed > (spare := spare_space(folder)):
+        raise DiskFullError(
+            f"The disk of {folder} is too full: {format_size(needed)} are needed and "
+            f"{format_size(spare)} can "
+            "be spared. Free some space, or use `potluck store move`."
+        )
+
+
+class BlobFolder:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, digest: str) -> Path:
+        return self.folder.joinpath(digest[0], digest)
+
+    def inventory(self) -> set[str]:
+        digests: set[str] = set()
+        for part in self.folder.iterdir():
+            if len(part.name) == 1:
+                with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(part) as entries:
+                    digests.update(e.name for e in entries if len(e.name) == 64 and e.name[0] == part.name)
+        return digests
+
+    def write(self, digest: str, data: bytes, drafts: Path) -> None:
+        """The file appears whole or not at all. `drafts` is a folder on the same drive."""
+        require_space(self.folder, len(data))
+        draft = drafts / secrets.token_hex(8)
+        try:
+            draft.write_bytes(data)
+            self.take(digest, draft)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def take(self, digest: str, file: Path) -> None:
+        path = self.path(digest)
+        path.parent.mkdir(exist_ok=True)
+        try:
+            file.replace(path)
+        except PermissionError:
+            # Windows will not replace a file that is being read, and that one has the same content.
+            if not path.exists():
+                patiently(lambda: file.replace(path))
+
+    def flush(self, digest: str) -> None:
+        with patiently(lambda: self.path(digest).open("r+b")) as file:
+            os.fsync(file.fileno())
+
+    def read(self, digest: str) -> bytes | None:
+        """None if it is absent. A damaged file is dropped, and so is absent."""
+        try:
+            with patiently(lambda: self.path(digest).open("rb", buffering=0)) as file:
+                data = file.readall() if os.fstat(file.fileno()).st_size <= MAX_MANIFEST_BYTES else b""
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            if error.errno not in _UNREADABLE:
+                raise
+            data = b""
+        if digest_of(data) == digest:
+            return data
+        self.drop(digest)
+        return None
+
+    def read_into(self, digest: str, out: memoryview) -> bool:
+        """Like `read`, without a copy."""
+        try:
+            with self.path(digest).open("rb", buffering=0) as file:
+                if file.readinto(out) == len(out) and digest_of(out) == digest:
+                    return True
+        except FileNotFoundError:
+            return False
+        except OSError:
+            pass  # `read` knows what to make of it
+        data = self.read(digest)
+        if data is None:
+            return False
+        if len(data) != len(out):
+            raise PotluckError(
+                "The model's manifest gives a chunk a wrong size. Ask its publisher to mend it."
+            )
+        out[:] = data
+        return True
+
+    def drop(self, digest: str) -> bool:
+        """False if it must stay for now: the disk is read-only, or on Windows somebody is reading it."""
+        try:
+            self.path(digest).unlink(missing_ok=True)
+        except OSError:
+            return False
+        return True

@@ -1,0 +1,1 @@
+"""The expert split: each layer's routed experts are computed by donors and by this PC."""

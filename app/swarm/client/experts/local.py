@@ -1,0 +1,87 @@
+"""The experts that a chatter runs itself: its own share, those it takes over, and its checks."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from app.engine.experts import expert_tables
+from app.engine.kernels.buffers import Expert, ExpertBatch
+from app.engine.kernels.operations import Kernels
+from app.errors import PotluckError
+from app.jobs import Job
+from app.swarm.client.experts.dispatch import ExpertHost
+from app.swarm.donor.scheduler import answer_calls
+from app.swarm.masks import Mask, union
+from app.swarm.models.fetch import UnavailableError
+from app.swarm.models.weights import PackedModel, Supply
+from app.swarm.peers.network import Network
+from app.swarm.peers.protocol import RunExperts
+from app.swarm.plan.local_experts import missing_experts
+
+
+class LocalHost(ExpertHost):
+    def __init__(
+        self,
+        network: Network,
+        model: PackedModel,
+        kernels: Kernels,
+        experts: dict[int, Expert],
+        on_disk: Mask,
+        supply: Supply,
+        spare_ram: int,
+    ) -> None:
+        super().__init__(ExpertHost.first_guess(int(model.pack.expert_bytes.max(initial=0))))
+        self.model, self._network, self._kernels = model, network, kernels
+        self._on_disk, self._supply, self._spare_ram = on_disk, supply, spare_ram
+        self._hold(experts)
+
+    def _hold(self, experts: dict[int, Expert]) -> None:
+        self._experts, self.held = experts, set(experts)
+        self._tables = expert_tables(self.model.shape, experts)
+
+    def run(self, layer: int, batch: ExpertBatch, rows: int) -> None:
+        self._kernels.run_experts(self._tables[layer], batch, rows)
+
+    def answer(self, call: RunExperts) -> bytes:
+        """As a donor would, from verified chunks, which are fetched if need be."""
+        shape = self.model.shape
+        batch = ExpertBatch(call.rows, shape.width, shape.experts_per_row)
+        return answer_calls(self._kernels, self.model, self._tables[call.layer], batch, [call], self._supply)[
+            0
+        ]
+
+    def has_on_disk(self, layer: int, indices: Iterable[int]) -> bool:
+        return all(self._on_disk[layer * self.model.shape.experts + index] for index in indices)
+
+    def can_obtain(self, numbers: Sequence[int]) -> bool:
+        if self._on_disk[list(numbers)].all():
+            return True
+        bitmaps = (holding.chunks for _, holding in self._network.holders(self.model.root))
+        on_peers = self.model.units_within(union(bitmaps, len(self.model.expert_of_chunk)))
+        return bool((self._on_disk | on_peers)[list(numbers)].all())
+
+    def take_on(self, numbers: Sequence[int], job: Job) -> bool:
+        """Loads the experts, if they fit and can be had."""
+        size = int(self.model.pack.expert_bytes[list(numbers)].sum())
+        if size > self._spare_ram or not self.can_obtain(numbers):
+            return False
+        try:
+            self._hold(self._experts | self.model.load_experts(numbers, self._supply, job))
+        except UnavailableError:
+            return False
+        self._spare_ram -= size
+        return True
+
+    def are_promised(self, numbers: Sequence[int]) -> bool:
+        """Whether donors have announced that they are loading all of these."""
+        count, coming = self.model.expert_count, np.zeros(self.model.expert_count, np.bool_)
+        for _, holding in self._network.holders(self.model.root):
+            coming |= union((holding.share, holding.slow_share), count) & ~union((holding.running,), count)
+        return bool(coming[list(numbers)].all())
+
+    def missing_error(self, covered: set[int], causes: Sequence[str]) -> PotluckError:
+        missing = np.ones(self.model.expert_count, np.bool_)
+        missing[list(covered)] = False
+        return missing_experts(
+            self.model.pack.expert_bytes, missing, "".join(f"{cause}. " for cause in causes)
+        )

@@ -1,0 +1,1 @@
+"""The layer split: a pipeline of stages, each of which runs consecutive layers."""

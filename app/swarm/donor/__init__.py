@@ -1,0 +1,1 @@
+"""Holds a share of some models, and computes it for other PCs."""

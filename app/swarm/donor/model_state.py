@@ -1,0 +1,189 @@
+"""What this machine offers of one model, and the facts that its placement is planned from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from app.engine.experts import expert_tables
+from app.engine.kernels.buffers import Expert
+from app.engine.model import Layer
+from app.engine.pack import PACK_FILE
+from app.store.claims import Claim
+from app.store.manifest import Manifest
+from app.store.quota import footprint
+from app.swarm.donor.placement import ChunkFacts, ChunkHolder, ExpertFacts, Rival
+from app.swarm.masks import Mask, from_bitmap, to_bitmap, union
+from app.swarm.models.registry import mask_of
+from app.swarm.models.weights import USUAL_POSITIONS, LoadedWeights, PackedModel
+from app.swarm.peers.protocol import Holding, Layout
+
+
+@dataclass(frozen=True)
+class Other:
+    precedes: bool  # its key is lower than ours
+    is_far: bool
+    holding: Holding
+
+
+Others = Sequence[Other]
+
+
+def _layout_of(packed: PackedModel) -> Layout | None:
+    """None for a model too large for peers to accept a picture of."""
+    try:
+        counts = packed.unit_count // packed.units_per_layer, packed.units_per_layer
+        return msgspec.convert((*counts, int(packed.unit_bytes.mean()), packed.is_dense), Layout)
+    except msgspec.ValidationError:
+        return None
+
+
+class ModelState:
+    """The donor's thread replaces these fields whole; the threads that serve peers only read them."""
+
+    def __init__(self, manifest: Manifest, packed: PackedModel | None, speed: int) -> None:
+        self.manifest, self.root, self.packed, self._speed = manifest, manifest.root, packed, speed
+        self.footprints = footprint(manifest.sizes)
+        self.claims: list[Claim] = []
+        self.licence = ""
+        self._layout = _layout_of(packed) if packed else None
+        self.kept = self.present = self.spare = self.at_source = np.zeros(len(manifest.digests), np.bool_)
+        self.share = self.slow_share = self.running = np.zeros(packed.unit_count if packed else 0, np.bool_)
+        self.pinned = np.zeros(packed.shape.layers if packed else 0, np.bool_)
+        self.loaded = LoadedWeights()
+        self._description = np.zeros_like(self.kept)
+        self._description[manifest.chunks_of([PACK_FILE] if packed else [])] = True
+
+    def netcheck(self, kept: set[str], donated: set[str]) -> None:
+        self.kept = mask_of(self.manifest, kept)
+        self.present = self.kept | mask_of(self.manifest, donated)
+
+    @property
+    def dense(self) -> Mask:
+        """The chunks that every chatter needs."""
+        return self.packed.unit_of_chunk < 0 if self.packed else np.zeros_like(self.kept)
+
+    @property
+    def layers(self) -> Mask:
+        """Those that it is to run whole."""
+        return self.share if self.packed and self.packed.is_dense else self.pinned
+
+    @property
+    def ram_used(self) -> int:
+        if not self.packed:
+            return 0
+        pack, loaded = self.packed.pack, self.loaded
+        return int(
+            pack.expert_bytes[list(loaded.experts)].sum() + pack.trunk_bytes[list(loaded.trunks)].sum()
+        )
+
+    @property
+    def ram_planned(self) -> int:
+        if not (packed := self.packed):
+            return 0
+        trunks = 0 if packed.is_dense else packed.pack.trunk_bytes[self.pinned].sum()
+        return int(packed.unit_bytes[self.share].sum() + trunks)
+
+    def description_bytes(self) -> int:
+        return int(self.footprints[self._description & ~self.kept].sum())
+
+    def needed(self) -> Mask:
+        """The chunks that the shares are made of."""
+        if not self.packed:
+            return self._description
+        shares = self.packed.chunks_for(self.share | self.slow_share)
+        return self._description | shares | self.packed.chunks_of_layers(self.pinned)
+
+    def hold(self, experts: Mapping[int, Expert] = {}, trunks: Mapping[int, Layer] = {}) -> None:
+        """Adds these to what is loaded, and drops whatever is not in the share."""
+        if not (packed := self.packed):
+            return
+        before, layers = self.loaded, self.layers
+        experts = {
+            number: expert for number, expert in {**before.experts, **experts}.items() if self.share[number]
+        }
+        trunks = {number: trunk for number, trunk in {**before.trunks, **trunks}.items() if layers[number]}
+        in_ram = np.zeros_like(self.share)
+        in_ram[list(trunks if packed.is_dense else experts)] = True
+        lacking = set(packed.layer_of_unit[~in_ram].tolist())
+        whole = {number: trunk for number, trunk in trunks.items() if number not in lacking}
+        is_same = experts.keys() == before.experts.keys() and before.tables
+        self.loaded = LoadedWeights(
+            experts, trunks, before.tables if is_same else expert_tables(packed.shape, experts), whole
+        )
+        self.running = in_ram | self.slow_share & packed.units_within(self.present)
+
+    def holding(self, ram: int = 0, cache_room: int = 0) -> Holding:
+        manifest, ready = self.manifest, np.isin(np.arange(len(self.pinned)), list(self.loaded.whole))
+        return Holding(
+            self.root,
+            manifest.kind,
+            len(manifest.data),
+            manifest.total_bytes,
+            tuple(self.claims),
+            chunks=to_bitmap(self.present),
+            spare=to_bitmap(self.spare),
+            share=to_bitmap(self.share),
+            slow_share=to_bitmap(self.slow_share),
+            running=to_bitmap(self.running),
+            pinned=to_bitmap(self.pinned),
+            layers=to_bitmap(ready),
+            ram=ram,
+            cache_room=cache_room,
+            speed=self._speed,
+            layout=self._layout,
+            licence=self.licence,
+        )
+
+    def on_peers(self, others: Others) -> Mask:
+        return union((other.holding.chunks for other in others), len(self.kept))
+
+    def obtainable(self, others: Others) -> Mask:
+        return self.present | self.at_source | self.on_peers(others)
+
+    def expert_facts(self, others: Others, is_in_use: bool) -> ExpertFacts:
+        assert self.packed
+        packed, count, layers = self.packed, self.packed.unit_count, self.packed.shape.layers
+        obtainable = packed.units_within(self.obtainable(others)) | self.running & self.share
+        donated_bytes = np.bincount(packed.unit_of_chunk + 1, self.footprints * ~self.kept, count + 1)
+        caches = [packed.shape.cache_bytes([layer], USUAL_POSITIONS) for layer in range(layers)]
+        # While a home covers a model by itself, donors far away must not draw parts of it off.
+        near = [other for other in others if not other.is_far]
+        is_covered = near and (self.share | union((other.holding.share for other in near), count)).all()
+        rivals = [
+            Rival(
+                other.precedes,
+                from_bitmap(other.holding.share, count),
+                from_bitmap(other.holding.slow_share, count),
+                1 << other.holding.speed.bit_length(),  # so that chance in measuring moves nothing
+                from_bitmap(other.holding.pinned, layers)[packed.layer_of_unit],
+            )
+            for other in (near if is_covered else others)
+        ]
+        only_here = self.running & self.share & ~union((other.holding.running for other in others), count)
+        return ExpertFacts(
+            packed.units_per_layer,
+            packed.shape.experts_per_row,
+            packed.unit_bytes + caches if packed.is_dense else packed.unit_bytes,
+            donated_bytes[1:].astype(np.int64),
+            packed.units_within(self.present),
+            obtainable,
+            self.share,
+            self.slow_share,
+            rivals,
+            2 * self.pinned[packed.layer_of_unit] + (only_here & is_in_use),
+            may_run_from_disk=not packed.is_dense,
+        )
+
+    def chunk_facts(self, others: Others) -> ChunkFacts:
+        holders = []
+        for other in others:
+            holding = other.holding
+            has, spare = (from_bitmap(bitmap, len(self.kept)) for bitmap in (holding.chunks, holding.spare))
+            firm = has & ~spare
+            if self.packed:
+                firm |= self.packed.chunks_for(union((holding.share, holding.slow_share), len(self.share)))
+            holders.append(ChunkHolder(other.precedes, has, firm, spare))
+        candidate = ~self.kept & ~self.needed()
+        return ChunkFacts(self.footprints, candidate, self.dense, self.present, self.spare, holders)

@@ -1,0 +1,162 @@
+"""What a donor should hold, from what its neighbours announce. Pure functions, and no coordinator.
+
+Everything costs the number of others that hold it, and the cheapest is taken first. What a donor
+already holds costs only the holders that would keep it in a tie: those with a lower key. So of two
+donors that chose the same, exactly one moves, and every move evens out the coverage.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.swarm.masks import Mask, Numbers, across_layers, fill
+
+# A donor takes second copies only while its part of a token would take less than this.
+_TOKEN_S = 0.1
+
+
+@dataclass(frozen=True)
+class Rival:
+    precedes: bool  # its key is lower than ours
+    share: Mask
+    slow_share: Mask
+    speed: int
+    pinned: Mask | bool = False  # what it keeps even in a tie
+
+
+@dataclass(frozen=True)
+class ExpertFacts:
+    """One model, with an entry for each expert."""
+
+    per_layer: int
+    chosen_per_layer: int
+    ram_bytes: Numbers
+    disk_bytes: Numbers  # 0 for what the owner keeps anyway
+    on_disk: Mask
+    obtainable: Mask  # on this disk or a peer's
+    share: Mask
+    slow_share: Mask
+    rivals: Sequence[Rival]
+    firmness: Numbers | int = 0  # above 0 for what comes before all else, the highest first
+    may_run_from_disk: bool = True
+
+
+@dataclass(frozen=True)
+class ChunkHolder:
+    precedes: bool
+    has: Mask
+    firm: Mask  # what it has or is fetching, and will not trade for something rarer
+    spare: Mask
+
+
+@dataclass(frozen=True)
+class ChunkFacts:
+    """One model, with an entry for each chunk."""
+
+    sizes: Numbers
+    candidate: Mask  # neither kept by the owner nor needed for a share
+    dense: Mask  # every chatter needs these
+    on_disk: Mask
+    spare: Mask
+    holders: Sequence[ChunkHolder]
+
+
+def _split(taken: Numbers, lengths: Sequence[int]) -> list[Mask]:
+    mask = np.zeros(sum(lengths), np.bool_)
+    mask[taken] = True
+    return np.split(mask, np.cumsum(lengths)[:-1])
+
+
+def _ranked(eligible: Sequence[Mask], *keys: Sequence[NDArray[np.generic]]) -> Numbers:
+    """Over all models at once. The first key matters most, and lower comes first."""
+    order = np.lexsort([np.concatenate(key) for key in reversed(keys)])
+    return order[np.concatenate(eligible)[order]].astype(np.int64)
+
+
+def _expert_costs(model: ExpertFacts, slow: bool) -> Numbers:
+    """A holder in RAM never gives way to one on disk, and ignores it."""
+    held = model.slow_share if slow else model.share
+    costs = np.zeros(len(held), np.int64)
+    for rival in model.rivals:
+        equal = rival.slow_share if slow else rival.share
+        costs += equal if rival.precedes else equal & (~held | rival.pinned)
+        costs += rival.share & slow
+    return costs
+
+
+def plan_shares(
+    models: Sequence[ExpertFacts], ram: int, disk: int, from_disk: bool, speed: int
+) -> list[tuple[Mask, Mask]]:
+    """For each model, the experts to run from RAM and from the disk. Earlier models are completed first."""
+    if not models:
+        return []
+    lengths = [len(model.share) for model in models]
+    ram_bytes = np.concatenate([model.ram_bytes for model in models])
+    disk_bytes = np.concatenate([model.disk_bytes for model in models])
+    which = [np.full(length, position) for position, length in enumerate(lengths)]
+    fetch = [~model.on_disk for model in models]
+    spread = [across_layers(len(model.share), model.per_layer) for model in models]
+
+    # Running from the disk takes room for one expert at a time.
+    streamed = [int(model.ram_bytes.max()) for model in models if model.may_run_from_disk]
+    reserve = max(streamed, default=0) if from_disk and ram_bytes.sum() > ram else 0
+    costs = [_expert_costs(model, slow=False) for model in models]
+    # Of equally rare experts, those that only slow donors run gain the most from another copy.
+    fastest = [np.max([0 * m.ram_bytes, *(r.share * r.speed for r in m.rivals)], axis=0) for m in models]
+    loose = [-np.broadcast_to(model.firmness, len(model.share)) for model in models]
+    order = _ranked(
+        [m.obtainable for m in models],
+        loose,
+        costs,
+        [~m.share for m in models],
+        fastest,
+        which,
+        fetch,
+        spread,
+    )
+    per_token = np.concatenate([m.ram_bytes * m.chosen_per_layer // m.per_layer for m in models])
+    copying = per_token * ((np.concatenate(costs) > 0) & (np.concatenate(loose) == 0)), int(speed * _TOKEN_S)
+    fast = fill(order, (ram_bytes, ram - reserve), (disk_bytes, disk), copying)
+    shares, slow = _split(fast, lengths), fast[:0]
+    if 0 < reserve <= ram:
+        eligible = [
+            model.obtainable
+            & model.may_run_from_disk
+            & ~share
+            & ~np.any([np.zeros_like(share), *(r.share for r in model.rivals)], axis=0)
+            for model, share in zip(models, shares, strict=True)
+        ]
+        costs = [_expert_costs(model, slow=True) for model in models]
+        order = _ranked(eligible, costs, [~model.slow_share for model in models], which, fetch, spread)
+        slow = fill(order, (disk_bytes, disk - int(disk_bytes[fast].sum())))
+    return list(zip(shares, _split(slow, lengths), strict=True))
+
+
+def _chunk_costs(model: ChunkFacts) -> Numbers:
+    costs = np.zeros(len(model.sizes), np.int64)
+    held = model.on_disk | model.spare
+    for holder in model.holders:
+        claims = holder.firm | (holder.spare if holder.precedes else holder.spare & ~held)
+        # A chunk is never given up on a mere promise: this could be its last copy.
+        costs += claims & (holder.has | ~model.on_disk)
+    return costs
+
+
+def plan_spares(models: Sequence[ChunkFacts], disk: int) -> list[Mask]:
+    """For each model, the rarest chunks that fit the disk that the shares leave."""
+    if not models:
+        return []
+    eligible = [
+        m.candidate & np.any([m.on_disk, *(holder.has for holder in m.holders)], axis=0) for m in models
+    ]
+    order = _ranked(
+        eligible,
+        [_chunk_costs(model) for model in models],
+        [~model.on_disk for model in models],
+        [~model.spare for model in models],
+        [~model.dense for model in models],
+    )
+    sizes = np.concatenate([model.sizes for model in models])
+    return _split(fill(order, (sizes, disk)), [len(model.sizes) for model in models])

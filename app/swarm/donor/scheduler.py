@@ -1,0 +1,186 @@
+"""Runs peers' work on a donor: in turn, and together where expert calls are for the same layer."""
+
+import contextlib
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from app.engine.bench import weight_rate
+from app.engine.kernels import wire
+from app.engine.kernels.buffers import NO_EXPERT, ExpertBatch, ExpertTable
+from app.engine.kernels.operations import Kernels
+from app.engine.stage import MAX_MICROBATCH
+from app.engine.state import MAX_BATCH, Shape, Workspace
+from app.errors import PotluckError
+from app.jobs import Job
+from app.net.transport.errors import ProtocolError
+from app.swarm.donor.model_state import ModelState
+from app.swarm.donor.usage import UsageLog
+from app.swarm.models.weights import PackedModel, Supply
+from app.swarm.peers.protocol import Answer, Data, Refusal, RunExperts
+
+MAX_WAITING_ROWS = 8 * MAX_BATCH  # beyond this, waiting would take longer than asking elsewhere
+
+
+def answer_calls(
+    kernels: Kernels,
+    model: PackedModel,
+    table: ExpertTable,
+    batch: ExpertBatch,
+    calls: Sequence[RunExperts],
+    supply: Supply,
+) -> list[bytes]:
+    """The totals of each call, all for one layer. Experts that the table lacks are read one at a time."""
+    if len(calls) == 1:
+        (call,) = calls
+        if answer := kernels.answer(table, batch, call.rows, (call.inputs, call.experts, call.gates)):
+            return [answer]
+    starts, rows = [], 0
+    for call in calls:
+        wire.import_call(batch, rows, call.rows, call.inputs, call.experts, call.gates)
+        starts.append(rows)
+        rows += call.rows
+    kernels.run_experts(table, batch, rows)
+    totals = batch.totals.values[:rows]
+    for index in set(batch.routing.experts[:rows].ravel().tolist()) - table.held.keys() - {NO_EXPERT}:
+        so_far, number = totals.copy(), calls[0].layer * table.count + index
+        single = ExpertTable(
+            table.count, table.width, {index: model.load_experts([number], supply, Job())[number]}
+        )
+        kernels.run_experts(single, batch, rows)
+        totals += so_far
+        del single  # before the next one is read
+    return [wire.export_totals(batch, start, call.rows) for start, call in zip(starts, calls, strict=True)]
+
+
+def _nothing_to_fetch(chunks: Sequence[int]) -> None:
+    raise PotluckError("An expert is missing from the disk.")
+
+
+@dataclass(eq=False)
+class _Ticket:
+    call: RunExperts | None  # none for a stage's piece
+    answer: Answer | None = None
+    turn: threading.Lock = field(default_factory=threading.Lock)  # held until it is answered, or is next
+
+    def __post_init__(self) -> None:
+        self.turn.acquire()
+
+
+class Scheduler:
+    """The thread that received a call computes it, so a lone chatter meets no hand-off."""
+
+    def __init__(self, threads: int, usage: UsageLog) -> None:
+        self.cores, self._usage = threads, usage
+        self._kernels = Kernels(threads, background=True)
+        self.speed = weight_rate(self._kernels.threads, self._kernels.name)
+        self._batch = ExpertBatch(1, 1, 1)
+        self._shape: Shape | None = None  # that the batch was made for
+        self._work: tuple[Shape, Workspace] | None = None
+        self._lock = threading.Lock()
+        self._waiting: deque[_Ticket] = deque()
+        self._busy = False
+        self.batches = 0
+
+    def run(self, offer: ModelState, call: RunExperts) -> Answer:
+        model = offer.packed
+        if model is None or call.layer >= len(model.shape.routed):
+            raise ProtocolError("asked for a layer that the model does not have")
+        return self._at_once(offer, model, call) or self._in_turn(offer, model, call)
+
+    @contextlib.contextmanager
+    def turn(self, shape: Shape) -> Iterator[tuple[Kernels, Workspace]]:
+        """For one piece through a stage."""
+        ticket = _Ticket(None)
+        with self._lock:
+            must_wait, self._busy = self._busy, True
+            self._waiting.append(ticket)
+        if must_wait:
+            ticket.turn.acquire()
+        with self._lock:
+            self._waiting.remove(ticket)
+        started = time.perf_counter()
+        try:
+            if not self._work or self._work[0] is not shape:
+                self._work = shape, Workspace(shape, MAX_MICROBATCH)
+            yield self._kernels, self._work[1]
+        finally:
+            self._pass_on(1, started)
+
+    def _at_once(self, offer: ModelState, model: PackedModel, call: RunExperts) -> Answer | None:
+        """The usual case: nobody is waiting, and the experts are in RAM."""
+        with self._lock:
+            if self._busy or self._shape is not model.shape or not offer.loaded.tables:
+                return None
+            self._busy = True
+        totals, started = b"", time.perf_counter()
+        try:
+            parts = call.inputs, call.experts, call.gates
+            totals = self._kernels.answer(offer.loaded.tables[call.layer], self._batch, call.rows, parts)
+        except ValueError:
+            raise ProtocolError("sent a call that does not fit the model") from None
+        finally:
+            self._pass_on(bool(totals), started)
+        return Data(totals) if totals else None
+
+    def _pass_on(self, calls: int, started: float) -> None:
+        with self._lock:
+            self._usage.calls += calls
+            self._usage.core_seconds += (time.perf_counter() - started) * self._kernels.threads
+            self.batches += calls > 0
+            self._busy = bool(self._waiting)
+            if self._waiting:
+                self._waiting[0].turn.release()
+
+    def _in_turn(self, offer: ModelState, model: PackedModel, call: RunExperts) -> Answer:
+        shape = model.shape
+        sizes = wire.call_sizes(shape.width, shape.experts_per_row, call.rows)
+        if (len(call.inputs), len(call.experts), len(call.gates)) != sizes:
+            raise ProtocolError("sent a call that does not fit the model")
+        chosen = set(memoryview(call.experts).cast("H")) - {NO_EXPERT}
+        running, first = offer.running, call.layer * shape.experts
+        if not all(index < shape.experts and running[first + index] for index in chosen):
+            return Refusal("does not run that expert")
+
+        ticket = _Ticket(call)
+        with self._lock:
+            if sum(other.call.rows for other in self._waiting if other.call) + call.rows > MAX_WAITING_ROWS:
+                return Refusal("is busy", busy=True)
+            must_wait, self._busy = self._busy, True
+            self._waiting.append(ticket)
+        if must_wait:
+            ticket.turn.acquire()
+        return ticket.answer or self._take_turn(model, offer.loaded.tables[call.layer], call)
+
+    def _take_turn(self, model: PackedModel, table: ExpertTable, own: RunExperts) -> Answer:
+        group, calls, rows, started = [], [], 0, time.perf_counter()
+        with self._lock:
+            for ticket in list(self._waiting):
+                call = ticket.call
+                if (
+                    call
+                    and (call.root, call.layer) == (own.root, own.layer)
+                    and rows + call.rows <= MAX_BATCH
+                ):
+                    group.append(ticket)
+                    calls.append(call)
+                    rows += call.rows
+                    self._waiting.remove(ticket)
+        answers: list[Answer] = [Refusal("failed")] * len(group)
+        try:
+            if self._shape is not model.shape:
+                self._batch = ExpertBatch(MAX_BATCH, model.shape.width, model.shape.experts_per_row)
+                self._shape = model.shape
+            answers = list(
+                map(Data, answer_calls(self._kernels, model, table, self._batch, calls, _nothing_to_fetch))
+            )
+        except (PotluckError, OSError, MemoryError) as error:
+            answers = [Refusal(f"could not run an expert ({type(error).__name__})")] * len(group)
+        finally:
+            for ticket, answer in zip(group, answers, strict=True):
+                ticket.answer = answer
+                ticket.turn.release()
+            self._pass_on(len(group), started)
+        return answers[0]

@@ -1,0 +1,180 @@
+"""Answers a peer's requests on one lane."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from app.engine.kernels import wire
+from app.engine.kernels.operations import lower_thread_priority
+from app.engine.stage import MAX_MICROBATCH
+from app.engine.state import MAX_BATCH
+from app.host.awake import Awake
+from app.net.transport.channel import Channel
+from app.net.transport.errors import ProtocolError
+from app.schema.results import stepping_aside
+from app.store.manifest import MAX_CHUNK_BYTES
+from app.swarm.donor.reconciler import Reconciler
+from app.swarm.donor.reservations import Use
+from app.swarm.donor.scheduler import Scheduler
+from app.swarm.donor.stage_server import StageServer
+from app.swarm.donor.usage import UsageLog
+from app.swarm.models.registry import ModelRegistry
+from app.swarm.peers.protocol import (
+    ENVELOPE_BYTES,
+    MAX_ECHO_BYTES,
+    Answer,
+    Data,
+    Echo,
+    GetChunk,
+    GetManifest,
+    OpenStage,
+    Refusal,
+    Request,
+    Reshape,
+    RunExperts,
+    StageAnswer,
+    StageInput,
+    encode,
+    read_request,
+)
+from app.throttle import Throttle
+
+MAX_LANES = 48
+MAX_LANES_PER_HOST = 32
+MAX_LANES_PER_PEER = 4  # each has one request in hand, so this also bounds a peer's part of the queue
+_FREE_ECHO_BYTES = 2 * MAX_ECHO_BYTES
+_TURN_AWAY_S = 2.0
+_IDLE_S = 120.0  # a chatter that has been quiet for longer opens a new lane
+
+
+class LaneServer:
+    def __init__(
+        self, registry: ModelRegistry, donor: Reconciler, compute: Scheduler, usage: UsageLog, awake: Awake
+    ) -> None:
+        self._registry, self._network, self._donor, self.compute = registry, registry.network, donor, compute
+        self._usage, self._awake = usage, awake
+        self.stages = StageServer(self._network, donor, lambda: self.compute)
+        self._lanes: set[Channel] = set()
+        self.replies: set[Channel] = set()  # a chatter closes its lane when the reply ends
+        self._lock = threading.Lock()
+
+    def serve(self, channel: Channel) -> None:
+        lower_thread_priority()
+        with self._admitted(channel) as admitted, contextlib.ExitStack() as reply:
+            limit, leaving = self._request_limit(), self._donor.leaving
+            if leaving or not admitted:
+                channel.receive(limit, _TURN_AWAY_S)  # closing on an unread request would lose the answer
+                refusal = Refusal(stepping_aside(leaving)) if leaving else Refusal("is busy", busy=True)
+                channel.send(encode(refusal))
+                return
+            sending, promises, echoes = threading.Lock(), set(), 0
+
+            def tell(answer: StageAnswer, throttle: Throttle | None = None) -> None:
+                with sending:  # a stage also answers from the thread of the donor before it
+                    channel.send(encode(answer), throttle)
+
+            def is_first(request: Request) -> bool:
+                """A lane holds one promise of each kind."""
+                if is_new := type(request) not in promises:
+                    promises.add(type(request))
+                elif not isinstance(request, RunExperts):
+                    raise ProtocolError("asked twice on one lane")
+                return is_new
+
+            while True:
+                # A limit on uploads is meant for model bytes, and must not slow a reply.
+                match request := read_request(channel.receive(limit, _IDLE_S)):
+                    case RunExperts():
+                        if is_first(request):
+                            reply.enter_context(self._helping(channel))
+                            reply.enter_context(self._donor.reservations.held(Use(request.root)))
+                        tell(self.answer(request))
+                    case StageInput():
+                        self.stages.take(request, channel.peer.key)
+                    case OpenStage() if is_first(request):
+                        reply.enter_context(self._helping(channel))
+                        reply.enter_context(self.stages.opened(request, channel, tell))
+                    case Reshape() if is_first(request):
+                        tell(self._reshape(request, reply) or Data(b""))
+                    case Echo(size, keys):
+                        echoes += size
+                        linked = bytes(self._network.mesh.peer(key) is not None for key in keys)
+                        tell(
+                            Data(linked + bytes(size)),
+                            self._network.upload if echoes > _FREE_ECHO_BYTES else None,
+                        )
+                    case GetManifest() | GetChunk():
+                        tell(self.answer(request), self._network.upload)
+
+    @contextlib.contextmanager
+    def _helping(self, channel: Channel) -> Iterator[None]:
+        self.replies.add(channel)
+        try:
+            with self._awake.held():
+                yield
+        finally:
+            self.replies.discard(channel)
+
+    def _reshape(self, request: Reshape, lane: contextlib.ExitStack) -> Refusal | None:
+        offer, layers = self._donor.offers.get(request.root), range(request.first, request.end)
+        if offer and offer.packed and not request.first < request.end <= offer.packed.shape.layers:
+            raise ProtocolError("asked for layers that the model does not have")
+        wish = Use(request.root, layers, lambda: request.positions)
+        if not (refusal := self._donor.reshape(wish)):
+            lane.enter_context(self._donor.reservations.held(wish))
+        return refusal
+
+    @contextlib.contextmanager
+    def _admitted(self, channel: Channel) -> Iterator[bool]:
+        with self._lock:
+            self._lanes.add(channel)
+            admitted = (
+                len(self._lanes) <= MAX_LANES
+                and sum(lane.host == channel.host for lane in self._lanes) <= MAX_LANES_PER_HOST
+                and sum(lane.peer.key == channel.peer.key for lane in self._lanes) <= MAX_LANES_PER_PEER
+            )
+        try:
+            yield admitted
+        finally:
+            with self._lock:
+                self._lanes.remove(channel)
+
+    def close(self) -> None:
+        with self._lock:
+            for channel in self._lanes:
+                channel.hang_up()
+        self.stages.caches.clear()
+
+    def _request_limit(self) -> int:
+        shapes = [offer.packed.shape for offer in self._donor.offers.values() if offer.packed]
+        sizes = (sum(wire.call_sizes(shape.width, shape.experts_per_row, MAX_BATCH)) for shape in shapes)
+        return ENVELOPE_BYTES + max(
+            (*sizes, *(4 * MAX_MICROBATCH * shape.width for shape in shapes)), default=0
+        )
+
+    def answer(self, request: RunExperts | GetManifest | GetChunk) -> Answer:
+        offer = self._donor.offers.get(request.root)
+        if offer is None:
+            return Refusal("does not offer that model")
+        match request:
+            case RunExperts():
+                return self.compute.run(offer, request)
+            case GetManifest():
+                return Data(offer.manifest.data[request.offset : request.offset + MAX_CHUNK_BYTES])
+            case GetChunk():
+                if request.index >= len(offer.manifest.digests):
+                    raise ProtocolError("asked for a chunk that the model does not have")
+                return self._chunk(
+                    offer.manifest.digests[request.index], int(offer.manifest.sizes[request.index])
+                )
+
+    def _chunk(self, digest: str, size: int) -> Answer:
+        try:
+            data = self._registry.store.read(digest)
+        except OSError:
+            data = None
+        if data is None or len(data) != size:
+            self._network.changes.notify()  # the donor then stops announcing it, and fetches it again
+            return Refusal("does not have that chunk")
+        self._usage.bytes += len(data)
+        return Data(data)

@@ -1,0 +1,165 @@
+"""Runs whole layers for chatters, and passes each result on to the next donor where it can."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from app.config.keys import is_signed
+from app.engine.experts import LocalExperts
+from app.engine.stage import Microbatch, run_microbatch
+from app.engine.state import resume_point
+from app.net.transport.channel import Channel
+from app.net.transport.errors import LinkError, ProtocolError
+from app.swarm.donor.kv_pool import Cache, KVPool, Name
+from app.swarm.donor.reconciler import Reconciler
+from app.swarm.donor.reservations import Use
+from app.swarm.donor.scheduler import Scheduler
+from app.swarm.peers.network import Network
+from app.swarm.peers.protocol import (
+    OpenStage,
+    Refusal,
+    StageAnswer,
+    StageInput,
+    StageOpened,
+    StageOutput,
+    encode,
+    statement,
+)
+
+NO_ROOM = "has no RAM left for this conversation"
+_GONE = Refusal("does not run those layers")
+_OVERTAKEN_S = 10.0  # for an earlier piece that comes by way of the chatter
+
+
+@dataclass(eq=False)
+class _Stage:
+    opening: OpenStage
+    cache: Cache
+    tell: Callable[[StageAnswer], None]  # the chatter
+    onward: Channel | None = None
+    serial: int = 0  # of the piece that is due
+    is_open: bool = True
+    turn: threading.Condition = field(default_factory=threading.Condition)
+
+
+class StageServer:
+    def __init__(self, network: Network, donor: Reconciler, compute: Callable[[], Scheduler]) -> None:
+        self._network, self._donor, self._compute = network, donor, compute
+        self.caches = KVPool(network, lambda: donor.cache_room)
+        self._open: dict[tuple[bytes, int], _Stage] = {}
+
+    @contextlib.contextmanager
+    def opened(
+        self, opening: OpenStage, lane: Channel, tell: Callable[[StageAnswer], None]
+    ) -> Iterator[None]:
+        """For as long as the chatter's lane lasts."""
+        offer, layers = self._donor.offers.get(opening.root), range(opening.first, opening.end)
+        if not layers or (opening.run, opening.first) in self._open:
+            raise ProtocolError("asked for a stage that cannot be")
+        cache = None
+        if not (offer and offer.packed and all(layer in offer.loaded.whole for layer in layers)):
+            tell(_GONE)
+        else:
+            name = Name(lane.peer.key, opening.conversation, opening.root, layers)
+            if not (cache := self.caches.open(name, offer.packed.shape, opening.lasting, lane.hang_up)):
+                tell(Refusal(NO_ROOM, busy=True))
+        if not cache:
+            yield
+            return
+        stage = self._open[opening.run, opening.first] = _Stage(opening, cache, tell)
+        try:
+            with self._donor.reservations.held(
+                Use(opening.root, layers, lambda: stage.cache.memory.capacity)
+            ):
+                if opening.downstream:
+                    threading.Thread(target=self._dial, args=(stage,), name="stage", daemon=True).start()
+                extent = cache.memory.extent()
+                tell(StageOpened(extent.length, extent.stops))
+                yield
+        finally:
+            del self._open[opening.run, opening.first]
+            stage.is_open = False
+            if onward := stage.onward:
+                onward.hang_up()
+            with stage.turn:
+                self._close_onward(stage)
+                self.caches.release(cache)
+                stage.turn.notify_all()
+
+    def _dial(self, stage: _Stage) -> None:
+        """Only a peer that is known already, so that no chatter can aim a donor at an address."""
+        peer = next((peer for peer in self._network.peers() if peer.key == stage.opening.downstream), None)
+        with contextlib.suppress(LinkError):
+            channel = self._network.mesh.open_lane(peer) if peer else None
+            with stage.turn:
+                stage.onward = channel
+                if not stage.is_open:
+                    self._close_onward(stage)
+
+    @staticmethod
+    def _close_onward(stage: _Stage) -> None:
+        if stage.onward:
+            stage.onward.close()
+            stage.onward = None
+
+    def take(self, piece: StageInput, sender: str) -> None:
+        """A piece may come twice, from the donor before and from the chatter. The first counts."""
+        stage = self._open.get((piece.run, piece.layer))
+        if not stage:
+            raise LinkError("passed a piece to a stage that has ended")
+        digest = b""
+        if sender != stage.cache.name.chatter:
+            digest = piece.digest()
+            if sender != stage.opening.upstream or not is_signed(sender, statement(digest), piece.signature):
+                raise ProtocolError("passed a piece that is not its to pass")
+        with stage.turn:
+            stage.turn.wait_for(lambda: piece.serial <= stage.serial or not stage.is_open, _OVERTAKEN_S)
+            if piece.serial != stage.serial or not stage.is_open:
+                return
+            values = self.run(stage.cache, piece)
+            if isinstance(values, Refusal):
+                stage.tell(values)
+                return
+            stage.serial += 1
+            stage.turn.notify_all()
+            stage.tell(
+                StageOutput(
+                    piece.serial, values, self._forward(stage, piece, values), digest, piece.signature
+                )
+            )
+
+    def run(self, cache: Cache, piece: StageInput) -> bytes | Refusal:
+        shape, memory, end = cache.shape, cache.memory, piece.position + piece.rows
+        can_resume = resume_point(piece.position, [memory.extent()]) == piece.position
+        if len(piece.values) != 4 * piece.rows * shape.width or end > shape.context or not can_resume:
+            raise ProtocolError("passed a piece that does not fit the conversation")
+        try:
+            if not self.caches.grow(cache, end):
+                return Refusal(NO_ROOM, busy=True)
+            with self._compute().turn(shape) as (kernels, work):
+                loaded = offer.loaded if (offer := self._donor.offers.get(cache.name.root)) else None
+                if not loaded or not all(layer in loaded.whole for layer in memory.layers):
+                    return _GONE
+                layers, experts = (
+                    [loaded.whole[n] for n in memory.layers],
+                    LocalExperts(kernels, loaded.tables),
+                )
+                place = Microbatch(piece.position, piece.rows, piece.marks)
+                return run_microbatch(kernels, work, layers, experts, memory, place, piece.values)
+        except MemoryError:
+            return Refusal(NO_ROOM)
+
+    def _forward(self, stage: _Stage, piece: StageInput, values: bytes) -> bool:
+        if not stage.onward:
+            return False
+        onward = StageInput(
+            piece.run, stage.opening.end, piece.serial, piece.position, piece.rows, piece.marks, values
+        )
+        onward.signature = self._network.mesh.identity.signing_key.sign(statement(onward.digest())).signature
+        try:
+            stage.onward.pump()  # which notices a lane that has been closed
+            stage.onward.send(encode(onward))
+        except LinkError:
+            self._close_onward(stage)
+        return stage.onward is not None

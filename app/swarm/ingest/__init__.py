@@ -1,0 +1,1 @@
+"""Brings models into the store, from checkpoints or from peers, and writes them out again."""

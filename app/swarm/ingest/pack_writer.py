@@ -1,0 +1,136 @@
+"""Writes a pack into the store: all of it or a first part, and only what an earlier try has left to do."""
+
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from app.engine.pack import PACK_FILE, tensor_path
+from app.engine.packing import Packer
+from app.engine.tensors import TensorSpec
+from app.errors import PotluckError
+from app.jobs import Job, Meter
+from app.schema.results import Added
+from app.sizes import format_size
+from app.store.blobs import DiskFullError, require_space, spare_space
+from app.store.downloads import Download
+from app.store.manifest import Chunk, Manifest, as_chunks, digest_of
+from app.swarm.models.convert import convert_all
+from app.swarm.models.registry import ModelRegistry
+
+if TYPE_CHECKING:
+    from app.store.hub import HubCheckpoint
+
+# A larger file is read range by range and never stored, though it then cannot be held to its checksum.
+MAX_SHARD_BYTES = 5_500_000_000
+
+
+def _first_part(packer: Packer, keep: int | None) -> set[str]:
+    """What every chatter needs comes first. Then come whole layers or experts, for as long as they fit."""
+    if keep is None:
+        return set(packer.sizes)
+    groups: dict[tuple[int, int], list[str]] = {}
+    for spec in packer.specs:
+        place = (1, spec.expert) if spec.expert is not None else (0, -1 if spec.layer is None else spec.layer)
+        groups.setdefault(place, []).append(spec.name)
+    kept: set[str] = set()
+    for _, names in sorted(groups.items()):
+        if (keep := keep - sum(packer.sizes[name] for name in names)) < 0:
+            break
+        kept.update(names)
+    return kept
+
+
+class PackWriter:
+    def __init__(
+        self,
+        registry: ModelRegistry,
+        packer: Packer,
+        keep: int | None,
+        download: Download | None,
+        hub: "HubCheckpoint | None",
+        job: Job,
+    ) -> None:
+        self._registry, self._packer, self._download, self._hub, self._job = (
+            registry,
+            packer,
+            download,
+            hub,
+            job,
+        )
+        self._kept, self._is_partial = _first_part(packer, keep), keep is not None
+        self._files: dict[str, list[Chunk]] = {}
+
+    def run(self, texts: dict[str, bytes], name: str, threads: int, pinned_root: str | None = None) -> Added:
+        packer, files, store, lock = self._packer, self._files, self._registry.store, threading.Lock()
+        recipe = digest_of(texts[PACK_FILE])
+        if packer.widens:
+            self._job.notify(
+                f"Potluck has no exact form of this quantisation, "
+                f"so the model will take {format_size(packer.total_bytes)}."
+            )
+        with store.writing() as writer:
+            self._resume(recipe)
+            left = [spec for spec in packer.specs if tensor_path(spec.name) not in files]
+            self._check_space(sum(packer.sizes[spec.name] for spec in left if spec.name in self._kept))
+            files |= {path: list(map(writer.add, as_chunks([text]))) for path, text in texts.items()}
+            done = packer.total_bytes - sum(packer.sizes[spec.name] for spec in left)
+            meter = Meter(self._job, "Packing", packer.total_bytes, done)
+
+            def take(spec: TensorSpec, pieces: Iterator[bytes]) -> None:
+                chunks = []
+                for data in pieces:
+                    chunks.append(
+                        writer.add(data) if spec.name in self._kept else (digest_of(data), len(data))
+                    )
+                    meter.advance(len(data))
+                with lock:
+                    files[tensor_path(spec.name)] = chunks
+                    if self._download:
+                        self._download.note(recipe, tensor_path(spec.name), chunks)
+
+            for specs, is_remote in self._shards(left):
+                convert_all(packer, specs, take, threads, is_remote)
+            manifest = Manifest.of("pack", files)
+            if pinned_root not in (None, manifest.root):
+                raise PotluckError(
+                    f"{name} does not match the root that the catalogue pins. Delete it from the "
+                    "Hugging Face cache, check HF_ENDPOINT, and add it again."
+                )
+            paths = [*texts, *map(tensor_path, self._kept)]
+            return self._registry.commit(
+                writer, manifest, name, [digest for path in paths for digest, _ in files[path]]
+            )
+
+    def _resume(self, recipe: str) -> None:
+        earlier = self._download.packed(recipe) if self._download else {}
+        meter = Meter(self._job, "Checking", sum(size for chunks in earlier.values() for _, size in chunks))
+        for name in self._packer.sizes:
+            if chunks := earlier.get(tensor_path(name)):
+                if name not in self._kept or all(
+                    self._registry.store.kept.read(digest) for digest, _ in chunks
+                ):
+                    self._files[tensor_path(name)] = chunks
+                meter.advance(self._packer.sizes[name])
+
+    def _check_space(self, needed: int) -> None:
+        try:
+            require_space(self._registry.store.folder, needed - self._registry.kept_bytes())
+        except DiskFullError as error:
+            way_out = " Or keep only a part of the model, with --keep SIZE." if self._hub else ""
+            raise DiskFullError(f"{error}{way_out}") from None
+
+    def _shards(self, specs: list[TensorSpec]) -> Iterator[tuple[list[TensorSpec], bool]]:
+        """Each file's tensors in turn, and whether they are read from the hub. One file is here at a time."""
+        by_file: dict[tuple[str, int], list[TensorSpec]] = {}
+        for spec in specs:
+            blob = self._packer.stored(spec).span.blob
+            by_file.setdefault((blob.name, blob.size) if self._hub else ("", 0), []).append(spec)
+        for (name, size), own in by_file.items():
+            room = spare_space(self._registry.store.folder) - sum(
+                self._packer.sizes[spec.name] for spec in own
+            )
+            if (hub := self._hub) and not self._is_partial and size <= min(MAX_SHARD_BYTES, room):
+                hub.fetch([name])
+            yield own, bool(hub and not hub.locate(name).is_file())
+            if hub:
+                hub.drop(name)

@@ -1,0 +1,91 @@
+"""Finds a model for the owner, and fetches the parts of it that this PC is to keep."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.engine.pack import PACK_FILE, Pack
+from app.jobs import Job
+from app.sizes import format_size
+from app.store import catalogue
+from app.store.blobs import require_space
+from app.store.hub_ids import hub_id
+from app.store.manifest import Manifest
+from app.swarm.ingest import add
+from app.swarm.masks import Mask
+from app.swarm.models.chunk_index import ChunkIndex
+from app.swarm.models.fetch import UnavailableError, fetch_manifest
+from app.swarm.models.registry import ModelRegistry, mask_of
+from app.swarm.peers.network import Network
+
+
+def _from_peers(network: Network, root: str, job: Job) -> Manifest:
+    network.want(root)
+    network.search(lambda: network.holders(root), job)
+    return fetch_manifest(network, root, job)
+
+
+def peek(registry: ModelRegistry, root: str, job: Job) -> ChunkIndex:
+    """What a model is made of, without storing any of it."""
+    manifest = registry.store.manifest(root) or _from_peers(registry.network, root, job)
+    return ChunkIndex(
+        manifest, Pack(registry.sources.read_small(manifest, PACK_FILE, job), manifest.file_sizes)
+    )
+
+
+class ModelPuller:
+    def __init__(self, registry: ModelRegistry) -> None:
+        self._registry, self._network = registry, registry.network
+        self.fetched_bytes = 0
+
+    def resolve(self, reference: str, threads: int, job: Job) -> str:
+        """The root. A hub id that no peer offers is downloaded."""
+        registry = self._registry
+        if not registry.locate(reference):
+            self._network.search(lambda: registry.locate(reference), job)
+        if root := registry.find(reference):
+            return root
+        claimed = any(naming.name == reference for naming in registry.namings())
+        if hub_id(reference) and (not claimed or catalogue.listing_named(reference)):
+            return add.add(registry, reference, add.AddOptions(threads=threads), job).root
+        raise registry.unknown(reference)
+
+    def manifest(self, root: str, job: Job) -> Manifest:
+        """From here on the model is the owner's, and stays until it is removed."""
+        store, record = self._registry.store, self._registry.store.record(root)
+        manifest = store.manifest(root) or _from_peers(self._network, root, job)
+        if not (record and record.mine and store.kept.path(root).exists()):
+            with store.writing() as writer:
+                writer.keep(manifest)
+            self._registry.remember_claims(root)
+        return manifest
+
+    def supply(self, manifest: Manifest, job: Job, chunks: Sequence[int]) -> None:
+        """Makes the chunks the owner's, from the donated ones or from peers."""
+        if not len(chunks):
+            return
+        store, network = self._registry.store, self._network
+        with store.writing() as writer:
+            absent = [index for index in chunks if not writer.adopt(manifest.digests[index])]
+            if absent:
+                network.want(manifest.root, len(manifest.digests))
+                require_space(store.folder, int(manifest.sizes[absent].sum()))
+                is_on_the_hub = self._registry.sources.offers(manifest)[absent].all()
+                if not is_on_the_hub and not network.search(lambda: network.holders(manifest.root), job):
+                    raise UnavailableError(
+                        f"{format_size(int(manifest.sizes[absent].sum()))} of the model are missing or "
+                        "damaged "
+                        "here, and no peer has them. "
+                        f"Add the model again, or start a PC that has it.{network.hint()}"
+                    )
+
+                def put(digest: str, data: bytes) -> None:
+                    writer.put(digest, data)
+                    self.fetched_bytes += len(data)
+
+                self._registry.sources.obtain(manifest, absent, put, job)
+        network.changes.notify()
+
+    def keep(self, manifest: Manifest, wanted: Mask, job: Job) -> None:
+        absent = wanted & ~mask_of(manifest, self._registry.store.kept.inventory())
+        self.supply(manifest, job, np.flatnonzero(absent).tolist())

@@ -1,0 +1,1 @@
+"""Which models there are, which chunks they consist of, and how those become weights."""

@@ -1,0 +1,194 @@
+"""Gets chunks from peers, or makes them from the checkpoint on the hub that their manifest names."""
+
+import contextlib
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import msgspec
+import numpy as np
+
+from app.engine.checkpoints.checkpoint import INDEX_FILE, Checkpoint
+from app.engine.pack import MAX_DESCRIPTION_BYTES, tensor_path
+from app.engine.packing import Packer
+from app.engine.tensors import TensorSpec
+from app.errors import CancelledError, PotluckError
+from app.jobs import Job, Meter
+from app.store.blobs import DiskFullError
+from app.store.hub_ids import hub_id
+from app.store.manifest import Manifest, digest_of
+from app.store.quota import QuotaError
+from app.store.store import Store
+from app.swarm.masks import Mask, union
+from app.swarm.models.convert import convert_all
+from app.swarm.models.fetch import Fetch, UnavailableError
+from app.swarm.peers.network import Network
+
+if TYPE_CHECKING:
+    from app.store.hub import HubCheckpoint
+
+SOURCE_FILE = "source.json"
+_REST_S = 60.0  # before a source that failed is asked again
+_KEPT_S = 60.0  # what has been read of its headers
+
+Put = Callable[[str, bytes], None]
+
+
+class Origin(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """All that packing the same bytes again depends on."""
+
+    format: Literal[1]
+    repository: str
+    revision: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{40}\Z")]
+    gguf: Annotated[str, msgspec.Meta(max_length=220)] | None
+    precision: Literal["q8", "q4"] | None
+
+    def __post_init__(self) -> None:
+        if hub_id(self.repository) != self.repository or ":" in self.repository:
+            raise ValueError("that is no repository")
+
+
+def hub_checkpoint(hub: "HubCheckpoint", gguf: str | None) -> Checkpoint:
+    """Reads only what describes the model."""
+    if gguf:
+        from app.engine.checkpoints.gguf_file import GgufCheckpoint  # slow to import
+
+        return GgufCheckpoint(gguf, hub.reach)
+    hub.fetch(["config.json", INDEX_FILE])
+    return Checkpoint(hub.locate, hub.reach)
+
+
+@dataclass
+class _Opened:
+    root: str
+    hub: "HubCheckpoint"
+    packer: Packer
+    folder: tempfile.TemporaryDirectory[str]
+
+
+class Sources:
+    def __init__(self, network: Network, store: Callable[[], Store]) -> None:
+        self._network, self._store = network, store
+        self._failed_at: dict[str, float] = {}
+        self._lock = threading.Lock()
+        self._opened: _Opened | None = None
+        self._timer: threading.Timer | None = None
+
+    def offers(self, manifest: Manifest) -> Mask:
+        """The chunks that can be made from the hub."""
+        chunks = np.zeros(len(manifest.digests), np.bool_)
+        is_resting = time.monotonic() - self._failed_at.get(manifest.root, -_REST_S - 1e9) < _REST_S
+        if manifest.kind == "pack" and SOURCE_FILE in manifest.files and not is_resting:
+            chunks[:] = True
+            chunks[manifest.chunks_of(path for path in manifest.files if "/" not in path)] = False
+        return chunks
+
+    def read_small(self, manifest: Manifest, path: str, job: Job) -> bytes:
+        """One of a pack's descriptions, without storing it."""
+        if manifest.kind != "pack" or not 0 < manifest.file_sizes.get(path, 0) <= MAX_DESCRIPTION_BYTES:
+            raise PotluckError("This is not a packed model. Pack it with `potluck add`.")
+        digests = {index: manifest.digests[index] for index in manifest.files[path]}
+        found = {digest: data for digest in digests.values() if (data := self._store().read(digest))}
+        if absent := [index for index, digest in digests.items() if digest not in found]:
+            Fetch(self._network, manifest, absent, found.__setitem__, job).run()
+        return b"".join(found[digest] for digest in digests.values())
+
+    def obtain(self, manifest: Manifest, chunks: Sequence[int], put: Put, job: Job) -> None:
+        """From the home network first, then from the hub, and only then over other people's uplinks."""
+        holders, count = self._network.holders(manifest.root), len(manifest.digests)
+        from_hub = self.offers(manifest) & ~union((h.chunks for peer, h in holders if not peer.is_far), count)
+        wanted, left = [index for index in chunks if from_hub[index]], set(chunks)
+
+        def made(index: int, data: bytes) -> None:
+            if index in left:
+                put(manifest.digests[index], data)
+                left.discard(index)
+
+        try:
+            if wanted:
+                self._make(manifest, wanted, made, job)
+        except (CancelledError, DiskFullError, QuotaError):
+            raise
+        except PotluckError as error:
+            self._failed_at[manifest.root] = time.monotonic()
+            if not union((holding.chunks for _, holding in holders), count)[list(left)].all():
+                raise UnavailableError(str(error)) from None
+        if left:
+            Fetch(self._network, manifest, [index for index in chunks if index in left], put, job).run()
+
+    def _make(
+        self, manifest: Manifest, wanted: Sequence[int], made: Callable[[int, bytes], None], job: Job
+    ) -> None:
+        chosen = set(wanted)
+        paths = {path for path, chunks in manifest.files.items() if not chosen.isdisjoint(chunks)}
+        meter = Meter(job, "Downloading", sum(manifest.file_sizes[path] for path in paths))
+
+        def take(spec: TensorSpec, chunks: Iterator[bytes]) -> None:
+            for index, data in zip(manifest.files[tensor_path(spec.name)], chunks, strict=False):
+                if digest_of(data) != manifest.digests[index]:
+                    raise _mismatch(spec.name)
+                made(index, data)
+                meter.advance(len(data))
+
+        with self._packer(manifest, job) as packer:
+            specs = [spec for spec in packer.specs if tensor_path(spec.name) in paths]
+            sizes = {tensor_path(spec.name): packer.sizes[spec.name] for spec in specs}
+            if odd := next((path for path in paths if sizes.get(path) != manifest.file_sizes[path]), None):
+                raise _mismatch(odd)
+            convert_all(packer, specs, take, 0, is_remote=True)
+
+    @contextlib.contextmanager
+    def _packer(self, manifest: Manifest, job: Job) -> Iterator[Packer]:
+        while not self._lock.acquire(timeout=0.1):
+            job.check()
+        try:
+            if self._timer:
+                self._timer.cancel()
+            if not self._opened or self._opened.root != manifest.root:
+                self._close()
+                self._opened = self._open(manifest, job)
+            self._opened.hub.job = job
+            yield self._opened.packer
+        finally:
+            self._timer = threading.Timer(_KEPT_S, self.close)
+            self._timer.daemon = True
+            self._timer.start()
+            self._lock.release()
+
+    def _open(self, manifest: Manifest, job: Job) -> _Opened:
+        from app.store.hub import HubCheckpoint  # slow to import
+
+        try:
+            origin = msgspec.json.decode(self.read_small(manifest, SOURCE_FILE, job), type=Origin)
+        except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+            raise PotluckError(f"The model's source cannot be read ({error}). Update Potluck.") from None
+        with contextlib.ExitStack() as undo:
+            folder = tempfile.TemporaryDirectory(prefix="potluck-", ignore_cleanup_errors=True)
+            undo.callback(folder.cleanup)
+            place = origin.repository, origin.revision, lambda _: Path(folder.name)
+            hub = HubCheckpoint(*place, self._network.download, job, {})
+            packer = Packer(hub_checkpoint(hub, origin.gguf), origin.precision)
+            undo.pop_all()
+        return _Opened(manifest.root, hub, packer, folder)
+
+    def close(self) -> None:
+        """Unless it is in use."""
+        if self._lock.acquire(blocking=False):
+            self._close()
+            self._lock.release()
+
+    def _close(self) -> None:
+        if self._opened:
+            self._opened.folder.cleanup()
+        self._opened = None
+
+
+def _mismatch(name: str) -> PotluckError:
+    return PotluckError(
+        f"What the hub has of {name:.100} does not match the model's manifest. "
+        "Update Potluck, or get the model from a PC that has it."
+    )

@@ -1,0 +1,185 @@
+"""Gathers the facts that a chat is planned from: what is here, what donors hold, and how far they are."""
+
+import contextlib
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
+
+from app.engine.bench import weight_rate
+from app.engine.kernels.cores import usable_cores
+from app.engine.kernels.operations import chosen_kernel_set
+from app.errors import PotluckError, printable
+from app.jobs import Job
+from app.schema import results
+from app.schema.requests import RunOptions
+from app.swarm.masks import Mask, from_bitmap, union
+from app.swarm.models.chunk_index import ChunkIndex
+from app.swarm.models.registry import ModelRegistry, mask_of
+from app.swarm.models.weights import LoadedWeights
+from app.swarm.plan.cost_model import CostModel, Machine
+from app.swarm.plan.link_probe import LinkProbe
+from app.swarm.plan.local_experts import ExpertAvailability, ram_budget
+from app.swarm.plan.partition import Partitioner
+from app.swarm.plan.split import Places, Plan, choose
+
+_NEAR_S = 0.004
+_TELLING_TOKENS = 16  # a shorter reply says little of the speed
+_RAM_HEADROOM = 500 << 20  # for the cache and for other programs
+
+
+@dataclass
+class PlanRequest:
+    """What is to be planned."""
+
+    chunk_index: ChunkIndex
+    wishes: RunOptions
+    positions: int  # that the conversation is expected to reach
+    donated: LoadedWeights  # what this PC runs for others, which costs its owner nothing
+    loaded_bytes: int = 0  # of an earlier chat, which would be freed or used again
+    before: Places = ()
+
+    def mask(self, numbers: Collection[int], count: int) -> Mask:
+        return np.isin(np.arange(count), list(numbers))
+
+
+def _needs_far_donors(donors: Sequence[Machine]) -> bool:
+    """What a home network runs is not worth a download, unless the user has set RAM aside for it."""
+    near = np.any([donor.units for donor in donors if donor.latency_s < _NEAR_S], axis=0)
+    return any((donor.units & ~near).any() for donor in donors) or not near.any()
+
+
+class Planner:
+    def __init__(self, registry: ModelRegistry) -> None:
+        self._registry, self._network = registry, registry.network
+        self._link_probe = LinkProbe(self._network)
+        self._corrections: dict[tuple[str, str], float] = {}  # of estimates, by root and split
+
+    def learn(self, plan: results.PlanInfo, reply: results.Reply) -> None:
+        """Halfway to what was measured. It changes the speed that is told, and never the choice."""
+        if len(reply.tokens) >= _TELLING_TOKENS and reply.tokens_per_s and not reply.failovers:
+            known = self._corrections.get((plan.root, plan.split), 1.0)
+            correction = known * math.sqrt(reply.tokens_per_s / plan.tokens_per_s)
+            self._corrections[plan.root, plan.split] = min(max(correction, 0.1), 10)
+
+    def facts(
+        self, request: PlanRequest, avoid: Collection[str] = ()
+    ) -> tuple[Partitioner, ExpertAvailability]:
+        chunk_index, wishes, pack = request.chunk_index, request.wishes, request.chunk_index.pack
+        holders = [
+            (p, h) for p, h in self._network.holders(chunk_index.root) if p.key not in avoid and not h.leaving
+        ]
+        present = mask_of(chunk_index.manifest, self._registry.store.inventory())
+        obtainable = present | union((holding.chunks for _, holding in holders), len(present))
+        obtainable |= self._registry.sources.offers(chunk_index.manifest)
+        donors = []
+        for peer, holding in holders:
+            link, stored = self._link_probe.of(peer), from_bitmap(holding.chunks, len(present))
+            shares = union((holding.share, holding.slow_share), chunk_index.unit_count)
+            layers, on_disk = chunk_index.promised_layers(holding), chunk_index.layers_within(stored)
+            terms = holding.ram, holding.cache_room, link.latency_s, link.bandwidth, link.strangers
+            donors.append(Machine(peer.key, max(holding.speed, 1), layers, on_disk, shares, *terms))
+
+        def spare(besides: int) -> int:
+            free = psutil.virtual_memory().available + request.loaded_bytes - besides
+            return max(0, free - min(_RAM_HEADROOM, free // 2))
+
+        # Whoever asks for a split by layer keeps none here unasked.
+        ram = (
+            0
+            if wishes.split == "layers" and wishes.ram is None
+            else ram_budget(wishes, spare(pack.end_bytes))
+        )
+        speed = weight_rate(wishes.threads or usable_cores(), chosen_kernel_set())
+        donated = request.mask(request.donated.experts, chunk_index.expert_count)
+        whole = request.mask(request.donated.whole, pack.shape.layers)
+        here = Machine("", speed, whole, chunk_index.layers_within(present), donated, ram)
+        cost_model = CostModel(pack, min(request.positions, pack.shape.context))
+        count = chunk_index.expert_count
+        experts = ExpertAvailability(
+            pack.shape.experts,
+            pack.expert_bytes,
+            chunk_index.units_within(present)[:count],
+            chunk_index.units_within(obtainable)[:count],
+            np.any([np.zeros(count, np.bool_), *(donor.units[:count] for donor in donors)], axis=0),
+            donated,
+            spare(pack.end_bytes + int(pack.trunk_bytes.sum())),
+        )
+        may_fetch = wishes.may_fetch and (bool(wishes.ram) or _needs_far_donors(donors))
+        return Partitioner(
+            cost_model, here, donors, chunk_index.layers_within(obtainable), may_fetch
+        ), experts
+
+    def plan(self, request: PlanRequest, job: Job) -> Plan:
+        """Unless everything is here, the plan waits for peers that may be about to turn up."""
+        chunk_index, wishes, network = request.chunk_index, request.wishes, self._network
+        partitioner, experts = self.facts(request)
+        with contextlib.suppress(PotluckError):
+            if (
+                plan := choose(wishes, partitioner, experts, request.before)
+            ).split == "local" and partitioner.here.stored.all():
+                return plan
+        network.want(
+            chunk_index.root,
+            len(chunk_index.manifest.digests),
+            chunk_index.unit_count,
+            chunk_index.units_per_layer,
+        )
+        network.search(lambda: self._has_met_enough(request), job)
+        if wishes.allows_peers:
+            holders = sorted(
+                network.holders(chunk_index.root), key=lambda pair: not (pair[1].ram or pair[1].running)
+            )
+            self._link_probe.take([peer for peer, _ in holders])
+        try:
+            return choose(wishes, *self.facts(request), request.before)
+        except PotluckError as error:
+            leavers = "".join(
+                f" {printable(peer.hello.name)} {results.stepping_aside(holding.leaving)}."
+                for peer, holding in network.holders(chunk_index.root)[:3]
+                if holding.leaving
+            )
+            raise type(error)(f"{error}{leavers}{network.hint()}") from None
+
+    def _has_met_enough(self, request: PlanRequest) -> bool:
+        chunk_index, holdings = (
+            request.chunk_index,
+            [holding for _, holding in self._network.holders(request.chunk_index.root)],
+        )
+        if not holdings or not request.wishes.allows_peers:
+            return bool(holdings)
+        running = union((holding.running for holding in holdings), chunk_index.unit_count)
+        running[list(request.donated.whole if chunk_index.is_dense else request.donated.experts)] = True
+        return int(chunk_index.unit_bytes[~running].sum()) <= (request.wishes.ram or 0)
+
+    def needs(self, chunk_index: ChunkIndex, plan: Plan) -> Mask:
+        """The chunks that this PC runs."""
+        if plan.partition:
+            own = (stage.layers for stage in plan.partition.stages if not stage.machine.key)
+            return chunk_index.chunks_of_layers(chunk_index.layer_mask(*own), ends=True)
+        return chunk_index.chunks_for(
+            np.ones(chunk_index.unit_count, np.bool_) if chunk_index.is_dense else plan.kept, rest=True
+        )
+
+    def report(self, chunk_index: ChunkIndex, plan: Plan) -> results.PlanInfo:
+        holders = {peer.key: (peer, holding) for peer, holding in self._network.holders(chunk_index.root)}
+        absent = self.needs(chunk_index, plan) & ~mask_of(
+            chunk_index.manifest, self._registry.store.inventory()
+        )
+        report = results.PlanInfo(
+            chunk_index.root,
+            plan.split,
+            self._corrections.get((chunk_index.root, plan.split), 1.0) / float(plan.seconds),
+            fetch_bytes=int(chunk_index.manifest.sizes[absent].sum()),
+        )
+        if plan.split == "experts":
+            report.peers = sum(bool(holding.share or holding.slow_share) for _, holding in holders.values())
+        for stage in plan.partition.stages if plan.partition else ():
+            key = stage.machine.key
+            name = printable(holders[key][0].hello.name) if key in holders else key[:8]
+            report.stages.append(results.StageInfo(stage.layers[0], stage.layers[-1], name, key))
+            report.peers = len({stage.key for stage in report.stages} - {""})
+        report.reshapes = bool(plan.partition and plan.partition.positions)
+        return report

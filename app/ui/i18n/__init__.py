@@ -1,0 +1,1 @@
+"""The window's language, and its wording of the node's messages."""

@@ -1,0 +1,310 @@
+"""Choosing a model and talking to it."""
+
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtGui import QKeySequence, QResizeEvent, QShortcut, QShowEvent
+from PySide6.QtWidgets import QComboBox, QLabel, QStackedWidget, QToolButton, QWidget
+
+from app.chat.history import Conversation, Entry
+from app.control.commands import Overview
+from app.errors import printable
+from app.schema.requests import MAX_TEXT_CHARACTERS, Sampling
+from app.schema.results import ModelInfo
+from app.sizes import format_size
+from app.ui.i18n.language import tr
+from app.ui.i18n.wording import reword
+from app.ui.icons import pot_icon
+from app.ui.model_choices import ModelChoice, choices_from
+from app.ui.node_client import NodeClient
+from app.ui.pages.chat import dialogs
+from app.ui.pages.chat.composer import Composer
+from app.ui.pages.chat.history_store import HistoryStore
+from app.ui.pages.chat.pending_reply import PendingReply
+from app.ui.pages.chat.plan_preview import PlanPreview
+from app.ui.pages.chat.sidebar import Sidebar
+from app.ui.pages.chat.transcript import Transcript
+from app.ui.plan_text import describe_plan, describe_preparation, layer_warning
+from app.ui.transfers import Transfers
+from app.ui.widgets.controls import (
+    COLUMN_WIDTH,
+    Gauge,
+    button,
+    column,
+    frame,
+    label,
+    named,
+    padded,
+    row,
+    show_text,
+    tool,
+)
+
+_TITLE_CHARACTERS = 60
+_ROOM_FOR_SIDEBAR = 720
+
+
+class ChatPage(QWidget):
+    complained = Signal(str)
+
+    def __init__(self, node_client: NodeClient, archive: HistoryStore, transfers: Transfers) -> None:
+        super().__init__()
+        self._node_client, self._archive, self._transfers = node_client, archive, transfers
+        self.conversation, self.entries = Conversation(), list[Entry]()
+        self.writer: PendingReply | None = None
+        self._choices: list[ModelChoice] = []
+        self._answers: dict[tuple[str, str], bool] = {}  # to the consent question, by conversation and circle
+        self._drafts: dict[str, str] = {}
+        self._is_wide = True
+        self._forecast = PlanPreview(node_client)
+
+        self.sidebar, self.transcript, self.composer = Sidebar(archive), Transcript(), Composer()
+        self.picker = named(QComboBox(placeholderText=tr("Starting…")), tr("Model"))
+        self.picker.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.about, self.trouble, self.gauge = label(role="note"), label(role="problem"), Gauge()
+        self.download, self.send = button("", self._download, "main"), button("", self._send_or_stop, "main")
+        self.options, self._more = button(tr("&Options"), self._ask_options), tool("more", tr("This chat"))
+        self._lay_out()
+
+        self.sidebar.opened.connect(self.open)
+        self.sidebar.deleted.connect(self._delete)
+        self.picker.activated.connect(lambda index: self.choose(self._choices[index]))
+        self.composer.submitted.connect(self._submit)
+        self.transcript.acted.connect(self._act_on)
+        transfers.changed.connect(self._refresh)
+        self._forecast.changed.connect(self._refresh)
+        archive.changed.connect(self._follow_archive)
+        QShortcut(QKeySequence("Esc"), self).activated.connect(lambda: self.writer and self.writer.stop())
+        QShortcut(QKeySequence.StandardKey.New, self).activated.connect(lambda: self.open(None))
+        QShortcut(QKeySequence.StandardKey.Find, self).activated.connect(self._find)
+        self.first_control = self.composer
+        self.open(max(archive.conversations.values(), key=lambda c: c.updated, default=None))
+
+    def _lay_out(self) -> None:
+        toggle, pot = tool("list", tr("Show or hide the list of chats")), QLabel()
+        toggle.clicked.connect(lambda: self.sidebar.setHidden(not self.sidebar.isHidden()))
+        self._more.setMenu(self.sidebar.menu)
+        self._more.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        pot.setPixmap(pot_icon("working").pixmap(56))
+        greeting = label(tr("What is on your mind?"), "title")
+        for centred in (pot, greeting, self.about):
+            centred.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._middle = QStackedWidget()
+        self._middle.addWidget(frame(padded(column(None, pot, greeting, self.about, None), 24, 0)))
+        self._middle.addWidget(self.transcript)
+        top = padded(row(toggle, self.picker, self.options, self._more, grow=self.picker), 12, 12)
+        writing = row(self.composer, column(None, row(self.download, self.send)), grow=self.composer)
+        bottom = frame(column(self.trouble, self.gauge, writing))
+        bottom.setMaximumWidth(COLUMN_WIDTH)
+        main = column(top, self._middle, padded(row(bottom), 24, 14), spacing=0, grow=self._middle)
+        self.setLayout(row(self.sidebar, main, spacing=0))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if self._is_wide != (self.width() >= _ROOM_FOR_SIDEBAR):
+            self._is_wide = not self._is_wide
+            self.sidebar.setVisible(self._is_wide)
+
+    def _find(self) -> None:
+        self.sidebar.show()
+        self.sidebar.search.setFocus()
+
+    def open(self, conversation: Conversation | None) -> None:
+        if self.writer and conversation and self.writer.id == conversation.id:
+            entries: list[Entry] | None = self.writer.entries
+        else:
+            entries = self._archive.entries(conversation) if conversation else []
+        if entries is None:
+            return
+        self._drafts[self.conversation.id if self.entries else ""] = self.composer.toPlainText()
+        self.composer.setPlainText(self._drafts.pop(conversation.id if conversation else "", ""))
+        if conversation is None:
+            last, usual = self.conversation, self._archive.defaults
+            conversation = Conversation(
+                model=last.model, model_name=last.model_name, system=usual.system, sampling=usual.sampling
+            )
+            self.composer.setFocus()
+        self.conversation, self.entries = conversation, entries
+        self.sidebar.mark(conversation)
+        self.transcript.clear()
+        self._offer_models()
+
+    def _follow_archive(self) -> None:
+        self.conversation = self._archive.conversations.get(self.conversation.id, self.conversation)
+
+    def _change(self, **changes: object) -> None:
+        self.conversation = replace(self.conversation, **changes)
+        if self.entries:
+            self._archive.save(self.conversation)
+
+    def _delete(self, conversation: Conversation) -> None:
+        if self.writer and self.writer.id == conversation.id:
+            self.writer.abandon()
+        self._archive.delete(conversation)
+        if conversation.id == self.conversation.id:
+            self.open(None)
+
+    def _ask_options(self) -> None:
+        def chosen(system: str, sampling: Sampling, as_default: bool) -> None:
+            self._change(system=system, sampling=sampling)
+            if as_default:
+                self._archive.save(replace(self._archive.defaults, system=system, sampling=sampling))
+
+        dialogs.ask_options(self, self.conversation, chosen)
+
+    @property
+    def choice(self) -> ModelChoice | None:
+        return self._choices[self.picker.currentIndex()] if self._choices else None
+
+    def choose(self, choice: ModelChoice) -> None:
+        self._change(model=choice.reference, model_name=choice.name)
+        self._offer_models()
+
+    def show_overview(self, overview: Overview) -> None:
+        self._offer_models()
+
+    def _offer_models(self) -> None:
+        """Until the owner has chosen, the best model is shown. After that it never changes by itself."""
+        overview, wanted = self._node_client.overview, self.conversation
+        choices = [c for c in choices_from(overview.models) if c.model.kind == "pack"] if overview else []
+        same = [c for c in choices if c.reference == wanted.model] or [
+            c for c in choices if c.name == wanted.model_name and c.model.signer != "untrusted"
+        ]
+        if choices and wanted.model and not same:
+            same = [ModelChoice("network", ModelInfo(wanted.model_name, wanted.model, "untrusted"))]
+            choices += same
+        with QSignalBlocker(self.picker):
+            titles = [f"{choice.name}  ({choice.place()})" for choice in choices]
+            if titles != [self.picker.itemText(index) for index in range(self.picker.count())]:
+                self.picker.clear()
+                self.picker.addItems(titles)
+            self._choices = choices
+            self.picker.setCurrentIndex(choices.index(same[0]) if same else 0)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        choice, writer = self.choice, self.writer
+        writing = writer is not None and writer.id == self.conversation.id
+        transfer = self._transfers.all.get(choice.name) if choice else None
+        absent, coming = bool(choice and choice.download_bytes), bool(transfer and transfer.task)
+        self._describe(choice if choice and not self.entries else None)
+        self.download.setText(
+            tr("&Download {size}", size=format_size(choice.download_bytes if choice else 0))
+        )
+        self.download.setVisible(absent and not coming and not writer)
+        self.send.setVisible(self.download.isHidden())
+        self.send.setText(tr("&Stop") if writer else tr("&Send"))
+        self.send.setEnabled(bool(writer or (choice and not absent)))
+        self.gauge.display(writer.progress if writer else transfer.progress if transfer and coming else None)
+        show_text(self.trouble, reword(transfer.error) if transfer else "")
+        self._more.setEnabled(bool(self.entries))
+        self._middle.setCurrentIndex(bool(self.entries))
+        self.transcript.display(self.entries, writing, writer is not None)
+
+    def _describe(self, choice: ModelChoice | None) -> None:
+        overview = self._node_client.overview
+        would_ask = bool(choice and overview and overview.status.circle and choice.offers_peers)
+        self._forecast.follow(choice if self.isVisible() else None, overview, would_ask)
+        lines = [choice.facts(), choice.fit()] if choice else []
+        if plan := self._forecast.plan:
+            lines += ["", describe_plan(plan), describe_preparation(plan)]
+            lines += [layer_warning()] if plan.split == "layers" else []
+        self.about.setText("\n".join(lines).rstrip())
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._refresh()
+
+    def _download(self) -> None:
+        if choice := self.choice:
+            self.choose(choice)
+            self._transfers.fetch(choice)
+            self.composer.setFocus()
+
+    def _send_or_stop(self) -> None:
+        if self.writer:
+            self.writer.stop()
+        else:
+            self._submit()
+        self.composer.setFocus()
+
+    def _submit(self) -> None:
+        def send(use_peers: bool) -> None:
+            self.composer.clear()
+            self._ask(len(self.entries), text, use_peers)
+
+        text = self.composer.toPlainText().strip()
+        if len(text) > MAX_TEXT_CHARACTERS:
+            self.complained.emit(
+                tr(
+                    "The message has more than {count} characters. Shorten it.",
+                    count=f"{MAX_TEXT_CHARACTERS:,}",
+                )
+            )
+        elif text:
+            self._with_consent(send)
+
+    def _act_on(self, index: int) -> None:
+        def resend(text: str) -> None:
+            if text:
+                self._with_consent(lambda use_peers: self._ask(index, text, use_peers))
+
+        if self.entries[index].role == "user":
+            dialogs.ask_edit(self, self.entries[index].text, index + 2 < len(self.entries), resend)
+        else:
+            self._with_consent(self._write)
+
+    def _with_consent(self, go: Callable[[bool], object], insist: bool = False) -> None:
+        """Nothing leaves this PC before its owner has agreed, for these peers on this network."""
+        choice, overview = self.choice, self._node_client.overview
+        if self.writer or not choice or choice.download_bytes or not overview:
+            return
+        circle, circles = overview.status.circle, overview.status.settings.chat_circles
+        key = self.conversation.id, circle
+
+        def answered(use_peers: bool, always: bool) -> None:
+            if always:
+                self._node_client.configure({"chat_circles": [*circles, circle]})
+            self._answers[key] = use_peers
+            if self._node_client.overview and self._node_client.overview.status.circle == circle:
+                go(use_peers)
+
+        known = True if circle in circles else self._answers.get(key)
+        if circle and (insist or (known is None and choice.offers_peers)):
+            dialogs.ask_consent(self, circle, choice.fits_here and not insist, answered)
+        else:
+            go(bool(circle and known))
+
+    def _ask(self, position: int, text: str, use_peers: bool) -> None:
+        question, first = Entry("user", printable(text, "\n\t\r")), position
+        if position + 2 < len(self.entries):
+            copy = tr("{title} (edited)", title=self.conversation.title)
+            self.conversation, first = replace(self.conversation, id=Conversation().id, title=copy), 0
+        self.entries = [*self.entries[:position], question]
+        title = self.conversation.title or " ".join(question.text[:500].split())[:_TITLE_CHARACTERS]
+        self.conversation = replace(self.conversation, title=title)
+        self._archive.save(self.conversation, self.entries, first)
+        self._write(use_peers)
+
+    def _write(self, use_peers: bool) -> None:
+        assert self.choice
+        self._change(model=self.choice.reference, model_name=self.choice.name, updated=time.time())
+        self.sidebar.mark(self.conversation)
+        self.writer = PendingReply(
+            self._node_client, self._archive, self.conversation, self.entries, use_peers
+        )
+        self.writer.grew.connect(self._refresh)
+        self.writer.ended.connect(self._written)
+        self._refresh()
+        self.transcript.follow()
+
+    def _written(self, needs_consent: bool) -> None:
+        shown, self.writer = self.writer and self.writer.id == self.conversation.id, None
+        self._refresh()
+        if (
+            needs_consent
+            and shown
+            and self._node_client.overview
+            and self._node_client.overview.status.circle
+        ):
+            self._with_consent(self._write, insist=True)

@@ -1,0 +1,62 @@
+"""Says how a chat would run before its first message, and asks again when the swarm changes."""
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from app.control.commands import Overview, PlanChat
+from app.schema.requests import RunOptions
+from app.schema.results import PlanInfo
+from app.ui.model_choices import ModelChoice
+from app.ui.node_client import NodeClient, Task
+
+_SETTLE_MS = 300
+
+
+class PlanPreview(QObject):
+    changed = Signal()
+
+    def __init__(self, node_client: NodeClient) -> None:
+        super().__init__()
+        self._node_client = node_client
+        self.plan: PlanInfo | None = None
+        self._command: PlanChat | None = None
+        self._facts: object = None
+        self._task: Task | None = None
+        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self._timer.timeout.connect(self._ask)
+
+    def follow(self, choice: ModelChoice | None, overview: Overview | None, use_peers: bool) -> None:
+        """Without a choice, there is nothing to tell."""
+        command, facts = None, None
+        if choice and overview and (choice.model.complete or choice.model.peers):
+            command, root = PlanChat(choice.reference, placement(use_peers)), choice.model.root
+            facts = (
+                choice.model,
+                {p.key: (p.experts.get(root), p.layers.get(root)) for p in overview.status.peers},
+            )
+        if command != self._command:
+            self.plan = None
+        if (command, facts) != (self._command, self._facts):
+            self._command, self._facts = command, facts
+            if not self._timer.isActive():
+                self._timer.start()
+
+    def _ask(self) -> None:
+        if self._task:
+            self._timer.start()
+        elif command := self._command:
+
+            def answered(plan: PlanInfo | None) -> None:
+                self._task, self.plan = None, plan if command == self._command else None
+                self.changed.emit()
+
+            self._task = self._node_client.task(command)
+            self._task.finished.connect(answered)
+            self._task.failed.connect(
+                lambda *reason: answered(None)
+            )  # the choice itself says what is lacking
+            self._task.start()
+
+
+def placement(use_peers: bool) -> RunOptions:
+    """Whoever chooses other PCs in the window has turned down the download."""
+    return RunOptions(use_peers=use_peers, may_fetch=not use_peers)

@@ -1,0 +1,81 @@
+"""The part of the Settings page that lets other programs use the models."""
+
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QFormLayout, QLineEdit, QSpinBox
+
+from app.api.key import api_key
+from app.errors import PotluckError, explain
+from app.schema.results import Status
+from app.ui.i18n.language import tr
+from app.ui.i18n.wording import reword
+from app.ui.node_client import NodeClient
+from app.ui.widgets.controls import (
+    Dialog,
+    button,
+    card,
+    check_box,
+    explained,
+    frame,
+    label,
+    named,
+    row,
+    show_text,
+    without_wheel,
+)
+
+
+class ApiCard:
+    def __init__(self, node_client: NodeClient) -> None:
+        self._node_client = node_client
+        self.switch = check_box(tr("Let &programs on this PC use my models"), False)
+        self.switch.clicked.connect(lambda on: node_client.configure({"api": on}))
+        self.port = without_wheel(named(QSpinBox(minimum=1, maximum=65535), tr("Port")))
+        self.port.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
+        self.port.editingFinished.connect(lambda: node_client.configure({"api_port": self.port.value()}))
+        self.address = named(QLineEdit(readOnly=True), tr("Address"))
+        self.key = named(QLineEdit(readOnly=True, echoMode=QLineEdit.EchoMode.Password), tr("Key"))
+        self.trouble = label(role="problem")
+        copy_address = button(tr("Copy the address"), lambda: _copy(self.address))
+        copy_key = button(tr("Copy the key"), lambda: _copy(self.key))
+        replace = button(tr("Replace the key"), self._ask_to_replace)
+        form = QFormLayout()
+        form.setContentsMargins(30, 0, 0, 0)
+        form.addRow(tr("Address"), row(self.address, copy_address, grow=self.address))
+        form.addRow(tr("Key"), row(self.key, copy_key, replace, grow=self.key))
+        form.addRow(tr("Port"), row(self.port, None))
+        self._details = frame(form)
+        self._details.hide()
+        self.trouble.hide()
+        note = tr(
+            "Any program that can talk to OpenAI works with this address and key. "
+            "Its chats go to other PCs only where you have agreed not to be asked again."
+        )
+        self.widget = card(
+            label(tr("Other programs"), "heading"), explained(self.switch, note), self._details, self.trouble
+        )
+
+    def display(self, status: Status) -> None:
+        self.switch.setChecked(status.settings.api)
+        self._details.setVisible(status.settings.api)
+        if not self.port.hasFocus():
+            self.port.setValue(status.settings.api_port)
+        if self.address.text() != status.api_url:
+            self.address.setText(status.api_url)
+        show_text(self.trouble, reword(status.api_trouble))
+        if status.api_url and not self.key.text():
+            self._show_key(replace=False)
+
+    def _show_key(self, replace: bool) -> None:
+        try:
+            self.key.setText(api_key(self._node_client.profile, replace))
+        except (PotluckError, OSError) as error:
+            show_text(self.trouble, explain(error))
+
+    def _ask_to_replace(self) -> None:
+        effect = label(tr("Programs that have the old key stop working until you give them the new one."))
+        dialog = Dialog(self.widget, tr("Replace the key?"), effect)
+        dialog.offer(tr("Replace it"), lambda: self._show_key(replace=True)).open()
+
+
+def _copy(field: QLineEdit) -> None:
+    QGuiApplication.clipboard().setText(field.text())

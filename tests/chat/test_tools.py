@@ -1,0 +1,188 @@
+"""Offering tools through a template, and finding the calls in a reply."""
+
+import json
+import re
+
+import msgspec
+import pytest
+
+from app.chat.template import ChatTemplate
+from app.chat.tokenizer import ChatTokenizer
+from app.chat.tool_formats import dialect_of
+from app.chat.tool_parser import ToolCallParser, ToolCallStream
+from app.chat.tool_prompt import ToolPrompt
+from app.engine.chat_config import ChatFile
+from app.schema.completions import Dialogue, ToolCall, Turn
+from tests.support.checkpoints import byte_tokenizer
+
+CALL = '{"name": "add", "arguments": {"a": "é"}}'
+ADD = ToolCall("add", '{"a": "é"}')
+GRANITE, HERMES, MISTRAL = "tools <|tool_call|>", "tools </tool_call>", "tools [TOOL_CALLS]"
+LLAMA, QWEN = 'tools function name, "parameters"', "tools <tool_call> <parameter="
+GLM, KIMI = "tools <tool_call> <arg_key>", "tools <|tool_calls_section_begin|>"
+GPT_OSS, NEW_MISTRAL = "tools <|channel|> functions.", MISTRAL + " [ARGS]"
+DEEPSEEK, OLD_DEEPSEEK = "tool_calls <｜tool▁sep｜>", "tool_calls <｜tool▁sep｜> ```json"
+TOOLS = {"add": {"properties": {"a": {"type": "string"}, "b": {"type": "integer"}, "c": 1}}}
+FENCED = f"<｜tool▁call▁begin｜>function<｜tool▁sep｜>add\n```json\n{ADD.arguments}\n```<｜tool▁call▁end｜>"
+TAGGED = "".join(f"<parameter={key}>\n{text}\n</parameter>\n" for key, text in ("a1", "b1", ("c", "True")))
+
+
+@pytest.mark.parametrize("step", [1, 5, 1000])
+@pytest.mark.parametrize(
+    ("template", "reply", "text", "calls"),
+    [
+        (GRANITE, f"<|tool_call|>[{CALL}, {CALL}]", "", [ADD, ADD]),
+        (GRANITE, f" [{CALL}]\n", "", [ADD]),
+        (GRANITE, f"<tool_call>[{CALL}] Done.", "Done.", [ADD]),
+        (MISTRAL, '[TOOL_CALLS] [{"name": "add"}]', "", [ToolCall("add", "{}")]),
+        (HERMES, "Let me see.\n" + f"<tool_call>\n{CALL}\n</tool_call>\n" * 2, "Let me see.", [ADD, ADD]),
+        (HERMES, "<tool_call>" + json.dumps({"name": "add", "arguments": ADD.arguments}), "", [ADD]),
+        (LLAMA, CALL.replace("arguments", "parameters"), "", [ADD]),
+        (
+            QWEN,
+            dialect_of(QWEN).opening("add") + TAGGED + "</function>\n</tool_call>",
+            "",
+            [ToolCall("add", '{"a": "1", "b": 1, "c": true}')],
+        ),
+        (HERMES, f"[Sure] <tool_call>{CALL}</tool_call>", "[Sure]", [ADD]),
+        (
+            GLM,
+            "Well.\n<tool_call>add\n<arg_key>a</arg_key>\n<arg_value> 1\n</arg_value>\n</tool_call>"
+            "<tool_call>add<arg_key>b</arg_key><arg_value>1</arg_value></tool_call><tool_call>add</tool_call>",
+            "Well.",
+            [ToolCall("add", text) for text in ('{"a": " 1\\n"}', '{"b": 1}', "{}")],
+        ),
+        (NEW_MISTRAL, f"[TOOL_CALLS]add[CALL_ID]a1[ARGS]{ADD.arguments}" * 2, "", [ADD, ADD]),
+        (
+            OLD_DEEPSEEK,
+            f"<｜tool▁calls▁begin｜>{FENCED}\n{FENCED}<｜tool▁calls▁end｜>",
+            "",
+            [ADD, ADD],
+        ),
+        *(
+            (template, reply, reply, [])
+            for template, reply in (
+                (GLM, "<tool_call>add<arg_key>a</arg_key><arg_value>1"),
+                (GLM, "Write <tool_call> add and so on."),
+                (QWEN, "<tool_call><function=add><parameter=a>1</function>"),
+                (NEW_MISTRAL, "[TOOL_CALLS]add[ARGS][1]"),
+            )
+        ),
+        *(
+            (HERMES, reply, reply, [])
+            for reply in (
+                "a < b, and <tool ",
+                f"Write {CALL} for that.",
+                "[1, 2]",
+                '{"name": "add", "age": 3}',
+                "<tool_call>" + CALL[:-1],
+                "<tool_call>" + CALL.replace("add", "unknown"),
+                "<tool_call>" + CALL.replace('"é"', "NaN"),
+                "<tool_call>" + CALL.replace("é", "\\ud800"),
+            )
+        ),
+    ],
+)
+def test_calls_are_found_however_the_reply_is_cut_and_all_else_is_text(template, reply, text, calls, step):
+    reader = ToolCallParser(dialect_of(template), TOOLS)
+    passed = "".join(reader.push(reply[at : at + step]) for at in range(0, len(reply), step))
+    rest, found = reader.finish()
+    assert (passed + rest, found) == (text, calls)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        " to=functions.add<|channel|>commentary json",
+        "<|channel|>commentary to=functions.add <|constrain|>json",
+    ],
+)
+def test_gpt_oss_names_the_tool_in_a_header_after_its_thoughts(header):
+    tokenizer, reader = byte_tokenizer(), ToolCallParser(dialect_of(GPT_OSS), TOOLS)
+    tokenizer.add_special_tokens(["<|start|>", "<|channel|>", "<|message|>", "<|constrain|>"])
+    language = ChatTokenizer(tokenizer.to_str().encode(), msgspec.json.encode(ChatFile(None, {}, [])), 300)
+    reply = f"<|channel|>analysis<|message|>Hm<|end|><|start|>assistant{header}<|message|>{ADD.arguments}"
+    text = "".join(map(ToolCallStream(language, [], reader.marks).push, language.encode(reply)))
+    assert (reader.push(text), reader.finish()) == ("<think>Hm</think>", ("", [ADD]))
+
+
+def test_plain_text_is_not_held_back():
+    assert ToolCallParser(dialect_of(GRANITE), TOOLS).push("It is [1] <|to") == "It is [1]"
+
+
+@pytest.mark.parametrize("template", [GRANITE, HERMES, MISTRAL, LLAMA])
+def test_a_dialect_reads_what_it_writes_and_what_follows_its_opening(template):
+    dialect = dialect_of(template)
+    for reply in (
+        dialect.write([ADD], str),
+        dialect.opening("add") + ADD.arguments + "}" + "]" * (template in (GRANITE, MISTRAL)),
+    ):
+        reader = ToolCallParser(dialect, TOOLS)
+        assert (reader.push(reply), reader.finish()) == ("", ("", [ADD]))
+
+
+def test_templates_without_calls_that_can_be_read_have_no_dialect():
+    assert not any(map(dialect_of, ["{{ messages }}", "{{ tools }}", "tools </seed:tool_call>"]))
+
+
+def test_a_template_gets_calls_in_its_own_way():
+    turns = [Turn("assistant", "", calls=[ADD]), Turn("tool", "3", answers="1")]
+    plain = "{# tools <|tool_call|> #}{% for m in messages %}{{ m.role }}:{{ m.content }} {% endfor %}"
+    aware = "{# tools </tool_call> 'tool' #}"
+    aware += "{{ messages[0].tool_calls[0].function.arguments.a }} {{ messages[1] }}"
+    assert [
+        ToolPrompt(Dialogue(turns), ChatTemplate(source, {})).write(str) for source in (plain, aware)
+    ] == [
+        f"assistant:<|tool_call|>[{CALL}] tool_response:3 ",
+        "é {'role': 'tool', 'content': '3', 'tool_call_id': '1'}",
+    ]
+
+
+TWO_CALLS = [
+    Turn("assistant", "", calls=[ToolCall("add", "{}", "x"), ToolCall("sub", "{}", "y")], thoughts="Hm"),
+    Turn("tool", "for y", answers="y"),
+    Turn("tool", "for x", answers="x"),
+]
+
+
+def written(signs, body, turns=TWO_CALLS, **options):
+    source = "{# " + signs + " #}{% for m in messages %}" + body + "|{% endfor %}"
+    return ToolPrompt(Dialogue(turns, **options), ChatTemplate(source, {})).write(str)
+
+
+def test_a_template_that_shows_one_call_a_turn_gets_each_before_its_result():
+    body = "{{ m.content }}{{ m.tool_calls[0].function.name if m.tool_calls }}"
+    assert written(GPT_OSS, body) == "sub|for y|Hmadd|for x|"
+
+
+def test_results_go_with_their_calls_under_the_ids_that_the_template_wants():
+    body = "{{ m.reasoning_content }}{{ m.tool_calls | map(attribute='id') | join(' ') }}{{ m.tool_call_id }}"
+    assert written(KIMI, body) == "Hmfunctions.add:0 functions.sub:1|functions.sub:1|functions.add:0|"
+    first, second, for_second, for_first = re.findall(r"\w{9}", written(MISTRAL, body).removeprefix("Hm"))
+    assert first == for_first != second == for_second
+
+
+def test_deepseeks_template_is_told_of_the_tools_and_gets_arguments_as_text():
+    body = "{% set message = m %}{% if m.role == 'assistant' and message['content'] is none %}"
+    body += "{{ '>' + m.tool_calls[0].function.arguments }}{% else %}{{ m.role }} {{ m.content }}{% endif %}"
+    tools = json.dumps([{"function": {"name": "add"}}])
+    system, call = written(DEEPSEEK, body, [Turn("system", "Be brief"), TWO_CALLS[0]], tools=tools).split(
+        "|"
+    )[:-1]
+    assert system.startswith("system Be brief\n\n") and '{"name": "add"}' in system and call == ">{}"
+
+
+def test_a_call_that_must_be_made_begins_outside_the_thoughts():
+    template = ChatTemplate("{# " + GLM + " #}<think>", {})
+    dialogue = Dialogue([Turn("user", "Hi")], json.dumps([{"function": {"name": "add"}}]), must_call=True)
+    assert ToolPrompt(dialogue, template).write(str) == "<think></think><tool_call>"
+
+
+def test_tools_and_their_results_cannot_spell_special_tokens():
+    source = "{# </tool_call> #}<|turn|>{{ tools | tojson }}{{ messages | tojson }}"
+    chat = json.dumps({"template": source, "special_tokens": {}, "stop_tokens": []})
+    language, end = ChatTokenizer(byte_tokenizer().to_str().encode(), chat.encode(), 258), "<|end|>"
+    turns = [Turn("assistant", end, end, [ToolCall(end, end, end)]), Turn("tool", end, answers=end)]
+    tools = json.dumps([{"function": {"name": "add", "parameters": {end: [end]}}}])
+    tokens = language.encode_written(ToolPrompt(Dialogue(turns, tools), language.template).write)
+    assert [token for token in tokens if token > 255] == [256] and language.decode(tokens).count(end) == 8

@@ -1,0 +1,50 @@
+"""Files that each version of Potluck wrote still open."""
+
+import contextlib
+import shutil
+
+import pytest
+
+from app.chat.history import History
+from app.config.settings import Profile, load_settings
+from app.control import commands
+from tests.support.formats import CHAT, CURRENT, ENTRIES, NOTE, SAMPLES, SETTINGS, checkpoint
+
+
+def each(pattern):
+    return pytest.mark.parametrize("sample", sorted(SAMPLES.glob(pattern)), ids=lambda path: path.name)
+
+
+def test_todays_formats_have_samples():
+    assert set(CURRENT) <= {path.name for path in SAMPLES.iterdir()}, "run `python -m tests.support.formats`"
+
+
+@each("settings-*")
+def test_settings_open(sample, tmp_path):
+    shutil.copyfile(sample, tmp_path / "settings.json")
+    settings = load_settings(Profile(tmp_path, tmp_path))
+    assert {name: getattr(settings, name) for name in SETTINGS} == SETTINGS
+
+
+@each("chats-*")
+def test_chats_open_and_go_on(sample, tmp_path):
+    with contextlib.closing(History(shutil.copyfile(sample, tmp_path / "chats.db"))) as history:
+        assert (history.conversations(), history.entries(CHAT.id)) == ([CHAT], ENTRIES)
+        history.save(CHAT, len(ENTRIES), ENTRIES)
+        assert history.entries(CHAT.id) == 2 * ENTRIES and history.search("KIMCHI") == {CHAT.id}
+
+
+@each("store-*")
+def test_a_store_opens_and_its_pack_runs(sample, nodes, tmp_path):
+    shutil.copytree(sample, tmp_path / "pc/store")
+    node = nodes("pc")
+    models = {model.name: model for model in node.call(commands.ListModels()).models}
+    assert {name: model.complete for name, model in models.items()} == {"notes": True, "tiny": False}
+    assert node.call(commands.VerifyStore()).damaged == 0
+    node.call(commands.Get("notes", str(tmp_path / "out")))
+    assert (tmp_path / "out/note.txt").read_bytes() == NOTE
+
+    # No weights are committed. Chunks are named by their content, so those of a new pack fill the old one.
+    node.add(checkpoint(tmp_path / "source"), "fresh")
+    old, fresh = node.chat(models["tiny"].root), node.chat("fresh")
+    assert len(old.tokens) == 12 and old.logits_sha256 == fresh.logits_sha256

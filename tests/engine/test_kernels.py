@@ -1,0 +1,423 @@
+"""Every kernel set against the reference, bit for bit."""
+
+import ctypes
+import ctypes.util
+import functools
+import platform
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from app.engine.formats import FORMATS, padded
+from app.engine.kernels import wire
+from app.engine.kernels.buffers import (
+    NO_EXPERT,
+    Activations,
+    Choice,
+    Expert,
+    ExpertBatch,
+    ExpertTable,
+    FloatRows,
+    Matrices,
+    Matrix,
+    Router,
+    Totals,
+)
+from app.engine.kernels.cache import DeltaCache, DeltaHeads, Heads, LayerCache
+from app.engine.kernels.cores import linux_cores
+from app.engine.kernels.library import kernel_sets
+from app.engine.kernels.operations import Activation, Kernels
+from app.engine.quantized_layout import Coded
+from app.engine.rope import Rope, rotation_table
+from app.engine.self_test import known_answer
+from app.errors import PotluckError
+from tests.support import reference
+
+KNOWN_ANSWER = "85b915dbcad7be0f4bae20729e003563"  # of arithmetic version 1; a change needs a new version
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+seeds = st.integers(0, 2**32)
+flavours = st.sampled_from(["plain", "plain", "zeros", "denormal", "huge", "wild", "ties"])
+sizes = st.sampled_from([1, 2, 7, 31, 32, 33, 64, 95, 160, 290])
+batches = st.sampled_from([1, 2, 3, 5, 6, 7, 13, 17, 50, 101])
+forms = st.sampled_from([form for form in FORMATS.values() if form.bits != 32])
+roundable = forms.filter(lambda form: not form.scaling_number)
+
+
+@functools.cache
+def every_kernels():
+    return [Kernels(1 + index % 3, name) for index, name in enumerate(kernel_sets() * 2)]
+
+
+def values(noise, flavour, *shape):
+    x = noise.standard_normal(shape)
+    x *= {
+        "plain": 1,
+        "zeros": noise.integers(0, 2, shape[-1]) * noise.integers(0, 2, (*shape[:-1], 1)),
+        "denormal": 10.0 ** noise.integers(-46, -15, (*shape[:-1], 1)),
+        "huge": 1e12,
+        "wild": 10.0 ** noise.integers(-44, 14, shape),
+        "ties": 3,
+    }[flavour]
+    return reference.settle((np.rint(x) if flavour == "ties" else x).astype(np.float32))
+
+
+def any_matrix(noise, flavour, rows, columns, form):
+    """Packed from floats, or else made of random bytes, with every kind of scale."""
+    if flavour == "wild":
+        data = noise.integers(0, 256, form.bytes_for(rows, columns), np.uint8)
+    elif form.scaling_number:
+        data = np.frombuffer(any_codes(noise, rows, padded(columns), form).lay_out(form), np.uint8)
+    else:
+        data = every_kernels()[0].pack(values(noise, flavour, rows, columns) / np.float32(8), form).data
+    bias = float_rows(values(noise, flavour, 1, rows)) if noise.random() < 0.3 else None
+    return Matrix(data, rows, columns, form, bias)
+
+
+def any_codes(noise, rows, columns, form):
+    def small(low, high):
+        return noise.integers(low, high, (rows, columns // 32)).astype(np.uint8)
+
+    def shared(dtype):
+        return (noise.standard_normal((rows, -(-columns // 32 // form.span))) / 100).astype(dtype)
+
+    scales = {
+        "powers": lambda: [(small(118, 128),), ()],
+        "wide": lambda: [(), (shared(np.float32),)],
+        "offsets": lambda: [(small(0, 64), small(0, 64)), (shared(np.float16), shared(np.float16))],
+        "sixteens": lambda: [(small(-128, 128), small(-128, 128)), (shared(np.float32),)],
+    }
+    return Coded(noise.integers(0, 2**form.bits, (rows, columns), np.uint8), *scales[form.scaling]())
+
+
+def holding(x):
+    rows = Activations(*x.shape)
+    rows.values[:, : x.shape[1]] = x
+    return rows
+
+
+def float_rows(x):
+    return FloatRows(reference.pad(x).view(np.uint8), *x.shape)
+
+
+def as_blocks(rows, x):
+    codes, scales = reference.quantize(x)
+    rows.values[:, : x.shape[1]] = x
+    rows.blocks[:, :, :32] = codes.astype(np.int8).view(np.uint8)
+    rows.blocks[:, :, 32:36] = scales[:, :, None].view(np.uint8)
+    sums = np.stack([codes.sum(-1), codes[..., :16].sum(-1)], -1)
+    rows.blocks[:, :, 36:] = (-sums).astype(np.int32).view(np.uint8)
+    return rows
+
+
+def assert_same_bits(actual, expected, kernels):
+    actual = actual[: len(expected), : expected.shape[1]]
+    assert actual.dtype == expected.dtype
+    np.testing.assert_array_equal(actual, expected, kernels.name)
+    assert actual.tobytes() == expected.tobytes(), f"{kernels.name}: the sign of a zero"
+
+
+@given(seeds, flavours, batches, sizes, st.sampled_from([0, 1e-6]))
+def test_normalize_and_quantize(seed, flavour, rows, width, epsilon):
+    noise = np.random.default_rng(seed)
+    x, weight = values(noise, flavour, rows, width), values(noise, "plain", 1, width)
+    expected = as_blocks(Activations(rows, width), reference.normalize(x, weight, epsilon))
+    for kernels in every_kernels():
+        out = Activations(rows, width)
+        kernels.normalize(holding(x), rows, float_rows(weight), epsilon, out)
+        assert_same_bits(out.values, expected.values[:, :width], kernels)
+        assert out.blocks.tobytes() == expected.blocks.tobytes()
+
+
+@settings(max_examples=300)
+@given(seeds, flavours, flavours, batches, sizes, sizes, forms, st.booleans())
+def test_multiply(seed, flavour, weight_flavour, rows, outputs, width, form, add):
+    noise = np.random.default_rng(seed)
+    matrix, x = any_matrix(noise, weight_flavour, outputs, width, form), values(noise, flavour, rows, width)
+    before = values(noise, flavour, rows, outputs)
+    expected = reference.multiply(matrix, reference.quantize(x), 0.3, before if add else None)
+    for kernels in every_kernels():
+        out = holding(before)
+        kernels.multiply(Matrices(matrix), as_blocks(Activations(rows, width), x), rows, out, 0.3, add)
+        assert_same_bits(out.values, expected, kernels)
+
+
+@pytest.mark.parametrize("name", ["q4", "q5", "q6", "q8", "ternary", "q5_k", "q6_k"])
+@pytest.mark.parametrize("code_byte", [0x00, 0xFF])
+@pytest.mark.parametrize("rows", [1, 7])
+def test_the_largest_products_do_not_saturate(name, code_byte, rows):
+    data = np.full(FORMATS[name].bytes_for(32, 32), code_byte, np.uint8)
+    data[: -128 * FORMATS[name].bits] = 0x3C  # scales that are finite, whatever their type
+    matrix = Matrix(data, 32, 32, FORMATS[name])
+    for sign in (1, -1):
+        x = np.full((rows, 32), sign, np.float32)
+        for kernels in every_kernels():
+            out = Activations(rows, 32)
+            kernels.multiply(Matrices(matrix), as_blocks(Activations(rows, 32), x), rows, out)
+            assert_same_bits(out.values, reference.multiply(matrix, reference.quantize(x)), kernels)
+
+
+@given(seeds, flavours, sizes, sizes, roundable)
+def test_pack(seed, flavour, rows, width, form):
+    noise = np.random.default_rng(seed)
+    weights = values(noise, flavour, rows, width)
+    codes, scales = reference.pack(weights, form)
+    packed = [kernels.pack(weights, form) for kernels in every_kernels()]
+    assert len({matrix.data.tobytes() for matrix in packed}) == 1
+    stored_codes, stored_scales, _ = reference.unpack(packed[0])
+    np.testing.assert_array_equal(stored_codes[:rows], codes)
+    np.testing.assert_array_equal(stored_scales[:rows], scales)
+
+
+@given(seeds, flavours, sizes, sizes, forms)
+def test_embed(seed, flavour, rows, width, form):
+    noise = np.random.default_rng(seed)
+    matrix, tokens = any_matrix(noise, flavour, rows, width, form), noise.integers(0, rows, 20).tolist()
+    for kernels in every_kernels():
+        kernels.embed(matrix, tokens, 12, out := Activations(20, width))
+        assert_same_bits(out.values, reference.embed(matrix, tokens, 12), kernels)
+
+
+@given(
+    seeds, flavours, batches, st.integers(1, 3), st.sampled_from([32, 96]), st.sampled_from([32, 64]), forms
+)
+def test_each_head_has_its_own_matrix(seed, flavour, rows, heads, outputs, width, form):
+    noise = np.random.default_rng(seed)
+    stack, x = (
+        any_matrix(noise, "plain", heads * outputs, width, form),
+        values(noise, flavour, rows, heads * width),
+    )
+    products = (reference.multiply(stack, reference.quantize(part)) for part in np.split(x, heads, 1))
+    expected = np.concatenate([np.split(each, heads, 1)[head] for head, each in enumerate(products)], 1)
+    for kernels in every_kernels():
+        kernels.quantize(inputs := holding(x), rows)
+        kernels.multiply_heads(stack, heads, inputs, rows, out := Activations(rows, heads * outputs))
+        assert_same_bits(out.values, expected, kernels)
+
+
+@given(seeds, flavours, batches, sizes, st.integers(1, 3), st.sampled_from(Activation))
+def test_head_norms_and_gates(seed, flavour, rows, size, count, function):
+    noise, width = np.random.default_rng(seed), 5 + count * size + 3
+    x, gates = values(noise, flavour, rows, width), values(noise, flavour, rows, width)
+    weight, expected = values(noise, "plain", 1, size), x.copy()
+    expected[:, 5:-3] = reference.normalize(x[:, 5:-3].reshape(-1, size), weight, 1e-6).reshape(rows, -1)
+    expected = reference.settle(getattr(reference, function.name.lower())(gates) * expected)
+    for kernels in every_kernels():
+        kernels.normalize_heads(out := holding(x), rows, 5, count, float_rows(weight), 1e-6)
+        kernels.gate(function, holding(gates), rows, out)
+        assert_same_bits(out.values, expected, kernels)
+
+
+@settings(max_examples=30)
+@given(
+    seeds, flavours, st.lists(batches, min_size=1, max_size=2), st.sampled_from([16, 48, 80]), st.booleans()
+)
+def test_gated_delta_layers_in_any_batches(seed, flavour, counts, size, tiled):
+    noise, length, heads = np.random.default_rng(seed), sum(counts), DeltaHeads(2, 4, 32, size, 4, tiled)
+    parts = [values(noise, flavour, length, width) for width in (heads.channels, 4, 4)]
+    weights = [values(noise, "plain", *shape) for shape in ((4, heads.channels), (1, 4), (1, 4))]
+    expected = reference.recur(heads, *parts, *weights)
+    joined = np.concatenate([reference.pad(part) for part in parts], axis=1)
+    for kernels in every_kernels():
+        state = DeltaCache(heads)
+        for count in counts:
+            rows, out = slice(state.position, state.position + count), Activations(count, 4 * size)
+            kernels.recur(state, list(map(float_rows, weights)), holding(joined[rows]), count, out)
+            assert_same_bits(out.values, expected[rows], kernels)
+
+
+def test_softplus_is_accurate():
+    x = np.linspace(-30, 30, 10_001, dtype=np.float32)
+    np.testing.assert_allclose(reference.softplus(x), np.logaddexp(x.astype(np.float64), 0), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "bound"), [("q4", 0.078), ("q5", 0.04), ("q6", 0.02), ("q8", 0.006)])
+def test_packing_is_close_to_the_weights(name, bound):
+    weights = np.random.default_rng(0).standard_normal((64, 1024), np.float32)
+    restored = reference.embed(every_kernels()[0].pack(weights, FORMATS[name]), range(64))
+    assert np.sqrt(np.mean((restored - weights) ** 2)) < bound  # plain Q4_0 gives 0.086
+
+
+@settings(max_examples=60)
+@given(
+    seeds,
+    flavours,
+    st.lists(batches, min_size=1, max_size=3),
+    st.integers(1, 2),
+    st.integers(1, 5),
+    st.sampled_from(
+        [(2, 2, 2), (8, 8, 4), (24, 24, 24), (64, 64, 64), (80, 80, 16), (72, 64, 8), (8, 40, 8)]
+    ),
+    st.sampled_from([None, None, 1, 5, 70]),
+    st.booleans(),
+)
+def test_attention_in_any_batches(seed, flavour, counts, kv_heads, shared, head_sizes, window, has_sinks):
+    noise, length, (size, value_size, rotary) = np.random.default_rng(seed), sum(counts), head_sizes
+    heads = Heads(kv_heads * shared, kv_heads, size, 0.37, value_size, rotary, window)
+    shapes = (heads.count, size), (kv_heads, size), (kv_heads, value_size)
+    qkv, sinks = (
+        [values(noise, flavour, length, *shape) for shape in shapes],
+        values(noise, flavour, 1, heads.count),
+    )
+    rotations = rotation_table(Rope().turns_per_position(rotary), padded(length, 64))
+    expected = reference.attend(*qkv, rotations, heads.scale, window, sinks[0] if has_sinks else None)
+    joined = np.concatenate([reference.pad(part.reshape(length, -1)) for part in qkv], axis=1)
+    for kernels in every_kernels():
+        cache, position = None, 0
+        for count in counts:
+            cache = LayerCache(heads, rotations[: padded(position + count, 64)], cache)
+            x, out = holding(joined[position : position + count]), Activations(count, heads.output_width)
+            kernels.attend(cache, x, position, count, out, float_rows(sinks) if has_sinks else None)
+            assert_same_bits(out.values, expected[position : position + count], kernels)
+            position += count
+
+
+@given(seeds, flavours, flavours, batches, sizes, sizes, st.integers(1, 9), st.integers(1, 4), forms)
+def test_routing_and_experts(seed, flavour, weight_flavour, rows, width, inner, count, per_row, form):
+    noise, per_row = np.random.default_rng(seed), min(per_row, count)
+    x, router = values(noise, flavour, rows, width), values(noise, weight_flavour, count, width)
+    shapes = (inner, width), (inner, width), (width, inner)
+    held = {
+        index: Expert(
+            *(any_matrix(noise, weight_flavour, *shape, form) for shape in shapes),
+            *noise.choice([(0, 1), (0.5, 1.7)]),
+        )
+        for index in range(count)
+        if noise.random() < 0.8
+    }
+    chosen, gates = reference.route(router, x, per_row)
+    totals = reference.expert_totals(held, reference.quantize(x), chosen, gates)
+    for kernels in every_kernels():
+        batch, stream = ExpertBatch(rows, width, per_row), holding(x)
+        as_blocks(batch.inputs, x)
+        batch.totals.values[:] = 99
+        kernels.route(Router(float_rows(router), Choice()), batch, rows)
+        kernels.run_experts(ExpertTable(count, width, held), batch, rows)
+        kernels.add_totals(batch, rows, 0.22, stream)
+        np.testing.assert_array_equal(batch.routing.experts, chosen)
+        assert_same_bits(batch.routing.gates, gates, kernels)
+        assert_same_bits(batch.totals.values, totals, kernels)
+        assert_same_bits(stream.values, reference.add_totals(x, totals, 0.22), kernels)
+
+
+@given(seeds, flavours, batches, st.booleans(), st.booleans(), st.integers(1, 4), st.integers(1, 3))
+def test_every_way_of_routing(seed, flavour, rows, sigmoid, normalized, kept_groups, per_row):
+    noise, how = np.random.default_rng(seed), Choice(sigmoid, normalized, 4, kept_groups, 2.5)
+    x, weights = values(noise, flavour, rows, 40), values(noise, flavour, 12, 40)
+    biases = [values(noise, flavour, 1, 12) if noise.random() < 0.7 else None for _ in range(2)]
+    chosen, gates = reference.route(weights, x, per_row, how, *biases)
+    router = Router(float_rows(weights), how, *(row if row is None else float_rows(row) for row in biases))
+    for kernels in every_kernels():
+        kernels.route(router, batch := ExpertBatch(rows, 40, per_row, holding(x)), rows)
+        np.testing.assert_array_equal(batch.routing.experts, chosen)
+        assert_same_bits(batch.routing.gates, gates, kernels)
+
+
+@given(seeds, batches)
+def test_any_bytes_from_a_peer_give_one_result(seed, rows):
+    noise, results = np.random.default_rng(seed), set()
+    table = ExpertTable(
+        2, 64, {0: Expert(*(any_matrix(noise, "plain", 64, 64, FORMATS[n]) for n in ("q6_k", "q4_k", "q8")))}
+    )
+    inputs, _, gates = (noise.bytes(size) for size in wire.call_sizes(64, 3, rows))
+    experts = noise.choice([0, 0, 1, 2, 999, NO_EXPERT], rows * 3).astype(np.uint16).tobytes()
+    for kernels in every_kernels():
+        wire.import_call(batch := ExpertBatch(rows, 64, 3), 0, rows, inputs, experts, gates)
+        kernels.run_experts(table, batch, rows)
+        results.add(wire.export_totals(batch, 0, rows))
+        held = np.where(np.frombuffer(experts, np.uint16) == 0, 0, NO_EXPERT).astype(np.uint16).tobytes()
+        results.add(kernels.answer(table, batch, rows, (inputs, held, gates)))
+        assert kernels.answer(table, batch, 1, (inputs[:72], b"\0\0\1\0\0\0", gates[:12])) == b""
+    assert len(results) == 1
+
+
+@given(st.lists(st.integers(-(2**63), 2**63 - 1), min_size=1, max_size=32))
+def test_totals_cross_the_wire_in_the_fewest_bytes(numbers):
+    batch, received = ExpertBatch(2, 32, 1), Totals(3, 32)
+    batch.totals.values[1, : len(numbers)] = numbers
+    sent = wire.export_totals(batch, 1, 1)
+    wire.merge_totals(received, [2], sent)
+    assert received.values[2, : len(numbers)].tolist() == numbers and not received.values[:2].any()
+    assert len(sent) == 32 * max((n if n >= 0 else ~n).bit_length() // 8 + 1 for n in numbers)
+
+
+def test_exp_is_accurate_and_defined_everywhere():
+    x = np.concatenate([np.linspace(-60, 60, 100_001), [np.nan, np.inf, -np.inf, -0.0, 1e-40]]).astype(
+        np.float32
+    )
+    np.testing.assert_allclose(reference.exp(x[:-5]), np.exp(x[:-5].astype(np.float64)), rtol=4e-7)
+    for kernels in every_kernels():
+        assert_same_bits(kernels.exp(x)[None], reference.exp(x)[None], kernels)
+
+
+def test_rotations_are_accurate_at_long_range():
+    table = rotation_table(Rope(rope_theta=1.5e6).turns_per_position(8), 131072)
+    angles = np.arange(131072)[:, None] * 1.5e6 ** -(np.arange(4) / 4)
+    np.testing.assert_allclose(table, np.concatenate([np.cos(angles), np.sin(angles)], 1), atol=1e-7)
+
+
+def test_the_known_answer():
+    assert {known_answer(kernels) for kernels in every_kernels()} == {KNOWN_ANSWER}
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or platform.machine() != "x86_64", reason="sets glibc's x86 fenv_t"
+)
+def test_another_librarys_float_state_is_neither_inherited_nor_disturbed():
+    libm, state = ctypes.CDLL(ctypes.util.find_library("m")), (ctypes.c_uint32 * 8)()
+    x, weight = np.full((40, 32), 1e-39, np.float32), np.full((1, 32), 0.7, np.float32)
+    expected, inputs, out, norm = (
+        reference.normalize(x, weight, 1),
+        holding(x),
+        Activations(40, 32),
+        float_rows(weight),
+    )
+    libm.fegetenv(state)
+    normal, flushing = state[7], 0xFFC0  # flush to zero, denormals are zero, round toward zero
+    try:
+        state[7] = flushing
+        libm.fesetenv(state)
+        kernels = Kernels(3)
+        kernels.normalize(inputs, 40, norm, 1, out)
+        libm.fegetenv(state)
+        assert state[7] & ~0x3F == flushing
+    finally:
+        state[7] = normal
+        libm.fesetenv(state)
+    assert expected.all()
+    assert_same_bits(out.values, expected, kernels)
+
+
+def test_operands_that_do_not_fit_never_reach_c():
+    kernels, matrix = Kernels(1), Kernels(1).pack(np.ones((32, 64), np.float32), FORMATS["q8"])
+    for call in (
+        lambda: kernels.embed(matrix, [32], 1, Activations(1, 64)),
+        lambda: kernels.embed(matrix, [-1], 1, Activations(1, 64)),
+        lambda: kernels.multiply(Matrices(matrix), Activations(1, 32), 1, Activations(1, 32)),
+        lambda: kernels.multiply(Matrices(matrix), Activations(1, 64), 2, Activations(2, 32)),
+        lambda: Matrix(matrix.data[:-1], 32, 64, FORMATS["q8"]),
+        lambda: wire.import_call(ExpertBatch(1, 32, 1), 0, 1, bytes(35), bytes(2), bytes(4)),
+        lambda: wire.merge_totals(Totals(1, 32), [1], bytes(32)),
+    ):
+        with pytest.raises(ValueError, match="fit"):
+            call()
+
+
+def test_kernels_that_this_cpu_lacks_are_refused():
+    with pytest.raises(PotluckError, match=r"cannot run the kernels.*portable"):
+        Kernels(1, "avx2" if "neon" in kernel_sets() else "neon")
+
+
+@pytest.mark.parametrize(
+    ("allowed", "quota", "cores"), [({0, 1, 2, 3}, "max", 2), ({0, 2}, "max", 1), ({0, 1}, "150000", 1)]
+)
+def test_the_default_is_the_physical_cores_that_may_be_used(tmp_path, allowed, quota, cores):
+    for cpu in range(4):
+        (folder := tmp_path / f"devices/system/cpu/cpu{cpu}/topology").mkdir(parents=True)
+        (folder / "thread_siblings_list").write_text(f"{cpu % 2},{cpu % 2 + 2}")
+    (tmp_path / "fs/cgroup").mkdir(parents=True)
+    (tmp_path / "fs/cgroup/cpu.max").write_text(f"{quota} 100000")
+    assert linux_cores(allowed, tmp_path) == cores

@@ -1,0 +1,81 @@
+"""The look for a newer release, against a server on loopback."""
+
+import http.server
+import json
+import threading
+import time
+
+import pytest
+
+from app import VERSION
+from app.control import commands
+from app.node import update_check
+from tests.support.nodes import eventually
+from tests.support.processes import free_port
+
+NEWER = {"format": 1, "version": "10.0.1", "page": "https://example.org/potluck"}
+
+
+class Latest(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.append(self.requestline + str(self.headers))
+        self.send_response(302 if self.path == "/latest" else 200)
+        self.send_header("Location", "/latest.json")
+        self.end_headers()
+        self.wfile.write(self.server.body * (self.path != "/latest"))
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def site(stack, tmp_path, monkeypatch):
+    server = stack.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Latest))
+    server.requests, server.body = [], json.dumps(NEWER).encode()
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    stack.callback(server.shutdown)
+    monkeypatch.setattr(update_check, "_ADDRESS_FILE", tmp_path / "release-url.txt")
+    update_check._ADDRESS_FILE.write_text(f"http://127.0.0.1:{server.server_port}/latest\n")
+    return server
+
+
+def test_nothing_is_asked_until_the_owner_wants_it(site, nodes):
+    node = nodes("pc").serve()
+    time.sleep(0.5)
+    assert not site.requests
+    node.call(commands.Configure({"look_for_releases": "on"}))
+    assert eventually(lambda: node.status().newer_release).version == "10.0.1"
+    assert NEWER["page"] in node.status().remarks()[-1]
+    assert len(site.requests) == 2 and VERSION not in "".join(site.requests).replace("127.0.0.1", "")
+    node.call(commands.Configure({"look_for_releases": "off"}))
+    assert node.status().newer_release is None
+
+
+@pytest.mark.parametrize(("version", "is_newer"), [("0.9.0", False), ("0.10.0", False), ("0.10.1", True)])
+def test_versions_compare_as_numbers(site, monkeypatch, stack, version, is_newer):
+    monkeypatch.setattr(update_check, "VERSION", "0.10.0")
+    site.body, looked = json.dumps(NEWER | {"version": version, "later": 1}).encode(), threading.Event()
+    (watch := update_check.UpdateCheck(looked.set)).set_wanted(True)
+    stack.callback(watch.set_wanted, False)
+    assert looked.wait(60) and bool(watch.newer) == is_newer
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"page": "file:///C:/Windows/System32/calc.exe"},
+        {"page": "https://example.org/\x1b[2J"},
+        {"version": "<b>9</b>"},
+        {"format": 2},
+        {"padding": "x" * 20_000},
+    ],
+    ids=["file", "escape", "markup", "format", "length"],
+)
+def test_a_wrong_answer_is_no_release(site, change):
+    assert update_check.newest_release(update_check.release_address())
+    site.body = json.dumps(NEWER | change).encode()
+    assert update_check.newest_release(update_check.release_address()) is None
+
+
+def test_a_server_that_is_down_is_no_release():
+    assert update_check.newest_release(f"http://127.0.0.1:{free_port()}/") is None

@@ -1,0 +1,1 @@
+"""Stand-ins, sample models and helpers that several tests share."""

@@ -1,0 +1,165 @@
+"""A small config of each family, with its uncommon options on, and random checkpoints of them."""
+
+import json
+
+import numpy as np
+
+from app.engine.families import FAMILIES
+from tests.support.checkpoints import COMMON, GRANITE, write_safetensors, write_text_files
+
+LLAMA3 = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+YARN = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 512, "beta_fast": 16.0}
+GROUPED = {
+    "moe_intermediate_size": 32,
+    "n_routed_experts": 8,
+    "n_shared_experts": 2,
+    "num_experts_per_tok": 3,
+    "n_group": 4,
+    "topk_group": 2,
+    "routed_scaling_factor": 1.7,
+    "first_k_dense_replace": 1,
+    "attention_bias": True,
+}
+LATENT = {
+    "kv_lora_rank": 64,
+    "qk_nope_head_dim": 32,
+    "qk_rope_head_dim": 16,
+    "v_head_dim": 32,
+    "num_key_value_heads": 6,
+}
+# For each case: its family, its options, and other values for those options that change no tensor.
+CASES = {
+    "granitemoe": ("granitemoe", GRANITE, {"residual_multiplier": 1.2, "logits_scaling": 1.0}),
+    "llama3": ("llama", {"head_dim": 24, "rope_scaling": LLAMA3}, {"rope_scaling": None}),
+    "linear": ("llama", {"rope_scaling": {"rope_type": "linear", "factor": 4.0}}, {"rope_scaling": None}),
+    "bitnet": ("bitnet", {"hidden_act": "relu2", "attention_bias": True}, {"hidden_act": "silu"}),
+    "olmoe": (
+        "olmoe",
+        {"num_experts": 8, "num_experts_per_tok": 3, "clip_qkv": 0.8, "attention_bias": True},
+        {"clip_qkv": None, "norm_topk_prob": True},
+    ),
+    "mixtral": (
+        "mixtral",
+        {"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 20, "head_dim": 32},
+        {"sliding_window": 21, "num_experts_per_tok": 3},
+    ),
+    "qwen3": (
+        "qwen3",
+        {
+            "head_dim": 24,
+            "use_sliding_window": True,
+            "sliding_window": 20,
+            "max_window_layers": 1,
+            "rope_scaling": YARN,
+        },
+        {
+            "use_sliding_window": False,
+            "max_window_layers": 2,
+            "rope_scaling": YARN | {"attention_factor": 1.0},
+        },
+    ),
+    "qwen3_moe": (
+        "qwen3_moe",
+        {
+            "num_experts": 8,
+            "num_experts_per_tok": 3,
+            "moe_intermediate_size": 32,
+            "norm_topk_prob": True,
+            "mlp_only_layers": [1],
+            "attention_bias": True,
+            "use_sliding_window": True,
+            "sliding_window": 30,
+        },
+        {"norm_topk_prob": False, "use_sliding_window": False},
+    ),
+    "glm4_moe": (
+        "glm4_moe",
+        GROUPED
+        | {"head_dim": 32, "use_qk_norm": True, "partial_rotary_factor": 0.5, "norm_topk_prob": False},
+        {"partial_rotary_factor": 1.0, "topk_group": 4, "routed_scaling_factor": 1.0, "norm_topk_prob": True},
+    ),
+    "deepseek_v3": (
+        "deepseek_v3",
+        GROUPED | LATENT | {"q_lora_rank": 48, "rope_scaling": YARN | {"mscale": 1.0, "mscale_all_dim": 0.7}},
+        {"rope_interleave": False, "n_group": 2, "rope_scaling": YARN},
+    ),
+    "deepseek_lite": (
+        "deepseek_v3",
+        GROUPED | LATENT | {"q_lora_rank": None, "rope_interleave": False, "n_group": 1, "topk_group": 1},
+        {"rope_interleave": True},
+    ),
+    "gpt_oss": (
+        "gpt_oss",
+        {
+            "num_local_experts": 8,
+            "num_experts_per_tok": 3,
+            "head_dim": 16,
+            "sliding_window": 12,
+            "swiglu_limit": 1.2,
+            "rope_scaling": YARN | {"truncate": False},
+        },
+        {
+            "sliding_window": 200,
+            "swiglu_limit": 7.0,
+            "swiglu_alpha": 0.5,
+            "rope_scaling": {"rope_type": "default"},
+        },
+    ),
+    "qwen3_5_moe": (
+        "qwen3_5_moe_text",
+        {
+            "num_experts": 8,
+            "num_experts_per_tok": 3,
+            "moe_intermediate_size": 32,
+            "shared_expert_intermediate_size": 48,
+            "head_dim": 32,
+            "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+            "linear_num_key_heads": 2,
+            "linear_num_value_heads": 4,
+            "linear_key_head_dim": 16,
+            "linear_value_head_dim": 32,
+            "linear_conv_kernel_dim": 3,
+            "partial_rotary_factor": 0.5,
+            "attention_bias": True,
+        },
+        {"partial_rotary_factor": 1.0, "tiled_value_heads": True},
+    ),
+}
+
+
+def config_of(case, **options):
+    family, own, _ = CASES[case]
+    return {"model_type": family, **COMMON, **own, **options}
+
+
+def random_values(name, shape, noise):
+    """Large enough for every tensor to matter, and exact in bf16."""
+    if "norm" in name:
+        values = noise.uniform(0.6, 1.5, shape)
+    elif len(shape) == 1 or "bias" in name or "conv1d" in name:
+        values = noise.normal(0, 0.1 if "correction" in name else 2 if "sinks" in name else 0.4, shape)
+    else:
+        values = noise.normal(0, 1 if "embed" in name else shape[-1] ** -0.5, shape)
+    return (values.astype(np.float32).view(np.uint32) & 0xFFFF0000).view(np.float32)
+
+
+def make_family(folder, case, seed=0, **options):
+    """Without transformers: the tensors are those that our own family asks for."""
+    raw, noise = config_of(case, **options), np.random.default_rng(seed)
+    config = FAMILIES[raw["model_type"].removesuffix("_text")].from_checkpoint(raw)
+    sources = (next(s for s in spec.sources if not s.name.endswith("_blocks")) for spec in config.tensors())
+    tensors = {
+        name: random_values(name, shape, noise) for name, shape in {s.name: s.shape for s in sources}.items()
+    }
+    tensors["lm_head.weight"][94:] = 0  # so that a greedy reply is ASCII, and never stops by chance
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text(json.dumps(raw))
+    write_text_files(folder)
+    write_safetensors(folder / "model.safetensors", tensors)
+    return folder

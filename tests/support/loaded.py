@@ -1,0 +1,43 @@
+"""A checkpoint, packed and loaded in memory."""
+
+import numpy as np
+
+from app.engine.checkpoints.checkpoint import Checkpoint
+from app.engine.checkpoints.gguf_file import GgufCheckpoint
+from app.engine.checkpoints.stored import FileBlob
+from app.engine.experts import LocalExperts, expert_tables
+from app.engine.kernels.operations import Kernels
+from app.engine.pack import Pack, tensor_path
+from app.engine.packing import Packer
+from app.engine.session import Session
+
+
+def open_gguf(path):
+    return GgufCheckpoint(path.name, lambda name: FileBlob(path.with_name(name)))
+
+
+class Loaded:
+    def __init__(self, folder, precision="q8"):
+        checkpoint = Checkpoint(folder.joinpath) if folder.is_dir() else open_gguf(folder)
+        self.kernels, packer = Kernels(2), Packer(checkpoint, precision)
+        self.tensors = {
+            s.name: np.frombuffer(b"".join(packer.convert(s, self.kernels)), np.uint8) for s in packer.specs
+        }
+        self.description, self.sizes = (
+            packer.description(),
+            {tensor_path(n): len(t) for n, t in self.tensors.items()},
+        )
+        self.pack = Pack(self.description, self.sizes)
+        self.held = {
+            number: self.pack.expert(number, self.tensors) for number in range(len(self.pack.expert_names))
+        }
+
+    def session(self):
+        return Session(self.pack.model(self.tensors), self.pack.shape)
+
+    def using(self, kernels=None):
+        kernels = kernels or self.kernels
+        return kernels, LocalExperts(kernels, expert_tables(self.pack.shape, self.held))
+
+    def logits(self, tokens, kernels=None):
+        return np.array([row.copy() for row in self.session().feed_each(tokens, *self.using(kernels))])

@@ -1,0 +1,123 @@
+"""Real nodes inside the test's process, and faults to give them."""
+
+import contextlib
+import itertools
+import socket
+import threading
+import time
+
+from app.config.settings import Profile
+from app.control import client, commands
+from app.jobs import Job
+from app.node.node import Node
+from app.schema.requests import RunOptions, Sampling
+from app.swarm.peers.protocol import Data
+
+EXPERTS = 24  # of the model `tiny`
+EXPERT_BYTES = 3 * 96 * 64 * 34 // 32
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def folder_bytes(folder):
+    total = 0
+    for path in folder.rglob("*"):
+        try:
+            total += path.stat().st_size if path.is_file() else 0
+        except FileNotFoundError:
+            continue
+    return total
+
+
+class LiveNode:
+    def __init__(self, home, *peers, listen="127.0.0.1:0"):
+        self.home, self.profile = home, Profile(home, home)
+        self.node, self._open = Node(self.profile, lasting=True), True
+        self.call(
+            commands.Connect("off", listen=listen, peers=[str(getattr(p, "address", p)) for p in peers])
+        )
+        self.network, self.address = self.node.network, self.node.network.mesh.address
+
+    @property
+    def store(self):
+        return self.node.registry.store
+
+    @property
+    def key(self):
+        return self.network.mesh.identity.key
+
+    def close(self):
+        if self._open:
+            self._open = False
+            self.node.close()
+
+    def call(self, command, hear=lambda event: None):
+        return client.call(self.profile, command, hear)
+
+    def meet(self, *peers):
+        self.call(commands.Connect("off", peers=[str(peer.address) for peer in peers]))
+
+    def add(self, folder, name=None, precision=None):
+        return self.call(commands.Add(str(folder), name, precision))
+
+    def serve(self, *models, **flags):
+        self.node.serve({"cores": 1, **flags}, models, Job())
+        return self
+
+    def status(self):
+        return self.call(commands.GetStatus())
+
+    def share(self, root):
+        return set(self.node.donor_service.experts_of(root))
+
+    def chat(self, model, tokens=12, prompt="Hello there", hear=lambda event: None, **placement):
+        placement = RunOptions(
+            **{"threads": 1, "use_peers": placement.get("split") == "experts", **placement}
+        )
+        return self.call(commands.Chat(model, prompt, Sampling(temperature=0), tokens, placement), hear)
+
+    def corrupt(self, kind, fault):
+        """Passes each honest answer to a request of that kind through `fault(count, payload)`."""
+        server, counter = self.node.donor_service.server, itertools.count()
+        honest = server.answer
+
+        def answer(request):
+            result = honest(request)
+            if isinstance(request, kind) and isinstance(result, Data):
+                return Data(fault(next(counter), result.payload))
+            return result
+
+        server.answer = answer
+
+
+def flip_a_bit(payload):
+    return bytes([payload[0] ^ 1]) + payload[1:]
+
+
+class Tap:
+    """Forwards one port, and records what passes."""
+
+    def __init__(self, target):
+        self.captured, self._target, self._server = [], target, socket.create_server(("127.0.0.1", 0))
+        self.address = "{}:{}".format(*self._server.getsockname())
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        while True:
+            near, far = self._server.accept()[0], socket.create_connection(self._target)
+            for ends in ((near, far), (far, near)):
+                threading.Thread(target=self._copy, args=ends, daemon=True).start()
+
+    def _copy(self, source, sink):
+        self.captured.append(stream := bytearray())
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                stream += data
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
