@@ -1,7 +1,6 @@
 PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),.venv/Scripts,.venv/bin)
 KERNELS := $(wildcard app/engine/kernels/c/* preload/*.*) app/engine/kernels/build.py setup.py
-TRANSLATIONS := $(wildcard app/ui/i18n/translations/*.ts)
 
 .PHONY: run test lint test-slow translations windows deb dmg pins test-installers
 
@@ -21,8 +20,7 @@ test-slow: .venv/installed .venv/extra-test .venv/extra-reference
 	$(BIN)/pytest -q -m slow -n 3 --dist loadgroup --durations=10
 
 translations: .venv/installed
-	$(BIN)/pyside6-lupdate -extensions py app -locations none -no-obsolete -ts $(TRANSLATIONS)
-	$(BIN)/pyside6-lrelease $(TRANSLATIONS)
+	$(BIN)/python packaging/translations.py
 
 windows deb dmg pins:
 	$(PYTHON) packaging/build.py $@

@@ -1,15 +1,22 @@
 """Failures that a user can act on. Each message is one line: the cause, then the way out."""
 
-import unicodedata
+from app.messages.common import CommonCode
+from app.messages.message import Message
+
+
+def as_message(message: Message | str) -> Message:
+    return CommonCode.VERBATIM(text=message) if isinstance(message, str) else message
 
 
 class PotluckError(Exception):
-    pass
+    def __init__(self, message: Message | str) -> None:
+        self.message = as_message(message)
+        super().__init__(self.message)
 
 
 class CancelledError(PotluckError):
     def __init__(self) -> None:
-        super().__init__("Stopped.")
+        super().__init__(CommonCode.STOPPED())
 
 
 class BusyError(PotluckError):
@@ -23,28 +30,19 @@ class ConsentError(PotluckError):
 class InputError(PotluckError):
     """The request itself is at fault, so asking again will not help. `code` is for programs."""
 
-    def __init__(self, message: str, code: str = "invalid_value") -> None:
+    def __init__(self, message: Message | str, code: str = "invalid_value") -> None:
         super().__init__(message)
         self.code = code
 
 
-def explain(error: BaseException) -> str:
-    """One line for any failure, expected or not."""
+def explain(error: BaseException) -> Message:
+    """A message for any failure, expected or not."""
     if isinstance(error, PotluckError):
-        text = str(error)
-    elif isinstance(error, MemoryError):
-        text = "This PC ran out of memory. Close other programs, or use a shorter text or a smaller model."
-    elif isinstance(error, OSError):
-        place = f": {error.filename}" if error.filename else ""
-        text = f"{error.strerror or error}{place}. Check that it exists, has room and may be used."
-    else:
-        text = f"Internal error ({type(error).__name__}: {error}). Please report it, with potluck.log."
-    return printable(" ".join(text.split()))
-
-
-def printable(text: str, keep: str = "") -> str:
-    """Replaces control characters, with which a peer or a model could drive a terminal.
-
-    Lone surrogates go too, since they cannot be encoded.
-    """
-    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs") and c not in keep else c for c in text)
+        return error.message
+    if isinstance(error, MemoryError):
+        return CommonCode.OUT_OF_MEMORY()
+    if isinstance(error, OSError) and error.filename:
+        return CommonCode.SYSTEM_ERROR_AT(reason=error.strerror or error, path=error.filename)
+    if isinstance(error, OSError):
+        return CommonCode.SYSTEM_ERROR(reason=error.strerror or error)
+    return CommonCode.INTERNAL_ERROR(kind=type(error).__name__, detail=error)

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import msgspec
 
-from app.errors import CancelledError
+from app.errors import CancelledError, as_message
+from app.messages.message import Message
 from app.sizes import format_size
 
 REPORT_EVERY_S = 0.1
@@ -15,7 +16,7 @@ RATE_WINDOW_S = 5.0
 
 
 class Progress(msgspec.Struct, frozen=True, tag="Progress"):
-    activity: str
+    activity: Message
     done: int
     total: int
     rate: float = 0.0
@@ -32,7 +33,7 @@ class Progress(msgspec.Struct, frozen=True, tag="Progress"):
 
 
 class Notice(msgspec.Struct, frozen=True, tag="Notice"):
-    text: str
+    message: Message = msgspec.field(name="text")
 
 
 class Job:
@@ -55,14 +56,14 @@ class Job:
         if self._cancelled.wait(seconds):
             raise CancelledError
 
-    def notify(self, text: str) -> None:
-        self.report(Notice(text))
+    def notify(self, message: Message | str) -> None:
+        self.report(Notice(as_message(message)))
 
 
 class Meter:
     """Counts the progress of one activity, from any thread."""
 
-    def __init__(self, job: Job, activity: str, total: int, done: int = 0, unit: str = "B") -> None:
+    def __init__(self, job: Job, activity: Message, total: int, done: int = 0, unit: str = "B") -> None:
         self._job, self._activity, self._total, self._unit = job, activity, total, unit
         self._done = done
         self._history = deque([(time.monotonic(), done)])

@@ -3,6 +3,7 @@
 from typing import Any
 
 from app.errors import ConsentError, InputError, PotluckError, explain
+from app.messages.common import CommonCode
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _PARAMETERS = {"model_not_found": "model", "unsupported_parameter": "tools"}
@@ -15,7 +16,7 @@ class ApiError(Exception):
 
     def body(self) -> dict[str, Any]:
         kind = _TYPES.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
-        message = explain(PotluckError(str(self)))
+        message = str(PotluckError(str(self)))
         return {"error": {"message": message, "type": kind, "param": self.param, "code": self.code}}
 
 
@@ -28,5 +29,5 @@ def as_api_error(error: Exception) -> ApiError:
     if isinstance(error, ConsentError):
         advice = "To use other PCs, agree for good in the app's chat, or run `potluck api --split experts`."
         return ApiError(403, f"{error} {advice}", "consent_required")
-    is_expected = isinstance(error, PotluckError | OSError) and not str(error).startswith("Internal error")
-    return ApiError(503 if is_expected else 500, explain(error))
+    message = explain(error)
+    return ApiError(500 if message.code is CommonCode.INTERNAL_ERROR else 503, str(message))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from app.api.key import api_key
 from app.config.settings import Profile, Settings
 from app.errors import PotluckError, explain
+from app.messages.common import NO_MESSAGE
 from app.schema.requests import RunOptions
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ class ApiLifecycle:
     def __init__(self, profile: Profile, placement: Callable[[], RunOptions]) -> None:
         self._profile, self._placement = profile, placement
         self._server: ApiServer | None = None
-        self.trouble = ""
+        self.trouble = NO_MESSAGE
 
     @property
     def url(self) -> str:
@@ -38,11 +39,11 @@ class ApiLifecycle:
                     lambda: api_key(self._profile),
                     self._placement,
                 )
-                self.trouble = ""
+                self.trouble = NO_MESSAGE
             except (PotluckError, OSError) as error:
                 self.trouble = explain(error)
 
     def close(self) -> None:
         if self._server:
             self._server.close()
-        self._server, self.trouble = None, ""
+        self._server, self.trouble = None, NO_MESSAGE

@@ -14,6 +14,7 @@ from app.engine.session import BaseSession
 from app.engine.state import MAX_BATCH
 from app.errors import CancelledError
 from app.jobs import Job, Meter
+from app.messages.common import Activity
 from app.schema.requests import Sampling
 from app.schema.results import Reply, Scores
 from app.swarm.client.loader import Runner
@@ -24,7 +25,7 @@ class EnoughError(Exception):
 
 
 def _read_prompt(session: BaseSession, runner: Runner, tokens: Sequence[int], job: Job) -> Floats:
-    meter = Meter(job if len(tokens) > MAX_BATCH else Job(), "Reading", len(tokens), unit="tokens")
+    meter = Meter(job if len(tokens) > MAX_BATCH else Job(), Activity.READING(), len(tokens), unit="tokens")
     for start in range(0, len(tokens), MAX_BATCH):
         batch = tokens[start : start + MAX_BATCH]
         logits = session.feed(batch, runner.kernels, runner.experts, job.check)
@@ -80,7 +81,7 @@ def write_reply(
 
 def score_tokens(session: BaseSession, runner: Runner, tokens: list[int], job: Job) -> Scores:
     session.tokens.clear()
-    scores, meter = Scores(tokens, [], [], 0), Meter(job, "Scoring", len(tokens) - 1, unit="tokens")
+    scores, meter = Scores(tokens, [], [], 0), Meter(job, Activity.SCORING(), len(tokens) - 1, unit="tokens")
     rows = session.feed_each(tokens[:-1], runner.kernels, runner.experts, job.check)
     for logits, token in zip(rows, tokens[1:], strict=True):
         scores.logprobs.append(log_probability(runner.kernels, logits, token))

@@ -15,8 +15,9 @@ from app.cli.terminal import ProgressDisplay, show, show_json, warn
 from app.config.settings import Profile
 from app.control.client import Request, is_running
 from app.control.commands import Chat, Event, Score, Text
-from app.errors import PotluckError, explain, printable
+from app.errors import PotluckError, explain
 from app.files import read_text
+from app.messages.message import printable
 from app.schema.requests import MAX_TEXT_CHARACTERS, ChatMessage, RunOptions, Sampling
 from app.schema.results import Reply, counted
 

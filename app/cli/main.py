@@ -115,6 +115,6 @@ def main() -> NoReturn:
     except (PotluckError, OSError, MemoryError) as error:
         warn(f"potluck: {explain(error)}")
         if sys.platform == "win32" and sys.stderr is None:  # it was started by a click
-            ctypes.windll.user32.MessageBoxW(None, explain(error), "Potluck", _ERROR_ICON)
+            ctypes.windll.user32.MessageBoxW(None, str(explain(error)), "Potluck", _ERROR_ICON)
         status = 2 if isinstance(error, UsageError) else 1
     sys.exit(status)

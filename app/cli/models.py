@@ -143,14 +143,14 @@ def _describe_status(status: results.Status) -> str:
         facts.append(["disk", f"{format_size(status.disk_used)} of {disk}"])
         facts.append(["given", f"{status.calls_served:,} calls, {format_size(status.bytes_served)}"])
     sections = {
-        status.activity: table(facts),
+        str(status.activity): table(facts),
         "Shares": table([[share.name, share.summary()] for share in status.shares]),
         "The last chat": table(_plan_rows(status.plan)) if status.plan else "",
         "Peers": table(
             [[p.name, p.address, f"{p.latency_ms:.1f} ms", p.summary(), p.key] for p in status.peers]
         )
         or "  none",
-        "Blocked": table([[key, reason] for key, reason in status.blocked.items()]),
+        "Blocked": table([[key, str(reason)] for key, reason in status.blocked.items()]),
         "Problems": table([[problem] for problem in status.remarks()]),
     }
     return "\n".join(f"{title}\n{rows}" for title, rows in sections.items() if rows)

@@ -8,15 +8,15 @@ from typing import Any
 import msgspec
 
 from app.control.commands import Event
-from app.errors import printable
 from app.jobs import Notice, Progress
+from app.messages.message import Message, printable
 
 _BAR_AFTER_S = 0.4
 _LINE_EVERY_S = 5.0  # where a bar cannot be redrawn
 
 
-def warn(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+def warn(text: str | Message) -> None:
+    print(printable(str(text)), file=sys.stderr, flush=True)
 
 
 def show(text: str) -> None:
@@ -24,7 +24,8 @@ def show(text: str) -> None:
 
 
 def show_json(value: Any) -> None:
-    print(msgspec.json.encode(value).decode(), flush=True)
+    """A message appears as its English text."""
+    print(msgspec.json.encode(value, enc_hook=str).decode(), flush=True)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -35,14 +36,14 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 class ProgressDisplay:
     def __init__(self) -> None:
         self._bar: Any = None
-        self._activity: tuple[str, int] | None = None
+        self._activity: tuple[Message, int] | None = None
         self._last_line = 0.0
 
     def hear(self, event: Event) -> None:
         if not isinstance(event, Progress):
             self.close()
             if isinstance(event, Notice):
-                warn(event.text)
+                warn(event.message)
             return
         if (event.activity, event.total) != self._activity:
             self.close()

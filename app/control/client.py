@@ -11,8 +11,11 @@ from app.config.settings import Profile
 from app.control.commands import MAX_MESSAGE_BYTES, Command, Contact, Done, Event, Failed, Result
 from app.errors import ConsentError, InputError, PotluckError
 from app.files import read_record
+from app.messages.codec import from_builtins
 
-_MESSAGES: msgspec.msgpack.Decoder[Event | Done | Failed] = msgspec.msgpack.Decoder(Event | Done | Failed)
+_MESSAGES: msgspec.msgpack.Decoder[Event | Done | Failed] = msgspec.msgpack.Decoder(
+    Event | Done | Failed, dec_hook=from_builtins
+)
 
 
 class NoNodeError(PotluckError):
@@ -59,7 +62,7 @@ class Request(Generic[Result]):
                     raise InputError(message.message, message.code)
                 raise (ConsentError if message.needs_consent else PotluckError)(message.message)
             if isinstance(message, Done):
-                result: Result = msgspec.convert(message.result, self._returns)
+                result: Result = msgspec.convert(message.result, self._returns, dec_hook=from_builtins)
                 return result
             hear(message)
 

@@ -7,6 +7,7 @@ import msgspec
 from app.config.keys import Hex32
 from app.config.settings import Settings
 from app.jobs import Notice, Progress
+from app.messages.message import Message
 from app.schema import results
 from app.schema.completions import CompletionRequest
 from app.schema.requests import ChatMessage, Natural, RunOptions, Sampling
@@ -204,7 +205,7 @@ class Done(msgspec.Struct, tag="Done"):
 
 
 class Failed(msgspec.Struct, tag="Failed"):
-    message: str
+    message: Message
     needs_consent: bool = False
     code: str = ""  # of an InputError
 

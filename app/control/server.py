@@ -23,6 +23,7 @@ from app.control.commands import MAX_MESSAGE_BYTES, Command, Contact, Done, Even
 from app.errors import ConsentError, InputError, PotluckError, explain
 from app.files import write_record
 from app.jobs import Job
+from app.messages.codec import to_builtins
 
 Handler = Callable[[Any, Job, Callable[[Event], None]], Any]
 _MAX_SOCKET_PATH = 100  # bytes; systems allow 104 or 108
@@ -90,7 +91,7 @@ class ControlServer:
         def send(message: Event | Done | Failed) -> None:
             with sending:
                 try:
-                    client.send_bytes(msgspec.msgpack.encode(message))
+                    client.send_bytes(msgspec.msgpack.encode(message, enc_hook=to_builtins))
                 except OSError:
                     job.cancel()
 

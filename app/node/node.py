@@ -16,11 +16,13 @@ from app.chat.service import ChatService
 from app.config.settings import Profile, Settings, load_settings, save_settings
 from app.control import commands
 from app.control.server import ControlServer
-from app.errors import BusyError, PotluckError, explain
+from app.errors import BusyError, PotluckError, as_message, explain
 from app.files import try_lock
 from app.host.awake import Awake
 from app.jobs import Job
 from app.logs import end_log, start_log
+from app.messages.common import NO_MESSAGE
+from app.messages.message import Message
 from app.net.mesh.invite import Invite
 from app.node.coverage import coverage
 from app.node.network_mode import NetworkMode
@@ -63,7 +65,7 @@ class Node:
             self._flags: dict[str, Any] = {}
             self._serving = self._closed = False
             self._quitting = threading.Event()
-            self._trouble = ""
+            self._trouble = NO_MESSAGE
             self._changing = threading.RLock()
             self.network = Network(profile.config, profile.data)
             self._network_mode = NetworkMode(self.network)
@@ -138,7 +140,7 @@ class Node:
         with self._changing:
             if self._closed:
                 return
-            settings, self._trouble = self.settings, ""
+            settings, self._trouble = self.settings, NO_MESSAGE
             self._limit_transfers()
             try:
                 if self._lasting:
@@ -240,12 +242,16 @@ class Node:
             self.donor_service.tidy()
         return results.Removed(root)
 
-    def _troubles(self) -> list[str]:
+    def _troubles(self) -> list[Message]:
         donor = self.donor_service.donor
         return [*filter(None, [self._trouble]), *(donor.problems.values() if donor else ())]
 
-    def problems(self) -> list[str]:
-        return [*self._troubles(), *filter(None, [self._api.trouble]), *self.network.problems()]
+    def problems(self) -> list[Message]:
+        return [
+            *self._troubles(),
+            *filter(None, [self._api.trouble]),
+            *map(as_message, self.network.problems()),
+        ]
 
     def status(self) -> results.Status:
         mesh, donor, resting = self.network.mesh, self.donor_service.donor, self.supervisor.resting
@@ -258,18 +264,18 @@ class Node:
             store=str(self.registry.store.folder),
             settings=self.settings,
             contributing=donor is not None,
-            activity=f"Resting, because {results.RESTS[resting]}" if resting else activity,
+            activity=as_message(f"Resting, because {results.RESTS[resting]}" if resting else activity),
             ram_used=self.donor_service.ram_used,
             disk_used=(donor.disk_used if donor else 0) + mirrors.used(self.registry.store),
             calls_served=self.donor_service.usage.calls,
             bytes_served=self.donor_service.usage.bytes,
             shares=self.donor_service.shares(),
             peers=[describe_peer(peer) for peer in self.network.peers()],
-            blocked={key: ban.reason for key, ban in self.network.reputation.bans.items()},
+            blocked={key: as_message(ban.reason) for key, ban in self.network.reputation.bans.items()},
             problems=self.problems(),
             swarm="private" if self.network.membership.is_private else "open",
             reachability=self.network.reachability(),
-            trouble=next(iter(self._troubles()), ""),
+            trouble=next(iter(self._troubles()), NO_MESSAGE),
             firewall=self.network.firewall(),
             newer_release=self._releases.newer,
             resting=resting,

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from app.config.settings import Settings
+from app.messages.common import NO_MESSAGE
+from app.messages.message import Message
 from app.schema.completions import ToolCall
 from app.schema.reachability import FirewallState, Reachability, Way
 from app.sizes import format_size
@@ -285,18 +287,18 @@ class Status(msgspec.Struct):
     store: str
     settings: Settings  # as they hold now, with the flags of `serve`
     contributing: bool
-    activity: str
+    activity: Message
     ram_used: int
     disk_used: int
     calls_served: int
     bytes_served: int
     shares: list[ShareInfo]
     peers: list[PeerInfo]
-    blocked: dict[str, str]  # why, by key
-    problems: list[str]
+    blocked: dict[str, Message]  # why, by key
+    problems: list[Message]
     swarm: Literal["open", "private"]
     reachability: Reachability
-    trouble: str  # the first of the problems that keep it from contributing
+    trouble: Message  # the first of the problems that keep it from contributing
     firewall: FirewallState
     newer_release: Release | None
     resting: Rest
@@ -308,11 +310,11 @@ class Status(msgspec.Struct):
     cache_bytes: int = 0  # of `ram_used`, what other people's conversations take
     plan: PlanInfo | None = None  # of the owner's last chat
     api_url: str = ""  # while the setting has it running
-    api_trouble: str = ""
+    api_trouble: Message = NO_MESSAGE
 
     def remarks(self) -> list[str]:
         """The problems, and for a terminal also what the window has banners for."""
-        remarks = list(self.problems)
+        remarks = list(map(str, self.problems))
         if self.firewall == "blocked":
             remarks.append("This PC's firewall keeps peers out, so it dials them. Allow Potluck there.")
         if release := self.newer_release:

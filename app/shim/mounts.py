@@ -7,6 +7,7 @@ from pathlib import Path
 
 from app.errors import CancelledError, PotluckError, explain
 from app.jobs import Job, Meter
+from app.messages.common import Activity
 from app.schema.results import Mounted
 from app.shim.readahead import Readahead
 from app.shim.server import ShimServer, private_folder
@@ -44,7 +45,7 @@ class _Mount:
     def wholly(self, job: Job) -> Mounted:
         if missing := int(self._manifest.sizes[~self.mirror.present].sum()):
             require_space(self.mirror.folder, missing)
-            meter = Meter(job, "Fetching", missing)
+            meter = Meter(job, Activity.FETCHING(), missing)
             self._filler.fill(range(len(self._manifest.digests)), meter.advance)
         return Mounted(str(self.mirror.files.absolute()), {})
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from app.errors import PotluckError, printable
+from app.errors import PotluckError
 from app.files import is_locked, try_lock
+from app.messages.message import printable
 from app.store.manifest import Chunk, digest_of
 
 LOCK_FILE, NAME_FILE, JOURNAL_FILE = ".lock", ".name", ".journal"

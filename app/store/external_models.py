@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from app.errors import printable
+from app.messages.message import printable
 from app.schema.results import FoundModel
 
 _MAX_FILES = 500

@@ -20,6 +20,7 @@ from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 from app.errors import PotluckError
 from app.files import patiently
 from app.jobs import Job, Meter
+from app.messages.common import Activity
 from app.store.blobs import require_space
 from app.throttle import Throttle
 
@@ -159,7 +160,7 @@ class HubCheckpoint:
             done = sum(path.stat().st_size for r in remotes if (path := self._partial(r)).exists())
             total = sum(remote.size for remote in remotes)
             require_space(self.folder, total - done)
-            meter = Meter(self.job, "Downloading", total, done)
+            meter = Meter(self.job, Activity.DOWNLOADING(), total, done)
             for remote in remotes:
                 self._download(remote, meter)
 
@@ -199,7 +200,7 @@ class HubCheckpoint:
     def _matches(self, path: Path, etag: str) -> bool:
         if len(etag) != 64:
             return True
-        digest, meter = hashlib.sha256(), Meter(self.job, "Checking", path.stat().st_size)
+        digest, meter = hashlib.sha256(), Meter(self.job, Activity.CHECKING(), path.stat().st_size)
         with path.open("rb") as file:
             while piece := file.read(1 << 20):
                 digest.update(piece)

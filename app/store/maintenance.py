@@ -8,6 +8,7 @@ from pathlib import Path
 from app.errors import PotluckError
 from app.files import is_locked, write_record, write_whole
 from app.jobs import Job, Meter
+from app.messages.common import Activity
 from app.store.blobs import BlobFolder, require_space
 from app.store.downloads import LOCK_FILE
 from app.store.quota import DonatedChunks
@@ -28,7 +29,7 @@ def verify(store: Store, job: Job) -> tuple[int, int]:
     """Reads every chunk, and drops the damaged ones. Returns how many there were of each."""
     store.check_present()
     chunks = [(shelf, digest) for shelf in (store.donated, store.kept) for digest in shelf.inventory()]
-    meter, damaged = Meter(job, "Verifying", len(chunks), unit="chunks"), 0
+    meter, damaged = Meter(job, Activity.VERIFYING(), len(chunks), unit="chunks"), 0
     for shelf, digest in chunks:
         damaged += shelf.read(digest) is None
         meter.advance(1)
@@ -103,7 +104,7 @@ def _copy_chunks(store: Store, target: Path, job: Job) -> None:
     pairs = [(shelf, BlobFolder(target / shelf.folder.name)) for shelf in (store.kept, store.donated)]
     chunks = [(old, new, d, old.path(d).stat().st_size) for old, new in pairs for d in old.inventory()]
     require_space(target, sum(size for _, new, digest, size in chunks if not new.path(digest).exists()))
-    meter = Meter(job, "Moving", sum(size for *_, size in chunks))
+    meter = Meter(job, Activity.MOVING(), sum(size for *_, size in chunks))
     for old, new, digest, size in chunks:
         if new.read(digest) is None and (data := old.read(digest)) is not None:
             new.write(digest, data, target / "work")

@@ -62,7 +62,7 @@ class Task(QObject):
                     self._request.cancel()
                 result = self._request.wait(self._hear)
         except (PotluckError, OSError) as error:
-            self.failed.emit(explain(error), isinstance(error, ConsentError))
+            self.failed.emit(str(explain(error)), isinstance(error, ConsentError))
         else:
             self.finished.emit(result)
         self.ended.emit(self)

@@ -6,6 +6,7 @@ from PySide6.QtCore import QObject, Signal
 
 from app.control.commands import Add, DiscardDownload, Get
 from app.jobs import Notice, Progress
+from app.messages.common import Activity
 from app.schema.results import Added
 from app.ui.model_choices import ModelChoice
 from app.ui.node_client import NodeClient, Task
@@ -35,13 +36,13 @@ class Transfers(QObject):
     def start(self, name: str, command: Add | Get) -> None:
         if name in self.all and self.all[name].task:
             return
-        transfer = self.all[name] = Transfer(command, progress=Progress("Starting", 0, 0))
+        transfer = self.all[name] = Transfer(command, progress=Progress(Activity.STARTING(), 0, 0))
 
         def hear(event: Progress | Notice) -> None:
             if isinstance(event, Progress):
                 transfer.progress = event
             else:
-                transfer.notice = event.text
+                transfer.notice = str(event.message)
             self.changed.emit()
 
         def finish(added: Added) -> None:

@@ -292,7 +292,7 @@ def test_the_switch_the_port_and_the_key(nodes, talker):
     assert api_key(node.profile, replace=True) and refusal(node, ENDLESS)[0] == 401
     with socket.create_server(("127.0.0.1", 0)) as taken:
         node.call(commands.Configure({"api_port": taken.getsockname()[1]}))
-    assert "may be in use" in node.status().problems[0] and not node.status().api_url
+    assert "may be in use" in str(node.status().problems[0]) and not node.status().api_url
     with pytest.raises(openai.APIError, match="switched off"):
         list(stream)
     assert said(switch_on(node)) and not node.status().problems

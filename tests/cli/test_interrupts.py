@@ -13,6 +13,7 @@ from app.config.settings import Profile
 from app.control.commands import Chat, Text
 from app.control.server import ControlServer
 from app.jobs import Progress
+from app.messages.common import CommonCode
 from app.schema.results import Reply
 from tests.support.processes import command_line, environment, potluck_json
 
@@ -51,7 +52,7 @@ def test_ctrl_c_stops_a_reply(tmp_path, moe):
 
 def test_ctrl_c_in_the_middle_of_a_message_loses_nothing(tmp_path):
     # It prints nothing, and is so large that the chat is nearly always in the middle of reading one.
-    filler, sent = Progress("x" * 200_000, 0, 1), []
+    filler, sent = Progress(CommonCode.VERBATIM(text="x" * 200_000), 0, 1), []
 
     def reply(job, send):
         while not job.cancelled:

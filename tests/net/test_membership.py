@@ -56,7 +56,7 @@ def test_an_outsider_gets_not_one_byte(nodes, origin, has_a_swarm_of_its_own):
     outsider.meet(tap)
     origin.meet(outsider)
     assert outsider.call(commands.ListModels()).network == []
-    assert "another swarm" in outsider.status().problems[0]
+    assert "another swarm" in str(outsider.status().problems[0])
     assert {len(stream) for stream in tap.captured} == {0, 50 if has_a_swarm_of_its_own else 34}
     assert origin.status().peers == []
 
@@ -109,7 +109,7 @@ def test_a_members_address_is_pinned_to_its_key(nodes, origin):
     eventually(lambda: linked(member))
     origin.close()
     impostor.network.mesh.listen(origin.address)
-    eventually(lambda: "another key" in "".join(member.status().problems))
+    eventually(lambda: "another key" in "".join(map(str, member.status().problems)))
     assert not linked(member)
 
 
@@ -134,7 +134,7 @@ def test_of_two_pcs_with_one_identity_one_takes_a_new_one(nodes, tmp_path, throu
 
 def test_a_pc_is_never_its_own_peer(origin):
     origin.meet(origin.serve(ram=10**9))
-    assert "is this PC itself" in origin.status().problems[0]
+    assert "is this PC itself" in str(origin.status().problems[0])
     with pytest.raises(PotluckError, match="Nobody runs 24"):
         origin.chat("tiny", split="experts", ram=0)
 

@@ -179,7 +179,7 @@ def test_a_peer_with_other_arithmetic_is_named_in_the_status(nodes, origin):
         mesh.identity, build=msgspec.structs.replace(mesh.identity.build, arithmetic=2)
     )
     status = nodes("chatter", origin).status()
-    assert status.peers == [] and "arithmetic version 2" in status.problems[0]
+    assert status.peers == [] and "arithmetic version 2" in str(status.problems[0])
 
 
 def test_junk_and_idle_callers_do_not_stop_a_node(nodes, origin, stack):

@@ -250,7 +250,7 @@ def with_no_way_it_says_what_would_help_and_that_helps(scene):
     root = scene.prepare("donor", model=True)
     donor, chatter = scene.pc("donor", "symmetric", *DONATE), scene.pc("chatter", "cone")
     third = scene.pc("third", "public")
-    until(lambda: any("serve --relay" in problem for problem in chatter.status().problems))
+    until(lambda: any("serve --relay" in str(problem) for problem in chatter.status().problems))
     with pytest.raises(PotluckError, match="Turn on UPnP in either router"):
         chatter.chat(root)
     assert donor.reachability().obstacles == ["no_mapping", "symmetric_nat", "no_relay"]

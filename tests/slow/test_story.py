@@ -93,7 +93,7 @@ def test_the_story(lab, checkpoints, tmp_path):
 
     def all_experts_run():
         status = second.status()
-        return [share.uncovered_experts for share in status.shares] == [0] and status.activity == "Ready"
+        return [share.uncovered_experts for share in status.shares] == [0] and str(status.activity) == "Ready"
 
     eventually(all_experts_run, 300)
     assert all(400 < pc.experts() < 500 for pc in (first, second))

@@ -29,6 +29,7 @@ with atheris.instrument_imports(include=["app"]) if __name__ == "__main__" else 
     from app.net.transport.noise import Cipher, Handshake
     from app.store.claims import Claim
     from app.store.manifest import Manifest
+    from app.swarm.masks import from_bitmap
     from app.swarm.peers import protocol
     from tests.support.checkpoints import COMMON, GRANITE
 

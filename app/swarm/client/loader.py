@@ -16,6 +16,7 @@ from app.engine.model import EmbedAndHead, Layer, Model
 from app.engine.session import BaseSession, Session
 from app.engine.state import Experts
 from app.jobs import Job, Meter
+from app.messages.common import Activity
 from app.schema import results
 from app.schema.requests import RunOptions
 from app.swarm.client.experts.executor import ExpertExecutor
@@ -91,7 +92,7 @@ class ModelLoader(ModelPuller):
             promised = union((bitmap for h in holdings for bitmap in (h.share, h.slow_share)), len(kept))
             if not (promised & ~running).any():
                 return
-            meter = meter or Meter(job, "Waiting for donors", len(kept), unit="experts")
+            meter = meter or Meter(job, Activity.WAITING_FOR_DONORS(), len(kept), unit="experts")
             done += (gained := max(0, int(running.sum()) - done))
             meter.advance(gained)
             stalled_s = 0 if gained > 0 else stalled_s + 0.1

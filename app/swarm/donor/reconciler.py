@@ -15,6 +15,7 @@ import numpy as np
 from app.engine.kernels.operations import lower_thread_priority
 from app.errors import CancelledError, PotluckError, explain
 from app.jobs import Job
+from app.messages.message import Message
 from app.net.mesh.link import MAX_ANNOUNCEMENT_BYTES
 from app.store.manifest import Manifest
 from app.store.quota import DonatedChunks, footprint
@@ -50,7 +51,7 @@ class Reconciler:
         self._disk_room = 0
         self.ready = threading.Event()  # the first share is held, or has failed
         self.activity = "Looking for peers"
-        self.problems: dict[str, str] = {}  # by root, or by "" for the donor as a whole
+        self.problems: dict[str, Message] = {}  # by root, or by "" for the donor as a whole
         self._retry_at: dict[str, float] = {}
         self._announced = b""
         self._stopping = False

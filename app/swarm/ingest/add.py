@@ -14,9 +14,10 @@ from app.engine.checkpoints.checkpoint import Checkpoint
 from app.engine.checkpoints.stored import FileBlob, wrong_kind
 from app.engine.pack import CHAT_FILE, PACK_FILE, TOKENIZER_FILE
 from app.engine.packing import Packer
-from app.errors import CancelledError, PotluckError, printable
+from app.errors import CancelledError, PotluckError
 from app.files import read_text
 from app.jobs import Job
+from app.messages.message import printable
 from app.schema.results import Added
 from app.store import catalogue, downloads
 from app.store.blobs import DiskFullError

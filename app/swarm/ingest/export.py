@@ -8,6 +8,7 @@ import numpy as np
 from app.errors import PotluckError
 from app.files import patiently
 from app.jobs import Job, Meter
+from app.messages.common import Activity
 from app.schema.results import Added
 from app.store.blobs import require_space
 from app.swarm.ingest.pull import ModelPuller
@@ -27,7 +28,7 @@ def get(registry: ModelRegistry, reference: str, folder: Path | None, job: Job) 
         folder.mkdir(parents=True, exist_ok=True)
         require_space(folder, manifest.total_bytes)
         meter, supply = (
-            Meter(job, "Writing", manifest.total_bytes),
+            Meter(job, Activity.WRITING(), manifest.total_bytes),
             functools.partial(puller.supply, manifest, job),
         )
         for name, chunks in manifest.files.items():

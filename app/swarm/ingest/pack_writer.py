@@ -9,6 +9,7 @@ from app.engine.packing import Packer
 from app.engine.tensors import TensorSpec
 from app.errors import PotluckError
 from app.jobs import Job, Meter
+from app.messages.common import Activity
 from app.schema.results import Added
 from app.sizes import format_size
 from app.store.blobs import DiskFullError, require_space, spare_space
@@ -74,7 +75,7 @@ class PackWriter:
             self._check_space(sum(packer.sizes[spec.name] for spec in left if spec.name in self._kept))
             files |= {path: list(map(writer.add, as_chunks([text]))) for path, text in texts.items()}
             done = packer.total_bytes - sum(packer.sizes[spec.name] for spec in left)
-            meter = Meter(self._job, "Packing", packer.total_bytes, done)
+            meter = Meter(self._job, Activity.PACKING(), packer.total_bytes, done)
 
             def take(spec: TensorSpec, pieces: Iterator[bytes]) -> None:
                 chunks = []
@@ -103,7 +104,9 @@ class PackWriter:
 
     def _resume(self, recipe: str) -> None:
         earlier = self._download.packed(recipe) if self._download else {}
-        meter = Meter(self._job, "Checking", sum(size for chunks in earlier.values() for _, size in chunks))
+        meter = Meter(
+            self._job, Activity.CHECKING(), sum(size for chunks in earlier.values() for _, size in chunks)
+        )
         for name in self._packer.sizes:
             if chunks := earlier.get(tensor_path(name)):
                 if name not in self._kept or all(

@@ -7,6 +7,7 @@ from pathlib import Path
 from app.engine.tensor_boundaries import tensor_edges
 from app.errors import PotluckError
 from app.jobs import Job, Meter
+from app.messages.common import Activity
 from app.schema.results import Added
 from app.store.blobs import require_space
 from app.store.claims import check_name
@@ -21,7 +22,7 @@ def publish(registry: ModelRegistry, folder: Path, name: str | None, job: Job) -
     total = sum(path.stat().st_size for path in paths.values())
     with registry.store.writing() as writer:
         require_space(registry.store.folder, total - registry.kept_bytes())
-        meter = Meter(job, "Publishing", total)
+        meter = Meter(job, Activity.PUBLISHING(), total)
         files = {relative: _add_file(writer, path, meter) for relative, path in paths.items()}
         return registry.commit(writer, Manifest.of("folder", files), name)
 

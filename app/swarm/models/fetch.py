@@ -11,6 +11,7 @@ import numpy as np
 
 from app.errors import CancelledError, PotluckError
 from app.jobs import Job, Meter
+from app.messages.common import Activity
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError, ProtocolError
 from app.sizes import format_size
@@ -112,8 +113,8 @@ class Fetch:
         self._ended = False
         self.fetched_bytes = 0
 
-    def run(self, activity: str = "Fetching") -> int:
-        self._meter = Meter(self._job, activity, int(self._manifest.sizes[self._missing].sum()))
+    def run(self) -> int:
+        self._meter = Meter(self._job, Activity.FETCHING(), int(self._manifest.sizes[self._missing].sum()))
         try:
             last_active = time.monotonic()
             while self._left and not self._error:

@@ -11,8 +11,9 @@ import numpy as np
 
 from app.config.keys import lasting_key, public_key
 from app.engine.checkpoints.gguf_config import ARCHITECTURES
-from app.errors import PotluckError, printable
+from app.errors import PotluckError
 from app.jobs import Job
+from app.messages.message import printable
 from app.schema.results import Added, CatalogueEntry, FoundModel, ModelInfo, Models, Signer
 from app.store import catalogue, downloads
 from app.store.claims import MAX_CLAIMS, PUBLISHER_KEY, Claim, TrustedKeys, is_root

@@ -18,6 +18,7 @@ from app.engine.packing import Packer
 from app.engine.tensors import TensorSpec
 from app.errors import CancelledError, PotluckError
 from app.jobs import Job, Meter
+from app.messages.common import Activity
 from app.store.blobs import DiskFullError
 from app.store.hub_ids import hub_id
 from app.store.manifest import Manifest, digest_of
@@ -125,7 +126,7 @@ class Sources:
     ) -> None:
         chosen = set(wanted)
         paths = {path for path, chunks in manifest.files.items() if not chosen.isdisjoint(chunks)}
-        meter = Meter(job, "Downloading", sum(manifest.file_sizes[path] for path in paths))
+        meter = Meter(job, Activity.DOWNLOADING(), sum(manifest.file_sizes[path] for path in paths))
 
         def take(spec: TensorSpec, chunks: Iterator[bytes]) -> None:
             for index, data in zip(manifest.files[tensor_path(spec.name)], chunks, strict=False):

@@ -15,6 +15,7 @@ from app.engine.model import EmbedAndHead, Layer
 from app.engine.pack import MAX_DESCRIPTION_BYTES, PACK_FILE, Pack, tensor_path
 from app.errors import PotluckError
 from app.jobs import Job, Meter
+from app.messages.common import Activity
 from app.store.manifest import Manifest
 from app.store.store import Store
 from app.swarm.models.chunk_index import ChunkIndex
@@ -40,7 +41,7 @@ def read_chunks(
 
 
 def _read_all(store: Store, manifest: Manifest, places: list[_Place], supply: Supply, job: Job) -> None:
-    meter = Meter(job, "Loading", sum(len(place) for _, place in places))
+    meter = Meter(job, Activity.LOADING(), sum(len(place) for _, place in places))
 
     def read(part: list[_Place]) -> list[_Place]:
         failed = []

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from app.config.keys import lasting_key
 from app.engine import self_test
 from app.engine.kernels.operations import Kernels
-from app.errors import printable
 from app.host.firewall import Firewall
 from app.jobs import Job
+from app.messages.message import printable
 from app.net.discovery.bootstrap import BootstrapServers
 from app.net.discovery.topics import Topics
 from app.net.mesh.membership import IDENTITY_FILE, Membership

@@ -11,8 +11,9 @@ import psutil
 from app.engine.bench import weight_rate
 from app.engine.kernels.cores import usable_cores
 from app.engine.kernels.operations import chosen_kernel_set
-from app.errors import PotluckError, printable
+from app.errors import PotluckError
 from app.jobs import Job
+from app.messages.message import printable
 from app.schema import results
 from app.schema.requests import RunOptions
 from app.swarm.masks import Mask, from_bitmap, union

@@ -160,8 +160,9 @@ def _pattern(sentence: str) -> re.Pattern[str]:
     return re.compile(f"(?:^|(?<=[.:] )){body}" if sentence.endswith((".", " ")) else f"^{body}$")
 
 
-def reword(message: str) -> str:
+def reword(said: object) -> str:
     """What has no wording here is shown as the node said it."""
+    message = str(said)
     for sentence, wording in wordings().items():
         if max(sentence.split("{}"), key=len) in message and (match := _pattern(sentence).search(message)):
             message = message[: match.start()] + wording.format(*match.groups()) + message[match.end() :]

@@ -5,6 +5,7 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QLabel
 from app.config.schedule import parse_schedule
 from app.control.commands import MoveStore, Overview
 from app.jobs import Notice, Progress
+from app.messages.common import Activity
 from app.schema.results import ShareInfo
 from app.sizes import format_size
 from app.ui.i18n.language import tr
@@ -125,7 +126,7 @@ class ContributePage(Page):
 
         if folder := QFileDialog.getExistingDirectory(self, tr("An empty folder for the models")):
             self.move_folder.setEnabled(False)
-            self._moving.display(Progress("Moving", 0, 0))
+            self._moving.display(Progress(Activity.MOVING(), 0, 0))
             self._node_client.run(
                 MoveStore(folder),
                 lambda _: ended(),

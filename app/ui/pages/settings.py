@@ -101,5 +101,5 @@ class SettingsPage(Page):
         try:
             set_start_at_login(wanted)
         except OSError as error:
-            self._node_client.refused.emit(explain(error))
+            self._node_client.refused.emit(str(explain(error)))
         self.login.setChecked(starts_at_login())

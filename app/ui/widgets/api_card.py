@@ -69,7 +69,7 @@ class ApiCard:
         try:
             self.key.setText(api_key(self._node_client.profile, replace))
         except (PotluckError, OSError) as error:
-            show_text(self.trouble, explain(error))
+            show_text(self.trouble, str(explain(error)))
 
     def _ask_to_replace(self) -> None:
         effect = label(tr("Programs that have the old key stop working until you give them the new one."))

@@ -332,7 +332,9 @@ def test_a_block_can_be_lifted(nodes, origin):
     friend = nodes("friend", origin)
     eventually(friend.network.peers)
     friend.call(commands.Block(origin.key))
-    eventually(lambda: not origin.network.peers() and "is blocked" in "".join(friend.status().problems))
+    eventually(
+        lambda: not origin.network.peers() and "is blocked" in "".join(map(str, friend.status().problems))
+    )
     friend.call(commands.Block(origin.key, blocked=False))
     assert eventually(friend.network.peers)[0].key == origin.key
 

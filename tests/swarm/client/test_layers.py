@@ -114,7 +114,7 @@ def test_the_logits_are_the_same_on_any_stages(swarm_of, case, sizes):
     assert stored.stored_bytes < stored.bytes / 6
     if case == "granitemoe":
         assert any(
-            isinstance(event, Progress) and "taking their layers" in event.activity for event in events
+            isinstance(event, Progress) and "taking their layers" in str(event.activity) for event in events
         )
         assert swarm.chat(chatter, split="experts").logits_sha256 == swarm.expected
 

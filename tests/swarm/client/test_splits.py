@@ -51,7 +51,7 @@ def test_a_long_prompt_and_a_score_are_the_same_on_donors(nodes, origin):
         chatter.chat(origin.root, 2, text, split="experts").logits_sha256
         == origin.chat("tiny", 2, text).logits_sha256
     )
-    remote = commands.Placement("experts", use_peers=True)
+    remote = commands.RunOptions("experts", use_peers=True)
     assert chatter.call(commands.Score(origin.root, text, remote)) == origin.call(
         commands.Score("tiny", text)
     )

@@ -124,7 +124,7 @@ def chat_until(chatter, laptop, enough):
     command = commands.Chat(laptop.root, "Hi", Sampling(temperature=0), 4000, placement)
 
     def hear(event):
-        notices.extend([event.text] if isinstance(event, Notice) else [])
+        notices.extend([str(event.message)] if isinstance(event, Notice) else [])
         if isinstance(event, commands.Text):
             laptop.plugged.clear()
             if enough(notices):

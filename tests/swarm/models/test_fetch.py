@@ -167,7 +167,9 @@ def test_what_the_owner_uses_is_no_longer_evicted(nodes, origin):
 
 
 def test_a_quota_that_is_too_small_is_named(nodes, origin):
-    assert "donated disk is full" in nodes("donor", origin).serve(origin.root, disk=100).status().problems[0]
+    assert "donated disk is full" in str(
+        nodes("donor", origin).serve(origin.root, disk=100).status().problems[0]
+    )
 
 
 def test_only_one_process_donates_from_a_store(nodes, origin):

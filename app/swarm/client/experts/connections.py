@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from app.engine.formats import padded
 from app.engine.kernels import wire
 from app.engine.state import MAX_BATCH
-from app.errors import printable
 from app.jobs import Job
+from app.messages.message import printable
 from app.net.transport.channel import Channel, wait_ready
 from app.net.transport.errors import LinkError, ProtocolError
 from app.schema.results import stepping_aside

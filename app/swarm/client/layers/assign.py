@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from app.jobs import Job, Meter
+from app.messages.common import Activity
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError
 from app.swarm.client.experts.connections import SILENCE_S
@@ -93,7 +94,7 @@ def in_shape(
                 meter.advance(int(done.sum() - before))
             if is_ready:
                 break
-            meter = meter or Meter(job, "Donors are taking their layers", int(totals.sum()), int(done.sum()))
+            meter = meter or Meter(job, Activity.DONORS_LOADING(), int(totals.sum()), int(done.sum()))
             if now - spoke_at > _KEEP_ALIVE_S:
                 spoke_at = now
                 for lane in lanes:

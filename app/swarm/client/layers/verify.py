@@ -9,6 +9,7 @@ from app.engine.stage import Microbatch
 from app.engine.state import MAX_BATCH
 from app.errors import PotluckError
 from app.jobs import Job, Meter
+from app.messages.common import Activity
 from app.swarm.client.disputes import DisagreementError, convict, undecided
 from app.swarm.client.layers.activation_log import ActivationLog
 from app.swarm.client.layers.assign import in_shape
@@ -124,7 +125,7 @@ class StageVerifier:
 
     def _replay(self, replica: Pipeline, length: int) -> None:
         count = length - self._checked
-        meter = Meter(self._job if count > MAX_BATCH else Job(), "Checking", count, unit="tokens")
+        meter = Meter(self._job if count > MAX_BATCH else Job(), Activity.CHECKING(), count, unit="tokens")
         while (start := self._checked) < length:
             replica.run(Microbatch(start, rows := min(MAX_BATCH, length - start)))
             self._checked += rows

@@ -4,1224 +4,124 @@
 <context>
     <name></name>
     <message>
-        <source>&amp;RAM to give</source>
-        <translation>제공할 RAM(&amp;R)</translation>
+        <source>&amp;Add</source>
+        <translation>추가(&amp;A)</translation>
     </message>
     <message>
-        <source>&amp;Disk to give</source>
-        <translation>제공할 디스크(&amp;D)</translation>
-    </message>
-    <message>
-        <source>CPU c&amp;ores to give</source>
-        <translation>제공할 CPU 코어(&amp;O)</translation>
-    </message>
-    <message>
-        <source>{size} in use.</source>
-        <translation>{size} 사용 중.</translation>
-    </message>
-    <message>
-        <source>This PC has {size}.</source>
-        <translation>이 PC에는 {size}가 있습니다.</translation>
-    </message>
-    <message>
-        <source>{size} free. Your own models do not count.</source>
-        <translation>여유 공간은 {size}입니다. 직접 추가한 모델은 포함되지 않습니다.</translation>
-    </message>
-    <message>
-        <source>This PC has {count}. Your own programs always come first.</source>
-        <translation>이 PC에는 {count}개가 있습니다. 내 프로그램이 항상 우선입니다.</translation>
-    </message>
-    <message>
-        <source>PCs find each other through the public BitTorrent DHT, which shows your IP address.</source>
-        <translation>PC들은 공개 BitTorrent DHT로 서로를 찾으며, 이때 내 IP 주소가 공개됩니다.</translation>
-    </message>
-    <message>
-        <source>Only &amp;me</source>
-        <translation>나만(&amp;M)</translation>
-    </message>
-    <message>
-        <source>Nothing is given, and every chat stays on this PC.</source>
-        <translation>아무것도 제공하지 않고, 모든 대화는 이 PC에만 남습니다.</translation>
-    </message>
-    <message>
-        <source>My &amp;home network</source>
-        <translation>우리 집 네트워크(&amp;H)</translation>
-    </message>
-    <message>
-        <source>The PCs on the network that you are on now. On any other network you are asked first.</source>
-        <translation>지금 연결된 네트워크의 PC들입니다. 다른 네트워크에서는 먼저 물어봅니다.</translation>
-    </message>
-    <message>
-        <source>&amp;Friends by invite</source>
-        <translation>초대한 친구(&amp;F)</translation>
-    </message>
-    <message>
-        <source>Only PCs that have your invite, wherever they are.</source>
-        <translation>어디에 있든 초대장을 가진 PC만 참여합니다.</translation>
-    </message>
-    <message>
-        <source>The &amp;open swarm</source>
-        <translation>공개 스웜(&amp;O)</translation>
-    </message>
-    <message>
-        <source>Anyone who runs Potluck.</source>
-        <translation>Potluck을 쓰는 누구나 참여합니다.</translation>
-    </message>
-    <message>
-        <source>Potluck&apos;s engine stopped, and is being started again.</source>
-        <translation>Potluck 엔진이 멈춰서 다시 시작하는 중입니다.</translation>
-    </message>
-    <message>
-        <source>The file of chats was damaged, and is kept as {path}.</source>
-        <translation>대화 파일이 손상되어 다음 위치에 따로 보관했습니다: {path}</translation>
-    </message>
-    <message>
-        <source>Chats will not be saved: {cause}</source>
-        <translation>대화가 저장되지 않습니다: {cause}</translation>
-    </message>
-    <message>
-        <source>Chats cannot be saved or read ({cause}). Check that the disk has room.</source>
-        <translation>대화를 저장하거나 읽을 수 없습니다({cause}). 디스크에 여유 공간이 있는지 확인하세요.</translation>
-    </message>
-    <message>
-        <source>Part of {path} is damaged. Export the chats that still open, then move it away.</source>
-        <translation>{path} 파일의 일부가 손상되었습니다. 열리는 대화를 내보낸 뒤 파일을 다른 곳으로 옮기세요.</translation>
-    </message>
-    <message>
-        <source>Copied</source>
-        <translation>복사됨</translation>
-    </message>
-    <message>
-        <source>Copy</source>
-        <translation>복사</translation>
-    </message>
-    <message>
-        <source>Copy the code</source>
-        <translation>코드 복사</translation>
-    </message>
-    <message>
-        <source>Code</source>
-        <translation>코드</translation>
-    </message>
-    <message>
-        <source>Write a message. Shift+Enter starts a new line.</source>
-        <translation>메시지를 입력하세요. 줄 바꿈은 Shift+Enter입니다.</translation>
-    </message>
-    <message>
-        <source>Message</source>
-        <translation>메시지</translation>
-    </message>
-    <message>
-        <source>These are the PCs of your private swarm.</source>
-        <translation>내 비공개 스웜의 PC들입니다.</translation>
-    </message>
-    <message>
-        <source>Do not ask again for my friends</source>
-        <translation>친구들에 대해서는 다시 묻지 않기</translation>
-    </message>
-    <message>
-        <source>These PCs belong to strangers on the internet.</source>
-        <translation>인터넷에 있는 모르는 사람들의 PC입니다.</translation>
-    </message>
-    <message>
-        <source>Do not ask again for the open swarm</source>
-        <translation>공개 스웜에서는 다시 묻지 않기</translation>
-    </message>
-    <message>
-        <source>Agree only if you trust everyone on this network.</source>
-        <translation>이 네트워크의 모든 사람을 믿을 수 있을 때만 동의하세요.</translation>
-    </message>
-    <message>
-        <source>Do not ask again on this network</source>
-        <translation>이 네트워크에서는 다시 묻지 않기</translation>
-    </message>
-    <message>
-        <source>The other PCs receive numbers from which the text of this chat can be recovered. It is encrypted on the way, but their owners could read it.</source>
-        <translation>다른 PC는 이 대화의 내용을 복원할 수 있는 숫자를 받습니다. 전송 중에는 암호화되지만 그 PC의 주인은 읽을 수도 있습니다.</translation>
-    </message>
-    <message>
-        <source>Compute this chat on other PCs?</source>
-        <translation>이 대화를 다른 PC에서 계산할까요?</translation>
-    </message>
-    <message>
-        <source>&amp;Fetch it and run it here</source>
-        <translation>가져와서 여기서 실행(&amp;F)</translation>
-    </message>
-    <message>
-        <source>&amp;Use other PCs</source>
-        <translation>다른 PC 사용(&amp;U)</translation>
-    </message>
-    <message>
-        <source>It goes into a copy of this chat, so the later messages are kept.</source>
-        <translation>이 대화의 사본에서 이어지므로 뒤의 메시지는 그대로 남습니다.</translation>
-    </message>
-    <message>
-        <source>The reply is written anew.</source>
-        <translation>답변을 새로 작성합니다.</translation>
-    </message>
-    <message>
-        <source>Edit your message</source>
-        <translation>메시지 수정</translation>
-    </message>
-    <message>
-        <source>&amp;Send</source>
-        <translation>보내기(&amp;S)</translation>
-    </message>
-    <message>
-        <source>System prompt</source>
-        <translation>시스템 프롬프트</translation>
-    </message>
-    <message>
-        <source>System prompt: how the model should behave, such as “Answer briefly.”</source>
-        <translation>시스템 프롬프트: 모델이 따를 지침입니다. 예: “짧게 답해 줘.”</translation>
-    </message>
-    <message>
-        <source>Temperature</source>
-        <translation>온도</translation>
-    </message>
-    <message>
-        <source>Repetition penalty</source>
-        <translation>반복 페널티</translation>
-    </message>
-    <message>
-        <source>Top-k (0 keeps all)</source>
-        <translation>Top-k(0이면 모두 사용)</translation>
-    </message>
-    <message>
-        <source>Top-p</source>
-        <translation>Top-p</translation>
-    </message>
-    <message>
-        <source>Min-p</source>
-        <translation>Min-p</translation>
-    </message>
-    <message>
-        <source>Seed</source>
-        <translation>시드</translation>
-    </message>
-    <message>
-        <source>Random</source>
-        <translation>무작위</translation>
-    </message>
-    <message>
-        <source>Start new chats with these too</source>
-        <translation>새 대화도 이 설정으로 시작</translation>
-    </message>
-    <message>
-        <source>Options for this chat</source>
-        <translation>이 대화의 옵션</translation>
-    </message>
-    <message>
-        <source>Usual numbers</source>
-        <translation>기본값</translation>
-    </message>
-    <message>
-        <source>&amp;Save</source>
-        <translation>저장(&amp;S)</translation>
-    </message>
-    <message>
-        <source>Interrupted</source>
-        <translation>중단됨</translation>
-    </message>
-    <message>
-        <source>{count} tokens a second</source>
-        <translation>초당 {count}토큰</translation>
-    </message>
-    <message>
-        <source>computed with {count} other PCs</source>
-        <translation>다른 PC {count}대와 함께 계산</translation>
-    </message>
-    <message>
-        <source>computed with 1 other PC</source>
-        <translation>다른 PC 1대와 함께 계산</translation>
-    </message>
-    <message>
-        <source>spot-checked</source>
-        <translation>표본 검증됨</translation>
-    </message>
-    <message>
-        <source>unchecked</source>
-        <translation>검증되지 않음</translation>
-    </message>
-    <message>
-        <source>computed on this PC</source>
-        <translation>이 PC에서 계산</translation>
-    </message>
-    <message>
-        <source>cut off: the model&apos;s context is full</source>
-        <translation>모델의 문맥이 가득 차서 끊김</translation>
-    </message>
-    <message>
-        <source>stopped</source>
-        <translation>중지됨</translation>
-    </message>
-    <message>
-        <source>… and {count} more characters</source>
-        <translation>… 외 {count}자</translation>
-    </message>
-    <message>
-        <source>Edit</source>
-        <translation>수정</translation>
-    </message>
-    <message>
-        <source>Your message</source>
-        <translation>내 메시지</translation>
-    </message>
-    <message>
-        <source>Regenerate</source>
-        <translation>다시 생성</translation>
-    </message>
-    <message>
-        <source>This chat is longer than the model can read, so its first {count} messages were left out.</source>
-        <translation>대화가 모델이 읽을 수 있는 길이보다 길어서 처음 메시지 {count}개를 뺐습니다.</translation>
-    </message>
-    <message>
-        <source>Writing…</source>
-        <translation>작성 중…</translation>
-    </message>
-    <message>
-        <source>Hide reasoning</source>
-        <translation>추론 과정 숨기기</translation>
-    </message>
-    <message>
-        <source>Show reasoning</source>
-        <translation>추론 과정 보기</translation>
-    </message>
-    <message>
-        <source>Reasoning</source>
-        <translation>추론 과정</translation>
-    </message>
-    <message>
-        <source>Reply</source>
-        <translation>답변</translation>
-    </message>
-    <message>
-        <source>Starting…</source>
-        <translation>시작하는 중…</translation>
-    </message>
-    <message>
-        <source>Model</source>
-        <translation>모델</translation>
-    </message>
-    <message>
-        <source>&amp;Options</source>
-        <translation>옵션(&amp;O)</translation>
-    </message>
-    <message>
-        <source>This chat</source>
-        <translation>이 대화</translation>
-    </message>
-    <message>
-        <source>Show or hide the list of chats</source>
-        <translation>대화 목록 표시 또는 숨기기</translation>
-    </message>
-    <message>
-        <source>What is on your mind?</source>
-        <translation>무엇이 궁금하세요?</translation>
-    </message>
-    <message>
-        <source>&amp;Download {size}</source>
-        <translation>{size} 다운로드(&amp;D)</translation>
-    </message>
-    <message>
-        <source>&amp;Stop</source>
-        <translation>중지(&amp;S)</translation>
-    </message>
-    <message>
-        <source>The message has more than {count} characters. Shorten it.</source>
-        <translation>메시지가 {count}자를 넘습니다. 줄여 주세요.</translation>
-    </message>
-    <message>
-        <source>{title} (edited)</source>
-        <translation>{title} (수정됨)</translation>
-    </message>
-    <message>
-        <source>&amp;New chat</source>
-        <translation>새 대화(&amp;N)</translation>
-    </message>
-    <message>
-        <source>Search chats</source>
-        <translation>대화 검색</translation>
-    </message>
-    <message>
-        <source>Chats</source>
-        <translation>대화 목록</translation>
-    </message>
-    <message>
-        <source>Rename…</source>
-        <translation>이름 바꾸기…</translation>
-    </message>
-    <message>
-        <source>Export…</source>
-        <translation>내보내기…</translation>
-    </message>
-    <message>
-        <source>Delete…</source>
-        <translation>삭제…</translation>
-    </message>
-    <message>
-        <source>Your chats will be listed here.</source>
-        <translation>대화가 여기에 표시됩니다.</translation>
-    </message>
-    <message>
-        <source>No chat has those words.</source>
-        <translation>그 단어가 들어간 대화가 없습니다.</translation>
-    </message>
-    <message>
-        <source>Title</source>
-        <translation>제목</translation>
-    </message>
-    <message>
-        <source>Rename this chat</source>
-        <translation>대화 이름 바꾸기</translation>
-    </message>
-    <message>
-        <source>Rename</source>
-        <translation>이름 바꾸기</translation>
-    </message>
-    <message>
-        <source>“{title}” will be gone for good.</source>
-        <translation>“{title}” 대화가 영구히 삭제됩니다.</translation>
-    </message>
-    <message>
-        <source>Delete this chat?</source>
-        <translation>이 대화를 삭제할까요?</translation>
-    </message>
-    <message>
-        <source>Delete</source>
-        <translation>삭제</translation>
-    </message>
-    <message>
-        <source>Export this chat</source>
-        <translation>대화 내보내기</translation>
-    </message>
-    <message>
-        <source>You</source>
-        <translation>나</translation>
-    </message>
-    <message>
-        <source>Conversation</source>
-        <translation>대화 내용</translation>
-    </message>
-    <message>
-        <source>on this PC</source>
-        <translation>이 PC에 있음</translation>
-    </message>
-    <message>
-        <source>to download</source>
-        <translation>다운로드 필요</translation>
-    </message>
-    <message>
-        <source>on the network</source>
-        <translation>네트워크에 있음</translation>
-    </message>
-    <message>
-        <source>not in sight</source>
-        <translation>찾을 수 없음</translation>
-    </message>
-    <message>
-        <source>added by you</source>
-        <translation>직접 추가함</translation>
-    </message>
-    <message>
-        <source>from Potluck&apos;s catalogue</source>
-        <translation>Potluck 카탈로그의 모델</translation>
-    </message>
-    <message>
-        <source>signed by {key}, whom you trust</source>
-        <translation>신뢰하는 키 {key}의 서명</translation>
-    </message>
-    <message>
-        <source>not signed by anyone you trust</source>
-        <translation>신뢰하는 사람의 서명 없음</translation>
-    </message>
-    <message>
-        <source>{name} licence</source>
-        <translation>{name} 라이선스</translation>
-    </message>
-    <message>
-        <source>licence not stated</source>
-        <translation>라이선스 표기 없음</translation>
-    </message>
-    <message>
-        <source>{size} once prepared</source>
-        <translation>준비 후 {size}</translation>
-    </message>
-    <message>
-        <source>needs {size} of RAM in all</source>
-        <translation>모두 합쳐 RAM {size} 필요</translation>
-    </message>
-    <message>
-        <source>ternary: the best of its size for weak PCs</source>
-        <translation>3진 모델: 같은 크기 중 저사양 PC에 가장 적합</translation>
-    </message>
-    <message>
-        <source>not yet tested with its real weights</source>
-        <translation>실제 가중치로는 아직 시험하지 않음</translation>
-    </message>
-    <message>
-        <source>Files only: it cannot be chatted with</source>
-        <translation>파일만 있어 대화할 수 없습니다</translation>
-    </message>
-    <message>
-        <source>The PCs that have it are not in sight</source>
-        <translation>이 모델을 가진 PC가 보이지 않습니다</translation>
-    </message>
-    <message>
-        <source>Lacks {size} of RAM: more PCs must contribute</source>
-        <translation>RAM {size} 부족: 더 많은 PC의 기여가 필요합니다</translation>
-    </message>
-    <message>
-        <source>Needs the swarm, which can run it now</source>
-        <translation>스웜이 필요하며, 지금 실행할 수 있습니다</translation>
-    </message>
-    <message>
-        <source>Fits this PC, and other PCs can help</source>
-        <translation>이 PC에서 실행할 수 있고, 다른 PC도 도울 수 있습니다</translation>
-    </message>
-    <message>
-        <source>Fits this PC</source>
-        <translation>이 PC에서 실행할 수 있습니다</translation>
-    </message>
-    <message>
-        <source>{name}: stores {size} for others.</source>
-        <translation>{name}: 다른 PC를 위해 {size}를 보관합니다.</translation>
-    </message>
-    <message>
-        <source>{name}: runs {count} of its {total} experts.</source>
-        <translation>{name}: 전문가 {total}개 중 {count}개를 실행합니다.</translation>
-    </message>
-    <message>
-        <source>{name}: runs {count} of its {total} layers.</source>
-        <translation>{name}: 레이어 {total}개 중 {count}개를 실행합니다.</translation>
-    </message>
-    <message>
-        <source>{count} run on no PC yet.</source>
-        <translation>{count}개는 아직 실행하는 PC가 없습니다.</translation>
-    </message>
-    <message>
-        <source>The swarm runs them all.</source>
-        <translation>스웜이 모두 실행하고 있습니다.</translation>
-    </message>
-    <message>
-        <source>&amp;Contribute</source>
-        <translation>기여하기(&amp;C)</translation>
-    </message>
-    <message>
-        <source>Pause for an hour</source>
-        <translation>1시간 일시 중지</translation>
-    </message>
-    <message>
-        <source>Until tomorrow</source>
-        <translation>내일까지</translation>
-    </message>
-    <message>
-        <source>Resume</source>
-        <translation>계속하기</translation>
-    </message>
-    <message>
-        <source>Change this PC&apos;s share when that makes a chat faster</source>
-        <translation>대화가 더 빨라진다면 이 PC가 맡은 몫을 바꾸기</translation>
-    </message>
-    <message>
-        <source>On battery</source>
-        <translation>배터리를 사용할 때</translation>
-    </message>
-    <message>
-        <source>On a metered network</source>
-        <translation>데이터 요금제 네트워크일 때</translation>
-    </message>
-    <message>
-        <source>When this PC is busy or short of memory</source>
-        <translation>이 PC가 바쁘거나 메모리가 부족할 때</translation>
-    </message>
-    <message>
-        <source>Sending models</source>
-        <translation>모델 보내기</translation>
-    </message>
-    <message>
-        <source>Fetching models</source>
-        <translation>모델 받기</translation>
-    </message>
-    <message>
-        <source>No limit</source>
-        <translation>제한 없음</translation>
-    </message>
-    <message>
-        <source>Move…</source>
-        <translation>옮기기…</translation>
-    </message>
-    <message>
-        <source>Contribute</source>
-        <translation>기여</translation>
-    </message>
-    <message>
-        <source>What to give</source>
-        <translation>제공할 자원</translation>
-    </message>
-    <message>
-        <source>Given so far</source>
-        <translation>지금까지의 기여</translation>
-    </message>
-    <message>
-        <source>When to step aside</source>
-        <translation>기여를 쉴 때</translation>
-    </message>
-    <message>
-        <source>It contributes in the green hours. Drag over the grid to change them.</source>
-        <translation>초록색 시간에 기여합니다. 칸 위를 드래그해서 바꾸세요.</translation>
-    </message>
-    <message>
-        <source>Speed limits</source>
-        <translation>속도 제한</translation>
-    </message>
-    <message>
-        <source>The models&apos; folder</source>
-        <translation>모델 폴더</translation>
-    </message>
-    <message>
-        <source>An empty folder for the models</source>
-        <translation>모델을 보관할 빈 폴더</translation>
-    </message>
-    <message>
-        <source>&amp;Contribute part of this PC</source>
-        <translation>이 PC의 일부를 기여하기(&amp;C)</translation>
-    </message>
-    <message>
-        <source>Paste a friend&apos;s invite, or leave this empty to start a swarm</source>
-        <translation>친구의 초대장을 붙여 넣거나, 새 스웜을 만들려면 비워 두세요</translation>
-    </message>
-    <message>
-        <source>Invite</source>
-        <translation>초대장</translation>
-    </message>
-    <message>
-        <source>Looking for your friend&apos;s PC, which can take a minute. Potluck must be running there. Its models will be listed here, and need no whole download.</source>
-        <translation>친구의 PC를 찾고 있습니다. 1분쯤 걸릴 수 있고, 그 PC에서 Potluck이 실행 중이어야 합니다. 친구의 모델은 여기에 표시되며, 전체를 내려받지 않아도 됩니다.</translation>
-    </message>
-    <message>
-        <source>Windows will next ask whether to allow Potluck through its firewall. Choose Allow, so that other PCs can connect to this one.</source>
-        <translation>곧 Windows가 Potluck의 방화벽 통과를 허용할지 묻습니다. 다른 PC가 이 PC에 연결할 수 있도록 허용을 선택하세요.</translation>
-    </message>
-    <message>
-        <source>Potluck lets home PCs run large AI models together. Each brings a part, and everyone can chat.</source>
-        <translation>Potluck은 가정용 PC 여러 대로 큰 AI 모델을 함께 실행합니다. 각자 조금씩 보태면 모두가 대화할 수 있습니다.</translation>
-    </message>
-    <message>
-        <source>It steps aside while you need the PC. You can change all of this later.</source>
-        <translation>내가 PC를 써야 할 때는 알아서 쉽니다. 모든 설정은 나중에 바꿀 수 있습니다.</translation>
-    </message>
-    <message>
-        <source>Welcome to Potluck</source>
-        <translation>Potluck에 오신 것을 환영합니다</translation>
-    </message>
-    <message>
-        <source>With whom?</source>
-        <translation>누구와 함께할까요?</translation>
-    </message>
-    <message>
-        <source>Choose a model to chat with</source>
-        <translation>대화할 모델을 고르세요</translation>
-    </message>
-    <message>
-        <source>&amp;Back</source>
-        <translation>뒤로(&amp;B)</translation>
-    </message>
-    <message>
-        <source>&amp;Later</source>
-        <translation>나중에(&amp;L)</translation>
-    </message>
-    <message>
-        <source>Step {number} of 3</source>
-        <translation>3단계 중 {number}단계</translation>
+        <source>&amp;Add by address…</source>
+        <translation>주소로 추가(&amp;A)…</translation>
     </message>
     <message>
         <source>&amp;Agree</source>
         <translation>동의(&amp;A)</translation>
     </message>
     <message>
-        <source>&amp;Next</source>
-        <translation>다음(&amp;N)</translation>
+        <source>&amp;Back</source>
+        <translation>뒤로(&amp;B)</translation>
     </message>
     <message>
-        <source>&amp;Start chatting</source>
-        <translation>대화 시작(&amp;S)</translation>
+        <source>&amp;Block…</source>
+        <translation>차단(&amp;B)…</translation>
     </message>
     <message>
-        <source>{count} h</source>
-        <translation>{count}시간</translation>
+        <source>&amp;Contribute</source>
+        <translation>기여하기(&amp;C)</translation>
     </message>
     <message>
-        <source>{count} min</source>
-        <translation>{count}분</translation>
-    </message>
-    <message>
-        <source>{count} s</source>
-        <translation>{count}초</translation>
-    </message>
-    <message>
-        <source>Computing given on each of the last 30 days</source>
-        <translation>최근 30일 동안 날마다 기여한 계산</translation>
-    </message>
-    <message>
-        <source>Computing each day, up to {time}</source>
-        <translation>하루 계산 시간, 최대 {time}</translation>
-    </message>
-    <message>
-        <source>Nothing in the last 30 days</source>
-        <translation>최근 30일 동안 기록이 없습니다</translation>
-    </message>
-    <message>
-        <source>MMM d</source>
-        <translation>M월 d일</translation>
-    </message>
-    <message>
-        <source>Today</source>
-        <translation>오늘</translation>
-    </message>
-    <message>
-        <source>calculations</source>
-        <translation>계산 횟수</translation>
-    </message>
-    <message>
-        <source>of CPU time</source>
-        <translation>CPU 시간</translation>
-    </message>
-    <message>
-        <source>of models sent</source>
-        <translation>보낸 모델 데이터</translation>
-    </message>
-    <message>
-        <source>of energy, an estimate</source>
-        <translation>전력량(추정치)</translation>
-    </message>
-    <message>
-        <source>The estimate counts {watts} W for each core while it computes for others.</source>
-        <translation>다른 PC를 위해 계산하는 동안 코어당 {watts} W를 쓴다고 보고 추정합니다.</translation>
-    </message>
-    <message>
-        <source>Also reach friends over the internet</source>
-        <translation>인터넷으로도 친구와 연결</translation>
-    </message>
-    <message>
-        <source>Send this to a friend, who installs Potluck and then clicks it or pastes it there. Anyone who has it can come in. Replacing it makes the old one useless, and keeps the members that are connected now.</source>
-        <translation>친구에게 보내세요. 친구는 Potluck을 설치한 뒤 링크를 클릭하거나 앱에 붙여 넣으면 됩니다. 초대장이 있으면 누구나 들어올 수 있습니다. 교체하면 이전 초대장은 쓸 수 없고, 지금 연결된 멤버는 유지됩니다.</translation>
-    </message>
-    <message>
-        <source>Your invite</source>
-        <translation>내 초대장</translation>
-    </message>
-    <message>
-        <source>Close</source>
-        <translation>닫기</translation>
-    </message>
-    <message>
-        <source>Let &amp;programs on this PC use my models</source>
-        <translation>이 PC의 프로그램이 내 모델을 사용하도록 허용(&amp;P)</translation>
-    </message>
-    <message>
-        <source>Port</source>
-        <translation>포트</translation>
-    </message>
-    <message>
-        <source>Address</source>
-        <translation>주소</translation>
-    </message>
-    <message>
-        <source>Key</source>
-        <translation>키</translation>
-    </message>
-    <message>
-        <source>Copy the address</source>
-        <translation>주소 복사</translation>
-    </message>
-    <message>
-        <source>Copy the key</source>
-        <translation>키 복사</translation>
-    </message>
-    <message>
-        <source>Replace the key</source>
-        <translation>키 바꾸기</translation>
-    </message>
-    <message>
-        <source>Any program that can talk to OpenAI works with this address and key. Its chats go to other PCs only where you have agreed not to be asked again.</source>
-        <translation>OpenAI와 통신할 수 있는 프로그램은 이 주소와 키로 사용할 수 있습니다. 그 대화는 다시 묻지 않기로 동의한 곳에서만 다른 PC로 전송됩니다.</translation>
-    </message>
-    <message>
-        <source>Other programs</source>
-        <translation>다른 프로그램</translation>
-    </message>
-    <message>
-        <source>Programs that have the old key stop working until you give them the new one.</source>
-        <translation>이전 키를 쓰는 프로그램은 새 키를 입력할 때까지 작동하지 않습니다.</translation>
-    </message>
-    <message>
-        <source>Replace the key?</source>
-        <translation>키를 바꿀까요?</translation>
-    </message>
-    <message>
-        <source>Replace it</source>
-        <translation>교체</translation>
+        <source>&amp;Contribute part of this PC</source>
+        <translation>이 PC의 일부를 기여하기(&amp;C)</translation>
     </message>
     <message>
         <source>&amp;Copy</source>
         <translation>복사(&amp;C)</translation>
     </message>
     <message>
-        <source>This PC then works only with PCs that have your invite, also on your home network.</source>
-        <translation>이 PC는 집 네트워크에서도 내 초대장을 가진 PC와만 함께합니다.</translation>
+        <source>&amp;Disk to give</source>
+        <translation>제공할 디스크(&amp;D)</translation>
     </message>
     <message>
-        <source>Start a private swarm?</source>
-        <translation>비공개 스웜을 만들까요?</translation>
+        <source>&amp;Download {size}</source>
+        <translation>{size} 다운로드(&amp;D)</translation>
     </message>
     <message>
-        <source>&amp;Make an invite</source>
-        <translation>초대장 만들기(&amp;M)</translation>
+        <source>&amp;Fetch it and run it here</source>
+        <translation>가져와서 여기서 실행(&amp;F)</translation>
     </message>
     <message>
-        <source>You have opened an invite. Join only if you know who sent it: this PC then works only with the members of that swarm.</source>
-        <translation>초대장을 열었습니다. 보낸 사람을 아는 경우에만 참여하세요. 참여하면 이 PC는 그 스웜의 멤버와만 함께하게 됩니다.</translation>
+        <source>&amp;Friends by invite</source>
+        <translation>초대한 친구(&amp;F)</translation>
     </message>
     <message>
-        <source>Trust the models that my friend has added</source>
-        <translation>친구가 추가한 모델 신뢰</translation>
-    </message>
-    <message>
-        <source>Paste the invite. This PC then works only with the members of that swarm.</source>
-        <translation>초대장을 붙여 넣으세요. 이 PC는 그 스웜의 멤버와만 함께하게 됩니다.</translation>
-    </message>
-    <message>
-        <source>Join a friend&apos;s swarm</source>
-        <translation>친구의 스웜에 참여</translation>
+        <source>&amp;Invite…</source>
+        <translation>초대(&amp;I)…</translation>
     </message>
     <message>
         <source>&amp;Join</source>
         <translation>참여(&amp;J)</translation>
     </message>
     <message>
-        <source>Addresses</source>
-        <translation>주소</translation>
+        <source>&amp;Join…</source>
+        <translation>참여(&amp;J)…</translation>
     </message>
     <message>
-        <source>For PCs that are not found by themselves. Put commas between their addresses.</source>
-        <translation>자동으로 찾지 못하는 PC를 추가합니다. 주소는 쉼표로 구분하세요.</translation>
+        <source>&amp;Later</source>
+        <translation>나중에(&amp;L)</translation>
     </message>
     <message>
-        <source>Add PCs by address</source>
-        <translation>주소로 PC 추가</translation>
+        <source>&amp;Make an invite</source>
+        <translation>초대장 만들기(&amp;M)</translation>
     </message>
     <message>
-        <source>Paused</source>
-        <translation>일시 중지됨</translation>
+        <source>&amp;New chat</source>
+        <translation>새 대화(&amp;N)</translation>
     </message>
     <message>
-        <source>{size} · in the folder of {program}</source>
-        <translation>{size} · {program} 폴더에 있음</translation>
+        <source>&amp;Next</source>
+        <translation>다음(&amp;N)</translation>
     </message>
     <message>
-        <source>Potluck makes its own copy, and leaves this one as it is.</source>
-        <translation>Potluck은 따로 사본을 만들고, 이 파일은 그대로 둡니다.</translation>
+        <source>&amp;Options</source>
+        <translation>옵션(&amp;O)</translation>
     </message>
     <message>
-        <source>A model&apos;s name or page on Hugging Face</source>
-        <translation>Hugging Face의 모델 이름 또는 페이지</translation>
+        <source>&amp;Pause for an hour</source>
+        <translation>1시간 일시 중지(&amp;P)</translation>
     </message>
     <message>
-        <source>Already in other programs</source>
-        <translation>다른 프로그램에 이미 있는 모델</translation>
+        <source>&amp;Quit</source>
+        <translation>종료(&amp;Q)</translation>
     </message>
     <message>
-        <source>On this PC</source>
-        <translation>이 PC</translation>
+        <source>&amp;RAM and disk</source>
+        <translation>RAM과 디스크(&amp;R)</translation>
     </message>
     <message>
-        <source>On the network</source>
-        <translation>네트워크</translation>
+        <source>&amp;RAM to give</source>
+        <translation>제공할 RAM(&amp;R)</translation>
     </message>
     <message>
-        <source>Catalogue</source>
-        <translation>카탈로그</translation>
+        <source>&amp;Save</source>
+        <translation>저장(&amp;S)</translation>
     </message>
     <message>
-        <source>Models</source>
-        <translation>모델</translation>
+        <source>&amp;Send</source>
+        <translation>보내기(&amp;S)</translation>
     </message>
     <message>
-        <source>&amp;Add</source>
-        <translation>추가(&amp;A)</translation>
+        <source>&amp;Settings</source>
+        <translation>설정(&amp;S)</translation>
     </message>
     <message>
-        <source>Add a &amp;folder…</source>
-        <translation>폴더 추가(&amp;F)…</translation>
+        <source>&amp;Start chatting</source>
+        <translation>대화 시작(&amp;S)</translation>
     </message>
     <message>
-        <source>Add a &amp;GGUF file…</source>
-        <translation>GGUF 파일 추가(&amp;G)…</translation>
+        <source>&amp;Stop</source>
+        <translation>중지(&amp;S)</translation>
     </message>
     <message>
-        <source>Paste a model&apos;s name or page from Hugging Face, or drop its folder or GGUF file on this window.</source>
-        <translation>Hugging Face의 모델 이름이나 페이지를 붙여 넣거나, 모델 폴더 또는 GGUF 파일을 이 창에 끌어다 놓으세요.</translation>
-    </message>
-    <message>
-        <source>The folder with the model&apos;s files</source>
-        <translation>모델 파일이 있는 폴더</translation>
-    </message>
-    <message>
-        <source>The model&apos;s GGUF file</source>
-        <translation>모델의 GGUF 파일</translation>
-    </message>
-    <message>
-        <source>Add</source>
-        <translation>추가</translation>
-    </message>
-    <message>
-        <source>None yet. Download one below, or chat with one on the network.</source>
-        <translation>아직 없습니다. 아래에서 다운로드하거나 네트워크의 모델과 대화해 보세요.</translation>
-    </message>
-    <message>
-        <source>No other PC offers a model that you do not have.</source>
-        <translation>다른 PC가 제공하는 새로운 모델이 없습니다.</translation>
-    </message>
-    <message>
-        <source>All of them are listed above.</source>
-        <translation>모두 위에 표시되어 있습니다.</translation>
-    </message>
-    <message>
-        <source>… and {count} more</source>
-        <translation>… 외 {count}개</translation>
-    </message>
-    <message>
-        <source>Pause</source>
-        <translation>일시 중지</translation>
-    </message>
-    <message>
-        <source>Cancel</source>
-        <translation>취소</translation>
-    </message>
-    <message>
-        <source>Try again</source>
-        <translation>다시 시도</translation>
-    </message>
-    <message>
-        <source>Remove</source>
-        <translation>제거</translation>
-    </message>
-    <message>
-        <source>Chat</source>
-        <translation>대화</translation>
-    </message>
-    <message>
-        <source>Download {size}</source>
-        <translation>{size} 다운로드</translation>
-    </message>
-    <message>
-        <source>Keep only a part</source>
-        <translation>일부만 보관</translation>
-    </message>
-    <message>
-        <source>Trust its signer…</source>
-        <translation>서명자 신뢰…</translation>
-    </message>
-    <message>
-        <source>{name} takes up to {size} here. Your chats with it stay.</source>
-        <translation>{name} 모델은 이 PC에서 최대 {size}를 차지합니다. 이 모델과 나눈 대화는 남습니다.</translation>
-    </message>
-    <message>
-        <source>Remove this model?</source>
-        <translation>이 모델을 제거할까요?</translation>
-    </message>
-    <message>
-        <source>This PC then believes the names that this key gives to models, and may store and run those models for others. Ask its owner whether this is their key:</source>
-        <translation>이 PC는 이 키가 붙인 모델 이름을 믿고, 그 모델을 다른 PC를 위해 보관하고 실행할 수 있게 됩니다. 키 주인에게 다음 키가 맞는지 확인하세요:</translation>
-    </message>
-    <message>
-        <source>Trust this signer?</source>
-        <translation>이 서명자를 신뢰할까요?</translation>
-    </message>
-    <message>
-        <source>Trust</source>
-        <translation>신뢰</translation>
-    </message>
-    <message>
-        <source>Starting</source>
-        <translation>시작하는 중</translation>
-    </message>
-    <message>
-        <source>Downloading</source>
-        <translation>다운로드 중</translation>
-    </message>
-    <message>
-        <source>Checking</source>
-        <translation>확인 중</translation>
-    </message>
-    <message>
-        <source>Preparing</source>
-        <translation>준비 중</translation>
-    </message>
-    <message>
-        <source>Fetching from other PCs</source>
-        <translation>다른 PC에서 받는 중</translation>
-    </message>
-    <message>
-        <source>Loading</source>
-        <translation>불러오는 중</translation>
-    </message>
-    <message>
-        <source>Reading the chat</source>
-        <translation>대화를 읽는 중</translation>
-    </message>
-    <message>
-        <source>Moving</source>
-        <translation>옮기는 중</translation>
-    </message>
-    <message>
-        <source>Waiting for other PCs</source>
-        <translation>다른 PC를 기다리는 중</translation>
-    </message>
-    <message>
-        <source>Ready to help</source>
-        <translation>도울 준비가 되었습니다</translation>
-    </message>
-    <message>
-        <source>Looking for other PCs</source>
-        <translation>다른 PC를 찾는 중</translation>
-    </message>
-    <message>
-        <source>Waiting for a model to share</source>
-        <translation>공유할 모델을 기다리는 중</translation>
-    </message>
-    <message>
-        <source>Loading its share: {0} of {1} experts</source>
-        <translation>맡은 몫을 불러오는 중: 전문가 {1}개 중 {0}개</translation>
-    </message>
-    <message>
-        <source>Loading its share: {0} of {1} layers</source>
-        <translation>맡은 몫을 불러오는 중: 레이어 {1}개 중 {0}개</translation>
-    </message>
-    <message>
-        <source>Other PCs are loading their layers</source>
-        <translation>다른 PC들이 레이어를 불러오는 중</translation>
-    </message>
-    <message>
-        <source>Storing parts of models: {0} to go</source>
-        <translation>모델 조각을 저장하는 중: {0}개 남음</translation>
-    </message>
-    <message>
-        <source>Blocked by you</source>
-        <translation>직접 차단함</translation>
-    </message>
-    <message>
-        <source>The reply was stopped, because this PC&apos;s network or swarm has changed.</source>
-        <translation>이 PC의 네트워크나 스웜이 바뀌어 답변을 중지했습니다.</translation>
-    </message>
-    <message>
-        <source>Still looking for other PCs on the internet.</source>
-        <translation>인터넷에서 다른 PC를 계속 찾고 있습니다.</translation>
-    </message>
-    <message>
-        <source>Stopped.</source>
-        <translation>중지했습니다.</translation>
-    </message>
-    <message>
-        <source>Waiting for another reply to finish.</source>
-        <translation>다른 답변이 끝나기를 기다리는 중입니다.</translation>
-    </message>
-    <message>
-        <source>Potluck&apos;s engine stopped. Try again.</source>
-        <translation>Potluck 엔진이 멈췄습니다. 다시 시도하세요.</translation>
-    </message>
-    <message>
-        <source>The message has {0} tokens, and this model takes {1}. Shorten it.</source>
-        <translation>메시지는 {0}토큰인데 이 모델은 {1}토큰까지 받습니다. 줄여 주세요.</translation>
-    </message>
-    <message>
-        <source>This model was not made for chatting. Choose one with “instruct” or “chat” in its name.</source>
-        <translation>대화용 모델이 아닙니다. 이름에 “instruct”나 “chat”이 들어간 모델을 고르세요.</translation>
-    </message>
-    <message>
-        <source>The model refused these messages ({0}). Change them or the system prompt.</source>
-        <translation>모델이 이 메시지를 거부했습니다({0}). 메시지나 시스템 프롬프트를 바꿔 보세요.</translation>
-    </message>
-    <message>
-        <source>No PC runs {1} of the model&apos;s {2} experts. Contribute another {4} of RAM on any PC, then try again.</source>
-        <translation>모델의 전문가 {2}개 중 {1}개를 실행하는 PC가 없습니다. 아무 PC에서나 RAM {4}를 더 기여한 뒤 다시 시도하세요.</translation>
-    </message>
-    <message>
-        <source>The model needs {0} of RAM, and this PC has {1} free.</source>
-        <translation>모델에는 RAM {0}가 필요한데 이 PC의 여유는 {1}입니다.</translation>
-    </message>
-    <message>
-        <source>This chat needs {1} of RAM, and the PCs that are free have {2}. Contribute another {3} on any PC, then try again.</source>
-        <translation>이 대화에는 RAM {1}가 필요한데, 여유 있는 PC들에는 {2}가 있습니다. 아무 PC에서나 {3}를 더 기여한 뒤 다시 시도하세요.</translation>
-    </message>
-    <message>
-        <source>Close other programs, or let other PCs help.</source>
-        <translation>다른 프로그램을 닫거나 다른 PC의 도움을 받으세요.</translation>
-    </message>
-    <message>
-        <source>{0} is not a model&apos;s file, or is damaged. Download it again.</source>
-        <translation>{0}은(는) 모델 파일이 아니거나 손상되었습니다. 다시 내려받으세요.</translation>
-    </message>
-    <message>
-        <source>Potluck has no exact form of this quantisation, so the model will take {0}.</source>
-        <translation>Potluck에는 이 양자화를 그대로 담을 형식이 없어 모델이 {0}를 차지합니다.</translation>
-    </message>
-    <message>
-        <source>Or keep only a part of the model.</source>
-        <translation>또는 모델의 일부만 보관하세요.</translation>
-    </message>
-    <message>
-        <source>Other PCs can help, if you agree.</source>
-        <translation>동의하면 다른 PC가 도울 수 있습니다.</translation>
-    </message>
-    <message>
-        <source>{0} of the model are missing here. Download it again, or start a PC that has it.</source>
-        <translation>모델 중 {0}가 이 PC에 없습니다. 다시 다운로드하거나 모델이 있는 PC를 켜세요.</translation>
-    </message>
-    <message>
-        <source>{0} of the model are on no PC in sight. Contribute on a PC that has all of it.</source>
-        <translation>모델 중 {0}를 가진 PC가 보이지 않습니다. 모델 전체가 있는 PC에서 기여를 켜세요.</translation>
-    </message>
-    <message>
-        <source>No PC in sight has this model. Contribute on a PC that has it, or choose another.</source>
-        <translation>이 모델을 가진 PC가 보이지 않습니다. 모델이 있는 PC에서 기여를 켜거나 다른 모델을 고르세요.</translation>
-    </message>
-    <message>
-        <source>{0} gave a wrong result and is now blocked, so this reply cannot be trusted. Regenerate it.</source>
-        <translation>{0}에서 잘못된 결과를 보내 차단했습니다. 이 답변은 믿을 수 없으니 다시 생성하세요.</translation>
-    </message>
-    <message>
-        <source>No second PC can repeat some of this reply, so it is unchecked.</source>
-        <translation>이 답변의 일부는 다시 계산해 줄 다른 PC가 없어 검증되지 않았습니다.</translation>
-    </message>
-    <message>
-        <source>{0} is stepping aside:</source>
-        <translation>{0}에서 기여를 쉬려고 합니다:</translation>
-    </message>
-    <message>
-        <source>it is short of memory.</source>
-        <translation>메모리가 부족합니다.</translation>
-    </message>
-    <message>
-        <source>it is outside its schedule.</source>
-        <translation>정해 둔 시간이 아닙니다.</translation>
-    </message>
-    <message>
-        <source>it is on battery.</source>
-        <translation>배터리를 사용 중입니다.</translation>
-    </message>
-    <message>
-        <source>its network is metered.</source>
-        <translation>데이터 요금제 네트워크입니다.</translation>
-    </message>
-    <message>
-        <source>it is busy.</source>
-        <translation>PC가 바쁩니다.</translation>
-    </message>
-    <message>
-        <source>It finishes what nobody else can take over.</source>
-        <translation>다른 PC가 넘겨받을 수 없는 작업은 마저 끝냅니다.</translation>
-    </message>
-    <message>
-        <source>{0} is no model&apos;s name, page or folder. A name looks like {1}.</source>
-        <translation>{0}: 모델의 이름, 페이지, 폴더가 아닙니다. 이름의 예: {1}</translation>
-    </message>
-    <message>
-        <source>The model has no {0}. Choose a model from Hugging Face that has one.</source>
-        <translation>모델에 {0} 파일이 없습니다. Hugging Face에서 이 파일이 있는 모델을 고르세요.</translation>
-    </message>
-    <message>
-        <source>Potluck cannot run models of the kind {0}. Choose one of these kinds: {1}.</source>
-        <translation>Potluck은 {0} 종류의 모델을 실행할 수 없습니다. 다음 종류 중에서 고르세요: {1}</translation>
-    </message>
-    <message>
-        <source>{0} is cut short. Download or copy it again.</source>
-        <translation>{0} 파일이 중간에 잘렸습니다. 다시 다운로드하거나 복사하세요.</translation>
-    </message>
-    <message>
-        <source>Hugging Face refused {0} (HTTP {1}).</source>
-        <translation>Hugging Face가 {0} 요청을 거부했습니다(HTTP {1}).</translation>
-    </message>
-    <message>
-        <source>Check its name. If it needs a login, download it yourself and add its folder.</source>
-        <translation>이름을 확인하세요. 로그인이 필요한 모델이면 직접 다운로드한 뒤 폴더를 추가하세요.</translation>
-    </message>
-    <message>
-        <source>Try again later.</source>
-        <translation>나중에 다시 시도하세요.</translation>
-    </message>
-    <message>
-        <source>Hugging Face cannot be reached. Check the internet connection, then resume.</source>
-        <translation>Hugging Face에 연결할 수 없습니다. 인터넷 연결을 확인한 뒤 다시 시도하세요.</translation>
-    </message>
-    <message>
-        <source>The disk is too full: {1} are needed and {2} are free. Free some space, or move the models&apos; folder on the Contribute page.</source>
-        <translation>디스크 공간이 부족합니다. {1}가 필요한데 여유는 {2}입니다. 공간을 비우거나 ‘기여’ 페이지에서 모델 폴더를 옮기세요.</translation>
-    </message>
-    <message>
-        <source>The models&apos; folder {0} is gone. Plug its drive in, or empty “store” in settings.json.</source>
-        <translation>모델 폴더({0})가 없습니다. 드라이브를 연결하거나 settings.json의 “store” 값을 비우세요.</translation>
-    </message>
-    <message>
-        <source>{0} is not empty. Choose an empty folder.</source>
-        <translation>{0} 폴더가 비어 있지 않습니다. 빈 폴더를 고르세요.</translation>
-    </message>
-    <message>
-        <source>A model is being downloaded. Move the folder when that has finished.</source>
-        <translation>모델을 다운로드하는 중입니다. 끝난 뒤에 폴더를 옮기세요.</translation>
-    </message>
-    <message>
-        <source>{0} is not an address. Write it like 192.168.1.20:{1}.</source>
-        <translation>{0}: 올바른 주소가 아닙니다. 192.168.1.20:{1} 형식으로 입력하세요.</translation>
-    </message>
-    <message>
-        <source>That is not a whole invite. Copy all of the link that your friend sent.</source>
-        <translation>초대장이 완전하지 않습니다. 친구가 보낸 링크 전체를 복사하세요.</translation>
-    </message>
-    <message>
-        <source>Only the PC that founded this swarm can replace its invite. Do it there.</source>
-        <translation>초대장은 이 스웜을 만든 PC에서만 교체할 수 있습니다.</translation>
-    </message>
-    <message>
-        <source>{0} cannot be read ({1}).</source>
-        <translation>{0} 파일을 읽을 수 없습니다({1}).</translation>
-    </message>
-    <message>
-        <source>The setting {0} is wrong: {1} is not a size. Write it like 500MB, 1.5 GiB or 0.</source>
-        <translation>{0} 설정이 잘못되었습니다. {1} 값은 크기가 아닙니다. 500MB, 1.5 GiB, 0처럼 입력하세요.</translation>
-    </message>
-    <message>
-        <source>Port {0} cannot be used, perhaps because another program has it. Choose another.</source>
-        <translation>{0} 포트를 사용할 수 없습니다. 다른 프로그램이 사용 중일 수 있으니 다른 포트를 선택하세요.</translation>
-    </message>
-    <message>
-        <source>There is no setting {0}.</source>
-        <translation>{0} 설정은 없습니다.</translation>
-    </message>
-    <message>
-        <source>{0} was written by a newer Potluck. Update this one.</source>
-        <translation>{0} 파일은 더 새로운 Potluck에서 만든 것입니다. 업데이트하세요.</translation>
-    </message>
-    <message>
-        <source>This PC ran out of memory. Close other programs, or use a shorter text or a smaller model.</source>
-        <translation>이 PC의 메모리가 부족합니다. 다른 프로그램을 닫거나 더 짧은 글 또는 더 작은 모델을 사용하세요.</translation>
-    </message>
-    <message>
-        <source>{done} of {total}</source>
-        <translation>{total} 중 {done}</translation>
-    </message>
-    <message>
-        <source>{time} left</source>
-        <translation>{time} 남음</translation>
-    </message>
-    <message>
-        <source>Which PCs run the model&apos;s experts</source>
-        <translation>모델의 전문가를 실행하는 PC 현황</translation>
-    </message>
-    <message>
-        <source>No PC</source>
-        <translation>없음</translation>
+        <source>&amp;Use other PCs</source>
+        <translation>다른 PC 사용(&amp;U)</translation>
     </message>
     <message>
         <source>1 PC</source>
@@ -1236,76 +136,500 @@
         <translation>3대 이상</translation>
     </message>
     <message>
-        <source>This PC</source>
-        <translation>이 PC</translation>
+        <source>A PC that runs whole layers holds more of a chat than one that runs experts: it sees every token, and remembers them for up to five minutes.</source>
+        <translation>레이어 전체를 실행하는 PC는 전문가만 실행하는 PC보다 대화를 더 많이 갖습니다. 모든 토큰을 보고, 최대 5분 동안 기억합니다.</translation>
+    </message>
+    <message>
+        <source>A model is being downloaded. Move the folder when that has finished.</source>
+        <translation>모델을 다운로드하는 중입니다. 끝난 뒤에 폴더를 옮기세요.</translation>
+    </message>
+    <message>
+        <source>A model is made of experts: each is a cell here, and each row is a layer.</source>
+        <translation>모델은 전문가들로 이루어집니다. 한 칸이 전문가 하나, 한 줄이 레이어 하나입니다.</translation>
+    </message>
+    <message>
+        <source>A model&apos;s name or page on Hugging Face</source>
+        <translation>Hugging Face의 모델 이름 또는 페이지</translation>
+    </message>
+    <message>
+        <source>Add</source>
+        <translation>추가</translation>
+    </message>
+    <message>
+        <source>Add PCs by address</source>
+        <translation>주소로 PC 추가</translation>
+    </message>
+    <message>
+        <source>Add a &amp;GGUF file…</source>
+        <translation>GGUF 파일 추가(&amp;G)…</translation>
+    </message>
+    <message>
+        <source>Add a &amp;folder…</source>
+        <translation>폴더 추가(&amp;F)…</translation>
+    </message>
+    <message>
+        <source>Address</source>
+        <translation>주소</translation>
+    </message>
+    <message>
+        <source>Addresses</source>
+        <translation>주소</translation>
+    </message>
+    <message>
+        <source>Agree only if you trust everyone on this network.</source>
+        <translation>이 네트워크의 모든 사람을 믿을 수 있을 때만 동의하세요.</translation>
+    </message>
+    <message>
+        <source>All of them are listed above.</source>
+        <translation>모두 위에 표시되어 있습니다.</translation>
+    </message>
+    <message>
+        <source>Allow Potluck…</source>
+        <translation>Potluck 허용…</translation>
+    </message>
+    <message>
+        <source>Already in other programs</source>
+        <translation>다른 프로그램에 이미 있는 모델</translation>
+    </message>
+    <message>
+        <source>Also reach friends over the internet</source>
+        <translation>인터넷으로도 친구와 연결</translation>
+    </message>
+    <message>
+        <source>An empty folder for the models</source>
+        <translation>모델을 보관할 빈 폴더</translation>
+    </message>
+    <message>
+        <source>Another PC has tested that.</source>
+        <translation>다른 PC가 확인했습니다.</translation>
+    </message>
+    <message>
+        <source>Any program that can talk to OpenAI works with this address and key. Its chats go to other PCs only where you have agreed not to be asked again.</source>
+        <translation>OpenAI와 통신할 수 있는 프로그램은 이 주소와 키로 사용할 수 있습니다. 그 대화는 다시 묻지 않기로 동의한 곳에서만 다른 PC로 전송됩니다.</translation>
+    </message>
+    <message>
+        <source>Anyone who runs Potluck.</source>
+        <translation>Potluck을 쓰는 누구나 참여합니다.</translation>
     </message>
     <message>
         <source>Ask me again</source>
         <translation>다시 묻기</translation>
     </message>
     <message>
-        <source>Start Potluck when I &amp;log in</source>
-        <translation>로그인할 때 Potluck 시작(&amp;L)</translation>
+        <source>Block</source>
+        <translation>차단</translation>
     </message>
     <message>
-        <source>Look for a newer &amp;release once a day</source>
-        <translation>하루에 한 번 새 버전 확인(&amp;R)</translation>
+        <source>Block this PC?</source>
+        <translation>이 PC를 차단할까요?</translation>
     </message>
     <message>
-        <source>Theme</source>
-        <translation>테마</translation>
+        <source>Blocked</source>
+        <translation>차단됨</translation>
     </message>
     <message>
-        <source>Light</source>
-        <translation>밝게</translation>
+        <source>Blocked by you</source>
+        <translation>직접 차단함</translation>
+    </message>
+    <message>
+        <source>C&amp;hat</source>
+        <translation>대화(&amp;H)</translation>
+    </message>
+    <message>
+        <source>CPU c&amp;ores to give</source>
+        <translation>제공할 CPU 코어(&amp;O)</translation>
+    </message>
+    <message>
+        <source>Cancel</source>
+        <translation>취소</translation>
+    </message>
+    <message>
+        <source>Catalogue</source>
+        <translation>카탈로그</translation>
+    </message>
+    <message>
+        <source>Change this PC&apos;s share when that makes a chat faster</source>
+        <translation>대화가 더 빨라진다면 이 PC가 맡은 몫을 바꾸기</translation>
+    </message>
+    <message>
+        <source>Change with whom this PC works?</source>
+        <translation>함께할 대상을 바꿀까요?</translation>
+    </message>
+    <message>
+        <source>Chat</source>
+        <translation>대화</translation>
+    </message>
+    <message>
+        <source>Chats</source>
+        <translation>대화 목록</translation>
+    </message>
+    <message>
+        <source>Chats cannot be saved or read ({cause}). Check that the disk has room.</source>
+        <translation>대화를 저장하거나 읽을 수 없습니다({cause}). 디스크에 여유 공간이 있는지 확인하세요.</translation>
+    </message>
+    <message>
+        <source>Chats will not be saved: {cause}</source>
+        <translation>대화가 저장되지 않습니다: {cause}</translation>
+    </message>
+    <message>
+        <source>Check its name. If it needs a login, download it yourself and add its folder.</source>
+        <translation>이름을 확인하세요. 로그인이 필요한 모델이면 직접 다운로드한 뒤 폴더를 추가하세요.</translation>
+    </message>
+    <message>
+        <source>Checking</source>
+        <translation>확인 중</translation>
+    </message>
+    <message>
+        <source>Checks passed: {count}</source>
+        <translation>검증 통과: {count}회</translation>
+    </message>
+    <message>
+        <source>Choose a model to chat with</source>
+        <translation>대화할 모델을 고르세요</translation>
+    </message>
+    <message>
+        <source>Close</source>
+        <translation>닫기</translation>
+    </message>
+    <message>
+        <source>Close other programs, or let other PCs help.</source>
+        <translation>다른 프로그램을 닫거나 다른 PC의 도움을 받으세요.</translation>
+    </message>
+    <message>
+        <source>Code</source>
+        <translation>코드</translation>
+    </message>
+    <message>
+        <source>Compute this chat on other PCs?</source>
+        <translation>이 대화를 다른 PC에서 계산할까요?</translation>
+    </message>
+    <message>
+        <source>Computing each day, up to {time}</source>
+        <translation>하루 계산 시간, 최대 {time}</translation>
+    </message>
+    <message>
+        <source>Computing given on each of the last 30 days</source>
+        <translation>최근 30일 동안 날마다 기여한 계산</translation>
+    </message>
+    <message>
+        <source>Contribute</source>
+        <translation>기여</translation>
+    </message>
+    <message>
+        <source>Contribute here</source>
+        <translation>여기서 기여</translation>
+    </message>
+    <message>
+        <source>Conversation</source>
+        <translation>대화 내용</translation>
+    </message>
+    <message>
+        <source>Copied</source>
+        <translation>복사됨</translation>
+    </message>
+    <message>
+        <source>Copy</source>
+        <translation>복사</translation>
+    </message>
+    <message>
+        <source>Copy the address</source>
+        <translation>주소 복사</translation>
+    </message>
+    <message>
+        <source>Copy the code</source>
+        <translation>코드 복사</translation>
+    </message>
+    <message>
+        <source>Copy the key</source>
+        <translation>키 복사</translation>
     </message>
     <message>
         <source>Dark</source>
         <translation>어둡게</translation>
     </message>
     <message>
+        <source>Delete</source>
+        <translation>삭제</translation>
+    </message>
+    <message>
+        <source>Delete this chat?</source>
+        <translation>이 대화를 삭제할까요?</translation>
+    </message>
+    <message>
+        <source>Delete…</source>
+        <translation>삭제…</translation>
+    </message>
+    <message>
+        <source>Do not ask again for my friends</source>
+        <translation>친구들에 대해서는 다시 묻지 않기</translation>
+    </message>
+    <message>
+        <source>Do not ask again for the open swarm</source>
+        <translation>공개 스웜에서는 다시 묻지 않기</translation>
+    </message>
+    <message>
+        <source>Do not ask again on this network</source>
+        <translation>이 네트워크에서는 다시 묻지 않기</translation>
+    </message>
+    <message>
+        <source>Download {size}</source>
+        <translation>{size} 다운로드</translation>
+    </message>
+    <message>
+        <source>Downloading</source>
+        <translation>다운로드 중</translation>
+    </message>
+    <message>
+        <source>Edit</source>
+        <translation>수정</translation>
+    </message>
+    <message>
+        <source>Edit your message</source>
+        <translation>메시지 수정</translation>
+    </message>
+    <message>
+        <source>Expect about {speed} tokens a second.</source>
+        <translation>초당 약 {speed}토큰이 예상됩니다.</translation>
+    </message>
+    <message>
+        <source>Export this chat</source>
+        <translation>대화 내보내기</translation>
+    </message>
+    <message>
+        <source>Export…</source>
+        <translation>내보내기…</translation>
+    </message>
+    <message>
+        <source>Fetching from other PCs</source>
+        <translation>다른 PC에서 받는 중</translation>
+    </message>
+    <message>
+        <source>Fetching models</source>
+        <translation>모델 받기</translation>
+    </message>
+    <message>
+        <source>Files only: it cannot be chatted with</source>
+        <translation>파일만 있어 대화할 수 없습니다</translation>
+    </message>
+    <message>
+        <source>Finding out how other PCs can reach this one.</source>
+        <translation>다른 PC가 이 PC에 연결할 수 있는 방법을 확인하는 중입니다.</translation>
+    </message>
+    <message>
+        <source>Finishing a reply. {reason}</source>
+        <translation>답변을 마무리하는 중. {reason}</translation>
+    </message>
+    <message>
+        <source>Fits this PC</source>
+        <translation>이 PC에서 실행할 수 있습니다</translation>
+    </message>
+    <message>
+        <source>Fits this PC, and other PCs can help</source>
+        <translation>이 PC에서 실행할 수 있고, 다른 PC도 도울 수 있습니다</translation>
+    </message>
+    <message>
+        <source>For PCs that are not found by themselves. Put commas between their addresses.</source>
+        <translation>자동으로 찾지 못하는 PC를 추가합니다. 주소는 쉼표로 구분하세요.</translation>
+    </message>
+    <message>
+        <source>Given so far</source>
+        <translation>지금까지의 기여</translation>
+    </message>
+    <message>
+        <source>Helping with a reply</source>
+        <translation>답변을 돕는 중</translation>
+    </message>
+    <message>
+        <source>Hide reasoning</source>
+        <translation>추론 과정 숨기기</translation>
+    </message>
+    <message>
+        <source>Hugging Face cannot be reached. Check the internet connection, then resume.</source>
+        <translation>Hugging Face에 연결할 수 없습니다. 인터넷 연결을 확인한 뒤 다시 시도하세요.</translation>
+    </message>
+    <message>
+        <source>Hugging Face refused {0} (HTTP {1}).</source>
+        <translation>Hugging Face가 {0} 요청을 거부했습니다(HTTP {1}).</translation>
+    </message>
+    <message>
+        <source>Interrupted</source>
+        <translation>중단됨</translation>
+    </message>
+    <message>
+        <source>Invite</source>
+        <translation>초대장</translation>
+    </message>
+    <message>
+        <source>Invited</source>
+        <translation>초대됨</translation>
+    </message>
+    <message>
+        <source>It contributes in the green hours. Drag over the grid to change them.</source>
+        <translation>초록색 시간에 기여합니다. 칸 위를 드래그해서 바꾸세요.</translation>
+    </message>
+    <message>
+        <source>It finishes what nobody else can take over.</source>
+        <translation>다른 PC가 넘겨받을 수 없는 작업은 마저 끝냅니다.</translation>
+    </message>
+    <message>
+        <source>It goes into a copy of this chat, so the later messages are kept.</source>
+        <translation>이 대화의 사본에서 이어지므로 뒤의 메시지는 그대로 남습니다.</translation>
+    </message>
+    <message>
+        <source>It steps aside while you need the PC. You can change all of this later.</source>
+        <translation>내가 PC를 써야 할 때는 알아서 쉽니다. 모든 설정은 나중에 바꿀 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>Join a friend&apos;s swarm</source>
+        <translation>친구의 스웜에 참여</translation>
+    </message>
+    <message>
+        <source>Keep only a part</source>
+        <translation>일부만 보관</translation>
+    </message>
+    <message>
+        <source>Key</source>
+        <translation>키</translation>
+    </message>
+    <message>
+        <source>Lacks {size} of RAM: more PCs must contribute</source>
+        <translation>RAM {size} 부족: 더 많은 PC의 기여가 필요합니다</translation>
+    </message>
+    <message>
         <source>Language (from the next start)</source>
         <translation>언어(다음 시작부터 적용)</translation>
     </message>
     <message>
-        <source>Same as the system</source>
-        <translation>시스템 설정과 같게</translation>
+        <source>Latency</source>
+        <translation>지연 시간</translation>
     </message>
     <message>
-        <source>Potluck remembers on which networks you agreed to contribute and to chat.</source>
-        <translation>Potluck은 어느 네트워크에서 기여와 대화에 동의했는지 기억합니다.</translation>
+        <source>Layers {first} to {last}</source>
+        <translation>레이어 {first}~{last}</translation>
     </message>
     <message>
-        <source>Potluck {version}. Its log holds no text of your chats.</source>
-        <translation>Potluck {version}. 로그에는 대화 내용이 남지 않습니다.</translation>
+        <source>Let &amp;programs on this PC use my models</source>
+        <translation>이 PC의 프로그램이 내 모델을 사용하도록 허용(&amp;P)</translation>
     </message>
     <message>
-        <source>Open the log&apos;s folder</source>
-        <translation>로그 폴더 열기</translation>
+        <source>Light</source>
+        <translation>밝게</translation>
     </message>
     <message>
-        <source>Settings</source>
-        <translation>설정</translation>
+        <source>Loading</source>
+        <translation>불러오는 중</translation>
     </message>
     <message>
-        <source>With whom</source>
-        <translation>함께할 대상</translation>
+        <source>Loading its share: {0} of {1} experts</source>
+        <translation>맡은 몫을 불러오는 중: 전문가 {1}개 중 {0}개</translation>
     </message>
     <message>
-        <source>The app</source>
-        <translation>앱</translation>
+        <source>Loading its share: {0} of {1} layers</source>
+        <translation>맡은 몫을 불러오는 중: 레이어 {1}개 중 {0}개</translation>
     </message>
     <message>
-        <source>Relay for PCs that cannot reach each other, up to {size}/s</source>
-        <translation>서로 연결되지 않는 PC를 중계(최대 {size}/s)</translation>
+        <source>Look for a newer &amp;release once a day</source>
+        <translation>하루에 한 번 새 버전 확인(&amp;R)</translation>
     </message>
     <message>
-        <source>This PC leaves its private swarm, and needs an invite to come back.</source>
-        <translation>이 PC는 비공개 스웜에서 나가며, 돌아오려면 초대장이 필요합니다.</translation>
+        <source>Looking for other PCs</source>
+        <translation>다른 PC를 찾는 중</translation>
     </message>
     <message>
-        <source>Change with whom this PC works?</source>
-        <translation>함께할 대상을 바꿀까요?</translation>
+        <source>Looking for your friend&apos;s PC, which can take a minute. Potluck must be running there. Its models will be listed here, and need no whole download.</source>
+        <translation>친구의 PC를 찾고 있습니다. 1분쯤 걸릴 수 있고, 그 PC에서 Potluck이 실행 중이어야 합니다. 친구의 모델은 여기에 표시되며, 전체를 내려받지 않아도 됩니다.</translation>
+    </message>
+    <message>
+        <source>MMM d</source>
+        <translation>M월 d일</translation>
+    </message>
+    <message>
+        <source>Message</source>
+        <translation>메시지</translation>
+    </message>
+    <message>
+        <source>Min-p</source>
+        <translation>Min-p</translation>
+    </message>
+    <message>
+        <source>Model</source>
+        <translation>모델</translation>
+    </message>
+    <message>
+        <source>Models</source>
+        <translation>모델</translation>
+    </message>
+    <message>
+        <source>Move…</source>
+        <translation>옮기기…</translation>
+    </message>
+    <message>
+        <source>Moving</source>
+        <translation>옮기는 중</translation>
+    </message>
+    <message>
+        <source>My &amp;home network</source>
+        <translation>우리 집 네트워크(&amp;H)</translation>
+    </message>
+    <message>
+        <source>Needs the swarm, which can run it now</source>
+        <translation>스웜이 필요하며, 지금 실행할 수 있습니다</translation>
+    </message>
+    <message>
+        <source>No PC</source>
+        <translation>없음</translation>
+    </message>
+    <message>
+        <source>No PC in sight has this model. Contribute on a PC that has it, or choose another.</source>
+        <translation>이 모델을 가진 PC가 보이지 않습니다. 모델이 있는 PC에서 기여를 켜거나 다른 모델을 고르세요.</translation>
+    </message>
+    <message>
+        <source>No PC runs a model for others yet. Add one, and switch Contribute on.</source>
+        <translation>아직 다른 PC를 위해 모델을 실행하는 PC가 없습니다. 모델을 추가하고 기여를 켜세요.</translation>
+    </message>
+    <message>
+        <source>No PC runs {1} of the model&apos;s {2} experts. Contribute another {4} of RAM on any PC, then try again.</source>
+        <translation>모델의 전문가 {2}개 중 {1}개를 실행하는 PC가 없습니다. 아무 PC에서나 RAM {4}를 더 기여한 뒤 다시 시도하세요.</translation>
+    </message>
+    <message>
+        <source>No chat has those words.</source>
+        <translation>그 단어가 들어간 대화가 없습니다.</translation>
+    </message>
+    <message>
+        <source>No experts</source>
+        <translation>전문가 없음</translation>
+    </message>
+    <message>
+        <source>No limit</source>
+        <translation>제한 없음</translation>
+    </message>
+    <message>
+        <source>No other PC has tested that yet.</source>
+        <translation>아직 다른 PC가 확인하지 않았습니다.</translation>
+    </message>
+    <message>
+        <source>No other PC offers a model that you do not have.</source>
+        <translation>다른 PC가 제공하는 새로운 모델이 없습니다.</translation>
+    </message>
+    <message>
+        <source>No second PC can repeat some of this reply, so it is unchecked.</source>
+        <translation>이 답변의 일부는 다시 계산해 줄 다른 PC가 없어 검증되지 않았습니다.</translation>
+    </message>
+    <message>
+        <source>No volunteer is passing traffic on. It would help if somebody whose PC can be connected to turned on relaying.</source>
+        <translation>중계하는 PC가 없습니다. 연결을 받을 수 있는 PC에서 중계를 켜면 도움이 됩니다.</translation>
+    </message>
+    <message>
+        <source>None in sight. A PC shows up here once it contributes.</source>
+        <translation>보이는 PC가 없습니다. 기여를 켠 PC가 여기에 표시됩니다.</translation>
+    </message>
+    <message>
+        <source>None yet. Download one below, or chat with one on the network.</source>
+        <translation>아직 없습니다. 아래에서 다운로드하거나 네트워크의 모델과 대화해 보세요.</translation>
+    </message>
+    <message>
+        <source>Not checked yet</source>
+        <translation>아직 검증 전</translation>
     </message>
     <message>
         <source>Not contributing</source>
@@ -1316,6 +640,146 @@
         <translation>기여하지 않는 중: ‘나만’으로 설정됨</translation>
     </message>
     <message>
+        <source>Not here</source>
+        <translation>여기서는 안 함</translation>
+    </message>
+    <message>
+        <source>Not now</source>
+        <translation>나중에</translation>
+    </message>
+    <message>
+        <source>Not running: see the window</source>
+        <translation>실행 중이 아님: 창을 확인하세요</translation>
+    </message>
+    <message>
+        <source>Nothing in the last 30 days</source>
+        <translation>최근 30일 동안 기록이 없습니다</translation>
+    </message>
+    <message>
+        <source>Nothing is given, and every chat stays on this PC.</source>
+        <translation>아무것도 제공하지 않고, 모든 대화는 이 PC에만 남습니다.</translation>
+    </message>
+    <message>
+        <source>On a metered network</source>
+        <translation>데이터 요금제 네트워크일 때</translation>
+    </message>
+    <message>
+        <source>On battery</source>
+        <translation>배터리를 사용할 때</translation>
+    </message>
+    <message>
+        <source>On the internet, Potluck finds other PCs through the public directory that BitTorrent programs use (the Mainline DHT). It shares no files there, but anyone who looks can see your IP address.</source>
+        <translation>Potluck은 인터넷에서 BitTorrent 프로그램이 쓰는 공개 디렉터리(Mainline DHT)로 다른 PC를 찾습니다. 그곳에 파일을 공유하지는 않지만 누구나 내 IP 주소를 볼 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>On the network</source>
+        <translation>네트워크</translation>
+    </message>
+    <message>
+        <source>On this PC</source>
+        <translation>이 PC</translation>
+    </message>
+    <message>
+        <source>Only &amp;me</source>
+        <translation>나만(&amp;M)</translation>
+    </message>
+    <message>
+        <source>Only PCs that have your invite, wherever they are.</source>
+        <translation>어디에 있든 초대장을 가진 PC만 참여합니다.</translation>
+    </message>
+    <message>
+        <source>Only the PC that founded this swarm can replace its invite. Do it there.</source>
+        <translation>초대장은 이 스웜을 만든 PC에서만 교체할 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>Open its page</source>
+        <translation>페이지 열기</translation>
+    </message>
+    <message>
+        <source>Open the file</source>
+        <translation>파일 열기</translation>
+    </message>
+    <message>
+        <source>Open the log&apos;s folder</source>
+        <translation>로그 폴더 열기</translation>
+    </message>
+    <message>
+        <source>Options for this chat</source>
+        <translation>이 대화의 옵션</translation>
+    </message>
+    <message>
+        <source>Or keep only a part of the model.</source>
+        <translation>또는 모델의 일부만 보관하세요.</translation>
+    </message>
+    <message>
+        <source>Other PCs</source>
+        <translation>다른 PC</translation>
+    </message>
+    <message>
+        <source>Other PCs are loading their layers</source>
+        <translation>다른 PC들이 레이어를 불러오는 중</translation>
+    </message>
+    <message>
+        <source>Other PCs can connect straight to this one.</source>
+        <translation>다른 PC가 이 PC에 바로 연결할 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>Other PCs can help, if you agree.</source>
+        <translation>동의하면 다른 PC가 도울 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>Other PCs cannot connect to this one by themselves, so Potluck arranges each connection.</source>
+        <translation>다른 PC가 이 PC에 직접 연결할 수 없어 Potluck이 연결을 주선합니다.</translation>
+    </message>
+    <message>
+        <source>Other PCs tried to connect to this one, and did not get through. Allowing Potluck in this PC&apos;s firewall would help.</source>
+        <translation>다른 PC가 연결을 시도했지만 실패했습니다. 이 PC의 방화벽에서 Potluck을 허용해 보세요.</translation>
+    </message>
+    <message>
+        <source>Other programs</source>
+        <translation>다른 프로그램</translation>
+    </message>
+    <message>
+        <source>PC</source>
+        <translation>PC</translation>
+    </message>
+    <message>
+        <source>PCs find each other through the public BitTorrent DHT, which shows your IP address.</source>
+        <translation>PC들은 공개 BitTorrent DHT로 서로를 찾으며, 이때 내 IP 주소가 공개됩니다.</translation>
+    </message>
+    <message>
+        <source>Part of {path} is damaged. Export the chats that still open, then move it away.</source>
+        <translation>{path} 파일의 일부가 손상되었습니다. 열리는 대화를 내보낸 뒤 파일을 다른 곳으로 옮기세요.</translation>
+    </message>
+    <message>
+        <source>Paste a friend&apos;s invite, or leave this empty to start a swarm</source>
+        <translation>친구의 초대장을 붙여 넣거나, 새 스웜을 만들려면 비워 두세요</translation>
+    </message>
+    <message>
+        <source>Paste a model&apos;s name or page from Hugging Face, or drop its folder or GGUF file on this window.</source>
+        <translation>Hugging Face의 모델 이름이나 페이지를 붙여 넣거나, 모델 폴더 또는 GGUF 파일을 이 창에 끌어다 놓으세요.</translation>
+    </message>
+    <message>
+        <source>Paste the invite. This PC then works only with the members of that swarm.</source>
+        <translation>초대장을 붙여 넣으세요. 이 PC는 그 스웜의 멤버와만 함께하게 됩니다.</translation>
+    </message>
+    <message>
+        <source>Pause</source>
+        <translation>일시 중지</translation>
+    </message>
+    <message>
+        <source>Pause for an hour</source>
+        <translation>1시간 일시 중지</translation>
+    </message>
+    <message>
+        <source>Pause until &amp;tomorrow</source>
+        <translation>내일까지 일시 중지(&amp;T)</translation>
+    </message>
+    <message>
+        <source>Paused</source>
+        <translation>일시 중지됨</translation>
+    </message>
+    <message>
         <source>Paused until {time}</source>
         <translation>{time}까지 일시 중지</translation>
     </message>
@@ -1324,200 +788,84 @@
         <translation>일시 중지: 동의하지 않은 네트워크</translation>
     </message>
     <message>
-        <source>Paused: this PC is short of memory</source>
-        <translation>일시 중지: 메모리 부족</translation>
-    </message>
-    <message>
-        <source>Paused: outside the schedule</source>
-        <translation>일시 중지: 정해 둔 시간이 아님</translation>
+        <source>Paused: on a metered network</source>
+        <translation>일시 중지: 데이터 요금제 네트워크</translation>
     </message>
     <message>
         <source>Paused: on battery</source>
         <translation>일시 중지: 배터리 사용 중</translation>
     </message>
     <message>
-        <source>Paused: on a metered network</source>
-        <translation>일시 중지: 데이터 요금제 네트워크</translation>
+        <source>Paused: outside the schedule</source>
+        <translation>일시 중지: 정해 둔 시간이 아님</translation>
     </message>
     <message>
         <source>Paused: this PC is busy</source>
         <translation>일시 중지: PC가 바쁨</translation>
     </message>
     <message>
-        <source>Finishing a reply. {reason}</source>
-        <translation>답변을 마무리하는 중. {reason}</translation>
+        <source>Paused: this PC is short of memory</source>
+        <translation>일시 중지: 메모리 부족</translation>
     </message>
     <message>
-        <source>Helping with a reply</source>
-        <translation>답변을 돕는 중</translation>
+        <source>Port</source>
+        <translation>포트</translation>
     </message>
     <message>
-        <source>This PC works alone. You can change that under Settings.</source>
-        <translation>이 PC는 혼자 동작합니다. ‘설정’에서 바꿀 수 있습니다.</translation>
+        <source>Port {0} cannot be used, perhaps because another program has it. Choose another.</source>
+        <translation>{0} 포트를 사용할 수 없습니다. 다른 프로그램이 사용 중일 수 있으니 다른 포트를 선택하세요.</translation>
     </message>
     <message>
-        <source>This PC is in a private swarm, and works only with its members.</source>
-        <translation>이 PC는 비공개 스웜에 속해 있으며 그 멤버와만 함께합니다.</translation>
+        <source>Potluck cannot run models of the kind {0}. Choose one of these kinds: {1}.</source>
+        <translation>Potluck은 {0} 종류의 모델을 실행할 수 없습니다. 다음 종류 중에서 고르세요: {1}</translation>
     </message>
     <message>
-        <source>This PC is in the open swarm, and works with anyone.</source>
-        <translation>이 PC는 공개 스웜에 속해 있으며 누구와도 함께합니다.</translation>
+        <source>Potluck has been upgraded, and needs a restart.</source>
+        <translation>Potluck이 업그레이드되어 다시 시작해야 합니다.</translation>
     </message>
     <message>
-        <source>This PC works with the PCs on its own network.</source>
-        <translation>이 PC는 같은 네트워크의 PC들과 함께합니다.</translation>
+        <source>Potluck has no exact form of this quantisation, so the model will take {0}.</source>
+        <translation>Potluck에는 이 양자화를 그대로 담을 형식이 없어 모델이 {0}를 차지합니다.</translation>
     </message>
     <message>
-        <source>Invited</source>
-        <translation>초대됨</translation>
+        <source>Potluck lets home PCs run large AI models together. Each brings a part, and everyone can chat.</source>
+        <translation>Potluck은 가정용 PC 여러 대로 큰 AI 모델을 함께 실행합니다. 각자 조금씩 보태면 모두가 대화할 수 있습니다.</translation>
     </message>
     <message>
-        <source>Checks passed: {count}</source>
-        <translation>검증 통과: {count}회</translation>
+        <source>Potluck makes its own copy, and leaves this one as it is.</source>
+        <translation>Potluck은 따로 사본을 만들고, 이 파일은 그대로 둡니다.</translation>
     </message>
     <message>
-        <source>Not checked yet</source>
-        <translation>아직 검증 전</translation>
+        <source>Potluck remembers on which networks you agreed to contribute and to chat.</source>
+        <translation>Potluck은 어느 네트워크에서 기여와 대화에 동의했는지 기억합니다.</translation>
     </message>
     <message>
-        <source>{count} experts</source>
-        <translation>전문가 {count}개</translation>
+        <source>Potluck was told to accept only programs on this PC. Start it without --listen.</source>
+        <translation>이 PC의 프로그램만 받도록 실행되었습니다. --listen 없이 시작하세요.</translation>
     </message>
     <message>
-        <source>No experts</source>
-        <translation>전문가 없음</translation>
+        <source>Potluck {version} is out.</source>
+        <translation>Potluck {version} 버전이 나왔습니다.</translation>
     </message>
     <message>
-        <source>{count} layers</source>
-        <translation>레이어 {count}개</translation>
+        <source>Potluck {version}. Its log holds no text of your chats.</source>
+        <translation>Potluck {version}. 로그에는 대화 내용이 남지 않습니다.</translation>
     </message>
     <message>
-        <source>&amp;Invite…</source>
-        <translation>초대(&amp;I)…</translation>
+        <source>Potluck&apos;s engine stopped, and is being started again.</source>
+        <translation>Potluck 엔진이 멈춰서 다시 시작하는 중입니다.</translation>
     </message>
     <message>
-        <source>&amp;Join…</source>
-        <translation>참여(&amp;J)…</translation>
+        <source>Potluck&apos;s engine stopped. Try again.</source>
+        <translation>Potluck 엔진이 멈췄습니다. 다시 시도하세요.</translation>
     </message>
     <message>
-        <source>&amp;Add by address…</source>
-        <translation>주소로 추가(&amp;A)…</translation>
+        <source>Preparing</source>
+        <translation>준비 중</translation>
     </message>
     <message>
-        <source>Other PCs</source>
-        <translation>다른 PC</translation>
-    </message>
-    <message>
-        <source>PC</source>
-        <translation>PC</translation>
-    </message>
-    <message>
-        <source>Latency</source>
-        <translation>지연 시간</translation>
-    </message>
-    <message>
-        <source>Share</source>
-        <translation>맡은 몫</translation>
-    </message>
-    <message>
-        <source>Your last chat</source>
-        <translation>마지막 대화</translation>
-    </message>
-    <message>
-        <source>Swarm</source>
-        <translation>스웜</translation>
-    </message>
-    <message>
-        <source>Who runs what</source>
-        <translation>누가 무엇을 실행하나요</translation>
-    </message>
-    <message>
-        <source>No PC runs a model for others yet. Add one, and switch Contribute on.</source>
-        <translation>아직 다른 PC를 위해 모델을 실행하는 PC가 없습니다. 모델을 추가하고 기여를 켜세요.</translation>
-    </message>
-    <message>
-        <source>This model has no experts: each row here is one of its layers.</source>
-        <translation>이 모델에는 전문가가 없습니다. 한 줄이 레이어 하나입니다.</translation>
-    </message>
-    <message>
-        <source>A model is made of experts: each is a cell here, and each row is a layer.</source>
-        <translation>모델은 전문가들로 이루어집니다. 한 칸이 전문가 하나, 한 줄이 레이어 하나입니다.</translation>
-    </message>
-    <message>
-        <source>The swarm runs {count} of {total}, of which this PC runs {mine}.</source>
-        <translation>스웜은 {total}개 중 {count}개를 실행하며, 그중 {mine}개를 이 PC가 실행합니다.</translation>
-    </message>
-    <message>
-        <source>Blocked</source>
-        <translation>차단됨</translation>
-    </message>
-    <message>
-        <source>None in sight. A PC shows up here once it contributes.</source>
-        <translation>보이는 PC가 없습니다. 기여를 켠 PC가 여기에 표시됩니다.</translation>
-    </message>
-    <message>
-        <source>Un&amp;block</source>
-        <translation>차단 해제(&amp;B)</translation>
-    </message>
-    <message>
-        <source>&amp;Block…</source>
-        <translation>차단(&amp;B)…</translation>
-    </message>
-    <message>
-        <source>This PC will not work with it again. To keep it out of a private swarm, also replace the invite.</source>
-        <translation>이 PC와는 더 이상 함께하지 않습니다. 비공개 스웜에서 내보내려면 초대장도 교체하세요.</translation>
-    </message>
-    <message>
-        <source>Block this PC?</source>
-        <translation>이 PC를 차단할까요?</translation>
-    </message>
-    <message>
-        <source>Block</source>
-        <translation>차단</translation>
-    </message>
-    <message>
-        <source>&amp;Pause for an hour</source>
-        <translation>1시간 일시 중지(&amp;P)</translation>
-    </message>
-    <message>
-        <source>Pause until &amp;tomorrow</source>
-        <translation>내일까지 일시 중지(&amp;T)</translation>
-    </message>
-    <message>
-        <source>R&amp;esume</source>
-        <translation>계속하기(&amp;E)</translation>
-    </message>
-    <message>
-        <source>C&amp;hat</source>
-        <translation>대화(&amp;H)</translation>
-    </message>
-    <message>
-        <source>&amp;RAM and disk</source>
-        <translation>RAM과 디스크(&amp;R)</translation>
-    </message>
-    <message>
-        <source>&amp;Settings</source>
-        <translation>설정(&amp;S)</translation>
-    </message>
-    <message>
-        <source>&amp;Quit</source>
-        <translation>종료(&amp;Q)</translation>
-    </message>
-    <message>
-        <source>Not running: see the window</source>
-        <translation>실행 중이 아님: 창을 확인하세요</translation>
-    </message>
-    <message>
-        <source>Weekly schedule</source>
-        <translation>주간 일정</translation>
-    </message>
-    <message>
-        <source>on</source>
-        <translation>켜짐</translation>
-    </message>
-    <message>
-        <source>off</source>
-        <translation>꺼짐</translation>
+        <source>Programs that have the old key stop working until you give them the new one.</source>
+        <translation>이전 키를 쓰는 프로그램은 새 키를 입력할 때까지 작동하지 않습니다.</translation>
     </message>
     <message>
         <source>Progress</source>
@@ -1528,144 +876,124 @@
         <translation>종료</translation>
     </message>
     <message>
-        <source>This PC is on a new network. Contribute here only if you trust everyone on it.</source>
-        <translation>새 네트워크에 연결되었습니다. 이 네트워크의 모든 사람을 믿을 수 있을 때만 기여하세요.</translation>
+        <source>R&amp;esume</source>
+        <translation>계속하기(&amp;E)</translation>
     </message>
     <message>
-        <source>Not here</source>
-        <translation>여기서는 안 함</translation>
+        <source>Random</source>
+        <translation>무작위</translation>
     </message>
     <message>
-        <source>Contribute here</source>
-        <translation>여기서 기여</translation>
+        <source>Reading the chat</source>
+        <translation>대화를 읽는 중</translation>
     </message>
     <message>
-        <source>Your old settings are kept as {path}.</source>
-        <translation>이전 설정은 다음 위치에 보관했습니다: {path}</translation>
+        <source>Ready to help</source>
+        <translation>도울 준비가 되었습니다</translation>
     </message>
     <message>
-        <source>Open the file</source>
-        <translation>파일 열기</translation>
+        <source>Reasoning</source>
+        <translation>추론 과정</translation>
     </message>
     <message>
-        <source>Start with new settings</source>
-        <translation>새 설정으로 시작</translation>
+        <source>Regenerate</source>
+        <translation>다시 생성</translation>
     </message>
     <message>
-        <source>This PC does not look for others on the internet.</source>
-        <translation>이 PC는 인터넷에서 다른 PC를 찾지 않습니다.</translation>
+        <source>Relay for PCs that cannot reach each other, up to {size}/s</source>
+        <translation>서로 연결되지 않는 PC를 중계(최대 {size}/s)</translation>
     </message>
     <message>
-        <source>Finding out how other PCs can reach this one.</source>
-        <translation>다른 PC가 이 PC에 연결할 수 있는 방법을 확인하는 중입니다.</translation>
+        <source>Remove</source>
+        <translation>제거</translation>
     </message>
     <message>
-        <source>This PC is not connected to the internet.</source>
-        <translation>이 PC는 인터넷에 연결되어 있지 않습니다.</translation>
+        <source>Remove this model?</source>
+        <translation>이 모델을 제거할까요?</translation>
     </message>
     <message>
-        <source>Other PCs can connect straight to this one.</source>
-        <translation>다른 PC가 이 PC에 바로 연결할 수 있습니다.</translation>
+        <source>Rename</source>
+        <translation>이름 바꾸기</translation>
     </message>
     <message>
-        <source>Your router has agreed to let other PCs connect to this one.</source>
-        <translation>공유기가 다른 PC의 연결을 허용했습니다.</translation>
+        <source>Rename this chat</source>
+        <translation>대화 이름 바꾸기</translation>
     </message>
     <message>
-        <source>Your router is set up to let other PCs connect to this one.</source>
-        <translation>공유기가 다른 PC의 연결을 허용하도록 설정되어 있습니다.</translation>
+        <source>Rename…</source>
+        <translation>이름 바꾸기…</translation>
     </message>
     <message>
-        <source>Other PCs cannot connect to this one by themselves, so Potluck arranges each connection.</source>
-        <translation>다른 PC가 이 PC에 직접 연결할 수 없어 Potluck이 연결을 주선합니다.</translation>
+        <source>Repetition penalty</source>
+        <translation>반복 페널티</translation>
     </message>
     <message>
-        <source>Potluck was told to accept only programs on this PC. Start it without --listen.</source>
-        <translation>이 PC의 프로그램만 받도록 실행되었습니다. --listen 없이 시작하세요.</translation>
+        <source>Replace it</source>
+        <translation>교체</translation>
     </message>
     <message>
-        <source>The servers that tell a PC its internet address do not answer. This network may block them, as offices and hotels often do. Another network would help.</source>
-        <translation>인터넷 주소를 알려 주는 서버가 응답하지 않습니다. 회사나 호텔처럼 네트워크가 막고 있을 수 있으니 다른 네트워크를 사용해 보세요.</translation>
+        <source>Replace the key</source>
+        <translation>키 바꾸기</translation>
     </message>
     <message>
-        <source>The directory in which PCs find each other does not answer, so only PCs that were met before can be found. This network may block it. Another network would help.</source>
-        <translation>PC들이 서로를 찾는 디렉터리가 응답하지 않아 전에 만난 PC만 찾을 수 있습니다. 네트워크가 막고 있을 수 있으니 다른 네트워크를 사용해 보세요.</translation>
+        <source>Replace the key?</source>
+        <translation>키를 바꿀까요?</translation>
     </message>
     <message>
-        <source>Your router does not offer to let other PCs in. Turning on UPnP in its settings would help.</source>
-        <translation>공유기가 다른 PC의 연결을 열어 주지 않습니다. 공유기 설정에서 UPnP를 켜 보세요.</translation>
+        <source>Reply</source>
+        <translation>답변</translation>
     </message>
     <message>
-        <source>Your router refused to let other PCs in. Allowing this PC in its UPnP settings would help.</source>
-        <translation>공유기가 다른 PC의 연결을 거부했습니다. 공유기의 UPnP 설정에서 이 PC를 허용해 보세요.</translation>
+        <source>Restart</source>
+        <translation>다시 시작</translation>
     </message>
     <message>
-        <source>Your router is behind a second one, which keeps other PCs out. If both are yours, connect this PC to the one nearest the wall. If the second is your provider&apos;s, ask it for a public address.</source>
-        <translation>공유기 앞에 공유기가 하나 더 있어 다른 PC가 들어오지 못합니다. 둘 다 내 것이면 벽 단자에 가까운 공유기에 이 PC를 연결하세요. 통신사 장비라면 공인 IP 주소를 요청하세요.</translation>
-    </message>
-    <message>
-        <source>Your internet provider shares one address among many homes, which keeps other PCs out. Many providers give you a public address, or IPv6, if you ask.</source>
-        <translation>통신사가 주소 하나를 여러 집에 나누어 주고 있어 다른 PC가 들어오지 못합니다. 요청하면 공인 IP 주소나 IPv6를 주는 통신사가 많습니다.</translation>
-    </message>
-    <message>
-        <source>Your router is of a strict kind. PCs that cannot be connected to either are reached only through a volunteer, which is slower.</source>
-        <translation>공유기가 엄격한 방식입니다. 역시 연결을 받지 못하는 PC와는 중계를 거쳐야 해서 더 느립니다.</translation>
-    </message>
-    <message>
-        <source>Other PCs tried to connect to this one, and did not get through. Allowing Potluck in this PC&apos;s firewall would help.</source>
-        <translation>다른 PC가 연결을 시도했지만 실패했습니다. 이 PC의 방화벽에서 Potluck을 허용해 보세요.</translation>
-    </message>
-    <message>
-        <source>No volunteer is passing traffic on. It would help if somebody whose PC can be connected to turned on relaying.</source>
-        <translation>중계하는 PC가 없습니다. 연결을 받을 수 있는 PC에서 중계를 켜면 도움이 됩니다.</translation>
-    </message>
-    <message>
-        <source>This PC cannot relay for others, because they cannot connect to it.</source>
-        <translation>다른 PC가 이 PC에 연결할 수 없어 중계할 수 없습니다.</translation>
-    </message>
-    <message>
-        <source>directly</source>
-        <translation>직접 연결</translation>
-    </message>
-    <message>
-        <source>through its router</source>
-        <translation>상대 공유기를 통해</translation>
-    </message>
-    <message>
-        <source>by a connection from its side</source>
-        <translation>상대 쪽에서 연결</translation>
-    </message>
-    <message>
-        <source>through both routers</source>
-        <translation>양쪽 공유기를 통해</translation>
-    </message>
-    <message>
-        <source>through a volunteer</source>
-        <translation>중계를 통해</translation>
-    </message>
-    <message>
-        <source>Another PC has tested that.</source>
-        <translation>다른 PC가 확인했습니다.</translation>
-    </message>
-    <message>
-        <source>No other PC has tested that yet.</source>
-        <translation>아직 다른 PC가 확인하지 않았습니다.</translation>
-    </message>
-    <message>
-        <source>On the internet, Potluck finds other PCs through the public directory that BitTorrent programs use (the Mainline DHT). It shares no files there, but anyone who looks can see your IP address.</source>
-        <translation>Potluck은 인터넷에서 BitTorrent 프로그램이 쓰는 공개 디렉터리(Mainline DHT)로 다른 PC를 찾습니다. 그곳에 파일을 공유하지는 않지만 누구나 내 IP 주소를 볼 수 있습니다.</translation>
-    </message>
-    <message>
-        <source>Layers {first} to {last}</source>
-        <translation>레이어 {first}~{last}</translation>
-    </message>
-    <message>
-        <source>Which PC runs which layers</source>
-        <translation>어느 PC가 어느 레이어를 실행하는지</translation>
+        <source>Resume</source>
+        <translation>계속하기</translation>
     </message>
     <message>
         <source>Runs on this PC.</source>
         <translation>이 PC에서 실행됩니다.</translation>
+    </message>
+    <message>
+        <source>Same as the system</source>
+        <translation>시스템 설정과 같게</translation>
+    </message>
+    <message>
+        <source>Search chats</source>
+        <translation>대화 검색</translation>
+    </message>
+    <message>
+        <source>Seed</source>
+        <translation>시드</translation>
+    </message>
+    <message>
+        <source>Send this to a friend, who installs Potluck and then clicks it or pastes it there. Anyone who has it can come in. Replacing it makes the old one useless, and keeps the members that are connected now.</source>
+        <translation>친구에게 보내세요. 친구는 Potluck을 설치한 뒤 링크를 클릭하거나 앱에 붙여 넣으면 됩니다. 초대장이 있으면 누구나 들어올 수 있습니다. 교체하면 이전 초대장은 쓸 수 없고, 지금 연결된 멤버는 유지됩니다.</translation>
+    </message>
+    <message>
+        <source>Sending models</source>
+        <translation>모델 보내기</translation>
+    </message>
+    <message>
+        <source>Settings</source>
+        <translation>설정</translation>
+    </message>
+    <message>
+        <source>Share</source>
+        <translation>맡은 몫</translation>
+    </message>
+    <message>
+        <source>Show or hide the list of chats</source>
+        <translation>대화 목록 표시 또는 숨기기</translation>
+    </message>
+    <message>
+        <source>Show reasoning</source>
+        <translation>추론 과정 보기</translation>
+    </message>
+    <message>
+        <source>Speed limits</source>
+        <translation>속도 제한</translation>
     </message>
     <message>
         <source>Split by expert. Other PCs helping: {count}.</source>
@@ -1676,52 +1004,814 @@
         <translation>레이어 단위로 나눕니다. 돕는 다른 PC: {count}대.</translation>
     </message>
     <message>
-        <source>Expect about {speed} tokens a second.</source>
-        <translation>초당 약 {speed}토큰이 예상됩니다.</translation>
+        <source>Start Potluck when I &amp;log in</source>
+        <translation>로그인할 때 Potluck 시작(&amp;L)</translation>
     </message>
     <message>
-        <source>This PC first fetches {size}.</source>
-        <translation>이 PC가 먼저 {size}를 받습니다.</translation>
+        <source>Start a private swarm?</source>
+        <translation>비공개 스웜을 만들까요?</translation>
+    </message>
+    <message>
+        <source>Start new chats with these too</source>
+        <translation>새 대화도 이 설정으로 시작</translation>
+    </message>
+    <message>
+        <source>Start with new settings</source>
+        <translation>새 설정으로 시작</translation>
+    </message>
+    <message>
+        <source>Starting</source>
+        <translation>시작하는 중</translation>
+    </message>
+    <message>
+        <source>Starting…</source>
+        <translation>시작하는 중…</translation>
+    </message>
+    <message>
+        <source>Step {number} of 3</source>
+        <translation>3단계 중 {number}단계</translation>
+    </message>
+    <message>
+        <source>Still looking for other PCs on the internet.</source>
+        <translation>인터넷에서 다른 PC를 계속 찾고 있습니다.</translation>
+    </message>
+    <message>
+        <source>Stopped.</source>
+        <translation>중지했습니다.</translation>
+    </message>
+    <message>
+        <source>Storing parts of models: {0} to go</source>
+        <translation>모델 조각을 저장하는 중: {0}개 남음</translation>
+    </message>
+    <message>
+        <source>Swarm</source>
+        <translation>스웜</translation>
+    </message>
+    <message>
+        <source>System prompt</source>
+        <translation>시스템 프롬프트</translation>
+    </message>
+    <message>
+        <source>System prompt: how the model should behave, such as “Answer briefly.”</source>
+        <translation>시스템 프롬프트: 모델이 따를 지침입니다. 예: “짧게 답해 줘.”</translation>
+    </message>
+    <message>
+        <source>Temperature</source>
+        <translation>온도</translation>
+    </message>
+    <message>
+        <source>That is not a whole invite. Copy all of the link that your friend sent.</source>
+        <translation>초대장이 완전하지 않습니다. 친구가 보낸 링크 전체를 복사하세요.</translation>
+    </message>
+    <message>
+        <source>The &amp;open swarm</source>
+        <translation>공개 스웜(&amp;O)</translation>
+    </message>
+    <message>
+        <source>The PCs on the network that you are on now. On any other network you are asked first.</source>
+        <translation>지금 연결된 네트워크의 PC들입니다. 다른 네트워크에서는 먼저 물어봅니다.</translation>
+    </message>
+    <message>
+        <source>The PCs that have it are not in sight</source>
+        <translation>이 모델을 가진 PC가 보이지 않습니다</translation>
+    </message>
+    <message>
+        <source>The app</source>
+        <translation>앱</translation>
+    </message>
+    <message>
+        <source>The directory in which PCs find each other does not answer, so only PCs that were met before can be found. This network may block it. Another network would help.</source>
+        <translation>PC들이 서로를 찾는 디렉터리가 응답하지 않아 전에 만난 PC만 찾을 수 있습니다. 네트워크가 막고 있을 수 있으니 다른 네트워크를 사용해 보세요.</translation>
+    </message>
+    <message>
+        <source>The disk is too full: {1} are needed and {2} are free. Free some space, or move the models&apos; folder on the Contribute page.</source>
+        <translation>디스크 공간이 부족합니다. {1}가 필요한데 여유는 {2}입니다. 공간을 비우거나 ‘기여’ 페이지에서 모델 폴더를 옮기세요.</translation>
+    </message>
+    <message>
+        <source>The estimate counts {watts} W for each core while it computes for others.</source>
+        <translation>다른 PC를 위해 계산하는 동안 코어당 {watts} W를 쓴다고 보고 추정합니다.</translation>
+    </message>
+    <message>
+        <source>The file of chats was damaged, and is kept as {path}.</source>
+        <translation>대화 파일이 손상되어 다음 위치에 따로 보관했습니다: {path}</translation>
+    </message>
+    <message>
+        <source>The firewall was not changed. That needs an administrator&apos;s consent.</source>
+        <translation>방화벽을 변경하지 못했습니다. 관리자의 동의가 필요합니다.</translation>
+    </message>
+    <message>
+        <source>The folder with the model&apos;s files</source>
+        <translation>모델 파일이 있는 폴더</translation>
+    </message>
+    <message>
+        <source>The message has more than {count} characters. Shorten it.</source>
+        <translation>메시지가 {count}자를 넘습니다. 줄여 주세요.</translation>
+    </message>
+    <message>
+        <source>The message has {0} tokens, and this model takes {1}. Shorten it.</source>
+        <translation>메시지는 {0}토큰인데 이 모델은 {1}토큰까지 받습니다. 줄여 주세요.</translation>
+    </message>
+    <message>
+        <source>The model has no {0}. Choose a model from Hugging Face that has one.</source>
+        <translation>모델에 {0} 파일이 없습니다. Hugging Face에서 이 파일이 있는 모델을 고르세요.</translation>
+    </message>
+    <message>
+        <source>The model needs {0} of RAM, and this PC has {1} free.</source>
+        <translation>모델에는 RAM {0}가 필요한데 이 PC의 여유는 {1}입니다.</translation>
+    </message>
+    <message>
+        <source>The model refused these messages ({0}). Change them or the system prompt.</source>
+        <translation>모델이 이 메시지를 거부했습니다({0}). 메시지나 시스템 프롬프트를 바꿔 보세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s GGUF file</source>
+        <translation>모델의 GGUF 파일</translation>
+    </message>
+    <message>
+        <source>The models&apos; folder</source>
+        <translation>모델 폴더</translation>
+    </message>
+    <message>
+        <source>The models&apos; folder {0} is gone. Plug its drive in, or empty “store” in settings.json.</source>
+        <translation>모델 폴더({0})가 없습니다. 드라이브를 연결하거나 settings.json의 “store” 값을 비우세요.</translation>
     </message>
     <message>
         <source>The other PCs first load their layers.</source>
         <translation>다른 PC들이 먼저 맡은 레이어를 불러옵니다.</translation>
     </message>
     <message>
-        <source>A PC that runs whole layers holds more of a chat than one that runs experts: it sees every token, and remembers them for up to five minutes.</source>
-        <translation>레이어 전체를 실행하는 PC는 전문가만 실행하는 PC보다 대화를 더 많이 갖습니다. 모든 토큰을 보고, 최대 5분 동안 기억합니다.</translation>
+        <source>The other PCs receive numbers from which the text of this chat can be recovered. It is encrypted on the way, but their owners could read it.</source>
+        <translation>다른 PC는 이 대화의 내용을 복원할 수 있는 숫자를 받습니다. 전송 중에는 암호화되지만 그 PC의 주인은 읽을 수도 있습니다.</translation>
     </message>
     <message>
-        <source>Not now</source>
-        <translation>나중에</translation>
+        <source>The reply is written anew.</source>
+        <translation>답변을 새로 작성합니다.</translation>
+    </message>
+    <message>
+        <source>The reply was stopped, because this PC&apos;s network or swarm has changed.</source>
+        <translation>이 PC의 네트워크나 스웜이 바뀌어 답변을 중지했습니다.</translation>
+    </message>
+    <message>
+        <source>The servers that tell a PC its internet address do not answer. This network may block them, as offices and hotels often do. Another network would help.</source>
+        <translation>인터넷 주소를 알려 주는 서버가 응답하지 않습니다. 회사나 호텔처럼 네트워크가 막고 있을 수 있으니 다른 네트워크를 사용해 보세요.</translation>
+    </message>
+    <message>
+        <source>The setting {0} is wrong: {1} is not a size. Write it like 500MB, 1.5 GiB or 0.</source>
+        <translation>{0} 설정이 잘못되었습니다. {1} 값은 크기가 아닙니다. 500MB, 1.5 GiB, 0처럼 입력하세요.</translation>
+    </message>
+    <message>
+        <source>The swarm runs them all.</source>
+        <translation>스웜이 모두 실행하고 있습니다.</translation>
+    </message>
+    <message>
+        <source>The swarm runs {count} of {total}, of which this PC runs {mine}.</source>
+        <translation>스웜은 {total}개 중 {count}개를 실행하며, 그중 {mine}개를 이 PC가 실행합니다.</translation>
+    </message>
+    <message>
+        <source>Theme</source>
+        <translation>테마</translation>
+    </message>
+    <message>
+        <source>There is no setting {0}.</source>
+        <translation>{0} 설정은 없습니다.</translation>
+    </message>
+    <message>
+        <source>These PCs belong to strangers on the internet.</source>
+        <translation>인터넷에 있는 모르는 사람들의 PC입니다.</translation>
+    </message>
+    <message>
+        <source>These are the PCs of your private swarm.</source>
+        <translation>내 비공개 스웜의 PC들입니다.</translation>
+    </message>
+    <message>
+        <source>This PC</source>
+        <translation>이 PC</translation>
+    </message>
+    <message>
+        <source>This PC cannot relay for others, because they cannot connect to it.</source>
+        <translation>다른 PC가 이 PC에 연결할 수 없어 중계할 수 없습니다.</translation>
+    </message>
+    <message>
+        <source>This PC does not look for others on the internet.</source>
+        <translation>이 PC는 인터넷에서 다른 PC를 찾지 않습니다.</translation>
+    </message>
+    <message>
+        <source>This PC first fetches {size}.</source>
+        <translation>이 PC가 먼저 {size}를 받습니다.</translation>
+    </message>
+    <message>
+        <source>This PC has {count}. Your own programs always come first.</source>
+        <translation>이 PC에는 {count}개가 있습니다. 내 프로그램이 항상 우선입니다.</translation>
+    </message>
+    <message>
+        <source>This PC has {size}.</source>
+        <translation>이 PC에는 {size}가 있습니다.</translation>
+    </message>
+    <message>
+        <source>This PC is in a private swarm, and works only with its members.</source>
+        <translation>이 PC는 비공개 스웜에 속해 있으며 그 멤버와만 함께합니다.</translation>
+    </message>
+    <message>
+        <source>This PC is in the open swarm, and works with anyone.</source>
+        <translation>이 PC는 공개 스웜에 속해 있으며 누구와도 함께합니다.</translation>
+    </message>
+    <message>
+        <source>This PC is not connected to the internet.</source>
+        <translation>이 PC는 인터넷에 연결되어 있지 않습니다.</translation>
+    </message>
+    <message>
+        <source>This PC is on a new network. Contribute here only if you trust everyone on it.</source>
+        <translation>새 네트워크에 연결되었습니다. 이 네트워크의 모든 사람을 믿을 수 있을 때만 기여하세요.</translation>
+    </message>
+    <message>
+        <source>This PC leaves its private swarm, and needs an invite to come back.</source>
+        <translation>이 PC는 비공개 스웜에서 나가며, 돌아오려면 초대장이 필요합니다.</translation>
+    </message>
+    <message>
+        <source>This PC ran out of memory. Close other programs, or use a shorter text or a smaller model.</source>
+        <translation>이 PC의 메모리가 부족합니다. 다른 프로그램을 닫거나 더 짧은 글 또는 더 작은 모델을 사용하세요.</translation>
+    </message>
+    <message>
+        <source>This PC then believes the names that this key gives to models, and may store and run those models for others. Ask its owner whether this is their key:</source>
+        <translation>이 PC는 이 키가 붙인 모델 이름을 믿고, 그 모델을 다른 PC를 위해 보관하고 실행할 수 있게 됩니다. 키 주인에게 다음 키가 맞는지 확인하세요:</translation>
+    </message>
+    <message>
+        <source>This PC then works only with PCs that have your invite, also on your home network.</source>
+        <translation>이 PC는 집 네트워크에서도 내 초대장을 가진 PC와만 함께합니다.</translation>
+    </message>
+    <message>
+        <source>This PC will not work with it again. To keep it out of a private swarm, also replace the invite.</source>
+        <translation>이 PC와는 더 이상 함께하지 않습니다. 비공개 스웜에서 내보내려면 초대장도 교체하세요.</translation>
+    </message>
+    <message>
+        <source>This PC works alone. You can change that under Settings.</source>
+        <translation>이 PC는 혼자 동작합니다. ‘설정’에서 바꿀 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>This PC works with the PCs on its own network.</source>
+        <translation>이 PC는 같은 네트워크의 PC들과 함께합니다.</translation>
     </message>
     <message>
         <source>This PC&apos;s firewall keeps other PCs out. Potluck connects to them instead, which works unless theirs does too.</source>
         <translation>이 PC의 방화벽이 다른 PC의 연결을 막고 있습니다. Potluck이 대신 먼저 연결하며, 상대 방화벽도 막고 있지 않으면 작동합니다.</translation>
     </message>
     <message>
-        <source>Allow Potluck…</source>
-        <translation>Potluck 허용…</translation>
+        <source>This chat</source>
+        <translation>이 대화</translation>
     </message>
     <message>
-        <source>Open its page</source>
-        <translation>페이지 열기</translation>
+        <source>This chat is longer than the model can read, so its first {count} messages were left out.</source>
+        <translation>대화가 모델이 읽을 수 있는 길이보다 길어서 처음 메시지 {count}개를 뺐습니다.</translation>
     </message>
     <message>
-        <source>Potluck {version} is out.</source>
-        <translation>Potluck {version} 버전이 나왔습니다.</translation>
+        <source>This chat needs {1} of RAM, and the PCs that are free have {2}. Contribute another {3} on any PC, then try again.</source>
+        <translation>이 대화에는 RAM {1}가 필요한데, 여유 있는 PC들에는 {2}가 있습니다. 아무 PC에서나 {3}를 더 기여한 뒤 다시 시도하세요.</translation>
     </message>
     <message>
-        <source>Restart</source>
-        <translation>다시 시작</translation>
+        <source>This model has no experts: each row here is one of its layers.</source>
+        <translation>이 모델에는 전문가가 없습니다. 한 줄이 레이어 하나입니다.</translation>
     </message>
     <message>
-        <source>Potluck has been upgraded, and needs a restart.</source>
-        <translation>Potluck이 업그레이드되어 다시 시작해야 합니다.</translation>
+        <source>This model was not made for chatting. Choose one with “instruct” or “chat” in its name.</source>
+        <translation>대화용 모델이 아닙니다. 이름에 “instruct”나 “chat”이 들어간 모델을 고르세요.</translation>
     </message>
     <message>
-        <source>The firewall was not changed. That needs an administrator&apos;s consent.</source>
-        <translation>방화벽을 변경하지 못했습니다. 관리자의 동의가 필요합니다.</translation>
+        <source>Title</source>
+        <translation>제목</translation>
+    </message>
+    <message>
+        <source>Today</source>
+        <translation>오늘</translation>
+    </message>
+    <message>
+        <source>Top-k (0 keeps all)</source>
+        <translation>Top-k(0이면 모두 사용)</translation>
+    </message>
+    <message>
+        <source>Top-p</source>
+        <translation>Top-p</translation>
+    </message>
+    <message>
+        <source>Trust</source>
+        <translation>신뢰</translation>
+    </message>
+    <message>
+        <source>Trust its signer…</source>
+        <translation>서명자 신뢰…</translation>
+    </message>
+    <message>
+        <source>Trust the models that my friend has added</source>
+        <translation>친구가 추가한 모델 신뢰</translation>
+    </message>
+    <message>
+        <source>Trust this signer?</source>
+        <translation>이 서명자를 신뢰할까요?</translation>
+    </message>
+    <message>
+        <source>Try again</source>
+        <translation>다시 시도</translation>
+    </message>
+    <message>
+        <source>Try again later.</source>
+        <translation>나중에 다시 시도하세요.</translation>
+    </message>
+    <message>
+        <source>Un&amp;block</source>
+        <translation>차단 해제(&amp;B)</translation>
+    </message>
+    <message>
+        <source>Until tomorrow</source>
+        <translation>내일까지</translation>
+    </message>
+    <message>
+        <source>Usual numbers</source>
+        <translation>기본값</translation>
+    </message>
+    <message>
+        <source>Waiting for a model to share</source>
+        <translation>공유할 모델을 기다리는 중</translation>
+    </message>
+    <message>
+        <source>Waiting for another reply to finish.</source>
+        <translation>다른 답변이 끝나기를 기다리는 중입니다.</translation>
+    </message>
+    <message>
+        <source>Waiting for other PCs</source>
+        <translation>다른 PC를 기다리는 중</translation>
+    </message>
+    <message>
+        <source>Weekly schedule</source>
+        <translation>주간 일정</translation>
+    </message>
+    <message>
+        <source>Welcome to Potluck</source>
+        <translation>Potluck에 오신 것을 환영합니다</translation>
+    </message>
+    <message>
+        <source>What is on your mind?</source>
+        <translation>무엇이 궁금하세요?</translation>
+    </message>
+    <message>
+        <source>What to give</source>
+        <translation>제공할 자원</translation>
+    </message>
+    <message>
+        <source>When this PC is busy or short of memory</source>
+        <translation>이 PC가 바쁘거나 메모리가 부족할 때</translation>
+    </message>
+    <message>
+        <source>When to step aside</source>
+        <translation>기여를 쉴 때</translation>
+    </message>
+    <message>
+        <source>Which PC runs which layers</source>
+        <translation>어느 PC가 어느 레이어를 실행하는지</translation>
+    </message>
+    <message>
+        <source>Which PCs run the model&apos;s experts</source>
+        <translation>모델의 전문가를 실행하는 PC 현황</translation>
+    </message>
+    <message>
+        <source>Who runs what</source>
+        <translation>누가 무엇을 실행하나요</translation>
+    </message>
+    <message>
+        <source>Windows will next ask whether to allow Potluck through its firewall. Choose Allow, so that other PCs can connect to this one.</source>
+        <translation>곧 Windows가 Potluck의 방화벽 통과를 허용할지 묻습니다. 다른 PC가 이 PC에 연결할 수 있도록 허용을 선택하세요.</translation>
+    </message>
+    <message>
+        <source>With whom</source>
+        <translation>함께할 대상</translation>
+    </message>
+    <message>
+        <source>With whom?</source>
+        <translation>누구와 함께할까요?</translation>
+    </message>
+    <message>
+        <source>Write a message. Shift+Enter starts a new line.</source>
+        <translation>메시지를 입력하세요. 줄 바꿈은 Shift+Enter입니다.</translation>
+    </message>
+    <message>
+        <source>Writing…</source>
+        <translation>작성 중…</translation>
+    </message>
+    <message>
+        <source>You</source>
+        <translation>나</translation>
+    </message>
+    <message>
+        <source>You have opened an invite. Join only if you know who sent it: this PC then works only with the members of that swarm.</source>
+        <translation>초대장을 열었습니다. 보낸 사람을 아는 경우에만 참여하세요. 참여하면 이 PC는 그 스웜의 멤버와만 함께하게 됩니다.</translation>
+    </message>
+    <message>
+        <source>Your chats will be listed here.</source>
+        <translation>대화가 여기에 표시됩니다.</translation>
+    </message>
+    <message>
+        <source>Your internet provider shares one address among many homes, which keeps other PCs out. Many providers give you a public address, or IPv6, if you ask.</source>
+        <translation>통신사가 주소 하나를 여러 집에 나누어 주고 있어 다른 PC가 들어오지 못합니다. 요청하면 공인 IP 주소나 IPv6를 주는 통신사가 많습니다.</translation>
+    </message>
+    <message>
+        <source>Your invite</source>
+        <translation>내 초대장</translation>
+    </message>
+    <message>
+        <source>Your last chat</source>
+        <translation>마지막 대화</translation>
+    </message>
+    <message>
+        <source>Your message</source>
+        <translation>내 메시지</translation>
+    </message>
+    <message>
+        <source>Your old settings are kept as {path}.</source>
+        <translation>이전 설정은 다음 위치에 보관했습니다: {path}</translation>
+    </message>
+    <message>
+        <source>Your router does not offer to let other PCs in. Turning on UPnP in its settings would help.</source>
+        <translation>공유기가 다른 PC의 연결을 열어 주지 않습니다. 공유기 설정에서 UPnP를 켜 보세요.</translation>
+    </message>
+    <message>
+        <source>Your router has agreed to let other PCs connect to this one.</source>
+        <translation>공유기가 다른 PC의 연결을 허용했습니다.</translation>
+    </message>
+    <message>
+        <source>Your router is behind a second one, which keeps other PCs out. If both are yours, connect this PC to the one nearest the wall. If the second is your provider&apos;s, ask it for a public address.</source>
+        <translation>공유기 앞에 공유기가 하나 더 있어 다른 PC가 들어오지 못합니다. 둘 다 내 것이면 벽 단자에 가까운 공유기에 이 PC를 연결하세요. 통신사 장비라면 공인 IP 주소를 요청하세요.</translation>
+    </message>
+    <message>
+        <source>Your router is of a strict kind. PCs that cannot be connected to either are reached only through a volunteer, which is slower.</source>
+        <translation>공유기가 엄격한 방식입니다. 역시 연결을 받지 못하는 PC와는 중계를 거쳐야 해서 더 느립니다.</translation>
+    </message>
+    <message>
+        <source>Your router is set up to let other PCs connect to this one.</source>
+        <translation>공유기가 다른 PC의 연결을 허용하도록 설정되어 있습니다.</translation>
+    </message>
+    <message>
+        <source>Your router refused to let other PCs in. Allowing this PC in its UPnP settings would help.</source>
+        <translation>공유기가 다른 PC의 연결을 거부했습니다. 공유기의 UPnP 설정에서 이 PC를 허용해 보세요.</translation>
+    </message>
+    <message>
+        <source>added by you</source>
+        <translation>직접 추가함</translation>
+    </message>
+    <message>
+        <source>by a connection from its side</source>
+        <translation>상대 쪽에서 연결</translation>
+    </message>
+    <message>
+        <source>calculations</source>
+        <translation>계산 횟수</translation>
+    </message>
+    <message>
+        <source>computed on this PC</source>
+        <translation>이 PC에서 계산</translation>
+    </message>
+    <message>
+        <source>computed with 1 other PC</source>
+        <translation>다른 PC 1대와 함께 계산</translation>
+    </message>
+    <message>
+        <source>computed with {count} other PCs</source>
+        <translation>다른 PC {count}대와 함께 계산</translation>
+    </message>
+    <message>
+        <source>cut off: the model&apos;s context is full</source>
+        <translation>모델의 문맥이 가득 차서 끊김</translation>
+    </message>
+    <message>
+        <source>directly</source>
+        <translation>직접 연결</translation>
+    </message>
+    <message>
+        <source>from Potluck&apos;s catalogue</source>
+        <translation>Potluck 카탈로그의 모델</translation>
+    </message>
+    <message>
+        <source>it is busy.</source>
+        <translation>PC가 바쁩니다.</translation>
+    </message>
+    <message>
+        <source>it is on battery.</source>
+        <translation>배터리를 사용 중입니다.</translation>
+    </message>
+    <message>
+        <source>it is outside its schedule.</source>
+        <translation>정해 둔 시간이 아닙니다.</translation>
+    </message>
+    <message>
+        <source>it is short of memory.</source>
+        <translation>메모리가 부족합니다.</translation>
+    </message>
+    <message>
+        <source>its network is metered.</source>
+        <translation>데이터 요금제 네트워크입니다.</translation>
+    </message>
+    <message>
+        <source>licence not stated</source>
+        <translation>라이선스 표기 없음</translation>
+    </message>
+    <message>
+        <source>needs {size} of RAM in all</source>
+        <translation>모두 합쳐 RAM {size} 필요</translation>
+    </message>
+    <message>
+        <source>not in sight</source>
+        <translation>찾을 수 없음</translation>
+    </message>
+    <message>
+        <source>not signed by anyone you trust</source>
+        <translation>신뢰하는 사람의 서명 없음</translation>
+    </message>
+    <message>
+        <source>not yet tested with its real weights</source>
+        <translation>실제 가중치로는 아직 시험하지 않음</translation>
+    </message>
+    <message>
+        <source>of CPU time</source>
+        <translation>CPU 시간</translation>
+    </message>
+    <message>
+        <source>of energy, an estimate</source>
+        <translation>전력량(추정치)</translation>
+    </message>
+    <message>
+        <source>of models sent</source>
+        <translation>보낸 모델 데이터</translation>
+    </message>
+    <message>
+        <source>off</source>
+        <translation>꺼짐</translation>
+    </message>
+    <message>
+        <source>on</source>
+        <translation>켜짐</translation>
+    </message>
+    <message>
+        <source>on the network</source>
+        <translation>네트워크에 있음</translation>
+    </message>
+    <message>
+        <source>on this PC</source>
+        <translation>이 PC에 있음</translation>
+    </message>
+    <message>
+        <source>signed by {key}, whom you trust</source>
+        <translation>신뢰하는 키 {key}의 서명</translation>
+    </message>
+    <message>
+        <source>spot-checked</source>
+        <translation>표본 검증됨</translation>
+    </message>
+    <message>
+        <source>stopped</source>
+        <translation>중지됨</translation>
+    </message>
+    <message>
+        <source>ternary: the best of its size for weak PCs</source>
+        <translation>3진 모델: 같은 크기 중 저사양 PC에 가장 적합</translation>
+    </message>
+    <message>
+        <source>through a volunteer</source>
+        <translation>중계를 통해</translation>
+    </message>
+    <message>
+        <source>through both routers</source>
+        <translation>양쪽 공유기를 통해</translation>
+    </message>
+    <message>
+        <source>through its router</source>
+        <translation>상대 공유기를 통해</translation>
+    </message>
+    <message>
+        <source>to download</source>
+        <translation>다운로드 필요</translation>
+    </message>
+    <message>
+        <source>unchecked</source>
+        <translation>검증되지 않음</translation>
+    </message>
+    <message>
+        <source>{0} cannot be read ({1}).</source>
+        <translation>{0} 파일을 읽을 수 없습니다({1}).</translation>
+    </message>
+    <message>
+        <source>{0} gave a wrong result and is now blocked, so this reply cannot be trusted. Regenerate it.</source>
+        <translation>{0}에서 잘못된 결과를 보내 차단했습니다. 이 답변은 믿을 수 없으니 다시 생성하세요.</translation>
+    </message>
+    <message>
+        <source>{0} is cut short. Download or copy it again.</source>
+        <translation>{0} 파일이 중간에 잘렸습니다. 다시 다운로드하거나 복사하세요.</translation>
+    </message>
+    <message>
+        <source>{0} is no model&apos;s name, page or folder. A name looks like {1}.</source>
+        <translation>{0}: 모델의 이름, 페이지, 폴더가 아닙니다. 이름의 예: {1}</translation>
+    </message>
+    <message>
+        <source>{0} is not a model&apos;s file, or is damaged. Download it again.</source>
+        <translation>{0}은(는) 모델 파일이 아니거나 손상되었습니다. 다시 내려받으세요.</translation>
+    </message>
+    <message>
+        <source>{0} is not an address. Write it like 192.168.1.20:{1}.</source>
+        <translation>{0}: 올바른 주소가 아닙니다. 192.168.1.20:{1} 형식으로 입력하세요.</translation>
+    </message>
+    <message>
+        <source>{0} is not empty. Choose an empty folder.</source>
+        <translation>{0} 폴더가 비어 있지 않습니다. 빈 폴더를 고르세요.</translation>
+    </message>
+    <message>
+        <source>{0} is stepping aside:</source>
+        <translation>{0}에서 기여를 쉬려고 합니다:</translation>
+    </message>
+    <message>
+        <source>{0} of the model are missing here. Download it again, or start a PC that has it.</source>
+        <translation>모델 중 {0}가 이 PC에 없습니다. 다시 다운로드하거나 모델이 있는 PC를 켜세요.</translation>
+    </message>
+    <message>
+        <source>{0} of the model are on no PC in sight. Contribute on a PC that has all of it.</source>
+        <translation>모델 중 {0}를 가진 PC가 보이지 않습니다. 모델 전체가 있는 PC에서 기여를 켜세요.</translation>
+    </message>
+    <message>
+        <source>{0} was written by a newer Potluck. Update this one.</source>
+        <translation>{0} 파일은 더 새로운 Potluck에서 만든 것입니다. 업데이트하세요.</translation>
+    </message>
+    <message>
+        <source>{count} experts</source>
+        <translation>전문가 {count}개</translation>
+    </message>
+    <message>
+        <source>{count} h</source>
+        <translation>{count}시간</translation>
+    </message>
+    <message>
+        <source>{count} layers</source>
+        <translation>레이어 {count}개</translation>
+    </message>
+    <message>
+        <source>{count} min</source>
+        <translation>{count}분</translation>
+    </message>
+    <message>
+        <source>{count} run on no PC yet.</source>
+        <translation>{count}개는 아직 실행하는 PC가 없습니다.</translation>
+    </message>
+    <message>
+        <source>{count} s</source>
+        <translation>{count}초</translation>
+    </message>
+    <message>
+        <source>{count} tokens a second</source>
+        <translation>초당 {count}토큰</translation>
+    </message>
+    <message>
+        <source>{done} of {total}</source>
+        <translation>{total} 중 {done}</translation>
+    </message>
+    <message>
+        <source>{name} licence</source>
+        <translation>{name} 라이선스</translation>
+    </message>
+    <message>
+        <source>{name} takes up to {size} here. Your chats with it stay.</source>
+        <translation>{name} 모델은 이 PC에서 최대 {size}를 차지합니다. 이 모델과 나눈 대화는 남습니다.</translation>
+    </message>
+    <message>
+        <source>{name}: runs {count} of its {total} experts.</source>
+        <translation>{name}: 전문가 {total}개 중 {count}개를 실행합니다.</translation>
+    </message>
+    <message>
+        <source>{name}: runs {count} of its {total} layers.</source>
+        <translation>{name}: 레이어 {total}개 중 {count}개를 실행합니다.</translation>
+    </message>
+    <message>
+        <source>{name}: stores {size} for others.</source>
+        <translation>{name}: 다른 PC를 위해 {size}를 보관합니다.</translation>
+    </message>
+    <message>
+        <source>{size} free. Your own models do not count.</source>
+        <translation>여유 공간은 {size}입니다. 직접 추가한 모델은 포함되지 않습니다.</translation>
+    </message>
+    <message>
+        <source>{size} in use.</source>
+        <translation>{size} 사용 중.</translation>
+    </message>
+    <message>
+        <source>{size} once prepared</source>
+        <translation>준비 후 {size}</translation>
+    </message>
+    <message>
+        <source>{size} · in the folder of {program}</source>
+        <translation>{size} · {program} 폴더에 있음</translation>
+    </message>
+    <message>
+        <source>{time} left</source>
+        <translation>{time} 남음</translation>
+    </message>
+    <message>
+        <source>{title} (edited)</source>
+        <translation>{title} (수정됨)</translation>
+    </message>
+    <message>
+        <source>“{title}” will be gone for good.</source>
+        <translation>“{title}” 대화가 영구히 삭제됩니다.</translation>
+    </message>
+    <message>
+        <source>… and {count} more</source>
+        <translation>… 외 {count}개</translation>
+    </message>
+    <message>
+        <source>… and {count} more characters</source>
+        <translation>… 외 {count}자</translation>
+    </message>
+</context>
+<context>
+    <name>Activity</name>
+    <message>
+        <source>Checking</source>
+        <translation>확인 중</translation>
+    </message>
+    <message>
+        <source>Donors are taking their layers</source>
+        <translation>다른 PC들이 맡은 레이어를 불러오는 중</translation>
+    </message>
+    <message>
+        <source>Downloading</source>
+        <translation>다운로드 중</translation>
+    </message>
+    <message>
+        <source>Fetching</source>
+        <translation>다른 PC에서 가져오는 중</translation>
+    </message>
+    <message>
+        <source>Loading</source>
+        <translation>불러오는 중</translation>
+    </message>
+    <message>
+        <source>Moving</source>
+        <translation>옮기는 중</translation>
+    </message>
+    <message>
+        <source>Packing</source>
+        <translation>준비 중</translation>
+    </message>
+    <message>
+        <source>Publishing</source>
+        <translation>공유하는 중</translation>
+    </message>
+    <message>
+        <source>Reading</source>
+        <translation>대화를 읽는 중</translation>
+    </message>
+    <message>
+        <source>Scoring</source>
+        <translation>점수를 매기는 중</translation>
+    </message>
+    <message>
+        <source>Starting</source>
+        <translation>시작하는 중</translation>
+    </message>
+    <message>
+        <source>Verifying</source>
+        <translation>검증 중</translation>
+    </message>
+    <message>
+        <source>Waiting for donors</source>
+        <translation>다른 PC를 기다리는 중</translation>
+    </message>
+    <message>
+        <source>Writing</source>
+        <translation>쓰는 중</translation>
+    </message>
+</context>
+<context>
+    <name>CommonCode</name>
+    <message>
+        <source>Internal error ({kind}: {detail}). Please report it, with potluck.log.</source>
+        <translation>내부 오류({kind}: {detail}). potluck.log와 함께 알려 주세요.</translation>
+    </message>
+    <message>
+        <source>Stopped.</source>
+        <translation>중지했습니다.</translation>
+    </message>
+    <message>
+        <source>This PC ran out of memory. Close other programs, or use a shorter text or a smaller model.</source>
+        <translation>이 PC의 메모리가 부족합니다. 다른 프로그램을 닫거나 더 짧은 글 또는 더 작은 모델을 사용하세요.</translation>
+    </message>
+    <message>
+        <source>{reason}. Check that it exists, has room and may be used.</source>
+        <translation>{reason}. 해당 항목이 있는지, 공간과 사용 권한이 있는지 확인하세요.</translation>
+    </message>
+    <message>
+        <source>{reason}: {path}. Check that it exists, has room and may be used.</source>
+        <translation>{reason}: {path}. 해당 항목이 있는지, 공간과 사용 권한이 있는지 확인하세요.</translation>
+    </message>
+    <message>
+        <source>{sentences}</source>
+        <translation>{sentences}</translation>
+    </message>
+    <message>
+        <source>{text}</source>
+        <translation>{text}</translation>
     </message>
 </context>
 </TS>

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QComboBox, QLabel, QStackedWidget, QToolButton, QW
 
 from app.chat.history import Conversation, Entry
 from app.control.commands import Overview
-from app.errors import printable
+from app.messages.message import printable
 from app.schema.requests import MAX_TEXT_CHARACTERS, Sampling
 from app.schema.results import ModelInfo
 from app.sizes import format_size

@@ -7,8 +7,8 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from app.chat.history import Conversation, Entry, Outcome, prompt_from
 from app.control.commands import Chat
-from app.errors import printable
 from app.jobs import Notice, Progress
+from app.messages.message import printable
 from app.schema.results import Reply
 from app.ui.node_client import NodeClient
 from app.ui.pages.chat.history_store import HistoryStore
@@ -85,7 +85,7 @@ class PendingReply(QObject):
         if not self._timer.isActive():
             return
         if isinstance(event, Notice):
-            self._update(notes=(*self.entries[-1].outcome.notes, event.text))
+            self._update(notes=(*self.entries[-1].outcome.notes, str(event.message)))
         else:
             self.progress = event if event.done < event.total else None
         self.grew.emit()

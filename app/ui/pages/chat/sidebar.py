@@ -126,4 +126,4 @@ class Sidebar(QFrame):
             )
             write_whole(Path(path), data)
         except OSError as error:
-            self._archive.failed.emit(explain(error))
+            self._archive.failed.emit(str(explain(error)))

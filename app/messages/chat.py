@@ -1,0 +1,7 @@
+"""Messages about prompts, templates and tools."""
+
+from app.messages.message import Code
+
+
+class ChatCode(Code):
+    pass

@@ -1,0 +1,37 @@
+"""Messages that any part may give, and the activities that progress bars name."""
+
+from app.messages.message import Code
+
+
+class CommonCode(Code):
+    NOTHING = ""
+    # For text that is already worded: a front end's own, or an older node's.
+    VERBATIM = "{text}"
+    SENTENCES = "{sentences}"
+    STOPPED = "Stopped."
+    OUT_OF_MEMORY = (
+        "This PC ran out of memory. Close other programs, or use a shorter text or a smaller model."
+    )
+    SYSTEM_ERROR = "{reason}. Check that it exists, has room and may be used."
+    SYSTEM_ERROR_AT = "{reason}: {path}. Check that it exists, has room and may be used."
+    INTERNAL_ERROR = "Internal error ({kind}: {detail}). Please report it, with potluck.log."
+
+
+NO_MESSAGE = CommonCode.NOTHING()
+
+
+class Activity(Code):
+    STARTING = "Starting"
+    DOWNLOADING = "Downloading"
+    CHECKING = "Checking"
+    PACKING = "Packing"
+    FETCHING = "Fetching"
+    LOADING = "Loading"
+    READING = "Reading"
+    SCORING = "Scoring"
+    PUBLISHING = "Publishing"
+    WRITING = "Writing"
+    VERIFYING = "Verifying"
+    MOVING = "Moving"
+    WAITING_FOR_DONORS = "Waiting for donors"
+    DONORS_LOADING = "Donors are taking their layers"

@@ -1,0 +1,7 @@
+"""Messages about checkpoints, packs and kernels."""
+
+from app.messages.message import Code
+
+
+class EngineCode(Code):
+    pass
