@@ -14,7 +14,7 @@ from app.control.commands import Command, Configure, Connect, Event, Overview, T
 from app.errors import ConsentError, PotluckError, explain
 from app.host.login import own_command
 from app.ui.i18n.language import tr
-from app.ui.i18n.wording import reword
+from app.ui.i18n.wording import describe
 
 _RESTART_S, _SLOWEST_RESTART_S = 0.5, 10.0
 _QUIT_S = 8.0
@@ -25,7 +25,7 @@ class Task(QObject):
 
     heard = Signal(object)  # a Progress or a Notice
     finished = Signal(object)  # the command's result
-    failed = Signal(str, bool)  # the message, and whether consent to peers would help
+    failed = Signal(object, bool)  # a Message, and whether consent to peers would help
     ended = Signal(object)  # itself, after either of those
 
     def __init__(self, profile: Profile, command: Command[Any]) -> None:
@@ -62,7 +62,7 @@ class Task(QObject):
                     self._request.cancel()
                 result = self._request.wait(self._hear)
         except (PotluckError, OSError) as error:
-            self.failed.emit(str(explain(error)), isinstance(error, ConsentError))
+            self.failed.emit(explain(error), isinstance(error, ConsentError))
         else:
             self.finished.emit(result)
         self.ended.emit(self)
@@ -111,7 +111,7 @@ class NodeClient(QObject):
         task = self.task(command)
         task.heard.connect(hear)
         task.finished.connect(then)
-        task.failed.connect(lambda message: (otherwise or self.refused.emit)(reword(message)))
+        task.failed.connect(lambda message: (otherwise or self.refused.emit)(describe(message)))
         task.start()
         return task
 
@@ -169,7 +169,7 @@ class NodeClient(QObject):
             except (PotluckError, OSError) as error:
                 delay = min(2 * delay, _SLOWEST_RESTART_S)
                 if not self._quitting.is_set():
-                    self.lost.emit(reword(explain(error)), self._settings_are_damaged())
+                    self.lost.emit(describe(explain(error)), self._settings_are_damaged())
             self._wake.wait(delay)
             self._wake.clear()
         self._end_child()

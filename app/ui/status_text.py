@@ -6,7 +6,7 @@ from PySide6.QtCore import QDateTime, QLocale
 
 from app.schema.results import Status
 from app.ui.i18n.language import tr
-from app.ui.i18n.wording import reword
+from app.ui.i18n.wording import describe
 from app.ui.icons import State
 
 _MORNING = datetime.time(8)
@@ -35,8 +35,8 @@ def describe_state(status: Status) -> tuple[State, str]:
     if status.replies:
         return "working", tr("Helping with a reply")
     if status.trouble:
-        return "trouble", reword(status.trouble)
-    return "ready", reword(status.activity)
+        return "trouble", describe(status.trouble)
+    return "ready", describe(status.activity)
 
 
 def in_an_hour() -> int:

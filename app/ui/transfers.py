@@ -7,7 +7,9 @@ from PySide6.QtCore import QObject, Signal
 from app.control.commands import Add, DiscardDownload, Get
 from app.jobs import Notice, Progress
 from app.messages.common import Activity
+from app.messages.message import Message
 from app.schema.results import Added
+from app.ui.i18n.wording import describe
 from app.ui.model_choices import ModelChoice
 from app.ui.node_client import NodeClient, Task
 
@@ -42,15 +44,15 @@ class Transfers(QObject):
             if isinstance(event, Progress):
                 transfer.progress = event
             else:
-                transfer.notice = str(event.message)
+                transfer.notice = describe(event.message)
             self.changed.emit()
 
         def finish(added: Added) -> None:
             del self.all[name]
             self.changed.emit()
 
-        def fail(message: str) -> None:
-            transfer.error, transfer.task = "" if task.cancelled else message, None
+        def fail(message: Message) -> None:
+            transfer.error, transfer.task = "" if task.cancelled else describe(message), None
             if transfer.unwanted:
                 self.discard(name)
             self.changed.emit()

@@ -13,7 +13,6 @@ from app.sizes import format_size
 from app.store.catalogue import STARTER
 from app.store.hub_ids import hub_id
 from app.ui.i18n.language import tr
-from app.ui.i18n.wording import reword
 from app.ui.model_choices import ModelChoice, choices_from
 from app.ui.node_client import NodeClient
 from app.ui.transfers import Transfer, Transfers
@@ -63,12 +62,12 @@ class ModelRow(QFrame):
 
     def display(self, choice: ModelChoice | None, transfer: Transfer | None, actions: Actions) -> None:
         running = bool(transfer and transfer.task)
-        show_text(self.facts, choice.facts() if choice else reword(transfer.notice) if transfer else "")
+        show_text(self.facts, choice.facts() if choice else transfer.notice if transfer else "")
         self.fit.setText(
             choice.fit() if choice else "" if running or (transfer and transfer.error) else tr("Paused")
         )
         set_role(self.fit, "note" if not choice else "problem" if choice.lacking_bytes else "good")
-        show_text(self.error, reword(transfer.error) if transfer else "")
+        show_text(self.error, transfer.error if transfer else "")
         self.gauge.display(transfer.progress if transfer and not transfer.error else None)
         self.offer(actions)
 

@@ -17,7 +17,7 @@ from app.schema.reachability import (
 )
 from app.schema.results import PeerInfo, Status
 from app.ui.i18n.language import tr
-from app.ui.i18n.wording import reword
+from app.ui.i18n.wording import describe
 from app.ui.node_client import NodeClient
 from app.ui.plan_text import describe_plan, layer_warning
 from app.ui.widgets import invites
@@ -114,7 +114,7 @@ class SwarmPage(Page):
         status = overview.status
         self.circle.setText(_describe_circle(status))
         show_text(self.reach, _describe_reach(status.reachability))
-        show_text(self.problems, "\n".join(map(reword, status.problems[:5])))
+        show_text(self.problems, "\n".join(map(describe, status.problems[:5])))
         self._last_chat.setVisible(bool(status.plan))
         if plan := status.plan:
             self.plan.setText(describe_plan(plan))
@@ -159,7 +159,7 @@ class SwarmPage(Page):
             for peer in sorted(status.peers, key=lambda peer: (peer.name, peer.key))
         }
         lines |= {
-            key: [f"{key[:8]}: {reword(why)}", "", "", tr("Blocked")] for key, why in status.blocked.items()
+            key: [f"{key[:8]}: {describe(why)}", "", "", tr("Blocked")] for key, why in status.blocked.items()
         }
         chosen = self._chosen()
         with QSignalBlocker(self.peers):

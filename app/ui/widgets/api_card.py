@@ -7,7 +7,7 @@ from app.api.key import api_key
 from app.errors import PotluckError, explain
 from app.schema.results import Status
 from app.ui.i18n.language import tr
-from app.ui.i18n.wording import reword
+from app.ui.i18n.wording import describe
 from app.ui.node_client import NodeClient
 from app.ui.widgets.controls import (
     Dialog,
@@ -61,7 +61,7 @@ class ApiCard:
             self.port.setValue(status.settings.api_port)
         if self.address.text() != status.api_url:
             self.address.setText(status.api_url)
-        show_text(self.trouble, reword(status.api_trouble))
+        show_text(self.trouble, describe(status.api_trouble))
         if status.api_url and not self.key.text():
             self._show_key(replace=False)
 
@@ -69,7 +69,7 @@ class ApiCard:
         try:
             self.key.setText(api_key(self._node_client.profile, replace))
         except (PotluckError, OSError) as error:
-            show_text(self.trouble, str(explain(error)))
+            show_text(self.trouble, describe(explain(error)))
 
     def _ask_to_replace(self) -> None:
         effect = label(tr("Programs that have the old key stop working until you give them the new one."))

@@ -140,10 +140,6 @@
         <translation>레이어 전체를 실행하는 PC는 전문가만 실행하는 PC보다 대화를 더 많이 갖습니다. 모든 토큰을 보고, 최대 5분 동안 기억합니다.</translation>
     </message>
     <message>
-        <source>A model is being downloaded. Move the folder when that has finished.</source>
-        <translation>모델을 다운로드하는 중입니다. 끝난 뒤에 폴더를 옮기세요.</translation>
-    </message>
-    <message>
         <source>A model is made of experts: each is a cell here, and each row is a layer.</source>
         <translation>모델은 전문가들로 이루어집니다. 한 칸이 전문가 하나, 한 줄이 레이어 하나입니다.</translation>
     </message>
@@ -228,10 +224,6 @@
         <translation>차단됨</translation>
     </message>
     <message>
-        <source>Blocked by you</source>
-        <translation>직접 차단함</translation>
-    </message>
-    <message>
         <source>C&amp;hat</source>
         <translation>대화(&amp;H)</translation>
     </message>
@@ -272,14 +264,6 @@
         <translation>대화가 저장되지 않습니다: {cause}</translation>
     </message>
     <message>
-        <source>Check its name. If it needs a login, download it yourself and add its folder.</source>
-        <translation>이름을 확인하세요. 로그인이 필요한 모델이면 직접 다운로드한 뒤 폴더를 추가하세요.</translation>
-    </message>
-    <message>
-        <source>Checking</source>
-        <translation>확인 중</translation>
-    </message>
-    <message>
         <source>Checks passed: {count}</source>
         <translation>검증 통과: {count}회</translation>
     </message>
@@ -290,10 +274,6 @@
     <message>
         <source>Close</source>
         <translation>닫기</translation>
-    </message>
-    <message>
-        <source>Close other programs, or let other PCs help.</source>
-        <translation>다른 프로그램을 닫거나 다른 PC의 도움을 받으세요.</translation>
     </message>
     <message>
         <source>Code</source>
@@ -376,10 +356,6 @@
         <translation>{size} 다운로드</translation>
     </message>
     <message>
-        <source>Downloading</source>
-        <translation>다운로드 중</translation>
-    </message>
-    <message>
         <source>Edit</source>
         <translation>수정</translation>
     </message>
@@ -444,14 +420,6 @@
         <translation>추론 과정 숨기기</translation>
     </message>
     <message>
-        <source>Hugging Face cannot be reached. Check the internet connection, then resume.</source>
-        <translation>Hugging Face에 연결할 수 없습니다. 인터넷 연결을 확인한 뒤 다시 시도하세요.</translation>
-    </message>
-    <message>
-        <source>Hugging Face refused {0} (HTTP {1}).</source>
-        <translation>Hugging Face가 {0} 요청을 거부했습니다(HTTP {1}).</translation>
-    </message>
-    <message>
         <source>Interrupted</source>
         <translation>중단됨</translation>
     </message>
@@ -466,10 +434,6 @@
     <message>
         <source>It contributes in the green hours. Drag over the grid to change them.</source>
         <translation>초록색 시간에 기여합니다. 칸 위를 드래그해서 바꾸세요.</translation>
-    </message>
-    <message>
-        <source>It finishes what nobody else can take over.</source>
-        <translation>다른 PC가 넘겨받을 수 없는 작업은 마저 끝냅니다.</translation>
     </message>
     <message>
         <source>It goes into a copy of this chat, so the later messages are kept.</source>
@@ -516,24 +480,8 @@
         <translation>밝게</translation>
     </message>
     <message>
-        <source>Loading</source>
-        <translation>불러오는 중</translation>
-    </message>
-    <message>
-        <source>Loading its share: {0} of {1} experts</source>
-        <translation>맡은 몫을 불러오는 중: 전문가 {1}개 중 {0}개</translation>
-    </message>
-    <message>
-        <source>Loading its share: {0} of {1} layers</source>
-        <translation>맡은 몫을 불러오는 중: 레이어 {1}개 중 {0}개</translation>
-    </message>
-    <message>
         <source>Look for a newer &amp;release once a day</source>
         <translation>하루에 한 번 새 버전 확인(&amp;R)</translation>
-    </message>
-    <message>
-        <source>Looking for other PCs</source>
-        <translation>다른 PC를 찾는 중</translation>
     </message>
     <message>
         <source>Looking for your friend&apos;s PC, which can take a minute. Potluck must be running there. Its models will be listed here, and need no whole download.</source>
@@ -564,10 +512,6 @@
         <translation>옮기기…</translation>
     </message>
     <message>
-        <source>Moving</source>
-        <translation>옮기는 중</translation>
-    </message>
-    <message>
         <source>My &amp;home network</source>
         <translation>우리 집 네트워크(&amp;H)</translation>
     </message>
@@ -580,16 +524,8 @@
         <translation>없음</translation>
     </message>
     <message>
-        <source>No PC in sight has this model. Contribute on a PC that has it, or choose another.</source>
-        <translation>이 모델을 가진 PC가 보이지 않습니다. 모델이 있는 PC에서 기여를 켜거나 다른 모델을 고르세요.</translation>
-    </message>
-    <message>
         <source>No PC runs a model for others yet. Add one, and switch Contribute on.</source>
         <translation>아직 다른 PC를 위해 모델을 실행하는 PC가 없습니다. 모델을 추가하고 기여를 켜세요.</translation>
-    </message>
-    <message>
-        <source>No PC runs {1} of the model&apos;s {2} experts. Contribute another {4} of RAM on any PC, then try again.</source>
-        <translation>모델의 전문가 {2}개 중 {1}개를 실행하는 PC가 없습니다. 아무 PC에서나 RAM {4}를 더 기여한 뒤 다시 시도하세요.</translation>
     </message>
     <message>
         <source>No chat has those words.</source>
@@ -610,10 +546,6 @@
     <message>
         <source>No other PC offers a model that you do not have.</source>
         <translation>다른 PC가 제공하는 새로운 모델이 없습니다.</translation>
-    </message>
-    <message>
-        <source>No second PC can repeat some of this reply, so it is unchecked.</source>
-        <translation>이 답변의 일부는 다시 계산해 줄 다른 PC가 없어 검증되지 않았습니다.</translation>
     </message>
     <message>
         <source>No volunteer is passing traffic on. It would help if somebody whose PC can be connected to turned on relaying.</source>
@@ -688,10 +620,6 @@
         <translation>어디에 있든 초대장을 가진 PC만 참여합니다.</translation>
     </message>
     <message>
-        <source>Only the PC that founded this swarm can replace its invite. Do it there.</source>
-        <translation>초대장은 이 스웜을 만든 PC에서만 교체할 수 있습니다.</translation>
-    </message>
-    <message>
         <source>Open its page</source>
         <translation>페이지 열기</translation>
     </message>
@@ -708,10 +636,6 @@
         <translation>이 대화의 옵션</translation>
     </message>
     <message>
-        <source>Or keep only a part of the model.</source>
-        <translation>또는 모델의 일부만 보관하세요.</translation>
-    </message>
-    <message>
         <source>Other PCs</source>
         <translation>다른 PC</translation>
     </message>
@@ -722,10 +646,6 @@
     <message>
         <source>Other PCs can connect straight to this one.</source>
         <translation>다른 PC가 이 PC에 바로 연결할 수 있습니다.</translation>
-    </message>
-    <message>
-        <source>Other PCs can help, if you agree.</source>
-        <translation>동의하면 다른 PC가 도울 수 있습니다.</translation>
     </message>
     <message>
         <source>Other PCs cannot connect to this one by themselves, so Potluck arranges each connection.</source>
@@ -812,20 +732,8 @@
         <translation>포트</translation>
     </message>
     <message>
-        <source>Port {0} cannot be used, perhaps because another program has it. Choose another.</source>
-        <translation>{0} 포트를 사용할 수 없습니다. 다른 프로그램이 사용 중일 수 있으니 다른 포트를 선택하세요.</translation>
-    </message>
-    <message>
-        <source>Potluck cannot run models of the kind {0}. Choose one of these kinds: {1}.</source>
-        <translation>Potluck은 {0} 종류의 모델을 실행할 수 없습니다. 다음 종류 중에서 고르세요: {1}</translation>
-    </message>
-    <message>
         <source>Potluck has been upgraded, and needs a restart.</source>
         <translation>Potluck이 업그레이드되어 다시 시작해야 합니다.</translation>
-    </message>
-    <message>
-        <source>Potluck has no exact form of this quantisation, so the model will take {0}.</source>
-        <translation>Potluck에는 이 양자화를 그대로 담을 형식이 없어 모델이 {0}를 차지합니다.</translation>
     </message>
     <message>
         <source>Potluck lets home PCs run large AI models together. Each brings a part, and everyone can chat.</source>
@@ -856,10 +764,6 @@
         <translation>Potluck 엔진이 멈춰서 다시 시작하는 중입니다.</translation>
     </message>
     <message>
-        <source>Potluck&apos;s engine stopped. Try again.</source>
-        <translation>Potluck 엔진이 멈췄습니다. 다시 시도하세요.</translation>
-    </message>
-    <message>
         <source>Preparing</source>
         <translation>준비 중</translation>
     </message>
@@ -886,10 +790,6 @@
     <message>
         <source>Reading the chat</source>
         <translation>대화를 읽는 중</translation>
-    </message>
-    <message>
-        <source>Ready to help</source>
-        <translation>도울 준비가 되었습니다</translation>
     </message>
     <message>
         <source>Reasoning</source>
@@ -1032,18 +932,6 @@
         <translation>3단계 중 {number}단계</translation>
     </message>
     <message>
-        <source>Still looking for other PCs on the internet.</source>
-        <translation>인터넷에서 다른 PC를 계속 찾고 있습니다.</translation>
-    </message>
-    <message>
-        <source>Stopped.</source>
-        <translation>중지했습니다.</translation>
-    </message>
-    <message>
-        <source>Storing parts of models: {0} to go</source>
-        <translation>모델 조각을 저장하는 중: {0}개 남음</translation>
-    </message>
-    <message>
         <source>Swarm</source>
         <translation>스웜</translation>
     </message>
@@ -1058,10 +946,6 @@
     <message>
         <source>Temperature</source>
         <translation>온도</translation>
-    </message>
-    <message>
-        <source>That is not a whole invite. Copy all of the link that your friend sent.</source>
-        <translation>초대장이 완전하지 않습니다. 친구가 보낸 링크 전체를 복사하세요.</translation>
     </message>
     <message>
         <source>The &amp;open swarm</source>
@@ -1084,10 +968,6 @@
         <translation>PC들이 서로를 찾는 디렉터리가 응답하지 않아 전에 만난 PC만 찾을 수 있습니다. 네트워크가 막고 있을 수 있으니 다른 네트워크를 사용해 보세요.</translation>
     </message>
     <message>
-        <source>The disk is too full: {1} are needed and {2} are free. Free some space, or move the models&apos; folder on the Contribute page.</source>
-        <translation>디스크 공간이 부족합니다. {1}가 필요한데 여유는 {2}입니다. 공간을 비우거나 ‘기여’ 페이지에서 모델 폴더를 옮기세요.</translation>
-    </message>
-    <message>
         <source>The estimate counts {watts} W for each core while it computes for others.</source>
         <translation>다른 PC를 위해 계산하는 동안 코어당 {watts} W를 쓴다고 보고 추정합니다.</translation>
     </message>
@@ -1108,32 +988,12 @@
         <translation>메시지가 {count}자를 넘습니다. 줄여 주세요.</translation>
     </message>
     <message>
-        <source>The message has {0} tokens, and this model takes {1}. Shorten it.</source>
-        <translation>메시지는 {0}토큰인데 이 모델은 {1}토큰까지 받습니다. 줄여 주세요.</translation>
-    </message>
-    <message>
-        <source>The model has no {0}. Choose a model from Hugging Face that has one.</source>
-        <translation>모델에 {0} 파일이 없습니다. Hugging Face에서 이 파일이 있는 모델을 고르세요.</translation>
-    </message>
-    <message>
-        <source>The model needs {0} of RAM, and this PC has {1} free.</source>
-        <translation>모델에는 RAM {0}가 필요한데 이 PC의 여유는 {1}입니다.</translation>
-    </message>
-    <message>
-        <source>The model refused these messages ({0}). Change them or the system prompt.</source>
-        <translation>모델이 이 메시지를 거부했습니다({0}). 메시지나 시스템 프롬프트를 바꿔 보세요.</translation>
-    </message>
-    <message>
         <source>The model&apos;s GGUF file</source>
         <translation>모델의 GGUF 파일</translation>
     </message>
     <message>
         <source>The models&apos; folder</source>
         <translation>모델 폴더</translation>
-    </message>
-    <message>
-        <source>The models&apos; folder {0} is gone. Plug its drive in, or empty “store” in settings.json.</source>
-        <translation>모델 폴더({0})가 없습니다. 드라이브를 연결하거나 settings.json의 “store” 값을 비우세요.</translation>
     </message>
     <message>
         <source>The other PCs first load their layers.</source>
@@ -1148,16 +1008,8 @@
         <translation>답변을 새로 작성합니다.</translation>
     </message>
     <message>
-        <source>The reply was stopped, because this PC&apos;s network or swarm has changed.</source>
-        <translation>이 PC의 네트워크나 스웜이 바뀌어 답변을 중지했습니다.</translation>
-    </message>
-    <message>
         <source>The servers that tell a PC its internet address do not answer. This network may block them, as offices and hotels often do. Another network would help.</source>
         <translation>인터넷 주소를 알려 주는 서버가 응답하지 않습니다. 회사나 호텔처럼 네트워크가 막고 있을 수 있으니 다른 네트워크를 사용해 보세요.</translation>
-    </message>
-    <message>
-        <source>The setting {0} is wrong: {1} is not a size. Write it like 500MB, 1.5 GiB or 0.</source>
-        <translation>{0} 설정이 잘못되었습니다. {1} 값은 크기가 아닙니다. 500MB, 1.5 GiB, 0처럼 입력하세요.</translation>
     </message>
     <message>
         <source>The swarm runs them all.</source>
@@ -1170,10 +1022,6 @@
     <message>
         <source>Theme</source>
         <translation>테마</translation>
-    </message>
-    <message>
-        <source>There is no setting {0}.</source>
-        <translation>{0} 설정은 없습니다.</translation>
     </message>
     <message>
         <source>These PCs belong to strangers on the internet.</source>
@@ -1228,10 +1076,6 @@
         <translation>이 PC는 비공개 스웜에서 나가며, 돌아오려면 초대장이 필요합니다.</translation>
     </message>
     <message>
-        <source>This PC ran out of memory. Close other programs, or use a shorter text or a smaller model.</source>
-        <translation>이 PC의 메모리가 부족합니다. 다른 프로그램을 닫거나 더 짧은 글 또는 더 작은 모델을 사용하세요.</translation>
-    </message>
-    <message>
         <source>This PC then believes the names that this key gives to models, and may store and run those models for others. Ask its owner whether this is their key:</source>
         <translation>이 PC는 이 키가 붙인 모델 이름을 믿고, 그 모델을 다른 PC를 위해 보관하고 실행할 수 있게 됩니다. 키 주인에게 다음 키가 맞는지 확인하세요:</translation>
     </message>
@@ -1264,16 +1108,8 @@
         <translation>대화가 모델이 읽을 수 있는 길이보다 길어서 처음 메시지 {count}개를 뺐습니다.</translation>
     </message>
     <message>
-        <source>This chat needs {1} of RAM, and the PCs that are free have {2}. Contribute another {3} on any PC, then try again.</source>
-        <translation>이 대화에는 RAM {1}가 필요한데, 여유 있는 PC들에는 {2}가 있습니다. 아무 PC에서나 {3}를 더 기여한 뒤 다시 시도하세요.</translation>
-    </message>
-    <message>
         <source>This model has no experts: each row here is one of its layers.</source>
         <translation>이 모델에는 전문가가 없습니다. 한 줄이 레이어 하나입니다.</translation>
-    </message>
-    <message>
-        <source>This model was not made for chatting. Choose one with “instruct” or “chat” in its name.</source>
-        <translation>대화용 모델이 아닙니다. 이름에 “instruct”나 “chat”이 들어간 모델을 고르세요.</translation>
     </message>
     <message>
         <source>Title</source>
@@ -1312,10 +1148,6 @@
         <translation>다시 시도</translation>
     </message>
     <message>
-        <source>Try again later.</source>
-        <translation>나중에 다시 시도하세요.</translation>
-    </message>
-    <message>
         <source>Un&amp;block</source>
         <translation>차단 해제(&amp;B)</translation>
     </message>
@@ -1326,14 +1158,6 @@
     <message>
         <source>Usual numbers</source>
         <translation>기본값</translation>
-    </message>
-    <message>
-        <source>Waiting for a model to share</source>
-        <translation>공유할 모델을 기다리는 중</translation>
-    </message>
-    <message>
-        <source>Waiting for another reply to finish.</source>
-        <translation>다른 답변이 끝나기를 기다리는 중입니다.</translation>
     </message>
     <message>
         <source>Waiting for other PCs</source>
@@ -1488,26 +1312,6 @@
         <translation>Potluck 카탈로그의 모델</translation>
     </message>
     <message>
-        <source>it is busy.</source>
-        <translation>PC가 바쁩니다.</translation>
-    </message>
-    <message>
-        <source>it is on battery.</source>
-        <translation>배터리를 사용 중입니다.</translation>
-    </message>
-    <message>
-        <source>it is outside its schedule.</source>
-        <translation>정해 둔 시간이 아닙니다.</translation>
-    </message>
-    <message>
-        <source>it is short of memory.</source>
-        <translation>메모리가 부족합니다.</translation>
-    </message>
-    <message>
-        <source>its network is metered.</source>
-        <translation>데이터 요금제 네트워크입니다.</translation>
-    </message>
-    <message>
         <source>licence not stated</source>
         <translation>라이선스 표기 없음</translation>
     </message>
@@ -1590,50 +1394,6 @@
     <message>
         <source>unchecked</source>
         <translation>검증되지 않음</translation>
-    </message>
-    <message>
-        <source>{0} cannot be read ({1}).</source>
-        <translation>{0} 파일을 읽을 수 없습니다({1}).</translation>
-    </message>
-    <message>
-        <source>{0} gave a wrong result and is now blocked, so this reply cannot be trusted. Regenerate it.</source>
-        <translation>{0}에서 잘못된 결과를 보내 차단했습니다. 이 답변은 믿을 수 없으니 다시 생성하세요.</translation>
-    </message>
-    <message>
-        <source>{0} is cut short. Download or copy it again.</source>
-        <translation>{0} 파일이 중간에 잘렸습니다. 다시 다운로드하거나 복사하세요.</translation>
-    </message>
-    <message>
-        <source>{0} is no model&apos;s name, page or folder. A name looks like {1}.</source>
-        <translation>{0}: 모델의 이름, 페이지, 폴더가 아닙니다. 이름의 예: {1}</translation>
-    </message>
-    <message>
-        <source>{0} is not a model&apos;s file, or is damaged. Download it again.</source>
-        <translation>{0}은(는) 모델 파일이 아니거나 손상되었습니다. 다시 내려받으세요.</translation>
-    </message>
-    <message>
-        <source>{0} is not an address. Write it like 192.168.1.20:{1}.</source>
-        <translation>{0}: 올바른 주소가 아닙니다. 192.168.1.20:{1} 형식으로 입력하세요.</translation>
-    </message>
-    <message>
-        <source>{0} is not empty. Choose an empty folder.</source>
-        <translation>{0} 폴더가 비어 있지 않습니다. 빈 폴더를 고르세요.</translation>
-    </message>
-    <message>
-        <source>{0} is stepping aside:</source>
-        <translation>{0}에서 기여를 쉬려고 합니다:</translation>
-    </message>
-    <message>
-        <source>{0} of the model are missing here. Download it again, or start a PC that has it.</source>
-        <translation>모델 중 {0}가 이 PC에 없습니다. 다시 다운로드하거나 모델이 있는 PC를 켜세요.</translation>
-    </message>
-    <message>
-        <source>{0} of the model are on no PC in sight. Contribute on a PC that has all of it.</source>
-        <translation>모델 중 {0}를 가진 PC가 보이지 않습니다. 모델 전체가 있는 PC에서 기여를 켜세요.</translation>
-    </message>
-    <message>
-        <source>{0} was written by a newer Potluck. Update this one.</source>
-        <translation>{0} 파일은 더 새로운 Potluck에서 만든 것입니다. 업데이트하세요.</translation>
     </message>
     <message>
         <source>{count} experts</source>

@@ -15,7 +15,7 @@ from app.chat.history import DEFAULTS_ID, Conversation, Entry, History
 from app.errors import PotluckError, explain
 from app.files import set_aside
 from app.ui.i18n.language import tr
-from app.ui.i18n.wording import reword
+from app.ui.i18n.wording import describe
 
 Result = TypeVar("Result")
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class HistoryStore(QObject):
                 self.warning = tr("The file of chats was damaged, and is kept as {path}.", path=aside)
                 return History(path)
         except (sqlite3.Error, PotluckError, OSError) as error:
-            cause = str(error) if isinstance(error, sqlite3.Error) else reword(explain(error))
+            cause = str(error) if isinstance(error, sqlite3.Error) else describe(explain(error))
             self.warning = tr("Chats will not be saved: {cause}", cause=cause)
             return History(None)
 

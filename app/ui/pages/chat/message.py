@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QFrame, QWidget
 
 from app.chat.history import Entry, Outcome, split_reasoning
 from app.ui.i18n.language import tr
-from app.ui.i18n.wording import reword
 from app.ui.pages.chat.code import CodeView, copy
 from app.ui.pages.chat.markdown import Code, Document
 from app.ui.pages.chat.text import TextView, quiet_button
@@ -126,8 +125,8 @@ class ReplyView(MessageView):
             count=outcome.left_out,
         )
         show_text(self.left_out, full if outcome.left_out else "")
-        show_text(self.notes, "\n".join(map(reword, outcome.notes)))
-        show_text(self.error, reword(outcome.error))
+        show_text(self.notes, "\n".join(outcome.notes))
+        show_text(self.error, outcome.error)
         self.summary.setText(
             tr("Writing…") if writing else "" if outcome.error else describe_outcome(outcome)
         )

@@ -15,7 +15,6 @@ from app.schema.requests import MAX_TEXT_CHARACTERS, Sampling
 from app.schema.results import ModelInfo
 from app.sizes import format_size
 from app.ui.i18n.language import tr
-from app.ui.i18n.wording import reword
 from app.ui.icons import pot_icon
 from app.ui.model_choices import ModelChoice, choices_from
 from app.ui.node_client import NodeClient
@@ -197,7 +196,7 @@ class ChatPage(QWidget):
         self.send.setText(tr("&Stop") if writer else tr("&Send"))
         self.send.setEnabled(bool(writer or (choice and not absent)))
         self.gauge.display(writer.progress if writer else transfer.progress if transfer and coming else None)
-        show_text(self.trouble, reword(transfer.error) if transfer else "")
+        show_text(self.trouble, transfer.error if transfer else "")
         self._more.setEnabled(bool(self.entries))
         self._middle.setCurrentIndex(bool(self.entries))
         self.transcript.display(self.entries, writing, writer is not None)

@@ -8,8 +8,10 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from app.chat.history import Conversation, Entry, Outcome, prompt_from
 from app.control.commands import Chat
 from app.jobs import Notice, Progress
-from app.messages.message import printable
+from app.messages.common import NO_MESSAGE
+from app.messages.message import Message, printable
 from app.schema.results import Reply
+from app.ui.i18n.wording import describe
 from app.ui.node_client import NodeClient
 from app.ui.pages.chat.history_store import HistoryStore
 from app.ui.pages.chat.plan_preview import placement
@@ -60,7 +62,7 @@ class PendingReply(QObject):
     def abandon(self) -> None:
         """For quitting, and for deleting its conversation."""
         self.stop()
-        self._fail("", False)
+        self._fail(NO_MESSAGE, False)
 
     def _save(self) -> None:
         conversation = self._archive.conversations.get(self.id)
@@ -85,7 +87,7 @@ class PendingReply(QObject):
         if not self._timer.isActive():
             return
         if isinstance(event, Notice):
-            self._update(notes=(*self.entries[-1].outcome.notes, str(event.message)))
+            self._update(notes=(*self.entries[-1].outcome.notes, describe(event.message)))
         else:
             self.progress = event if event.done < event.total else None
         self.grew.emit()
@@ -94,8 +96,8 @@ class PendingReply(QObject):
         facts = ("finish", "tokens_per_s", "peers_used", "checked", "left_out")
         self._end(False, **{name: getattr(reply, name) for name in facts})
 
-    def _fail(self, message: str, needs_consent: bool) -> None:
-        self._end(needs_consent, finish="failed", error="" if self._task.cancelled else message)
+    def _fail(self, message: Message, needs_consent: bool) -> None:
+        self._end(needs_consent, finish="failed", error="" if self._task.cancelled else describe(message))
 
     def _end(self, needs_consent: bool, **outcome: object) -> None:
         if not self._timer.isActive():

@@ -12,6 +12,7 @@ from app.chat.history import Conversation, as_json, as_markdown
 from app.errors import explain
 from app.files import write_whole
 from app.ui.i18n.language import tr
+from app.ui.i18n.wording import describe
 from app.ui.pages.chat.history_store import HistoryStore
 from app.ui.widgets.controls import Dialog, button, column, label, named, padded, show_text
 
@@ -126,4 +127,4 @@ class Sidebar(QFrame):
             )
             write_whole(Path(path), data)
         except OSError as error:
-            self._archive.failed.emit(str(explain(error)))
+            self._archive.failed.emit(describe(explain(error)))
