@@ -1,4 +1,4 @@
-"""Runs the real `potluck` command, for tests and benchmarks."""
+"""Runs the real `potluck` command as a process. Most tests need only `in_process.py`."""
 
 import json
 import os
@@ -34,19 +34,25 @@ def potluck(home, *words, prefix=(), stdin="", timeout=900, **variables):
     )
 
 
-def potluck_json(home, *words, **options):
-    done = potluck(home, *words, "--json", **options)
+def json_output(done):
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
 
-def failure(home, *words, **options):
+def error_line(done):
     """The one line that a failing command prints."""
-    done = potluck(home, *words, **options)
     assert done.returncode != 0, done.stdout
     lines = done.stderr.splitlines()
     assert len(lines) == 1 and "Internal error" not in lines[0], done.stderr
     return lines[0]
+
+
+def potluck_json(home, *words, **options):
+    return json_output(potluck(home, *words, "--json", **options))
+
+
+def failure(home, *words, **options):
+    return error_line(potluck(home, *words, **options))
 
 
 def free_port():
@@ -84,7 +90,9 @@ class Serving:
             raise AssertionError(f"serve did not become ready: {errors}")
 
     def status(self):
-        return potluck_json(self.home, "status")
+        from tests.support import in_process  # which imports this module
+
+        return in_process.potluck_json(self.home, "status")
 
     def close(self):
         self.process.kill()
