@@ -22,6 +22,7 @@ from app.host.awake import Awake
 from app.jobs import Job
 from app.logs import end_log, start_log
 from app.messages.common import NO_MESSAGE
+from app.messages.donor import DonorCode, pause_reason
 from app.messages.message import Message
 from app.net.mesh.invite import Invite
 from app.node.coverage import coverage
@@ -264,7 +265,7 @@ class Node:
             store=str(self.registry.store.folder),
             settings=self.settings,
             contributing=donor is not None,
-            activity=as_message(f"Resting, because {results.RESTS[resting]}" if resting else activity),
+            activity=DonorCode.PAUSED(reason=pause_reason(resting)) if resting else as_message(activity),
             ram_used=self.donor_service.ram_used,
             disk_used=(donor.disk_used if donor else 0) + mirrors.used(self.registry.store),
             calls_served=self.donor_service.usage.calls,

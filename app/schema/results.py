@@ -16,22 +16,7 @@ from app.sizes import format_size
 Signer = Literal["you", "catalogue", "trusted", "untrusted"]
 Checked = Literal["local", "spot-checked", "unchecked"]
 # Why a PC that contributes is not doing so at the moment.
-Rest = Literal["", "alone", "paused", "network", "memory", "schedule", "battery", "metered", "busy"]
-RESTS = {
-    "alone": "it is set to work with nobody else",
-    "paused": "its owner has paused it",
-    "network": "its owner has not agreed to this network",
-    "memory": "it is short of memory",
-    "schedule": "it is outside its schedule",
-    "battery": "it is on battery",
-    "metered": "its network is metered",
-    "busy": "it is busy",
-}
-
-
-def stepping_aside(reason: str) -> str:
-    """To follow the name of a donor, which may give any reason."""
-    return f"is stepping aside, because {RESTS.get(reason, 'its owner needs it')}"
+PauseReason = Literal["", "alone", "paused", "network", "memory", "schedule", "battery", "metered", "busy"]
 
 
 def counted(count: int, noun: str) -> str:
@@ -301,7 +286,7 @@ class Status(msgspec.Struct):
     trouble: Message  # the first of the problems that keep it from contributing
     firewall: FirewallState
     newer_release: Release | None
-    resting: Rest
+    resting: PauseReason
     metered: bool
     replies: int  # that it is helping with now
     network: str  # names the one that this PC is on

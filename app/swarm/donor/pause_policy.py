@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from app.config.schedule import hour_of_week, parse_schedule
 from app.config.settings import Settings
 from app.host.conditions import Conditions
-from app.schema.results import Rest
+from app.schema.results import PauseReason
 
 BUSY_FROM, BUSY_UNTIL = 0.7, 0.4  # of all cores; the gap keeps a donor from flapping
 LOW_MEMORY_BYTES = 400 << 20
@@ -17,16 +17,16 @@ class PauseFacts:
     conditions: Conditions
     now: float
     needs_network_consent: bool
-    resting: Rest = ""  # until now
+    resting: PauseReason = ""  # until now
     ram_given_up: int = 0  # for want of memory
 
 
-def reason_to_rest(facts: PauseFacts) -> Rest:
+def reason_to_rest(facts: PauseFacts) -> PauseReason:
     settings, pc = facts.settings, facts.conditions
     memory_needed = (
         2 * LOW_MEMORY_BYTES + facts.ram_given_up if facts.resting == "memory" else LOW_MEMORY_BYTES
     )
-    reasons: dict[Rest, bool] = {
+    reasons: dict[PauseReason, bool] = {
         "alone": settings.audience == "me",
         "paused": facts.now < settings.paused_until,
         "network": facts.needs_network_consent and not settings.networks.get(pc.network, not pc.network),

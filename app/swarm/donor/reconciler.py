@@ -15,6 +15,7 @@ import numpy as np
 from app.engine.kernels.operations import lower_thread_priority
 from app.errors import CancelledError, PotluckError, explain
 from app.jobs import Job
+from app.messages.donor import RefusalCode
 from app.messages.message import Message
 from app.net.mesh.link import MAX_ANNOUNCEMENT_BYTES
 from app.store.manifest import Manifest
@@ -72,15 +73,15 @@ class Reconciler:
         """If it agrees, the caller holds the wish as a pledge for as long as the chatter waits."""
         offer, terms = self.offers.get(wish.root), self._terms
         if not (offer and (packed := offer.packed) and terms.reshapes):
-            return Refusal("does not change its share")
+            return Refusal.of(RefusalCode.FIXED_SHARE)
         chunks, others = packed.chunks_of_layers(packed.layer_mask(wish.layers)), self._others(wish.root)
         if not offer.obtainable(others)[chunks].all():
-            return Refusal("cannot get those layers")
+            return Refusal.of(RefusalCode.LAYERS_UNAVAILABLE)
         last_copies = offer.present & ~offer.on_peers(others) & ~offer.at_source
         if offer.footprints[(chunks | last_copies) & ~offer.kept].sum() > self._disk_room:
-            return Refusal("has too little disk for those layers")
+            return Refusal.of(RefusalCode.NO_DISK)
         if not self.reservations.reshape(wish, self.offers, terms.ram):
-            return Refusal("has no RAM to spare from other chats", busy=True)
+            return Refusal.of(RefusalCode.NO_RAM, busy=True)
         self.interrupt()
         return None
 

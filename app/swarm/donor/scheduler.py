@@ -1,6 +1,7 @@
 """Runs peers' work on a donor: in turn, and together where expert calls are for the same layer."""
 
 import contextlib
+import logging
 import threading
 import time
 from collections import deque
@@ -13,8 +14,9 @@ from app.engine.kernels.buffers import NO_EXPERT, ExpertBatch, ExpertTable
 from app.engine.kernels.operations import Kernels
 from app.engine.stage import MAX_MICROBATCH
 from app.engine.state import MAX_BATCH, Shape, Workspace
-from app.errors import PotluckError
+from app.errors import PotluckError, explain
 from app.jobs import Job
+from app.messages.donor import RefusalCode
 from app.net.transport.errors import ProtocolError
 from app.swarm.donor.model_state import ModelState
 from app.swarm.donor.usage import UsageLog
@@ -22,6 +24,7 @@ from app.swarm.models.weights import PackedModel, Supply
 from app.swarm.peers.protocol import Answer, Data, Refusal, RunExperts
 
 MAX_WAITING_ROWS = 8 * MAX_BATCH  # beyond this, waiting would take longer than asking elsewhere
+log = logging.getLogger(__name__)
 
 
 def answer_calls(
@@ -142,12 +145,12 @@ class Scheduler:
         chosen = set(memoryview(call.experts).cast("H")) - {NO_EXPERT}
         running, first = offer.running, call.layer * shape.experts
         if not all(index < shape.experts and running[first + index] for index in chosen):
-            return Refusal("does not run that expert")
+            return Refusal.of(RefusalCode.NO_EXPERT)
 
         ticket = _Ticket(call)
         with self._lock:
             if sum(other.call.rows for other in self._waiting if other.call) + call.rows > MAX_WAITING_ROWS:
-                return Refusal("is busy", busy=True)
+                return Refusal.of(RefusalCode.BUSY, busy=True)
             must_wait, self._busy = self._busy, True
             self._waiting.append(ticket)
         if must_wait:
@@ -168,7 +171,7 @@ class Scheduler:
                     calls.append(call)
                     rows += call.rows
                     self._waiting.remove(ticket)
-        answers: list[Answer] = [Refusal("failed")] * len(group)
+        answers: list[Answer] = [Refusal.of(RefusalCode.EXPERT_FAILED)] * len(group)
         try:
             if self._shape is not model.shape:
                 self._batch = ExpertBatch(MAX_BATCH, model.shape.width, model.shape.experts_per_row)
@@ -177,7 +180,7 @@ class Scheduler:
                 map(Data, answer_calls(self._kernels, model, table, self._batch, calls, _nothing_to_fetch))
             )
         except (PotluckError, OSError, MemoryError) as error:
-            answers = [Refusal(f"could not run an expert ({type(error).__name__})")] * len(group)
+            log.warning("could not run an expert: %s", explain(error))
         finally:
             for ticket, answer in zip(group, answers, strict=True):
                 ticket.answer = answer

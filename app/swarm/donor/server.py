@@ -9,9 +9,9 @@ from app.engine.kernels.operations import lower_thread_priority
 from app.engine.stage import MAX_MICROBATCH
 from app.engine.state import MAX_BATCH
 from app.host.awake import Awake
+from app.messages.donor import RefusalCode
 from app.net.transport.channel import Channel
 from app.net.transport.errors import ProtocolError
-from app.schema.results import stepping_aside
 from app.store.manifest import MAX_CHUNK_BYTES
 from app.swarm.donor.reconciler import Reconciler
 from app.swarm.donor.reservations import Use
@@ -64,8 +64,8 @@ class LaneServer:
             limit, leaving = self._request_limit(), self._donor.leaving
             if leaving or not admitted:
                 channel.receive(limit, _TURN_AWAY_S)  # closing on an unread request would lose the answer
-                refusal = Refusal(stepping_aside(leaving)) if leaving else Refusal("is busy", busy=True)
-                channel.send(encode(refusal))
+                code = RefusalCode.LEAVING if leaving else RefusalCode.BUSY
+                channel.send(encode(Refusal.of(code, busy=not leaving, leaving=leaving)))
                 return
             sending, promises, echoes = threading.Lock(), set(), 0
 
@@ -155,7 +155,7 @@ class LaneServer:
     def answer(self, request: RunExperts | GetManifest | GetChunk) -> Answer:
         offer = self._donor.offers.get(request.root)
         if offer is None:
-            return Refusal("does not offer that model")
+            return Refusal.of(RefusalCode.NO_MODEL)
         match request:
             case RunExperts():
                 return self.compute.run(offer, request)
@@ -175,6 +175,6 @@ class LaneServer:
             data = None
         if data is None or len(data) != size:
             self._network.changes.notify()  # the donor then stops announcing it, and fetches it again
-            return Refusal("does not have that chunk")
+            return Refusal.of(RefusalCode.NO_CHUNK)
         self._usage.bytes += len(data)
         return Data(data)

@@ -9,6 +9,7 @@ from app.config.keys import is_signed
 from app.engine.experts import LocalExperts
 from app.engine.stage import Microbatch, run_microbatch
 from app.engine.state import resume_point
+from app.messages.donor import RefusalCode
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError, ProtocolError
 from app.swarm.donor.kv_pool import Cache, KVPool, Name
@@ -27,8 +28,7 @@ from app.swarm.peers.protocol import (
     statement,
 )
 
-NO_ROOM = "has no RAM left for this conversation"
-_GONE = Refusal("does not run those layers")
+_GONE = Refusal.of(RefusalCode.NO_LAYERS)
 _OVERTAKEN_S = 10.0  # for an earlier piece that comes by way of the chatter
 
 
@@ -63,7 +63,7 @@ class StageServer:
         else:
             name = Name(lane.peer.key, opening.conversation, opening.root, layers)
             if not (cache := self.caches.open(name, offer.packed.shape, opening.lasting, lane.hang_up)):
-                tell(Refusal(NO_ROOM, busy=True))
+                tell(Refusal.of(RefusalCode.NO_CACHE_RAM, busy=True))
         if not cache:
             yield
             return
@@ -136,7 +136,7 @@ class StageServer:
             raise ProtocolError("passed a piece that does not fit the conversation")
         try:
             if not self.caches.grow(cache, end):
-                return Refusal(NO_ROOM, busy=True)
+                return Refusal.of(RefusalCode.NO_CACHE_RAM, busy=True)
             with self._compute().turn(shape) as (kernels, work):
                 loaded = offer.loaded if (offer := self._donor.offers.get(cache.name.root)) else None
                 if not loaded or not all(layer in loaded.whole for layer in memory.layers):
@@ -148,7 +148,7 @@ class StageServer:
                 place = Microbatch(piece.position, piece.rows, piece.marks)
                 return run_microbatch(kernels, work, layers, experts, memory, place, piece.values)
         except MemoryError:
-            return Refusal(NO_ROOM)
+            return Refusal.of(RefusalCode.NO_CACHE_RAM)
 
     def _forward(self, stage: _Stage, piece: StageInput, values: bytes) -> bool:
         if not stage.onward:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from app.config.settings import Settings
 from app.errors import PotluckError
 from app.host.conditions import Conditions, Sensors
-from app.schema.results import Rest
+from app.schema.results import PauseReason
 from app.swarm.donor.pause_policy import PauseFacts, reason_to_rest
 from app.swarm.donor.service import DonorService
 
@@ -24,7 +24,7 @@ class Supervisor:
         """`reapply` must lead to `apply`, under whatever lock guards that."""
         self._donor_service, self._reapply = donor_service, reapply
         self.sensors, self.conditions = Sensors(), Conditions()
-        self.resting: Rest = ""
+        self.resting: PauseReason = ""
         self._settings, self._needs_network_consent = Settings(), False
         self._ram_given_up, self._finish_by = 0, 0.0
         self._looking = threading.Lock()
@@ -41,7 +41,7 @@ class Supervisor:
         with self._looking:
             self.conditions = self.sensors.read()
 
-    def _reason(self) -> Rest:
+    def _reason(self) -> PauseReason:
         if not self._settings.contribute:
             return ""
         consent, given_up = self._needs_network_consent, min(self._ram_given_up, self._settings.ram)

@@ -69,7 +69,7 @@ def fetch_manifest(network: Network, root: str, job: Job) -> Manifest:
                     channel.send(encode(GetManifest(root, len(data))))
                     piece = _receive(network, channel, job.check, job)
                     if isinstance(piece, Refusal):
-                        raise LinkError(f"refused: {piece.reason}")
+                        raise LinkError(f"refused: {piece.message}")
                     if len(piece) != min(MAX_CHUNK_BYTES, holding.manifest_bytes - len(data)):
                         raise ProtocolError("sent a manifest of the wrong length")
                     data += piece
@@ -207,7 +207,7 @@ class Fetch:
 
     def _accept(self, peer: Neighbour, index: int, data: bytes | Refusal) -> None:
         if isinstance(data, Refusal):
-            raise (_BusyError if data.busy else _DeclinedError)(f"refused a chunk: {data.reason}")
+            raise (_BusyError if data.busy else _DeclinedError)(f"refused a chunk: {data.message}")
         digest = self._manifest.digests[index]
         if digest_of(data) != digest:
             raise ProtocolError("sent a false chunk")

@@ -10,6 +10,8 @@ import msgspec
 from app.config.keys import Hex32
 from app.engine.stage import MAX_MICROBATCH
 from app.engine.state import MAX_BATCH
+from app.messages.donor import RefusalCode, pause_reason
+from app.messages.message import Message
 from app.net.transport.decoding import decode
 from app.store.claims import MAX_CLAIMS, Claim
 from app.store.manifest import MAX_CHUNK_BYTES, MAX_CHUNKS, MAX_MANIFEST_BYTES, Kind
@@ -93,8 +95,24 @@ class Data(msgspec.Struct, tag=4, array_like=True):
 
 
 class Refusal(msgspec.Struct, tag=5, array_like=True):
-    reason: Annotated[str, msgspec.Meta(max_length=200)]
+    reason: Annotated[str, msgspec.Meta(max_length=200)]  # in English, for a peer that does not know the code
     busy: bool = False  # asking again in a moment may work
+    code: Annotated[str, msgspec.Meta(max_length=32)] = ""  # release 0.1 neither sends nor reads it
+    leaving: Annotated[str, msgspec.Meta(max_length=32)] = ""  # as in `Holding`, with the code "leaving"
+
+    @classmethod
+    def of(cls, code: RefusalCode, *, busy: bool = False, leaving: str = "") -> "Refusal":
+        refusal = cls("", busy, code.name.lower(), leaving)
+        # Release 0.1 prints the reason after the donor's name, inside a sentence of its own.
+        refusal.reason = str(refusal.message).removeprefix("The donor ").removesuffix(".")
+        return refusal
+
+    @property
+    def message(self) -> Message:
+        code = RefusalCode.__members__.get(self.code.upper(), RefusalCode.OTHER)
+        if code is RefusalCode.OTHER:
+            return code(text=self.reason)
+        return code(reason=pause_reason(self.leaving)) if code is RefusalCode.LEAVING else code()
 
 
 class Echo(msgspec.Struct, tag=6, array_like=True):

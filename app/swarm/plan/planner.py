@@ -13,6 +13,7 @@ from app.engine.kernels.cores import usable_cores
 from app.engine.kernels.operations import chosen_kernel_set
 from app.errors import PotluckError
 from app.jobs import Job
+from app.messages.donor import stepping_aside
 from app.messages.message import printable
 from app.schema import results
 from app.schema.requests import RunOptions
@@ -138,7 +139,7 @@ class Planner:
             return choose(wishes, *self.facts(request), request.before)
         except PotluckError as error:
             leavers = "".join(
-                f" {printable(peer.hello.name)} {results.stepping_aside(holding.leaving)}."
+                f" {stepping_aside(peer.hello.name, holding.leaving)}"
                 for peer, holding in network.holders(chunk_index.root)[:3]
                 if holding.leaving
             )

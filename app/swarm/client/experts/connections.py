@@ -12,10 +12,9 @@ from app.engine.formats import padded
 from app.engine.kernels import wire
 from app.engine.state import MAX_BATCH
 from app.jobs import Job
-from app.messages.message import printable
+from app.messages.donor import stepping_aside
 from app.net.transport.channel import Channel, wait_ready
 from app.net.transport.errors import LinkError, ProtocolError
-from app.schema.results import stepping_aside
 from app.swarm.client.experts.dispatch import ExpertHost
 from app.swarm.masks import from_bitmap
 from app.swarm.models.weights import PackedModel
@@ -128,7 +127,7 @@ class Lanes:
             lane.slow = set((running & from_bitmap(holding.slow_share, count)).nonzero()[0].tolist())
             if holding.leaving and not lane.leaving:
                 self._job.notify(
-                    f"{printable(peer.hello.name)} {stepping_aside(holding.leaving)}. "
+                    f"{stepping_aside(peer.hello.name, holding.leaving)} "
                     "It finishes what nobody else can take over."
                 )
             lane.leaving = bool(holding.leaving)

@@ -1574,4 +1574,109 @@
         <translation>{text}</translation>
     </message>
 </context>
+<context>
+    <name>DonorCode</name>
+    <message>
+        <source>Resting, because {reason}</source>
+        <translation>쉬는 중: {reason}</translation>
+    </message>
+    <message>
+        <source>{name} is stepping aside, because {reason}.</source>
+        <translation>{name}에서 기여를 쉬려고 합니다: {reason}.</translation>
+    </message>
+</context>
+<context>
+    <name>PauseCode</name>
+    <message>
+        <source>it is busy</source>
+        <translation>PC가 바쁩니다</translation>
+    </message>
+    <message>
+        <source>it is on battery</source>
+        <translation>배터리를 사용 중입니다</translation>
+    </message>
+    <message>
+        <source>it is outside its schedule</source>
+        <translation>정해 둔 시간이 아닙니다</translation>
+    </message>
+    <message>
+        <source>it is set to work with nobody else</source>
+        <translation>다른 PC와 함께 쓰지 않도록 설정되어 있습니다</translation>
+    </message>
+    <message>
+        <source>it is short of memory</source>
+        <translation>메모리가 부족합니다</translation>
+    </message>
+    <message>
+        <source>its network is metered</source>
+        <translation>데이터 요금제 네트워크입니다</translation>
+    </message>
+    <message>
+        <source>its owner has not agreed to this network</source>
+        <translation>소유자가 이 네트워크에 동의하지 않았습니다</translation>
+    </message>
+    <message>
+        <source>its owner has paused it</source>
+        <translation>소유자가 일시 중지했습니다</translation>
+    </message>
+    <message>
+        <source>its owner needs it</source>
+        <translation>소유자가 PC를 사용해야 합니다</translation>
+    </message>
+</context>
+<context>
+    <name>RefusalCode</name>
+    <message>
+        <source>The donor cannot get those layers.</source>
+        <translation>기여 PC가 그 레이어를 받을 수 없습니다.</translation>
+    </message>
+    <message>
+        <source>The donor could not run an expert.</source>
+        <translation>기여 PC가 전문가를 실행하지 못했습니다.</translation>
+    </message>
+    <message>
+        <source>The donor does not change its share.</source>
+        <translation>기여 PC가 맡은 부분을 바꾸지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The donor does not have that chunk.</source>
+        <translation>기여 PC에 그 조각이 없습니다.</translation>
+    </message>
+    <message>
+        <source>The donor does not offer that model.</source>
+        <translation>기여 PC가 그 모델을 제공하지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The donor does not run that expert.</source>
+        <translation>기여 PC가 그 전문가를 실행하지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The donor does not run those layers.</source>
+        <translation>기여 PC가 그 레이어를 실행하지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The donor has no RAM left for this conversation.</source>
+        <translation>기여 PC에 이 대화에 쓸 RAM이 남아 있지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The donor has no RAM to spare from other chats.</source>
+        <translation>기여 PC의 RAM을 다른 대화가 쓰고 있어 여유가 없습니다.</translation>
+    </message>
+    <message>
+        <source>The donor has too little disk for those layers.</source>
+        <translation>기여 PC에 그 레이어를 저장할 디스크 공간이 부족합니다.</translation>
+    </message>
+    <message>
+        <source>The donor is busy.</source>
+        <translation>기여 PC가 바쁩니다.</translation>
+    </message>
+    <message>
+        <source>The donor is stepping aside, because {reason}.</source>
+        <translation>기여 PC가 기여를 쉬려고 합니다: {reason}.</translation>
+    </message>
+    <message>
+        <source>The donor refused, saying: {text}.</source>
+        <translation>기여 PC가 거절했습니다: {text}.</translation>
+    </message>
+</context>
 </TS>
