@@ -10,6 +10,7 @@ import msgspec
 
 from app.errors import PotluckError
 from app.files import is_locked, try_lock
+from app.messages.hub import HubCode
 from app.messages.message import printable
 from app.store.manifest import Chunk, digest_of
 
@@ -19,7 +20,7 @@ _ABANDONED_AFTER_S = 7 * 24 * 3600
 
 class _Line(msgspec.Struct, array_like=True):
     format: int
-    recipe: str  # names all that the chunks depend on
+    recipe: str  # the digest of the pack's description, which decides how tensors are packed
     path: str
     chunks: list[Chunk]
 
@@ -33,7 +34,7 @@ def _lines(journal: Path) -> Iterator[_Line]:
 
 
 def promised_chunks(downloads: Path) -> set[str]:
-    """Those of models that are partly added, which must not be swept."""
+    """The chunks of partly added models, which a sweep must keep."""
     lines = (line for journal in downloads.glob(f"*/{JOURNAL_FILE}") for line in _lines(journal))
     return {digest for line in lines for digest, _ in line.chunks}
 
@@ -45,7 +46,7 @@ class Download:
         self.folder = downloads / digest_of(f"{source}@{version}".encode(errors="replace"))[:16]
         self.folder.mkdir(exist_ok=True)
         if (lock := try_lock(self.folder / LOCK_FILE)) is None:
-            raise PotluckError(f"{source} is already being added. Wait for that to finish.")
+            raise PotluckError(HubCode.ALREADY_ADDING(source=source))
         self._lock = lock
         with contextlib.suppress(OSError):
             (self.folder / NAME_FILE).write_text(source, "utf-8", "replace")
@@ -72,7 +73,7 @@ class Download:
 
 
 def drop_abandoned(downloads: Path) -> bool:
-    """Whether there were any."""
+    """Deletes downloads that nobody has touched for a week. Returns whether there were any."""
     dropped = False
     for folder in downloads.glob("*/"):
         with contextlib.suppress(OSError):
@@ -96,7 +97,7 @@ def unfinished(downloads: Path) -> list[str]:
 
 
 def discard(downloads: Path, repository: str) -> None:
-    """Unless it is being downloaded."""
+    """Deletes what has been downloaded of it, unless the download is running."""
     for folder, name in _repositories(downloads).items():
         if name == repository and not is_locked(folder / LOCK_FILE):
             shutil.rmtree(folder)

@@ -21,6 +21,7 @@ from app.errors import PotluckError
 from app.files import patiently
 from app.jobs import Job, Meter
 from app.messages.common import Activity
+from app.messages.hub import HubCode
 from app.store.blobs import require_space
 from app.throttle import Throttle
 
@@ -86,7 +87,7 @@ class HubCheckpoint:
         )
         for name, value in environment.items():
             if name not in ("HF_TOKEN", "HF_ENDPOINT") and os.environ.get(name) != value:
-                job.notify(f"The running node was started with another {name}, so yours is not honoured.")
+                job.notify(HubCode.OTHER_VARIABLE(name=name))
         with self._explained():
             try:
                 info = hf.HfApi(self._endpoint, self._token).model_info(
@@ -129,7 +130,7 @@ class HubCheckpoint:
                         raise
                 failures = 0 if len(data) > before else failures + 1
                 if failures == _ATTEMPTS:
-                    raise HubError(f"The hub stops sending {name} early. Try again later.")
+                    raise HubError(HubCode.STOPS_EARLY(name=name))
                 self.job.sleep(0.5 * failures)
         return bytes(data)
 
@@ -138,7 +139,7 @@ class HubCheckpoint:
             hf.hf_raise_for_status(response)
             at = start if response.status_code == 206 else 0
             if start - at > _MAX_SKIPPED_BYTES:
-                raise HubError("The hub does not send parts of files. Check HF_ENDPOINT, or your proxy.")
+                raise HubError(HubCode.NO_RANGES())
             for piece in response.iter_bytes(_PIECE_BYTES):
                 self.job.check()
                 self._throttle.spend(len(piece), self.job.sleep)
@@ -173,7 +174,7 @@ class HubCheckpoint:
         self.job.check()
         metadata = hf.get_hf_file_metadata(self._url(name), token=self._token, timeout=_TIMEOUT_S)
         if metadata.size is None:
-            raise PotluckError(f"The hub does not say how large {name} is. Check HF_ENDPOINT, or your proxy.")
+            raise PotluckError(HubCode.NO_SIZE(name=name))
         return self._remotes.setdefault(name, _Remote(name, metadata.size, metadata.etag or ""))
 
     def _partial(self, remote: _Remote) -> Path:
@@ -190,11 +191,11 @@ class HubCheckpoint:
                     raise
             failures = 0 if partial.stat().st_size > start else failures + 1
             if failures == _ATTEMPTS:
-                raise HubError(f"The hub stops sending {remote.name} early. Try again later.")
+                raise HubError(HubCode.STOPS_EARLY(name=remote.name))
             self.job.sleep(0.5 * failures)
         if partial.stat().st_size != remote.size or not self._matches(partial, remote.etag):
             partial.unlink()
-            raise HubError(f"{remote.name} arrived damaged, and was deleted. Add the model again.")
+            raise HubError(HubCode.ARRIVED_DAMAGED(name=remote.name))
         patiently(lambda: partial.replace(self.folder / _flat(remote.name)))
 
     def _matches(self, path: Path, etag: str) -> bool:
@@ -248,12 +249,9 @@ class HubCheckpoint:
             yield
         except HfHubHTTPError as error:
             status = error.response.status_code
-            way_out = "Check its name. If it is private or gated, accept its licence there and set HF_TOKEN."
-            if status not in (401, 403, 404):
-                way_out = "Try again later."
-            raise HubError(f"The hub refused {self._repository} (HTTP {status}). {way_out}") from None
+            code = HubCode.REFUSED if status in (401, 403, 404) else HubCode.FAILING
+            raise HubError(code(repository=self._repository, status=status)) from None
         except (*_UNREACHABLE, httpx2.HTTPError, ValueError) as error:
             raise HubError(
-                f"The hub cannot be reached for {self._repository} ({str(error) or type(error).__name__}). "
-                "Check the connection and try again; the download resumes."
+                HubCode.UNREACHABLE(repository=self._repository, reason=str(error) or type(error).__name__)
             ) from None

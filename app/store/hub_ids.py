@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from app.errors import PotluckError
+from app.messages.hub import HubCode
 
 _HUB_ID = re.compile(
     r"(?:(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/)?(\w[\w.-]{0,95}/\w[\w.-]{0,95})"
@@ -42,8 +43,9 @@ def choose_gguf(repository: str, names: Iterable[str], wanted: str) -> str | Non
     if file := files.get(wanted.upper() or USUAL_QUANTISATION):
         return file
     if not files:
-        raise PotluckError(f"{repository} has no GGUF files. Add it without `:{wanted}`.")
+        raise PotluckError(HubCode.NO_GGUF_FILES(repository=repository, wanted=wanted))
     raise PotluckError(
-        f"{repository} has no {wanted or USUAL_QUANTISATION} file. "
-        f"Add {repository}:NAME with one of these: {', '.join(sorted(files)):.400}."
+        HubCode.NO_SUCH_QUANTISATION(
+            repository=repository, wanted=wanted or USUAL_QUANTISATION, choices=sorted(files)[:40]
+        )
     )

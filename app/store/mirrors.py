@@ -21,6 +21,7 @@ import psutil
 
 from app.errors import PotluckError
 from app.files import read_record, try_lock, write_record
+from app.messages.hub import HubCode
 from app.store.blobs import require_space, spare_space
 from app.store.manifest import Manifest
 from app.store.store import Store
@@ -34,7 +35,7 @@ _OWN_FILES = 6
 
 
 class _Record(msgspec.Struct):
-    time: int  # of every complete file, which shows that nobody has written to it
+    time: int  # the modification time of every file; another time shows that somebody wrote to it
     bytes: int = 0  # on the disk
     unflushed_since: str = ""  # the boot in which marks may have reached the disk before their chunks
     format: int = 1
@@ -52,7 +53,7 @@ class Mirror:
 
     def __init__(self, store: Store, manifest: Manifest) -> None:
         if not store.is_writable:
-            raise PotluckError(f"{store.folder} is read-only, so it can hold no mirror. Move the store.")
+            raise PotluckError(HubCode.MIRROR_READ_ONLY(folder=store.folder))
         self._store, self._manifest = store, manifest
         self._paths = list(manifest.files)
         self._firsts = np.array([chunks.start for chunks in manifest.files.values()])
@@ -138,9 +139,7 @@ class Mirror:
             if self.present[chunk]:
                 return
             if len(data) != self._manifest.sizes[chunk]:
-                raise PotluckError(
-                    "The model's manifest gives a chunk a wrong size. Ask its publisher to mend it."
-                )
+                raise PotluckError(HubCode.WRONG_CHUNK_SIZE())
             if spare_space(self.folder) < len(data):
                 trim(self._store, 0)
                 require_space(self.folder, len(data))
@@ -160,7 +159,7 @@ class Mirror:
         write_record(self.folder / _RECORD_FILE, _Record(self._time, taken, "" if flushed else _this_boot()))
 
     def close(self) -> None:
-        with self._writing, contextlib.suppress(OSError):  # the record then stays as a kill leaves it
+        with self._writing, contextlib.suppress(OSError):  # on failure the record stays unflushed
             for path in self._written:
                 with (self.files / path).open("r+b") as file:
                     os.fsync(file.fileno())
@@ -173,7 +172,7 @@ def _all(store: Store, pattern: str = "*") -> list[Path]:
 
 
 def _idle(store: Store, pattern: str = "*") -> Iterator[tuple[Path, filelock.BaseFileLock]]:
-    """Each with its lock, least recently used first."""
+    """The mirrors that no process holds, each with its lock taken, least recently used first."""
     for folder in sorted(_all(store, pattern), key=_last_used):
         with store.locked():
             lock = try_lock(folder / "lock") if folder.exists() else None

@@ -17,6 +17,7 @@ from app.engine.packing import Packer
 from app.errors import CancelledError, PotluckError
 from app.files import read_text
 from app.jobs import Job
+from app.messages.hub import HubCode
 from app.messages.message import printable
 from app.schema.results import Added
 from app.store import catalogue, downloads
@@ -44,29 +45,25 @@ class AddOptions:
 
 
 def add(
-    registry: ModelRegistry, source: str, wish: AddOptions, job: Job, environment: Mapping[str, str] = {}
+    registry: ModelRegistry, source: str, options: AddOptions, job: Job, environment: Mapping[str, str] = {}
 ) -> Added:
     """`source` is an absolute path or a hub id."""
-    if wish.name is not None:
-        check_name(wish.name)
+    if options.name is not None:
+        check_name(options.name)
     store, path = registry.store, Path(source)
     store.check_present()
     if downloads.drop_abandoned(store.folder / "downloads"):
         store.sweep_soon()
     if path.is_absolute() and path.exists():
-        return _from_disk(registry, path, wish, job)
+        return _from_disk(registry, path, options, job)
     if not (reference := hub_id(source)):
-        raise PotluckError(
-            f"{source!r:.200} is neither a folder, a GGUF file nor a hub id such as {catalogue.STARTER}."
-        )
-    return _from_hub(registry, reference, wish, job, environment)
+        raise PotluckError(HubCode.UNKNOWN_SOURCE(source=f"{source!r:.200}", example=catalogue.STARTER))
+    return _from_hub(registry, reference, options, job, environment)
 
 
-def _from_disk(registry: ModelRegistry, path: Path, wish: AddOptions, job: Job) -> Added:
-    if wish.keep is not None:
-        raise PotluckError(
-            "--keep needs a model on the hub, from which other PCs can get the rest. Leave it out."
-        )
+def _from_disk(registry: ModelRegistry, path: Path, options: AddOptions, job: Job) -> Added:
+    if options.keep is not None:
+        raise PotluckError(HubCode.KEEP_NEEDS_HUB_MODEL())
     if path.is_dir() and not (path / "config.json").exists():
         path = _lone_gguf(path) or path
     if path.is_dir():
@@ -82,7 +79,7 @@ def _from_disk(registry: ModelRegistry, path: Path, wish: AddOptions, job: Job) 
         known = (model.name for model in registry.found() if Path(model.path).resolve() == path.resolve())
         name = next(known, _PART.sub("", path.stem))
         files = [path.with_name(part) for part in checkpoint.weight_files()]
-    name, packer = check_name(wish.name or name), Packer(checkpoint, wish.precision)
+    name, packer = check_name(options.name or name), Packer(checkpoint, options.precision)
     texts = _texts(checkpoint, packer)
     version = repr(
         sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists())
@@ -91,14 +88,14 @@ def _from_disk(registry: ModelRegistry, path: Path, wish: AddOptions, job: Job) 
         download = None
         if packer.total_bytes >= LARGE_PACK_BYTES:
             download = opened.enter_context(_resumable(registry, str(path), version))
-        added = PackWriter(registry, packer, None, download, None, job).run(texts, name, wish.threads)
+        added = PackWriter(registry, packer, None, download, None, job).run(texts, name, options.threads)
     return _licensed(registry, added, _stated_licence((path if path.is_dir() else path.parent) / "README.md"))
 
 
 def _lone_gguf(folder: Path) -> Path | None:
     models = {_PART.sub("", file.stem): file for file in folder.glob("*.gguf") if "mmproj" not in file.name}
     if len(models) > 1:
-        raise PotluckError(f"{folder} has several GGUF models. Give the file of the one that you want.")
+        raise PotluckError(HubCode.SEVERAL_GGUFS(folder=folder))
     return next(iter(models.values()), None)
 
 
@@ -119,7 +116,7 @@ def _resumable(registry: ModelRegistry, source: str, version: str) -> Iterator[D
 
 
 def _from_hub(
-    registry: ModelRegistry, reference: str, wish: AddOptions, job: Job, environment: Mapping[str, str]
+    registry: ModelRegistry, reference: str, options: AddOptions, job: Job, environment: Mapping[str, str]
 ) -> Added:
     from app.store.hub import HubCheckpoint  # slow to import
 
@@ -139,20 +136,20 @@ def _from_hub(
         gguf = choose_gguf(repository, names, quantisation) if is_gguf else None
         # Whatever can be refused is refused before the large download.
         checkpoint = hub_checkpoint(hub, gguf)
-        packer = Packer(checkpoint, wish.precision)
+        packer = Packer(checkpoint, options.precision)
         hub.fetch(() if gguf else TEXT_FILES)
         texts = _texts(checkpoint, packer)
-        is_pinned = bool(listing and listing.roots) and wish.keep is None
-        if (wish.keep is not None or packer.total_bytes >= LARGE_PACK_BYTES) and not is_pinned:
+        is_pinned = bool(listing and listing.roots) and options.keep is None
+        if (options.keep is not None or packer.total_bytes >= LARGE_PACK_BYTES) and not is_pinned:
             if re.fullmatch("[0-9a-f]{40}", hub.revision):
                 texts[SOURCE_FILE] = msgspec.json.encode(
-                    Origin(1, repository, hub.revision, gguf, wish.precision)
+                    Origin(1, repository, hub.revision, gguf, options.precision)
                 )
-            elif wish.keep is not None:
-                raise PotluckError("--keep needs the hub, which cannot be reached. Check the connection.")
+            elif options.keep is not None:
+                raise PotluckError(HubCode.KEEP_NEEDS_CONNECTION())
         pinned = listing.roots[packer.precision] if listing and is_pinned else None
-        pack_writer = PackWriter(registry, packer, wish.keep, waiting[0], hub, job)
-        added = pack_writer.run(texts, wish.name or reference, wish.threads, pinned)
+        pack_writer = PackWriter(registry, packer, options.keep, waiting[0], hub, job)
+        added = pack_writer.run(texts, options.name or reference, options.threads, pinned)
         return _licensed(registry, added, hub.licence)
 
 

@@ -16,11 +16,11 @@ from app.swarm.models.registry import ModelRegistry
 from app.swarm.peers.network import Neighbour, Network
 
 _WORKERS = 2  # so that one has requests under way while the other's fetch ends
-_IDLE_S = 5.0  # a peer gives us few lanes, and a chat may need them
+_IDLE_S = 5.0  # then idle channels are closed: a peer allows us only a few, and a chat may need them
 
 
-class _Lanes:
-    """Outlive one fetch, since a handshake takes longer than a chunk does."""
+class _ChannelPool:
+    """Keeps channels open between fetches, since a handshake takes longer than a chunk does."""
 
     def __init__(self, network: Network) -> None:
         self._network, self._lock = network, threading.Lock()
@@ -48,11 +48,11 @@ class _Lanes:
                 channel.close()
 
 
-class _BriefFetch(Fetch):
-    lanes: _Lanes
+class _PooledFetch(Fetch):
+    channels: _ChannelPool
 
     def _lane(self, peer: Neighbour) -> contextlib.AbstractContextManager[Channel]:
-        return self.lanes.lend(peer)
+        return self.channels.lend(peer)
 
 
 class LazyFetcher:
@@ -61,18 +61,18 @@ class LazyFetcher:
     def __init__(self, registry: ModelRegistry, manifest: Manifest, writer: Writer) -> None:
         self._store, self._network = registry.store, registry.network
         self._manifest, self._writer = manifest, writer
-        self._lanes, self._job, self._lock = _Lanes(self._network), Job(), threading.Lock()
+        self._channels, self._job, self._lock = _ChannelPool(self._network), Job(), threading.Lock()
         self._coming: dict[str, Future[None]] = {}
         self._batches: queue.SimpleQueue[list[int] | None] = queue.SimpleQueue()
         self._busy_at = 0.0
         self._workers = [
-            threading.Thread(target=self._work, name="demand", daemon=True) for _ in range(_WORKERS)
+            threading.Thread(target=self._work, name="lazy fetch", daemon=True) for _ in range(_WORKERS)
         ]
         for worker in self._workers:
             worker.start()
 
     def ask(self, chunks: Iterable[int]) -> dict[int, Future[None]]:
-        """A future for each that is not yet in the store."""
+        """Returns a future for each chunk that is not yet in the store."""
         futures, batch = {}, []
         with self._lock:
             self._job.check()
@@ -95,7 +95,7 @@ class LazyFetcher:
             self._batches.put(None)
         for worker in self._workers:
             worker.join()
-        self._lanes.close()
+        self._channels.close()
         self._network.changes.notify()
 
     def _work(self) -> None:
@@ -105,7 +105,7 @@ class LazyFetcher:
             except queue.Empty:
                 if self._busy_at and time.monotonic() - self._busy_at >= _IDLE_S:
                     self._busy_at = 0.0
-                    self._lanes.close()
+                    self._channels.close()
                     self._network.changes.notify()  # a donor then offers what has come
                 continue
             if batch is None:
@@ -130,8 +130,8 @@ class LazyFetcher:
             network.want(manifest.root, len(manifest.digests))
             if not network.holders(manifest.root):
                 network.search(lambda: network.holders(manifest.root), self._job)
-            fetch = _BriefFetch(network, manifest, chunks, put, self._job)
-            fetch.lanes = self._lanes
+            fetch = _PooledFetch(network, manifest, chunks, put, self._job)
+            fetch.channels = self._channels
             fetch.run()
         except Exception as error:
             with self._lock:

@@ -10,6 +10,7 @@ from app.engine.tensors import TensorSpec
 from app.errors import PotluckError
 from app.jobs import Job, Meter
 from app.messages.common import Activity
+from app.messages.hub import HubCode
 from app.schema.results import Added
 from app.sizes import format_size
 from app.store.blobs import DiskFullError, require_space, spare_space
@@ -65,10 +66,7 @@ class PackWriter:
         packer, files, store, lock = self._packer, self._files, self._registry.store, threading.Lock()
         recipe = digest_of(texts[PACK_FILE])
         if packer.widens:
-            self._job.notify(
-                f"Potluck has no exact form of this quantisation, "
-                f"so the model will take {format_size(packer.total_bytes)}."
-            )
+            self._job.notify(HubCode.WIDENED(size=format_size(packer.total_bytes)))
         with store.writing() as writer:
             self._resume(recipe)
             left = [spec for spec in packer.specs if tensor_path(spec.name) not in files]
@@ -93,10 +91,7 @@ class PackWriter:
                 convert_all(packer, specs, take, threads, is_remote)
             manifest = Manifest.of("pack", files)
             if pinned_root not in (None, manifest.root):
-                raise PotluckError(
-                    f"{name} does not match the root that the catalogue pins. Delete it from the "
-                    "Hugging Face cache, check HF_ENDPOINT, and add it again."
-                )
+                raise PotluckError(HubCode.NOT_THE_PINNED_ROOT(name=name))
             paths = [*texts, *map(tensor_path, self._kept)]
             return self._registry.commit(
                 writer, manifest, name, [digest for path in paths for digest, _ in files[path]]
@@ -119,8 +114,9 @@ class PackWriter:
         try:
             require_space(self._registry.store.folder, needed - self._registry.kept_bytes())
         except DiskFullError as error:
-            way_out = " Or keep only a part of the model, with --keep SIZE." if self._hub else ""
-            raise DiskFullError(f"{error}{way_out}") from None
+            if not self._hub:
+                raise
+            raise DiskFullError(HubCode.OR_KEEP_A_PART(problem=error.message)) from None
 
     def _shards(self, specs: list[TensorSpec]) -> Iterator[tuple[list[TensorSpec], bool]]:
         """Each file's tensors in turn, and whether they are read from the hub. One file is here at a time."""

@@ -19,6 +19,7 @@ from app.engine.tensors import TensorSpec
 from app.errors import CancelledError, PotluckError
 from app.jobs import Job, Meter
 from app.messages.common import Activity
+from app.messages.hub import HubCode
 from app.store.blobs import DiskFullError
 from app.store.hub_ids import hub_id
 from app.store.manifest import Manifest, digest_of
@@ -33,8 +34,8 @@ if TYPE_CHECKING:
     from app.store.hub import HubCheckpoint
 
 SOURCE_FILE = "source.json"
-_REST_S = 60.0  # before a source that failed is asked again
-_KEPT_S = 60.0  # what has been read of its headers
+_BACK_OFF_S = 60.0  # before a source that failed is asked again
+_KEPT_S = 60.0  # how long an idle source stays open, so that its headers are not read again
 
 Put = Callable[[str, bytes], None]
 
@@ -74,7 +75,7 @@ class _Opened:
 class Sources:
     def __init__(self, network: Network, store: Callable[[], Store]) -> None:
         self._network, self._store = network, store
-        self._failed_at: dict[str, float] = {}
+        self._retry_at: dict[str, float] = {}
         self._lock = threading.Lock()
         self._opened: _Opened | None = None
         self._timer: threading.Timer | None = None
@@ -82,8 +83,8 @@ class Sources:
     def offers(self, manifest: Manifest) -> Mask:
         """The chunks that can be made from the hub."""
         chunks = np.zeros(len(manifest.digests), np.bool_)
-        is_resting = time.monotonic() - self._failed_at.get(manifest.root, -_REST_S - 1e9) < _REST_S
-        if manifest.kind == "pack" and SOURCE_FILE in manifest.files and not is_resting:
+        has_just_failed = time.monotonic() < self._retry_at.get(manifest.root, 0)
+        if manifest.kind == "pack" and SOURCE_FILE in manifest.files and not has_just_failed:
             chunks[:] = True
             chunks[manifest.chunks_of(path for path in manifest.files if "/" not in path)] = False
         return chunks
@@ -91,7 +92,7 @@ class Sources:
     def read_small(self, manifest: Manifest, path: str, job: Job) -> bytes:
         """One of a pack's descriptions, without storing it."""
         if manifest.kind != "pack" or not 0 < manifest.file_sizes.get(path, 0) <= MAX_DESCRIPTION_BYTES:
-            raise PotluckError("This is not a packed model. Pack it with `potluck add`.")
+            raise PotluckError(HubCode.NOT_A_PACK())
         digests = {index: manifest.digests[index] for index in manifest.files[path]}
         found = {digest: data for digest in digests.values() if (data := self._store().read(digest))}
         if absent := [index for index, digest in digests.items() if digest not in found]:
@@ -115,9 +116,9 @@ class Sources:
         except (CancelledError, DiskFullError, QuotaError):
             raise
         except PotluckError as error:
-            self._failed_at[manifest.root] = time.monotonic()
+            self._retry_at[manifest.root] = time.monotonic() + _BACK_OFF_S
             if not union((holding.chunks for _, holding in holders), count)[list(left)].all():
-                raise UnavailableError(str(error)) from None
+                raise UnavailableError(error.message) from None
         if left:
             Fetch(self._network, manifest, [index for index in chunks if index in left], put, job).run()
 
@@ -166,7 +167,7 @@ class Sources:
         try:
             origin = msgspec.json.decode(self.read_small(manifest, SOURCE_FILE, job), type=Origin)
         except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
-            raise PotluckError(f"The model's source cannot be read ({error}). Update Potluck.") from None
+            raise PotluckError(HubCode.SOURCE_UNREADABLE(reason=error)) from None
         with contextlib.ExitStack() as undo:
             folder = tempfile.TemporaryDirectory(prefix="potluck-", ignore_cleanup_errors=True)
             undo.callback(folder.cleanup)
@@ -177,7 +178,7 @@ class Sources:
         return _Opened(manifest.root, hub, packer, folder)
 
     def close(self) -> None:
-        """Unless it is in use."""
+        """Closes the open source, unless it is in use."""
         if self._lock.acquire(blocking=False):
             self._close()
             self._lock.release()
@@ -189,7 +190,4 @@ class Sources:
 
 
 def _mismatch(name: str) -> PotluckError:
-    return PotluckError(
-        f"What the hub has of {name:.100} does not match the model's manifest. "
-        "Update Potluck, or get the model from a PC that has it."
-    )
+    return PotluckError(HubCode.SOURCE_DIFFERS(name=name[:100]))

@@ -1586,6 +1586,101 @@
     </message>
 </context>
 <context>
+    <name>HubCode</name>
+    <message>
+        <source>--keep needs a model on the hub, from which other PCs can get the rest. Leave it out.</source>
+        <translation>--keep은 다른 PC가 나머지를 받을 수 있도록 Hugging Face에 있는 모델에만 쓸 수 있습니다. 이 옵션을 빼세요.</translation>
+    </message>
+    <message>
+        <source>--keep needs the hub, which cannot be reached. Check the connection.</source>
+        <translation>--keep을 쓰려면 Hugging Face가 필요한데 연결할 수 없습니다. 연결을 확인하세요.</translation>
+    </message>
+    <message>
+        <source>Potluck has no exact form of this quantisation, so the model will take {size}.</source>
+        <translation>Potluck에는 이 양자화를 그대로 담을 형식이 없어 모델이 {size}를 차지합니다.</translation>
+    </message>
+    <message>
+        <source>The hub cannot be reached for {repository} ({reason}). Check the connection and try again; the download resumes.</source>
+        <translation>Hugging Face에 연결할 수 없어 {repository}을(를) 받지 못했습니다({reason}). 연결을 확인하고 다시 시도하면 이어서 받습니다.</translation>
+    </message>
+    <message>
+        <source>The hub does not say how large {name} is. Check HF_ENDPOINT, or your proxy.</source>
+        <translation>Hugging Face가 {name}의 크기를 알려 주지 않습니다. HF_ENDPOINT나 프록시를 확인하세요.</translation>
+    </message>
+    <message>
+        <source>The hub does not send parts of files. Check HF_ENDPOINT, or your proxy.</source>
+        <translation>Hugging Face가 파일의 일부만 보내 주지 않습니다. HF_ENDPOINT나 프록시를 확인하세요.</translation>
+    </message>
+    <message>
+        <source>The hub refused {repository} (HTTP {status}). Check its name. If it is private or gated, accept its licence there and set HF_TOKEN.</source>
+        <translation>Hugging Face가 {repository} 요청을 거부했습니다(HTTP {status}). 이름을 확인하세요. 비공개이거나 승인이 필요한 모델이면 그곳에서 라이선스에 동의하고 HF_TOKEN을 설정하세요.</translation>
+    </message>
+    <message>
+        <source>The hub refused {repository} (HTTP {status}). Try again later.</source>
+        <translation>Hugging Face가 {repository} 요청을 거부했습니다(HTTP {status}). 나중에 다시 시도하세요.</translation>
+    </message>
+    <message>
+        <source>The hub stops sending {name} early. Try again later.</source>
+        <translation>Hugging Face가 {name} 전송을 자꾸 중단합니다. 나중에 다시 시도하세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s manifest gives a chunk a wrong size. Ask its publisher to mend it.</source>
+        <translation>모델의 매니페스트에 조각 크기가 잘못 적혀 있습니다. 게시자에게 수정을 요청하세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s source cannot be read ({reason}). Update Potluck.</source>
+        <translation>모델의 출처를 읽을 수 없습니다({reason}). Potluck을 업데이트하세요.</translation>
+    </message>
+    <message>
+        <source>The running node was started with another {name}, so yours is not honoured.</source>
+        <translation>실행 중인 노드가 다른 {name} 값으로 시작되어 지금 지정한 값은 적용되지 않습니다.</translation>
+    </message>
+    <message>
+        <source>This is not a packed model. Pack it with `potluck add`.</source>
+        <translation>준비된 모델이 아닙니다. `potluck add`로 준비하세요.</translation>
+    </message>
+    <message>
+        <source>What the hub has of {name} does not match the model&apos;s manifest. Update Potluck, or get the model from a PC that has it.</source>
+        <translation>Hugging Face에 있는 {name}이(가) 모델의 매니페스트와 다릅니다. Potluck을 업데이트하거나 이 모델이 있는 PC에서 받으세요.</translation>
+    </message>
+    <message>
+        <source>{folder} has several GGUF models. Give the file of the one that you want.</source>
+        <translation>{folder}에 GGUF 모델이 여러 개 있습니다. 원하는 모델의 파일을 지정하세요.</translation>
+    </message>
+    <message>
+        <source>{folder} is read-only, so it can hold no mirror. Move the store.</source>
+        <translation>{folder}은(는) 읽기 전용이라 미러를 둘 수 없습니다. 저장소를 옮기세요.</translation>
+    </message>
+    <message>
+        <source>{name} arrived damaged, and was deleted. Add the model again.</source>
+        <translation>{name}이(가) 손상된 채 도착해 삭제했습니다. 모델을 다시 추가하세요.</translation>
+    </message>
+    <message>
+        <source>{name} does not match the root that the catalogue pins. Delete it from the Hugging Face cache, check HF_ENDPOINT, and add it again.</source>
+        <translation>{name}이(가) 카탈로그에 고정된 루트와 다릅니다. Hugging Face 캐시에서 삭제하고 HF_ENDPOINT를 확인한 뒤 다시 추가하세요.</translation>
+    </message>
+    <message>
+        <source>{problem} Or keep only a part of the model, with --keep SIZE.</source>
+        <translation>{problem} 또는 --keep SIZE로 모델의 일부만 보관하세요.</translation>
+    </message>
+    <message>
+        <source>{repository} has no GGUF files. Add it without `:{wanted}`.</source>
+        <translation>{repository}에는 GGUF 파일이 없습니다. `:{wanted}` 없이 추가하세요.</translation>
+    </message>
+    <message>
+        <source>{repository} has no {wanted} file. Add {repository}:NAME with one of these: {choices}.</source>
+        <translation>{repository}에는 {wanted} 파일이 없습니다. 다음 중 하나를 골라 {repository}:NAME 형태로 추가하세요: {choices}.</translation>
+    </message>
+    <message>
+        <source>{source} is already being added. Wait for that to finish.</source>
+        <translation>{source}을(를) 이미 추가하고 있습니다. 끝날 때까지 기다리세요.</translation>
+    </message>
+    <message>
+        <source>{source} is neither a folder, a GGUF file nor a hub id such as {example}.</source>
+        <translation>{source}은(는) 폴더도, GGUF 파일도, {example} 같은 Hugging Face ID도 아닙니다.</translation>
+    </message>
+</context>
+<context>
     <name>PauseCode</name>
     <message>
         <source>it is busy</source>
