@@ -28,9 +28,13 @@ class ConsentError(PotluckError):
 
 
 class InputError(PotluckError):
-    """The request itself is at fault, so asking again will not help. `code` is for programs."""
+    """The request itself is at fault, so asking again will not help.
 
-    def __init__(self, message: Message | str, code: str = "invalid_value") -> None:
+    `code` is the one that the API's clients see. It crosses the control socket beside the message,
+    because a node of release 0.1 words its messages itself.
+    """
+
+    def __init__(self, message: Message, code: str = "invalid_value") -> None:
         super().__init__(message)
         self.code = code
 

@@ -2,11 +2,23 @@
 
 from typing import Any
 
-from app.errors import ConsentError, InputError, PotluckError, explain
+from app.errors import ConsentError, InputError, explain
+from app.messages.chat import ChatCode
 from app.messages.common import CommonCode
+from app.messages.message import Code, Message, printable
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _PARAMETERS = {"model_not_found": "model", "unsupported_parameter": "tools"}
+# Where the usual remedy is a flag of the command line, or a new chat.
+_WORDING: dict[Code, str] = {
+    ChatCode.NO_TEMPLATE: "This model has no chat template. Use /v1/completions, or an instruct model.",
+    ChatCode.TEMPLATE_FAILED: "The model's chat template failed: {reason}. Change the messages.",
+    ChatCode.TEMPLATE_OVER_LIMIT: "The model's chat template needs too much time or memory. Send less.",
+    ChatCode.TOO_MANY_TOKENS: (
+        "The prompt has {count:,} tokens, and this model's context length leaves room for {limit:,} "
+        "before the reply. Shorten it."
+    ),
+}
 
 
 class ApiError(Exception):
@@ -16,8 +28,12 @@ class ApiError(Exception):
 
     def body(self) -> dict[str, Any]:
         kind = _TYPES.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
-        message = str(PotluckError(str(self)))
+        message = printable(" ".join(str(self).split()))
         return {"error": {"message": message, "type": kind, "param": self.param, "code": self.code}}
+
+
+def _worded(message: Message) -> str:
+    return message.worded(lambda code: _WORDING.get(code, code.value))
 
 
 def as_api_error(error: Exception) -> ApiError:
@@ -25,7 +41,7 @@ def as_api_error(error: Exception) -> ApiError:
         return error
     if isinstance(error, InputError):
         status = 404 if error.code == "model_not_found" else 400
-        return ApiError(status, str(error), error.code, _PARAMETERS.get(error.code))
+        return ApiError(status, _worded(error.message), error.code, _PARAMETERS.get(error.code))
     if isinstance(error, ConsentError):
         advice = "To use other PCs, agree for good in the app's chat, or run `potluck api --split experts`."
         return ApiError(403, f"{error} {advice}", "consent_required")

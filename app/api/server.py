@@ -13,6 +13,7 @@ from app.api.queue import RequestQueue
 from app.api.routes import Routes, is_loopback
 from app.config.settings import Profile
 from app.errors import PotluckError
+from app.messages.chat import ChatCode
 from app.schema.requests import RunOptions
 
 _SHUTDOWN_S = 1.0
@@ -23,16 +24,11 @@ log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info
 
 def _listen(host: str, port: int) -> socket.socket:
     if not is_loopback(host):
-        raise PotluckError(
-            f"The API is not encrypted, so it listens only on loopback, which {host} is not. "
-            "Use 127.0.0.1, and an SSH tunnel from other PCs."
-        )
+        raise PotluckError(ChatCode.API_NOT_ON_LOOPBACK(host=host))
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError:
-        raise PotluckError(
-            f"The API cannot listen on port {port}, which may be in use. Choose another port."
-        ) from None
+        raise PotluckError(ChatCode.API_PORT_IN_USE(port=port)) from None
 
 
 class ApiServer:

@@ -19,6 +19,7 @@ from app.engine.session import BaseSession
 from app.engine.state import Shape
 from app.errors import InputError, PotluckError
 from app.jobs import Job
+from app.messages.chat import ChatCode
 from app.schema.completions import CompletionRequest, Dialogue, ToolCall
 from app.schema.requests import Sampling
 from app.schema.results import Completed, Delta, TokenLogprobs
@@ -38,20 +39,17 @@ class Completion:
         except InputError:
             raise
         except RecursionError:
-            raise InputError("A tool call's arguments are nested too deeply. Flatten them.") from None
+            raise InputError(ChatCode.ARGUMENTS_TOO_DEEP()) from None
         except PotluckError as error:
-            raise InputError(str(error).replace(", or use --raw", "")) from None
+            raise InputError(error.message) from None
         if not self.prompt:
-            raise InputError("The prompt is empty. Give some text.")
+            raise InputError(ChatCode.EMPTY_PROMPT())
         if max([*self.prompt, *order.logit_bias]) >= shape.vocabulary:
-            raise InputError(
-                f"This model's tokens are numbered below {shape.vocabulary:,}. Use its tokenizer."
-            )
+            raise InputError(ChatCode.TOKEN_OUT_OF_RANGE(limit=shape.vocabulary))
         room = shape.context - len(self.prompt)
         if room < 1:
             raise InputError(
-                f"The prompt has {len(self.prompt):,} tokens, and this model's context length is "
-                f"{shape.context:,}, with the reply. Shorten it.",
+                ChatCode.TOO_MANY_TOKENS(count=len(self.prompt), limit=shape.context - 1),
                 "context_length_exceeded",
             )
         self.limit = room if order.max_tokens is None else min(order.max_tokens, room)
@@ -73,7 +71,7 @@ class Completion:
         if not isinstance(prompt, Dialogue):
             return self._language.encode(prompt) if isinstance(prompt, str) else prompt
         if self._language.template is None:
-            raise InputError("This model has no chat template. Use /v1/completions, or an instruct model.")
+            raise InputError(ChatCode.NO_TEMPLATE())
         self._script = ToolPrompt(prompt, self._language.template)
         return self._language.encode_written(self._script.write)
 

@@ -11,6 +11,7 @@ from typing import Literal
 import msgspec
 
 from app.errors import PotluckError
+from app.messages.chat import ChatCode
 from app.schema.requests import ChatMessage, Sampling
 from app.schema.results import Checked
 
@@ -110,7 +111,7 @@ class History:
         try:
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             if version > HISTORY_FORMAT:
-                raise PotluckError(f"{path} was written by a newer Potluck. Update this one.")
+                raise PotluckError(ChatCode.NEWER_HISTORY(path=path))
             for pragma in ("journal_mode = WAL", "foreign_keys = ON", "secure_delete = ON"):
                 self._db.execute(f"PRAGMA {pragma}")
             if not version:

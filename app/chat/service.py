@@ -17,6 +17,7 @@ from app.engine.session import BaseSession, Session
 from app.errors import InputError, PotluckError
 from app.host.awake import Awake
 from app.jobs import Job
+from app.messages.chat import ChatCode
 from app.schema.completions import CompletionRequest
 from app.schema.requests import ChatMessage, RunOptions, Sampling
 from app.schema.results import Benchmark, Completed, Delta, PlanInfo, Reply, Scores
@@ -63,7 +64,7 @@ class ChatService:
     @contextlib.contextmanager
     def turn(self, job: Job) -> Iterator[None]:
         if not self._lock.acquire(timeout=0.5):
-            job.notify("Waiting for another reply to finish.")
+            job.notify(ChatCode.WAITING_FOR_REPLY())
             while not self._lock.acquire(timeout=0.1):
                 job.check()
         try:
@@ -130,7 +131,7 @@ class ChatService:
             else:
                 tokens, left_out = fit_to_context(prompt, language.encode_chat, packed.shape.context)
             if not tokens:
-                raise PotluckError("The prompt is empty. Give some text.")
+                raise PotluckError(ChatCode.EMPTY_PROMPT())
             room = _room_after(tokens, packed.shape.context - 1) + 1
             stream = ReplyStream(language, tokens, is_chat=not isinstance(prompt, str))
             limit = room if max_tokens is None else min(max_tokens, room)
@@ -157,10 +158,10 @@ class ChatService:
         if not (
             registry.locate(reference) or registry.network.search(lambda: registry.locate(reference), job)
         ):
-            raise InputError(str(registry.unknown(reference)), "model_not_found")
+            raise InputError(registry.unknown(reference).message, "model_not_found")
         root = registry.find(reference) or reference
         if (manifest := registry.store.manifest(root)) and manifest.kind != "pack":
-            raise InputError("This is a published folder, not a packed model. Pack it with `potluck add`.")
+            raise InputError(ChatCode.NOT_A_PACK())
         with self.turn(job):
             packed, language = self._open(root, wishes, job)
             completion = Completion(order, language, packed.shape, send)
@@ -173,7 +174,7 @@ class ChatService:
             packed, language = self._open(reference, wishes, job)
             tokens = language.encode(text)
             if len(tokens) < 2:
-                raise PotluckError("The text has fewer than two tokens, so there is nothing to score.")
+                raise PotluckError(ChatCode.NOTHING_TO_SCORE())
             _room_after(tokens, packed.shape.context)
             with self._running(packed, wishes, len(tokens), job) as (session, runner):
                 return score_tokens(session, runner, tokens, job)
@@ -197,8 +198,5 @@ class ChatService:
 
 def _room_after(tokens: Sequence[int], context: int) -> int:
     if len(tokens) > context:
-        raise PotluckError(
-            f"The text has {len(tokens):,} tokens, and this model takes {context:,}. "
-            "Shorten it, or start a new chat."
-        )
+        raise PotluckError(ChatCode.TOO_MANY_TOKENS(count=len(tokens), limit=context))
     return context - len(tokens)

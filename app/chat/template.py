@@ -17,6 +17,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from app.engine.chat_config import MAX_TEMPLATE_BYTES
 from app.errors import PotluckError
+from app.messages.chat import ChatCode
 from app.schema.requests import MAX_TEXT_CHARACTERS
 
 _MAX_CPU_S = 3.0
@@ -25,6 +26,11 @@ _MAX_RESULT = 2 * MAX_TEXT_CHARACTERS
 # These make a result of any size from one small number, in a single step.
 _INFLATING_FILTERS = ("center", "wordwrap", "batch", "slice", "format", "pprint")
 _INFLATING_METHODS = ("center", "ljust", "rjust", "zfill", "expandtabs", "to_bytes")
+
+
+class TemplateLimitError(PotluckError):
+    def __init__(self) -> None:
+        super().__init__(ChatCode.TEMPLATE_OVER_LIMIT())
 
 
 class _Generation(jinja2.ext.Extension):
@@ -43,7 +49,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     def call_binop(self, context: jinja2.runtime.Context, operator: str, left: Any, right: Any) -> Any:
         sizes = [len(x) if isinstance(x, str | list | tuple) else abs(x) for x in (left, right)]
         if max(sizes) > 64 if operator == "**" else sizes[0] * sizes[1] > _MAX_RESULT:
-            raise jinja2.TemplateError("it makes something too large")
+            raise TemplateLimitError
         return super().call_binop(context, operator, left, right)
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
@@ -71,7 +77,7 @@ class _Watchdog:
     def __call__(self, frame: FrameType, event: str, argument: Any) -> "_Watchdog":
         if time.perf_counter() > self._next_look:
             if time.thread_time() > self._deadline or self._process.memory_info().rss > self._memory_limit:
-                raise jinja2.TemplateError("it takes too much time or memory")
+                raise TemplateLimitError
             self._next_look = time.perf_counter() + 0.001
         return self
 
@@ -83,7 +89,7 @@ class ChatTemplate:
 
     def _compile(self) -> jinja2.Template:
         if len(self.source) > MAX_TEMPLATE_BYTES:
-            raise jinja2.TemplateError("it is too long")
+            raise TemplateLimitError
         extensions = [_Generation, jinja2.ext.loopcontrols]
 
         sandbox = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=extensions)
@@ -104,11 +110,11 @@ class ChatTemplate:
             sys.settrace(_Watchdog())
             text = self._compiled.render(self._special_tokens | variables)
             if len(text) > _MAX_RESULT:
-                raise jinja2.TemplateError("its result is too long")
+                raise TemplateLimitError
+        except TemplateLimitError:
+            raise
         except Exception as error:
-            raise PotluckError(
-                f"The model's chat template failed: {error!s:.200}. Change the messages, or use --raw."
-            ) from None
+            raise PotluckError(ChatCode.TEMPLATE_FAILED(reason=str(error)[:200])) from None
         finally:
             sys.settrace(tracer)
         return text

@@ -9,6 +9,7 @@ import msgspec
 from app.chat.template import ChatTemplate
 from app.engine.chat_config import ChatFile, load_tokenizer
 from app.errors import PotluckError
+from app.messages.chat import ChatCode
 from app.schema.requests import MAX_TEXT_CHARACTERS, ChatMessage
 
 _INCOMPLETE = "\ufffd"
@@ -20,7 +21,7 @@ class ChatTokenizer:
         try:
             chat = msgspec.json.decode(chat_file, type=ChatFile)
         except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-            raise PotluckError(f"This model's pack is malformed ({error}). Add the model again.") from None
+            raise PotluckError(ChatCode.MALFORMED_CHAT_FILE(reason=error)) from None
         self._tokenizer, self._vocabulary = load_tokenizer(tokenizer_file, vocabulary), vocabulary
         self.template = ChatTemplate(chat.template, chat.special_tokens) if chat.template else None
         self.stop_tokens = frozenset(chat.stop_tokens)
@@ -31,15 +32,15 @@ class ChatTokenizer:
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         if len(text) > MAX_TEXT_CHARACTERS:
-            raise PotluckError(f"The text has more than {MAX_TEXT_CHARACTERS:,} characters. Shorten it.")
+            raise PotluckError(ChatCode.TOO_MANY_CHARACTERS(limit=MAX_TEXT_CHARACTERS))
         tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids
         if max(tokens, default=0) >= self._vocabulary:
-            raise PotluckError("The text has a special token that the model has no weights for. Remove it.")
+            raise PotluckError(ChatCode.TOKEN_WITHOUT_WEIGHTS())
         return tokens
 
     def render(self, messages: Sequence[ChatMessage]) -> str:
         if self.template is None:
-            raise PotluckError("This model has no chat template. Use --raw, or choose an instruct model.")
+            raise PotluckError(ChatCode.NO_TEMPLATE())
         return self.template.render([{"role": m.role, "content": m.content} for m in messages])
 
     def encode_chat(self, messages: Sequence[ChatMessage]) -> list[int]:

@@ -12,6 +12,7 @@ from app.chat.reasoning import without_open_thoughts
 from app.chat.template import ChatTemplate
 from app.chat.tool_formats import Quote, ToolFormat, dialect_of, json_or_text
 from app.errors import InputError, PotluckError
+from app.messages.chat import ChatCode
 from app.schema.completions import Dialogue, Turn
 
 
@@ -75,11 +76,7 @@ class ToolPrompt:
             self._turns = list(_with_ids(self._turns, dialect.id_form))
             self._turns = list(_one_call_at_a_time(self._turns)) if dialect.one_a_turn else self._turns
         elif self._tools or any(turn.calls or turn.role == "tool" for turn in self._turns):
-            raise InputError(
-                "This model's chat template has no tool calls that Potluck can read. "
-                "Leave the tools out, or choose another model.",
-                "unsupported_parameter",
-            )
+            raise InputError(ChatCode.NO_TOOL_FORMAT(), "unsupported_parameter")
         self.schemas = {tool["function"]["name"]: tool["function"].get("parameters") for tool in self._tools}
         self.opening = dialect.opening(dialogue.only_tool) if dialect and dialogue.must_call else ""
 

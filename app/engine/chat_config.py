@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 from app.engine.checkpoints.checkpoint import Checkpoint
 from app.engine.pack import TOKENIZER_FILE
 from app.errors import PotluckError
+from app.messages.chat import ChatCode
 
 MAX_TEMPLATE_BYTES = 1 << 20
 # Everything that packing reads besides config.json and the weights.
@@ -35,13 +36,9 @@ def load_tokenizer(text: bytes, vocabulary: int) -> Tokenizer:
     except BaseException as error:  # Rust's panics are not Exceptions
         if isinstance(error, KeyboardInterrupt | SystemExit):
             raise
-        raise PotluckError(
-            f"The model's tokenizer.json cannot be read ({error!s:.200}). Get it again."
-        ) from None
+        raise PotluckError(ChatCode.UNREADABLE_TOKENIZER(reason=str(error)[:200])) from None
     if tokenizer.get_vocab_size(with_added_tokens=False) > vocabulary:
-        raise PotluckError(
-            "The tokenizer has more tokens than the model. Use the one that came with the weights."
-        )
+        raise PotluckError(ChatCode.TOKENIZER_TOO_LARGE())
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return tokenizer

@@ -4,4 +4,40 @@ from app.messages.message import Code
 
 
 class ChatCode(Code):
-    pass
+    WAITING_FOR_REPLY = "Waiting for another reply to finish."
+    NOT_A_PACK = "This is a published folder, not a packed model. Pack it with `potluck add`."
+
+    EMPTY_PROMPT = "The prompt is empty. Give some text."
+    NOTHING_TO_SCORE = "The text has fewer than two tokens, so there is nothing to score."
+    TOO_MANY_CHARACTERS = "The text has more than {limit:,} characters. Shorten it."
+    TOO_MANY_TOKENS = (
+        "The text has {count:,} tokens, and this model takes {limit:,}. Shorten it, or start a new chat."
+    )
+    TOKEN_OUT_OF_RANGE = "This model's tokens are numbered below {limit:,}. Use its tokenizer."
+    TOKEN_WITHOUT_WEIGHTS = "The text has a special token that the model has no weights for. Remove it."
+
+    NO_TEMPLATE = "This model has no chat template. Use --raw, or choose an instruct model."
+    TEMPLATE_FAILED = "The model's chat template failed: {reason}. Change the messages, or use --raw."
+    TEMPLATE_OVER_LIMIT = (
+        "The model's chat template needs too much time or memory. Shorten the chat, or use --raw."
+    )
+    NO_TOOL_FORMAT = (
+        "This model's chat template has no tool calls that Potluck can read. "
+        "Leave the tools out, or choose another model."
+    )
+    ARGUMENTS_TOO_DEEP = "A tool call's arguments are nested too deeply. Flatten them."
+
+    MALFORMED_CHAT_FILE = "This model's pack is malformed ({reason}). Add the model again."
+    UNREADABLE_TOKENIZER = "The model's tokenizer.json cannot be read ({reason}). Get it again."
+    TOKENIZER_TOO_LARGE = (
+        "The tokenizer has more tokens than the model. Use the one that came with the weights."
+    )
+
+    NEWER_HISTORY = "{path} was written by a newer Potluck. Update this one."
+    VARIABLE_OUT_OF_RANGE = "{variable} is {value}. Set it to a number from 0 to {largest:,.0f}."
+
+    API_NOT_ON_LOOPBACK = (
+        "The API is not encrypted, so it listens only on loopback, which {host} is not. "
+        "Use 127.0.0.1, and an SSH tunnel from other PCs."
+    )
+    API_PORT_IN_USE = "The API cannot listen on port {port}, which may be in use. Choose another port."

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from app.errors import PotluckError
+from app.messages.chat import ChatCode
 
 MAX_TEXT_CHARACTERS = 4_000_000  # about a million tokens
 
@@ -32,7 +33,7 @@ def _from_environment(name: str, largest: float) -> float | None:
                 value = math.nan
             if not 0 <= value <= largest:
                 raise PotluckError(
-                    f"{variable} is {text!r:.40}. Set it to a number from 0 to {largest:,.0f}."
+                    ChatCode.VARIABLE_OUT_OF_RANGE(variable=variable, value=f"{text!r:.40}", largest=largest)
                 )
             return value
     return None

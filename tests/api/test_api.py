@@ -17,21 +17,14 @@ from app.api.queue import MAX_WAITING
 from app.api.routes import MAX_BODY_BYTES
 from app.control import commands
 from app.schema.requests import ChatMessage, Sampling
+from tests.support.api import HELLO, switch_on
 from tests.support.checkpoints import make_checkpoint
 from tests.support.nodes import LiveNode, eventually
-from tests.support.processes import Api, command_line, environment, failure, free_port
+from tests.support.processes import Api, command_line, environment, failure
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # the client's word for /v1/completions
-HELLO = [{"role": "user", "content": "Hello there"}]
 TOOL = {"type": "function", "function": {"name": "clock"}}
 ENDLESS = {"model": "tiny", "messages": HELLO, "temperature": 0}
-
-
-def switch_on(node):
-    node.port = free_port()
-    node.call(commands.Configure({"api": True, "api_port": node.port}))
-    node.client = openai.OpenAI(base_url=node.status().api_url, api_key=api_key(node.profile), max_retries=0)
-    return node
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.api.test_api import HELLO, switch_on
+from tests.support.api import HELLO, switch_on
 from tests.support.checkpoints import make_reciter
 from tests.support.nodes import LiveNode
 

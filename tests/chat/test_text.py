@@ -14,6 +14,7 @@ from app.chat.tokenizer import ChatTokenizer, TextStream
 from app.config.settings import Profile, Settings, load_settings, save_settings
 from app.engine.chat_config import ChatFile
 from app.errors import PotluckError
+from app.messages.chat import ChatCode
 from app.schema.requests import ChatMessage
 from app.sizes import format_size, parse_size
 from tests.support.checkpoints import TEMPLATE, byte_tokenizer
@@ -72,8 +73,9 @@ def test_a_message_is_not_a_template():
 )
 def test_a_hostile_template_is_stopped(source):
     started = time.thread_time()
-    with pytest.raises(PotluckError, match="chat template failed"):
+    with pytest.raises(PotluckError) as caught:
         ChatTemplate(source, {}).render([{"role": "user", "content": "Hi"}])
+    assert caught.value.message.code in (ChatCode.TEMPLATE_FAILED, ChatCode.TEMPLATE_OVER_LIMIT)
     assert time.thread_time() - started < 10
 
 
