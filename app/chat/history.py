@@ -17,7 +17,8 @@ from app.schema.results import Checked
 
 HISTORY_FORMAT = 1
 DEFAULTS_ID = ""  # the conversation whose system prompt and sampling new ones start with
-_REFUSED_TEXT = "The text has "  # how the node begins when a question is too long to be asked at all
+# Release 0.1 stored no `too_long`, only an error that begins so.
+_TOO_LONG_IN_0_1 = "The text has "
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE conversations (id TEXT PRIMARY KEY, details TEXT NOT NULL);
@@ -43,7 +44,14 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
     checked: Checked = "local"
     left_out: int = 0
     notes: tuple[str, ...] = ()
-    error: str = ""
+    error: str = ""  # as it was shown, in the window's language
+    too_long: bool = False  # the question was refused for its length, so it is not asked again
+
+
+def _stored_outcome(stored: str) -> Outcome:
+    outcome = msgspec.json.decode(stored, type=Outcome)
+    was_too_long = outcome.error.startswith(_TOO_LONG_IN_0_1)
+    return msgspec.structs.replace(outcome, too_long=True) if was_too_long else outcome
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -81,7 +89,7 @@ def prompt_from(conversation: Conversation, entries: Sequence[Entry]) -> list[Ch
             messages.append(ChatMessage("user", "\n\n".join([*unanswered, entry.text])))
         elif answer := split_reasoning(entry.text)[1]:
             messages.append(ChatMessage("assistant", answer))
-        elif entry.outcome.error.startswith(_REFUSED_TEXT) and messages:
+        elif entry.outcome.too_long and messages:
             messages.pop()
     return messages
 
@@ -133,7 +141,7 @@ class History:
         rows = self._db.execute(
             "SELECT role, text, outcome FROM entries WHERE conversation = ? ORDER BY position", [conversation]
         )
-        return [Entry(role, text, msgspec.json.decode(outcome, type=Outcome)) for role, text, outcome in rows]
+        return [Entry(role, text, _stored_outcome(outcome)) for role, text, outcome in rows]
 
     def save(
         self, conversation: Conversation, first: int | None = None, entries: Sequence[Entry] = ()

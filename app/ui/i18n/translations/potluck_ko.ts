@@ -2,7 +2,7 @@
 <!DOCTYPE TS>
 <TS version="2.1" language="ko">
 <context>
-    <name />
+    <name></name>
     <message>
         <source>&amp;Add</source>
         <translation>추가(&amp;A)</translation>
@@ -144,7 +144,7 @@
         <translation>모델은 전문가들로 이루어집니다. 한 칸이 전문가 하나, 한 줄이 레이어 하나입니다.</translation>
     </message>
     <message>
-        <source>A model's name or page on Hugging Face</source>
+        <source>A model&apos;s name or page on Hugging Face</source>
         <translation>Hugging Face의 모델 이름 또는 페이지</translation>
     </message>
     <message>
@@ -240,7 +240,7 @@
         <translation>카탈로그</translation>
     </message>
     <message>
-        <source>Change this PC's share when that makes a chat faster</source>
+        <source>Change this PC&apos;s share when that makes a chat faster</source>
         <translation>대화가 더 빨라진다면 이 PC가 맡은 몫을 바꾸기</translation>
     </message>
     <message>
@@ -444,7 +444,7 @@
         <translation>내가 PC를 써야 할 때는 알아서 쉽니다. 모든 설정은 나중에 바꿀 수 있습니다.</translation>
     </message>
     <message>
-        <source>Join a friend's swarm</source>
+        <source>Join a friend&apos;s swarm</source>
         <translation>친구의 스웜에 참여</translation>
     </message>
     <message>
@@ -484,7 +484,7 @@
         <translation>하루에 한 번 새 버전 확인(&amp;R)</translation>
     </message>
     <message>
-        <source>Looking for your friend's PC, which can take a minute. Potluck must be running there. Its models will be listed here, and need no whole download.</source>
+        <source>Looking for your friend&apos;s PC, which can take a minute. Potluck must be running there. Its models will be listed here, and need no whole download.</source>
         <translation>친구의 PC를 찾고 있습니다. 1분쯤 걸릴 수 있고, 그 PC에서 Potluck이 실행 중이어야 합니다. 친구의 모델은 여기에 표시되며, 전체를 내려받지 않아도 됩니다.</translation>
     </message>
     <message>
@@ -628,7 +628,7 @@
         <translation>파일 열기</translation>
     </message>
     <message>
-        <source>Open the log's folder</source>
+        <source>Open the log&apos;s folder</source>
         <translation>로그 폴더 열기</translation>
     </message>
     <message>
@@ -652,7 +652,7 @@
         <translation>다른 PC가 이 PC에 직접 연결할 수 없어 Potluck이 연결을 주선합니다.</translation>
     </message>
     <message>
-        <source>Other PCs tried to connect to this one, and did not get through. Allowing Potluck in this PC's firewall would help.</source>
+        <source>Other PCs tried to connect to this one, and did not get through. Allowing Potluck in this PC&apos;s firewall would help.</source>
         <translation>다른 PC가 연결을 시도했지만 실패했습니다. 이 PC의 방화벽에서 Potluck을 허용해 보세요.</translation>
     </message>
     <message>
@@ -672,11 +672,11 @@
         <translation>{path} 파일의 일부가 손상되었습니다. 열리는 대화를 내보낸 뒤 파일을 다른 곳으로 옮기세요.</translation>
     </message>
     <message>
-        <source>Paste a friend's invite, or leave this empty to start a swarm</source>
+        <source>Paste a friend&apos;s invite, or leave this empty to start a swarm</source>
         <translation>친구의 초대장을 붙여 넣거나, 새 스웜을 만들려면 비워 두세요</translation>
     </message>
     <message>
-        <source>Paste a model's name or page from Hugging Face, or drop its folder or GGUF file on this window.</source>
+        <source>Paste a model&apos;s name or page from Hugging Face, or drop its folder or GGUF file on this window.</source>
         <translation>Hugging Face의 모델 이름이나 페이지를 붙여 넣거나, 모델 폴더 또는 GGUF 파일을 이 창에 끌어다 놓으세요.</translation>
     </message>
     <message>
@@ -760,7 +760,7 @@
         <translation>Potluck {version}. 로그에는 대화 내용이 남지 않습니다.</translation>
     </message>
     <message>
-        <source>Potluck's engine stopped, and is being started again.</source>
+        <source>Potluck&apos;s engine stopped, and is being started again.</source>
         <translation>Potluck 엔진이 멈춰서 다시 시작하는 중입니다.</translation>
     </message>
     <message>
@@ -976,11 +976,11 @@
         <translation>대화 파일이 손상되어 다음 위치에 따로 보관했습니다: {path}</translation>
     </message>
     <message>
-        <source>The firewall was not changed. That needs an administrator's consent.</source>
+        <source>The firewall was not changed. That needs an administrator&apos;s consent.</source>
         <translation>방화벽을 변경하지 못했습니다. 관리자의 동의가 필요합니다.</translation>
     </message>
     <message>
-        <source>The folder with the model's files</source>
+        <source>The folder with the model&apos;s files</source>
         <translation>모델 파일이 있는 폴더</translation>
     </message>
     <message>
@@ -988,11 +988,23 @@
         <translation>메시지가 {count}자를 넘습니다. 줄여 주세요.</translation>
     </message>
     <message>
-        <source>The model's GGUF file</source>
+        <source>The message has {count:,} tokens, and this model takes {limit:,}. Shorten it.</source>
+        <translation>메시지는 {count:,}토큰인데 이 모델은 {limit:,}토큰까지 받습니다. 줄여 주세요.</translation>
+    </message>
+    <message>
+        <source>The model refused these messages ({reason}). Change them or the system prompt.</source>
+        <translation>모델이 이 메시지를 거부했습니다({reason}). 메시지나 시스템 프롬프트를 바꿔 보세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s GGUF file</source>
         <translation>모델의 GGUF 파일</translation>
     </message>
     <message>
-        <source>The models' folder</source>
+        <source>The model&apos;s chat template needs too much time or memory. Start a new chat.</source>
+        <translation>모델의 대화 템플릿이 시간이나 메모리를 너무 많이 씁니다. 새 대화를 시작해 주세요.</translation>
+    </message>
+    <message>
+        <source>The models&apos; folder</source>
         <translation>모델 폴더</translation>
     </message>
     <message>
@@ -1096,7 +1108,7 @@
         <translation>이 PC는 같은 네트워크의 PC들과 함께합니다.</translation>
     </message>
     <message>
-        <source>This PC's firewall keeps other PCs out. Potluck connects to them instead, which works unless theirs does too.</source>
+        <source>This PC&apos;s firewall keeps other PCs out. Potluck connects to them instead, which works unless theirs does too.</source>
         <translation>이 PC의 방화벽이 다른 PC의 연결을 막고 있습니다. Potluck이 대신 먼저 연결하며, 상대 방화벽도 막고 있지 않으면 작동합니다.</translation>
     </message>
     <message>
@@ -1106,6 +1118,10 @@
     <message>
         <source>This chat is longer than the model can read, so its first {count} messages were left out.</source>
         <translation>대화가 모델이 읽을 수 있는 길이보다 길어서 처음 메시지 {count}개를 뺐습니다.</translation>
+    </message>
+    <message>
+        <source>This model has no chat template, so it cannot chat. Choose an instruct model.</source>
+        <translation>이 모델에는 대화 템플릿이 없어 대화할 수 없습니다. 대화용(instruct) 모델을 선택하세요.</translation>
     </message>
     <message>
         <source>This model has no experts: each row here is one of its layers.</source>
@@ -1192,7 +1208,7 @@
         <translation>어느 PC가 어느 레이어를 실행하는지</translation>
     </message>
     <message>
-        <source>Which PCs run the model's experts</source>
+        <source>Which PCs run the model&apos;s experts</source>
         <translation>모델의 전문가를 실행하는 PC 현황</translation>
     </message>
     <message>
@@ -1260,7 +1276,7 @@
         <translation>공유기가 다른 PC의 연결을 허용했습니다.</translation>
     </message>
     <message>
-        <source>Your router is behind a second one, which keeps other PCs out. If both are yours, connect this PC to the one nearest the wall. If the second is your provider's, ask it for a public address.</source>
+        <source>Your router is behind a second one, which keeps other PCs out. If both are yours, connect this PC to the one nearest the wall. If the second is your provider&apos;s, ask it for a public address.</source>
         <translation>공유기 앞에 공유기가 하나 더 있어 다른 PC가 들어오지 못합니다. 둘 다 내 것이면 벽 단자에 가까운 공유기에 이 PC를 연결하세요. 통신사 장비라면 공인 IP 주소를 요청하세요.</translation>
     </message>
     <message>
@@ -1300,7 +1316,7 @@
         <translation>다른 PC {count}대와 함께 계산</translation>
     </message>
     <message>
-        <source>cut off: the model's context is full</source>
+        <source>cut off: the model&apos;s context is full</source>
         <translation>모델의 문맥이 가득 차서 끊김</translation>
     </message>
     <message>
@@ -1308,7 +1324,7 @@
         <translation>직접 연결</translation>
     </message>
     <message>
-        <source>from Potluck's catalogue</source>
+        <source>from Potluck&apos;s catalogue</source>
         <translation>Potluck 카탈로그의 모델</translation>
     </message>
     <message>
@@ -1544,6 +1560,89 @@
     </message>
 </context>
 <context>
+    <name>ChatCode</name>
+    <message>
+        <source>A tool call&apos;s arguments are nested too deeply. Flatten them.</source>
+        <translation>도구 호출의 인수가 너무 깊이 중첩되어 있습니다. 중첩을 줄여 주세요.</translation>
+    </message>
+    <message>
+        <source>The API cannot listen on port {port}, which may be in use. Choose another port.</source>
+        <translation>API가 {port}번 포트를 열 수 없습니다. 이미 사용 중일 수 있으니 다른 포트를 선택하세요.</translation>
+    </message>
+    <message>
+        <source>The API is not encrypted, so it listens only on loopback, which {host} is not. Use 127.0.0.1, and an SSH tunnel from other PCs.</source>
+        <translation>API는 암호화되지 않아 루프백 주소에서만 연결을 받는데, {host}은(는) 루프백 주소가 아닙니다. 127.0.0.1을 사용하고, 다른 PC에서는 SSH 터널을 이용하세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s chat template failed: {reason}. Change the messages, or use --raw.</source>
+        <translation>모델의 대화 템플릿이 실패했습니다({reason}). 메시지를 바꾸거나 --raw를 사용하세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s chat template needs too much time or memory. Shorten the chat, or use --raw.</source>
+        <translation>모델의 대화 템플릿이 시간이나 메모리를 너무 많이 씁니다. 대화를 줄이거나 --raw를 사용하세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s tokenizer.json cannot be read ({reason}). Get it again.</source>
+        <translation>모델의 tokenizer.json을 읽을 수 없습니다({reason}). 다시 받아 주세요.</translation>
+    </message>
+    <message>
+        <source>The prompt is empty. Give some text.</source>
+        <translation>프롬프트가 비어 있습니다. 내용을 입력해 주세요.</translation>
+    </message>
+    <message>
+        <source>The text has a special token that the model has no weights for. Remove it.</source>
+        <translation>모델에 가중치가 없는 특수 토큰이 글에 들어 있습니다. 그 토큰을 지워 주세요.</translation>
+    </message>
+    <message>
+        <source>The text has fewer than two tokens, so there is nothing to score.</source>
+        <translation>글이 두 토큰보다 짧아서 평가할 내용이 없습니다.</translation>
+    </message>
+    <message>
+        <source>The text has more than {limit:,} characters. Shorten it.</source>
+        <translation>글이 {limit:,}자를 넘습니다. 줄여 주세요.</translation>
+    </message>
+    <message>
+        <source>The text has {count:,} tokens, and this model takes {limit:,}. Shorten it, or start a new chat.</source>
+        <translation>글은 {count:,}토큰인데 이 모델은 {limit:,}토큰까지 받습니다. 줄이거나 새 대화를 시작해 주세요.</translation>
+    </message>
+    <message>
+        <source>The tokenizer has more tokens than the model. Use the one that came with the weights.</source>
+        <translation>토크나이저의 토큰이 모델보다 많습니다. 가중치와 함께 제공된 토크나이저를 사용하세요.</translation>
+    </message>
+    <message>
+        <source>This is a published folder, not a packed model. Pack it with `potluck add`.</source>
+        <translation>이것은 게시된 폴더이며 준비된 모델이 아닙니다. `potluck add`로 준비하세요.</translation>
+    </message>
+    <message>
+        <source>This model has no chat template. Use --raw, or choose an instruct model.</source>
+        <translation>이 모델에는 대화 템플릿이 없습니다. --raw를 사용하거나 대화용(instruct) 모델을 선택하세요.</translation>
+    </message>
+    <message>
+        <source>This model&apos;s chat template has no tool calls that Potluck can read. Leave the tools out, or choose another model.</source>
+        <translation>이 모델의 대화 템플릿에는 Potluck이 읽을 수 있는 도구 호출 형식이 없습니다. 도구를 빼거나 다른 모델을 선택하세요.</translation>
+    </message>
+    <message>
+        <source>This model&apos;s pack is malformed ({reason}). Add the model again.</source>
+        <translation>이 모델의 팩 형식이 잘못되었습니다({reason}). 모델을 다시 추가하세요.</translation>
+    </message>
+    <message>
+        <source>This model&apos;s tokens are numbered below {limit:,}. Use its tokenizer.</source>
+        <translation>이 모델의 토큰 번호는 {limit:,}보다 작아야 합니다. 이 모델의 토크나이저를 사용하세요.</translation>
+    </message>
+    <message>
+        <source>Waiting for another reply to finish.</source>
+        <translation>다른 답변이 끝나기를 기다리는 중입니다.</translation>
+    </message>
+    <message>
+        <source>{path} was written by a newer Potluck. Update this one.</source>
+        <translation>{path}은(는) 더 새로운 Potluck이 쓴 파일입니다. 이 Potluck을 업데이트하세요.</translation>
+    </message>
+    <message>
+        <source>{variable} is {value}. Set it to a number from 0 to {largest:,.0f}.</source>
+        <translation>{variable}의 값이 {value}입니다. 0부터 {largest:,.0f}까지의 숫자로 설정하세요.</translation>
+    </message>
+</context>
+<context>
     <name>CommonCode</name>
     <message>
         <source>Internal error ({kind}: {detail}). Please report it, with potluck.log.</source>
@@ -1624,11 +1723,11 @@
         <translation>Hugging Face가 {name} 전송을 자꾸 중단합니다. 나중에 다시 시도하세요.</translation>
     </message>
     <message>
-        <source>The model's manifest gives a chunk a wrong size. Ask its publisher to mend it.</source>
+        <source>The model&apos;s manifest gives a chunk a wrong size. Ask its publisher to mend it.</source>
         <translation>모델의 매니페스트에 조각 크기가 잘못 적혀 있습니다. 게시자에게 수정을 요청하세요.</translation>
     </message>
     <message>
-        <source>The model's source cannot be read ({reason}). Update Potluck.</source>
+        <source>The model&apos;s source cannot be read ({reason}). Update Potluck.</source>
         <translation>모델의 출처를 읽을 수 없습니다({reason}). Potluck을 업데이트하세요.</translation>
     </message>
     <message>
@@ -1640,7 +1739,7 @@
         <translation>준비된 모델이 아닙니다. `potluck add`로 준비하세요.</translation>
     </message>
     <message>
-        <source>What the hub has of {name} does not match the model's manifest. Update Potluck, or get the model from a PC that has it.</source>
+        <source>What the hub has of {name} does not match the model&apos;s manifest. Update Potluck, or get the model from a PC that has it.</source>
         <translation>Hugging Face에 있는 {name}이(가) 모델의 매니페스트와 다릅니다. Potluck을 업데이트하거나 이 모델이 있는 PC에서 받으세요.</translation>
     </message>
     <message>
@@ -1774,84 +1873,4 @@
         <translation>기여 PC가 거절했습니다: {text}.</translation>
     </message>
 </context>
-<context><name>ChatCode</name><message>
-        <source>A tool call's arguments are nested too deeply. Flatten them.</source>
-        <translation>도구 호출의 인수가 너무 깊이 중첩되어 있습니다. 중첩을 줄여 주세요.</translation>
-    </message>
-    <message>
-        <source>The API cannot listen on port {port}, which may be in use. Choose another port.</source>
-        <translation>API가 {port}번 포트를 열 수 없습니다. 이미 사용 중일 수 있으니 다른 포트를 선택하세요.</translation>
-    </message>
-    <message>
-        <source>The API is not encrypted, so it listens only on loopback, which {host} is not. Use 127.0.0.1, and an SSH tunnel from other PCs.</source>
-        <translation>API는 암호화되지 않아 루프백 주소에서만 연결을 받는데, {host}은(는) 루프백 주소가 아닙니다. 127.0.0.1을 사용하고, 다른 PC에서는 SSH 터널을 이용하세요.</translation>
-    </message>
-    <message>
-        <source>The model's chat template failed: {reason}. Change the messages, or use --raw.</source>
-        <translation>모델의 대화 템플릿이 실패했습니다({reason}). 메시지를 바꾸거나 --raw를 사용하세요.</translation>
-    </message>
-    <message>
-        <source>The model's chat template needs too much time or memory. Shorten the chat, or use --raw.</source>
-        <translation>모델의 대화 템플릿이 시간이나 메모리를 너무 많이 씁니다. 대화를 줄이거나 --raw를 사용하세요.</translation>
-    </message>
-    <message>
-        <source>The model's tokenizer.json cannot be read ({reason}). Get it again.</source>
-        <translation>모델의 tokenizer.json을 읽을 수 없습니다({reason}). 다시 받아 주세요.</translation>
-    </message>
-    <message>
-        <source>The prompt is empty. Give some text.</source>
-        <translation>프롬프트가 비어 있습니다. 내용을 입력해 주세요.</translation>
-    </message>
-    <message>
-        <source>The text has a special token that the model has no weights for. Remove it.</source>
-        <translation>모델에 가중치가 없는 특수 토큰이 글에 들어 있습니다. 그 토큰을 지워 주세요.</translation>
-    </message>
-    <message>
-        <source>The text has fewer than two tokens, so there is nothing to score.</source>
-        <translation>글이 두 토큰보다 짧아서 평가할 내용이 없습니다.</translation>
-    </message>
-    <message>
-        <source>The text has more than {limit:,} characters. Shorten it.</source>
-        <translation>글이 {limit:,}자를 넘습니다. 줄여 주세요.</translation>
-    </message>
-    <message>
-        <source>The text has {count:,} tokens, and this model takes {limit:,}. Shorten it, or start a new chat.</source>
-        <translation>글은 {count:,}토큰인데 이 모델은 {limit:,}토큰까지 받습니다. 줄이거나 새 대화를 시작해 주세요.</translation>
-    </message>
-    <message>
-        <source>The tokenizer has more tokens than the model. Use the one that came with the weights.</source>
-        <translation>토크나이저의 토큰이 모델보다 많습니다. 가중치와 함께 제공된 토크나이저를 사용하세요.</translation>
-    </message>
-    <message>
-        <source>This is a published folder, not a packed model. Pack it with `potluck add`.</source>
-        <translation>이것은 게시된 폴더이며 준비된 모델이 아닙니다. `potluck add`로 준비하세요.</translation>
-    </message>
-    <message>
-        <source>This model has no chat template. Use --raw, or choose an instruct model.</source>
-        <translation>이 모델에는 대화 템플릿이 없습니다. --raw를 사용하거나 대화용(instruct) 모델을 선택하세요.</translation>
-    </message>
-    <message>
-        <source>This model's chat template has no tool calls that Potluck can read. Leave the tools out, or choose another model.</source>
-        <translation>이 모델의 대화 템플릿에는 Potluck이 읽을 수 있는 도구 호출 형식이 없습니다. 도구를 빼거나 다른 모델을 선택하세요.</translation>
-    </message>
-    <message>
-        <source>This model's pack is malformed ({reason}). Add the model again.</source>
-        <translation>이 모델의 팩 형식이 잘못되었습니다({reason}). 모델을 다시 추가하세요.</translation>
-    </message>
-    <message>
-        <source>This model's tokens are numbered below {limit:,}. Use its tokenizer.</source>
-        <translation>이 모델의 토큰 번호는 {limit:,}보다 작아야 합니다. 이 모델의 토크나이저를 사용하세요.</translation>
-    </message>
-    <message>
-        <source>Waiting for another reply to finish.</source>
-        <translation>다른 답변이 끝나기를 기다리는 중입니다.</translation>
-    </message>
-    <message>
-        <source>{path} was written by a newer Potluck. Update this one.</source>
-        <translation>{path}은(는) 더 새로운 Potluck이 쓴 파일입니다. 이 Potluck을 업데이트하세요.</translation>
-    </message>
-    <message>
-        <source>{variable} is {value}. Set it to a number from 0 to {largest:,.0f}.</source>
-        <translation>{variable}의 값이 {value}입니다. 0부터 {largest:,.0f}까지의 숫자로 설정하세요.</translation>
-    </message>
-</context></TS>
+</TS>

@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from app.chat.history import Conversation, Entry, Outcome, prompt_from
 from app.control.commands import Chat
 from app.jobs import Notice, Progress
+from app.messages.chat import ChatCode
 from app.messages.common import NO_MESSAGE
 from app.messages.message import Message, printable
 from app.schema.results import Reply
@@ -97,7 +98,9 @@ class PendingReply(QObject):
         self._end(False, **{name: getattr(reply, name) for name in facts})
 
     def _fail(self, message: Message, needs_consent: bool) -> None:
-        self._end(needs_consent, finish="failed", error="" if self._task.cancelled else describe(message))
+        error = "" if self._task.cancelled else describe(message)
+        too_long = message.code in (ChatCode.TOO_MANY_TOKENS, ChatCode.TOO_MANY_CHARACTERS)
+        self._end(needs_consent, finish="failed", error=error, too_long=too_long)
 
     def _end(self, needs_consent: bool, **outcome: object) -> None:
         if not self._timer.isActive():
