@@ -103,7 +103,7 @@ class ChatService:
         ):
             # A cache is not reused if a since blocked peer may have touched it, or if it holds
             # unchecked work and this request is to have none.
-            bans = self._registry.network.reputation.changes
+            bans = self._registry.network.bans.changes
             strict = runner.swarm is None or runner.swarm.checking.is_total
             spoiled = bans != self._bans or (strict and not self._cache_is_checked)
             earlier, self._session, self._bans = None if spoiled else self._session, None, bans
@@ -156,7 +156,8 @@ class ChatService:
     ) -> Completed:
         registry = self._registry
         if not (
-            registry.locate(reference) or registry.network.search(lambda: registry.locate(reference), job)
+            registry.locate(reference)
+            or registry.network.search.wait_for(lambda: registry.locate(reference), job)
         ):
             raise InputError(registry.unknown(reference).message, "model_not_found")
         root = registry.find(reference) or reference

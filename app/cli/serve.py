@@ -40,7 +40,8 @@ def child_node(profile: Profile, arguments: argparse.Namespace) -> int:
     """Lives until its parent closes its input, which a crash of the parent does too."""
     with contextlib.closing(Node(profile, lasting=True)) as node, contextlib.suppress(KeyboardInterrupt):
         wish = network_wish(arguments)
-        wish.after_first_run = node.network.firewall() == "unasked"  # which explains Windows' question
+        # The first run explains Windows' firewall question.
+        wish.after_first_run = node.network.discovery.firewall() == "unasked"
         node.connect(wish, Job())
         with contextlib.suppress(PotluckError, OSError):  # the status tells of it
             node.apply_settings()

@@ -14,8 +14,9 @@ from app.net.discovery.dht_records import RENEW_S, DhtRecords, SwarmKeys
 from app.net.discovery.gossip import Gossip, note_acquaintances
 from app.net.discovery.peer_cache import PeerCache
 from app.net.discovery.peer_manager import PeerManager
-from app.net.discovery.topics import Topics
+from app.net.discovery.topics import TopicSource
 from app.net.mesh import signal_messages
+from app.net.mesh.events import ReachabilityChanged
 from app.net.mesh.link import Link
 from app.net.mesh.membership import Membership
 from app.net.mesh.mesh import Mesh
@@ -50,11 +51,10 @@ class Internet:
         mapper: PortMapper,
         memory_file: Path,
         servers: BootstrapServers,
-        interests: Callable[[], Topics],
-        changed: Callable[[], None],
+        interests: TopicSource,
     ) -> None:
         assert mesh.address
-        self._mesh, self._membership, self._interests, self._changed = mesh, membership, interests, changed
+        self._mesh, self._membership, self._interests = mesh, membership, interests
         self.servers = servers
         self._wake = threading.Event()
         self._memory, self._dial_back, self._gossip = PeerCache(memory_file), DialBack(), Gossip()
@@ -90,8 +90,8 @@ class Internet:
         self._dht.close()
         self._remember(peers)
 
-    def open_lane(self, peer: Peer[Any]) -> Channel:
-        return self._dialer.open_lane(peer)
+    def open_channel(self, peer: Peer[Any]) -> Channel:
+        return self._dialer.open_channel(peer)
 
     def run_errand(self, channel: Channel) -> None:
         self._board.run_errand(channel)
@@ -190,7 +190,7 @@ class Internet:
         far = [peer for peer in peers if peer.is_far]
         self._follow_losses(far)
         self._board.end_orphans()
-        facts, interests = self._facts(), self._interests()
+        facts, interests = self._facts(), self._interests.topics()
         self._follow_network(facts)
         self._dial_back.advance(facts, [link for peer in far for link in peer.links])
         facts = self._facts()
@@ -200,7 +200,7 @@ class Internet:
         self._gossip.spread([peer.links[-1] for peer in peers])
         if (reachability := self._assess(facts, helpers)) != self.reachability:
             self.reachability = reachability
-            self._changed()
+            self._mesh.events.publish(ReachabilityChanged())
         if not facts.is_online:
             return False
 

@@ -11,8 +11,8 @@ from app.swarm.peers.protocol import Holding, usual_layout
 def coverage(registry: ModelRegistry, own: dict[str, Holding]) -> list[Coverage]:
     """`own` has this PC's holdings by root."""
     held = {root: [holding] for root, holding in own.items()}
-    for peer in registry.network.peers():
-        for root, holding in peer.news.items():
+    for peer in registry.network.view.peers():
+        for root, holding in peer.announced.items():
             held.setdefault(root, []).append(holding)
     pictures = []
     for root, holdings in sorted(held.items()):

@@ -31,11 +31,11 @@ class NetworkMode:
             self._wish = wish
             self.apply(settings, may_relay=False)
         for address in peers:
-            self._seek(str(address), address)
+            self._network.discovery.seek(str(address), address)
 
         identity, mode = self._mesh.identity, self.mode(settings)
         for differs, fact, asked in (
-            (bool(peers) and self._network.is_alone, "works with nobody else", "--peer"),
+            (bool(peers) and self._network.admission.is_alone, "works with nobody else", "--peer"),
             (wish.discover_was_given and wish.discover != mode, f"has --discover {mode}", wish.discover),
             (wish.stun not in ((), self._wish.stun), "has other servers", "--stun"),
             (
@@ -48,10 +48,6 @@ class NetworkMode:
         ):
             if differs:
                 job.notify(f"The running node {fact}, so {asked} is not honoured.")
-
-    def _seek(self, label: str, address: Address) -> None:
-        if self._mesh.seek(label, [address]):
-            self._network.began_searching()
 
     def listen(self) -> None:
         if self._mesh.address is None:
@@ -78,13 +74,15 @@ class NetworkMode:
         if (mode := self.mode(settings)) == "internet":
             self.listen()
         relay_limit = settings.relay_limit if settings.relay and may_relay else 0
-        self._network.set_alone(settings.audience == "me" and mode == "off" and not self._wish.peers)
-        self._network.discover(Discovery(mode, self._wish.stun, self._wish.dht_bootstrap, relay_limit))
+        self._network.discovery.set_alone(
+            settings.audience == "me" and mode == "off" and not self._wish.peers
+        )
+        self._network.discovery.apply(Discovery(mode, self._wish.stun, self._wish.dht_bootstrap, relay_limit))
         wanted = set(settings.peers if settings.audience != "me" else ())
         for text in self._saved_peers - wanted:
             self._mesh.forget(f"saved {text}")
         for text in wanted - self._saved_peers:
-            self._seek(f"saved {text}", Address.parse(text))
+            self._network.discovery.seek(f"saved {text}", Address.parse(text))
         self._saved_peers = wanted
 
     def goes_by_network(self, settings: Settings) -> bool:

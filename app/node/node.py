@@ -17,6 +17,7 @@ from app.config.settings import Profile, Settings, load_settings, save_settings
 from app.control import commands
 from app.control.server import ControlServer
 from app.errors import BusyError, PotluckError, as_message, explain
+from app.events import Event
 from app.files import try_lock
 from app.host.awake import Awake
 from app.jobs import Job
@@ -37,9 +38,11 @@ from app.store.store import Store
 from app.swarm.donor.service import DonorService
 from app.swarm.donor.supervisor import Supervisor
 from app.swarm.donor.usage import UsageLog
+from app.swarm.events import StatusChanged, StoreChanged
 from app.swarm.ingest import add, export, publish
 from app.swarm.models.registry import ModelRegistry
-from app.swarm.peers.network import Network, describe_peer
+from app.swarm.peers.network import Network
+from app.swarm.peers.view import describe_peer
 
 _AT_ALL_TIMES = {"contribute": True, "paused_until": 0, "schedule": "always"} | dict.fromkeys(
     ("on_battery", "on_metered", "when_busy"), True
@@ -70,7 +73,7 @@ class Node:
             self._changing = threading.RLock()
             self.network = Network(profile.config, profile.data)
             self._network_mode = NetworkMode(self.network)
-            self._releases = UpdateCheck(self.network.changes.notify)
+            self._releases = UpdateCheck(lambda: self.network.events.publish(StatusChanged()))
             moved, awake = self._saved.store, Awake()
             self.registry = ModelRegistry(
                 Store(Path(moved or profile.data / "store"), not moved), self.network, profile.config
@@ -129,7 +132,7 @@ class Node:
             job.check()
 
     def _locate(self, model: str, job: Job) -> str:
-        if not self.network.search(lambda: self.registry.locate(model), job, _ORIGIN_S):
+        if not self.network.search.wait_for(lambda: self.registry.locate(model), job, _ORIGIN_S):
             raise self.registry.unknown(model)
         return self.registry.locate(model) or ""
 
@@ -161,8 +164,8 @@ class Node:
                     if circle != self._circle() and not job.cancelled:
                         job.notify("The reply was stopped, because this PC now works with other PCs.")
                         job.cancel()
-                self.network.set_visible(self.donor_service.donor is not None)
-                self.network.changes.notify()
+                self.network.discovery.set_visible(self.donor_service.donor is not None)
+                self.network.events.publish(StatusChanged())
 
     def _circle(self) -> str:
         return self._network_mode.circle(self.settings, self.supervisor.conditions.network)
@@ -230,7 +233,7 @@ class Node:
 
     def _verify_store(self, job: Job) -> results.Verified:
         chunks, damaged = maintenance.verify(self.registry.store, job)
-        self.network.changes.notify()
+        self.network.events.publish(StoreChanged())
         here, _ = self.registry.listing()
         return results.Verified(
             chunks, damaged, [m.name for m in here if m.signer == "you" and not m.complete]
@@ -251,7 +254,7 @@ class Node:
         return [
             *self._troubles(),
             *filter(None, [self._api.trouble]),
-            *map(as_message, self.network.problems()),
+            *map(as_message, self.network.discovery.problems()),
         ]
 
     def status(self) -> results.Status:
@@ -271,13 +274,13 @@ class Node:
             calls_served=self.donor_service.usage.calls,
             bytes_served=self.donor_service.usage.bytes,
             shares=self.donor_service.shares(),
-            peers=[describe_peer(peer) for peer in self.network.peers()],
-            blocked={key: as_message(ban.reason) for key, ban in self.network.reputation.bans.items()},
+            peers=[describe_peer(peer) for peer in self.network.view.peers()],
+            blocked={key: as_message(ban.reason) for key, ban in self.network.bans.entries.items()},
             problems=self.problems(),
             swarm="private" if self.network.membership.is_private else "open",
-            reachability=self.network.reachability(),
+            reachability=self.network.discovery.reachability(),
             trouble=next(iter(self._troubles()), NO_MESSAGE),
-            firewall=self.network.firewall(),
+            firewall=self.network.discovery.firewall(),
             newer_release=self._releases.newer,
             resting=resting,
             metered=self.supervisor.sensors.metered,
@@ -297,12 +300,12 @@ class Node:
                 self._lasting = True
                 self.supervisor.start()
                 self.apply_settings()
-        donor_service, changes = self.donor_service, self.network.changes
-        told, seen, replies, counted_at = None, -1, 0, 0.0
+        donor_service, changes = self.donor_service, self.network.events.subscribe(Event)
+        told, replies, counted_at = None, 0, 0.0
         while True:
-            changed = seen != changes.count
+            changed = changes.take()
             if changed:
-                seen, models = changes.count, self.registry.models()
+                models = self.registry.models()
                 pictures = coverage(self.registry, {r: o.holding() for r, o in donor_service.offers.items()})
             if (
                 changed
@@ -353,13 +356,13 @@ class Node:
             case commands.Bench(model, threads):
                 return self._chat_service.bench(model, threads, job)
             case commands.ListModels():
-                self.network.meet_donors(job)
+                self.network.search.meet_donors(job)
                 return registry.models()
             case commands.GetStatus():
-                self.network.meet_peers(job)
+                self.network.search.meet_peers(job)
                 return self.status()
             case commands.Diagnose():
-                self.network.diagnose(job)
+                self.network.search.diagnose(job)
                 return self.status()
             case commands.Watch():
                 self._watch(job, send)
@@ -372,7 +375,7 @@ class Node:
             case commands.MoveStore(folder):
                 self._move_store(Path(folder), job)
             case commands.Block(key, blocked):
-                self.network.set_blocked(key, blocked)
+                self.network.bans.set_blocked(key, blocked)
             case commands.MakeInvite(replace):
                 invite = membership.invite(registry.publisher(), replace)
                 self.apply_settings()  # the swarm decides how peers are sought, and what needs consent
@@ -383,7 +386,7 @@ class Node:
                     registry.trust(invite.publisher, "from an invite")
                 membership.join(invite)
                 self.apply_settings()
-                self.network.began_searching()
+                self.network.discovery.note_beginning()
             case commands.Leave():
                 membership.leave()
                 self.apply_settings()
@@ -398,5 +401,5 @@ class Node:
             case commands.DiscardDownload(repository):
                 downloads.discard(registry.store.folder / "downloads", repository)
                 registry.store.sweep_soon()
-                self.network.changes.notify()
+                self.network.events.publish(StoreChanged())
         return None

@@ -52,7 +52,7 @@ def walled(nodes, origin):
     donor, chatter = nodes("donor", origin).serve(origin.root, ram=10**9), nodes("chatter")
     donor.network.mesh._listener.close()
     donor.meet(chatter)
-    eventually(chatter.network.peers)
+    eventually(chatter.network.view.peers)
     return donor, chatter
 
 
@@ -78,9 +78,9 @@ def test_only_the_peer_that_asked_is_served(walled, nodes):
     donor, chatter = walled
     stranger, calls = nodes("stranger"), []
     stranger.network.mesh.reverse_dialer.take = calls.append
-    link = chatter.network.peers()[0].freshest_link
+    link = chatter.network.view.peers()[0].freshest_link
     for request in (b"", b"\0\0\0", stranger.address.port.to_bytes(2, "big") + b"\0"):
         link.tell(CALL_BACK, request)
     with contextlib.closing(eventually(lambda: calls)[0]), pytest.raises(LinkError, match="closed"):
         calls[0].receive(1000, 20)
-    assert len(calls) == 1 and chatter.network.peers()[0].key == donor.key
+    assert len(calls) == 1 and chatter.network.view.peers()[0].key == donor.key

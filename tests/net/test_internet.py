@@ -72,7 +72,7 @@ def deaf(stack):
 def online(nodes, deaf):
     def start(name, relay_limit=0):
         node = nodes(name)
-        node.network.discover(Discovery("internet", (deaf,), (deaf,), relay_limit))
+        node.network.discovery.apply(Discovery("internet", (deaf,), (deaf,), relay_limit))
         return node
 
     return start
@@ -134,7 +134,7 @@ def test_a_peer_cannot_make_a_node_dial_its_own_network(online, stack, trap, kin
     if kind == "test me":
         time.sleep(0.3)
     else:
-        eventually(lambda: not node.network.peers())
+        eventually(lambda: not node.network.view.peers())
     assert not sprung(server)
 
 
@@ -161,7 +161,7 @@ def test_a_flood_of_requests_brings_only_a_few_dials(online, stack, trap, loopba
         wish = signal_messages.CallMe(os.urandom(16), "lane", (Address(*server.getsockname()),))
         stranger.link.send(b"N" + encode(signal_messages.Signal(stranger.identity.key, node.key, wish)))
     stranger.link.send(b"Nthe end")
-    eventually(lambda: not node.network.peers())
+    eventually(lambda: not node.network.view.peers())
     eventually(lambda: sprung(*traps) >= 20)
     assert sprung(*traps) <= 20 + 3 * (time.monotonic() - started)
 
@@ -192,7 +192,7 @@ def test_a_relay_joins_two_neighbours_within_its_limit_and_cannot_read_them(onli
     near.send(message := b"a secret. " * 5000)
     assert far.receive(len(message), 10) == message and time.monotonic() - started > 0.4
     assert len(passed) > len(message) and b"secret" not in passed
-    node.network._internet.set_relay_limit(0)
+    node.network.discovery.internet.set_relay_limit(0)
     with pytest.raises(LinkError, match="closed"):
         far.receive(1, 10)
 
@@ -259,13 +259,13 @@ def test_the_internet_can_be_turned_on_and_off_while_a_node_runs(online, deaf, s
     node = online("node")
     for _ in range(2):
         for _ in range(2):
-            node.network.discover(Discovery("internet", (deaf,), (deaf,)))
-        eventually(lambda: node.network.reachability().obstacles == ["local_only", "no_stun"])
+            node.network.discovery.apply(Discovery("internet", (deaf,), (deaf,)))
+        eventually(lambda: node.network.discovery.reachability().obstacles == ["local_only", "no_stun"])
         assert threads() == ["dht", "internet", "survey"]
         Stranger(stack, node)
-        node.network.discover(Discovery("lan"))
+        node.network.discovery.apply(Discovery("lan"))
         eventually(lambda: not threads())
-        assert node.network.reachability().state == "off" and node.network.peers()
+        assert node.network.discovery.reachability().state == "off" and node.network.view.peers()
 
 
 def test_an_invites_outside_address_is_not_dialled_while_the_internet_is_off(nodes, trap, monkeypatch):

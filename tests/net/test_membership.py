@@ -15,7 +15,7 @@ from tests.support.processes import Serving, failure, potluck_json
 
 
 def linked(node):
-    return {peer.key for peer in node.network.peers()}
+    return {peer.key for peer in node.network.view.peers()}
 
 
 def test_an_invite_is_all_that_a_friend_needs(origin, tmp_path):
@@ -142,10 +142,10 @@ def test_a_pc_is_never_its_own_peer(origin):
 def test_an_announcement_expires_when_its_donor_falls_silent(nodes, origin, monkeypatch):
     monkeypatch.setattr("app.net.mesh.link.SILENCE_S", 1)
     watcher = nodes("watcher", origin)
-    (peer,) = eventually(watcher.network.peers)
+    (peer,) = eventually(watcher.network.view.peers)
     origin.network.mesh._listener.close()
-    assert watcher.network.holders(origin.root)
-    eventually(lambda: not watcher.network.holders(origin.root))
+    assert watcher.network.view.holders(origin.root)
+    eventually(lambda: not watcher.network.view.holders(origin.root))
     assert peer.key == origin.key
 
 

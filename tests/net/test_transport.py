@@ -191,9 +191,9 @@ def test_junk_and_idle_callers_do_not_stop_a_node(nodes, origin, stack):
 
 def test_a_peer_that_comes_back_is_found_again(nodes, origin):
     watcher = nodes("watcher", origin)
-    eventually(watcher.network.peers)
+    eventually(watcher.network.view.peers)
     origin.close()
-    eventually(lambda: not watcher.network.peers())
+    eventually(lambda: not watcher.network.view.peers())
     returned = nodes("origin")
     returned.network.mesh.listen(origin.address)
-    assert eventually(watcher.network.peers)[0].key == origin.key
+    assert eventually(watcher.network.view.peers)[0].key == origin.key

@@ -378,7 +378,7 @@ def test_the_socket_is_private_and_survives_nonsense(reader, original, monkeypat
 def test_two_models_at_once(reader, original, tmp_path):
     other = write_folder(tmp_path / "other", {"b": 2 * MIB})
     root = reader.origin.call(commands.Publish(str(other))).root
-    eventually(lambda: reader.node.network.holders(root))
+    eventually(lambda: reader.node.network.view.holders(root))
     inner = command_line(["run", root, "--", "sh", "-c", 'cat "$0/big.bin" "$1/b" | sha256sum'])
     both = (original / "big.bin").read_bytes() + (other / "b").read_bytes()
     assert reader.shell('"${@:2}" "$1" {""}', *inner).split()[0] == hashlib.sha256(both).hexdigest()

@@ -60,7 +60,7 @@ def test_the_first_run_takes_a_clicked_invite_and_explains_the_firewall(open_win
 
 
 def test_a_firewall_in_the_way_is_named_until_that_is_dismissed(window, pc, monkeypatch):
-    monkeypatch.setattr(pc.network, "firewall", lambda: "blocked")
+    monkeypatch.setattr(pc.network.discovery, "firewall", lambda: "blocked")
     see(window, "firewall keeps other PCs out")
     assert bool(buttons(window, "Allow Potluck")) == (sys.platform == "win32")
     press(window, "Not now")

@@ -15,6 +15,7 @@ from app.host.conditions import Conditions
 from app.host.login import starts_at_login
 from app.schema.reachability import Reachability
 from app.schema.requests import RunOptions
+from app.swarm.events import StoreChanged
 from app.ui import model_choices
 from app.ui.theme import DARK, colours
 from tests.store.test_hub import WEIGHTS, hub  # noqa: F401
@@ -123,7 +124,7 @@ def test_working_trouble_and_what_was_given(chatty, pc, nodes, tmp_path, monkeyp
     press(chatty, "Move…")
     see(chatty, str(tmp_path / "drive"))
     (tmp_path / "drive").rename(tmp_path / "unplugged")
-    pc.network.changes.notify()
+    pc.network.events.publish(StoreChanged())
     until(lambda: chatty.tray.state == "trouble")
     see(chatty, "Plug its drive in")
 
@@ -229,7 +230,9 @@ def test_the_swarm_page_pictures_adds_and_blocks_peers(window, pc, origin, moe):
 
 
 def test_the_swarm_page_says_what_stands_in_the_way(window, pc, monkeypatch):
-    monkeypatch.setattr(pc.network, "reachability", lambda: Reachability("shielded", ["no_mapping"]))
+    monkeypatch.setattr(
+        pc.network.discovery, "reachability", lambda: Reachability("shielded", ["no_mapping"])
+    )
     window.turn_to("swarm")
     see(window, "Turning on UPnP in its settings would help.")
 

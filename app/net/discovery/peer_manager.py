@@ -100,7 +100,7 @@ class PeerManager:
             has_lasted = lead.linked_at and time.monotonic() - lead.linked_at > _SETTLED_S
             if isinstance(error, RefusedError):
                 lead.rests_until = time.monotonic() + _REST_S
-                lead.problem = "" if self._mesh.is_blocked(lead.key) else str(error)
+                lead.problem = "" if self._mesh.admission.is_blocked(lead.key) else str(error)
             elif card and not lead.linked_at and lead.failures >= 2:
                 lead.problem = self._explain(card, error)
             if lead.linked_at and not has_lasted:

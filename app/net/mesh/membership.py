@@ -6,7 +6,7 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +15,7 @@ import msgspec
 from app.config.keys import create_key
 from app.errors import PotluckError
 from app.files import read_record, write_record
+from app.net.mesh.events import DuplicateKeyFound, PeersChanged, SecretReceived
 from app.net.mesh.invite import PIN_BYTES, SECRET_BYTES, Invite
 from app.net.mesh.mesh import MAX_PEERS, Mesh
 from app.net.transport.address import Address, is_far, local_networks
@@ -45,10 +46,11 @@ class Membership:
     def __init__(self, folder: Path, mesh: Mesh[Any]) -> None:
         self._folder, self._path, self._mesh = folder, folder / "swarm.json", mesh
         self._lock = threading.RLock()
-        self.outside_addresses: Callable[[], Iterable[Address]] = tuple
         self._swarm = read_record(self._path, _SwarmFile) if self._path.exists() else None
         mesh.identity.secret = self._swarm.secret if self._swarm else None
-        mesh.on_twin, mesh.on_secret = self._take_new_identity, self._follow
+        mesh.events.on(PeersChanged, lambda event: self._remember_peers())
+        mesh.events.on(SecretReceived, lambda event: self._follow(event.sender, event.secret))
+        mesh.events.on(DuplicateKeyFound, lambda event: self._take_new_identity(event.key))
 
     @property
     def is_private(self) -> bool:
@@ -72,7 +74,7 @@ class Membership:
         for pin in self._swarm.members if self._swarm else ():
             self._mesh.forget(f"member {pin}")
 
-    def remember_peers(self) -> None:
+    def _remember_peers(self) -> None:
         with self._lock, contextlib.suppress(OSError):
             if swarm := self._swarm:
                 met = {peer.key[: 2 * PIN_BYTES]: _near(peer.addresses)[:1] for peer in self._mesh.peers()}
@@ -115,7 +117,8 @@ class Membership:
         inside = [address] if address else []
         if address and address.host in ("0.0.0.0", "::"):
             inside = [Address(str(network.ip), address.port) for network in local_networks()]
-        return _ipv4_only(dict.fromkeys([*self.outside_addresses(), *inside]))
+        outside = internet.addresses() if (internet := self._mesh.outside) else ()
+        return _ipv4_only(dict.fromkeys([*outside, *inside]))
 
     def join(self, invite: Invite) -> None:
         known = self._swarm.members if self._swarm and self._swarm.secret == invite.secret else {}

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol
 
 from app.errors import PotluckError
+from app.events import EventBus
+from app.net.mesh.events import DuplicateKeyFound, PeersChanged, SecretReceived, TargetTried
 from app.net.mesh.link import ANNOUNCEMENT, CALL_BACK, CARD, NOTE, SECRET, TWIN, Link
 from app.net.mesh.peer import News, Peer, Sighting
 from app.net.mesh.reverse_dial import ReverseDialer
@@ -47,10 +49,21 @@ class _Target:
         self.wake.set()
 
 
+class Admission(Protocol):
+    def is_blocked(self, key: str) -> bool: ...
+
+
+class RequestServer(Protocol):
+    def serve(self, channel: Channel) -> None:
+        """Answers a peer's requests until the channel ends."""
+
+
 class Outside(Protocol):
     """What takes over where the internet is concerned."""
 
-    def open_lane(self, peer: Peer[Any]) -> Channel: ...
+    def addresses(self) -> tuple[Address, ...]: ...
+
+    def open_channel(self, peer: Peer[Any]) -> Channel: ...
 
     def hear(self, link: Link, note: bytes) -> None: ...
 
@@ -58,18 +71,18 @@ class Outside(Protocol):
         """Closes the channel, or passes it on."""
 
 
-def _ignore(*arguments: object) -> None:
-    pass
-
-
 class Mesh(Generic[News]):
-    def __init__(self, identity: Identity, announcement: bytes, parse: Callable[[bytes], News]) -> None:
+    def __init__(
+        self,
+        identity: Identity,
+        announcement: bytes,
+        parse: Callable[[bytes], News],
+        events: EventBus,
+        admission: Admission,
+        server: RequestServer,
+    ) -> None:
         self.identity, self._announcement, self._parse = identity, announcement, parse
-        self.on_change: Callable[[], None] = _ignore  # of the peers or their news
-        self.on_lane: Callable[[Channel], None] = _ignore  # answers requests until the lane ends
-        self.on_secret: Callable[[str, bytes], None] = _ignore  # from that key
-        self.on_twin: Callable[[str], None] = _ignore  # this machine should give up that key
-        self.is_blocked: Callable[[str], bool] = lambda key: False
+        self.events, self.admission, self._server = events, admission, server
         self.outside: Outside | None = None
         self.reverse_dialer = ReverseDialer(self)
         self._card = b""
@@ -111,12 +124,12 @@ class Mesh(Generic[News]):
             for target in self._targets.values():
                 target.tried = False
                 target.wake.set()
-        self.on_change()
+        self.events.publish(PeersChanged())
 
-    def expel(self, key: str) -> None:
+    def expel_blocked(self) -> None:
         with self._lock:
             for channel in self._channels:
-                if channel.peer.key == key:
+                if self.admission.is_blocked(channel.peer.key):
                     channel.hang_up()
 
     def leave_internet(self) -> None:
@@ -128,7 +141,7 @@ class Mesh(Generic[News]):
                     channel.hang_up()
 
     def hand_out(self, secret: bytes) -> bool:
-        peers = [peer for peer in self.peers() if not self.is_blocked(peer.key)]
+        peers = [peer for peer in self.peers() if not self.admission.is_blocked(peer.key)]
         for peer in peers:
             peer.links[-1].tell(SECRET, secret)
         return bool(peers)
@@ -195,10 +208,10 @@ class Mesh(Generic[News]):
             if target := self._targets.pop(label, None):
                 target.drop()
 
-    def open_lane(self, peer: Peer[News]) -> Channel:
+    def open_channel(self, peer: Peer[News]) -> Channel:
         """The caller closes it."""
         if (outside := self.outside) and peer.is_far and peer.card:
-            return outside.open_lane(peer)
+            return outside.open_channel(peer)
         if peer.calls_back and (channel := self.reverse_dialer.ask(peer, has_tried=False)):
             return channel
         try:
@@ -243,9 +256,9 @@ class Mesh(Generic[News]):
                 raise RefusedError(_ITSELF)
             if channel.peer.key == self.identity.key:
                 if self.identity.static.public > channel.run_id:
-                    self.on_twin(channel.peer.key)
+                    self.events.publish(DuplicateKeyFound(channel.peer.key))
                 raise LinkError("has this PC's identity, so one of the two is taking a new one")
-            if self.is_blocked(channel.peer.key):
+            if self.admission.is_blocked(channel.peer.key):
                 raise RefusedError("is blocked")
             yield
         finally:
@@ -272,7 +285,7 @@ class Mesh(Generic[News]):
             return
         with self.tracked(channel):
             if purpose == "lane":
-                self.on_lane(channel)
+                self._server.serve(channel)
             elif purpose == "link":
                 listens = channel.peer.port and channel.way == "direct"
                 guess = Address(channel.host, channel.peer.port) if listens else None
@@ -307,7 +320,7 @@ class Mesh(Generic[News]):
                     delay = _LAST_RETRY_S if isinstance(error, RefusedError) else delay
             if not target.tried:
                 target.tried = True
-                self.on_change()
+                self.events.publish(TargetTried())
             if target.wake.wait(_FAR_RETRY_S if any(p.is_far for p in self._linked_to(target)) else delay):
                 target.wake.clear()
                 delay = _FIRST_RETRY_S
@@ -325,7 +338,7 @@ class Mesh(Generic[News]):
                 self._sight(link, Sighting(self._parse(body), address), sought=linked is not None)
                 if linked:
                     linked()
-                self.on_change()
+                self.events.publish(PeersChanged())
             elif kind == CARD:
                 if link.is_far and not linked and not self.outside:
                     raise LinkError("came across the internet, which this PC does not use")
@@ -335,7 +348,7 @@ class Mesh(Generic[News]):
             elif kind == CALL_BACK:
                 self.reverse_dialer.hear(link, body)
             elif kind == SECRET:
-                self.on_secret(key, body)
+                self.events.publish(SecretReceived(key, body))
             elif kind == TWIN and not link.is_far:
                 self._seek_twin(body.decode(errors="replace"), channel.host)
 
@@ -345,7 +358,7 @@ class Mesh(Generic[News]):
             with self._lock:
                 if (peer := self._peers.get(key)) and peer.sightings.pop(link, None):
                     peer.refresh() if peer.sightings else self._peers.pop(key)
-            self.on_change()
+            self.events.publish(PeersChanged())
 
     def _sight(self, link: Link, sighting: Sighting[News], sought: bool) -> None:
         key = link.channel.peer.key

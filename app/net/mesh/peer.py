@@ -38,7 +38,7 @@ class Peer(Generic[News]):
     def refresh(self) -> None:
         newest = next(reversed(self.sightings))
         self.links = [link for link in self.sightings if link.channel.run_id == newest.channel.run_id]
-        self.hello, self.news = newest.channel.peer, self.sightings[newest].news
+        self.hello, self.announced = newest.channel.peer, self.sightings[newest].news
         self.addresses = list(
             dict.fromkeys(filter(None, (self.sightings[link].address for link in self.links)))
         )

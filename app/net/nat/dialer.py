@@ -40,7 +40,7 @@ class Dialer:
         self._board, self._mesh = board, board.mesh
         self._failed_at: dict[tuple[object, ...], float] = {}
 
-    def open_lane(self, peer: Peer[Any]) -> Channel:
+    def open_channel(self, peer: Peer[Any]) -> Channel:
         proven = [link.channel.dialled for link in peer.links if link.channel.dialled]
         channel = self.connect(card := peer.card or Card(peer.key), "lane", proven)
         peer.lane_way = card.way_to(channel.dialled) if channel.dialled else channel.way

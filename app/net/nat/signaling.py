@@ -163,7 +163,7 @@ class Signaling:
                 recipient.freshest_link.tell(NOTE, signal_messages.encode(signal))
         elif isinstance(wish, Punch) and wish.is_answer:
             self._deliver(wish.ticket, wish.door)
-        elif not self.mesh.is_blocked(signal.sender):
+        elif not self.mesh.admission.is_blocked(signal.sender):
             with self._lock:
                 if wish.ticket in self._seen:
                     return

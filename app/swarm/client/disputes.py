@@ -7,7 +7,7 @@ from app.engine.kernels.buffers import Totals
 from app.errors import PotluckError
 from app.swarm.client.experts.connections import Call, Lane
 from app.swarm.client.experts.local import LocalHost
-from app.swarm.peers.network import Neighbour, Network
+from app.swarm.peers.view import Neighbour, PeerView
 
 # Calls to one or more machines that together cover some experts.
 Attempt = list[Call]
@@ -25,7 +25,7 @@ def _total(width: int, answers: Sequence[tuple[wire.RowNumbers, bytes | None]]) 
     return totals.values.tobytes()
 
 
-def confirm(attempts: Sequence[Attempt], here: LocalHost, network: Network) -> None:
+def confirm(attempts: Sequence[Attempt], here: LocalHost, view: PeerView) -> None:
     """Returns if they agree. A peer is banned only for differing from what verified chunks give here."""
     width = here.model.shape.width
     if len({_total(width, [(call.rows, call.answer) for call in attempt]) for attempt in attempts}) == 1:
@@ -42,7 +42,7 @@ def confirm(attempts: Sequence[Attempt], here: LocalHost, network: Network) -> N
         ]
     except (PotluckError, OSError, MemoryError):
         raise undecided([peer for peer, _ in calls]) from None
-    raise convict(network, liars)
+    raise convict(view, liars)
 
 
 def undecided(peers: Sequence[Neighbour]) -> DisagreementError:
@@ -52,9 +52,9 @@ def undecided(peers: Sequence[Neighbour]) -> DisagreementError:
     )
 
 
-def convict(network: Network, liars: Sequence[Neighbour]) -> DisagreementError:
+def convict(view: PeerView, liars: Sequence[Neighbour]) -> DisagreementError:
     for peer in liars:
-        network.ban(peer, "gave a wrong result")
+        view.ban(peer, "gave a wrong result")
     return DisagreementError(
         f"{' and '.join(map(str, liars)) or 'A PC'} gave a wrong result and is now blocked, so this reply "
         "cannot be trusted. Regenerate it."

@@ -24,6 +24,7 @@ from app.swarm.client.experts.local import LocalHost
 from app.swarm.client.layers.executor import LayerExecutor, LayerSession
 from app.swarm.client.layers.local_stage import LocalStages
 from app.swarm.client.verify_policy import HedgePolicy, VerifyPolicy
+from app.swarm.events import StatusChanged
 from app.swarm.ingest.pull import ModelPuller, peek
 from app.swarm.masks import Mask, union
 from app.swarm.models.chunk_index import ChunkIndex
@@ -87,7 +88,7 @@ class ModelLoader(ModelPuller):
         """Some may still be loading. If they give up, the first call that needs them says what is missing."""
         meter, done, stalled_s = None, 0, 0.0
         while stalled_s < _STALLED_S:
-            holdings = [holding for _, holding in self._network.holders(packed.root)]
+            holdings = [holding for _, holding in self._network.view.holders(packed.root)]
             running = kept | union((holding.running for holding in holdings), len(kept))
             promised = union((bitmap for h in holdings for bitmap in (h.share, h.slow_share)), len(kept))
             if not (promised & ~running).any():
@@ -136,7 +137,7 @@ class ModelLoader(ModelPuller):
         self._trunks = {number: trunk for number, trunk in self._trunks.items() if layers[number]}
         self._experts = {number: expert for number, expert in self._experts.items() if kept[number]}
         self.plan = self._planner.report(packed, plan)
-        self._network.changes.notify()
+        self._network.events.publish(StatusChanged())
         lent = np.isin(
             np.arange(packed.unit_count), list(donated.trunks if packed.is_dense else donated.experts)
         )
@@ -192,7 +193,7 @@ class ModelLoader(ModelPuller):
         facts = self._planner.facts(request)[1]
         spare_ram = ram_budget(wishes, facts.free_ram) - int(facts.sizes[plan.kept & ~facts.donated].sum())
         here = LocalHost(
-            self._network, packed, kernels, loaded.experts, facts.on_disk | plan.kept, supply, spare_ram
+            self._network.view, packed, kernels, loaded.experts, facts.on_disk | plan.kept, supply, spare_ram
         )
         swarm = ExpertExecutor(self._network, here, checking, HedgePolicy(wishes.hedge_ms), job)
         with contextlib.closing(swarm.lanes):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from app.engine.state import KVCache, Shape, with_spare
-from app.swarm.peers.network import Network
+from app.swarm.peers.view import PeerView
 
 KEPT_S = 300.0  # between two messages of a conversation
 _UNLINKED_S = 15.0  # for a stage in use whose chatter's link has failed
@@ -33,8 +33,8 @@ class Cache:
 
 
 class KVPool:
-    def __init__(self, network: Network, room: Callable[[], int]) -> None:
-        self._network, self._room = network, room
+    def __init__(self, view: PeerView, room: Callable[[], int]) -> None:
+        self._view, self._room = view, room
         self._all: dict[Name, Cache] = {}
         self._lock = threading.RLock()
         self._is_watched = False
@@ -112,7 +112,7 @@ class KVPool:
     def _sweep(self) -> bool:
         with self._lock:
             for cache in list(self._all.values()):
-                is_linked = self._network.mesh.peer(cache.name.chatter) is not None
+                is_linked = self._view.peer(cache.name.chatter) is not None
                 if time.monotonic() - cache.used_at > (
                     KEPT_S if is_linked else _UNLINKED_S * bool(cache.hang_up)
                 ):

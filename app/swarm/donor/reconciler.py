@@ -23,6 +23,7 @@ from app.store.quota import DonatedChunks, footprint
 from app.swarm.donor.model_state import ModelState, Other, Others
 from app.swarm.donor.placement import plan_shares, plan_spares
 from app.swarm.donor.reservations import Reservations, Use
+from app.swarm.events import HoldersChanged, StatusChanged, StoreChanged
 from app.swarm.masks import Mask
 from app.swarm.models.fetch import fetch_manifest
 from app.swarm.models.registry import ModelRegistry, mask_of
@@ -48,7 +49,8 @@ class Reconciler:
         self._registry, self._network, self._terms, self._speed = registry, registry.network, terms, speed
         self._donation = DonatedChunks(registry.store)
         self.offers: dict[str, ModelState] = {}
-        self.reservations = Reservations(self._network.changes.notify)
+        self._changes = self._network.events.subscribe(HoldersChanged, StoreChanged)
+        self.reservations = Reservations(self._changes.wake)
         self._disk_room = 0
         self.ready = threading.Event()  # the first share is held, or has failed
         self.activity = "Looking for peers"
@@ -97,7 +99,7 @@ class Reconciler:
     def interrupt(self) -> None:
         """Drops the work in hand, and plans again."""
         self._job.cancel()
-        self._network.changes.notify()
+        self._changes.wake()
 
     def stop(self) -> None:
         self._stopping = True
@@ -106,12 +108,12 @@ class Reconciler:
 
     def _run(self) -> None:
         lower_thread_priority()
-        changes = self._network.changes
         with contextlib.suppress(CancelledError):
-            self._network.meet_peers(self._job)
+            self._network.search.meet_peers(self._job)
         try:
             while True:
-                self._job, seen, started = Job(), changes.count, time.monotonic()
+                self._changes.take()
+                self._job, started = Job(), time.monotonic()
                 if self._stopping:
                     return
                 try:
@@ -129,7 +131,7 @@ class Reconciler:
                     with contextlib.suppress(CancelledError):
                         self._job.sleep(_RETRY_S)
                     continue
-                changes.wait(seen, _RETRY_S if self.problems else None)
+                self._changes.wait(_RETRY_S if self.problems else None)
         finally:
             self.offers = {}
             self._announce()
@@ -147,12 +149,12 @@ class Reconciler:
         if self.problems.get(root) != explain(error):
             log.warning("%s", explain(error), exc_info=not isinstance(error, PotluckError | OSError))
             self.problems = self.problems | {root: explain(error)}
-            self._network.changes.notify()
+            self._network.events.publish(StatusChanged())
 
     def _clear_problem(self, root: str) -> None:
         if root in self.problems:
             self.problems = {other: text for other, text in self.problems.items() if other != root}
-            self._network.changes.notify()
+            self._network.events.publish(StatusChanged())
 
     def _step(self) -> bool:
         """Plans, then does one batch of work. False when there is nothing to do."""
@@ -166,7 +168,7 @@ class Reconciler:
         changed = self._plan(terms, room)
         self._evict()
         self._announce()
-        if changed and (peers := self._network.peers()):
+        if changed and (peers := self._network.view.peers()):
             self._job.sleep(_SETTLE_S + 2 * min(peers[-1].latency_s, 1.0))
             return True
         return self._work()
@@ -203,7 +205,7 @@ class Reconciler:
 
     def _try_opening(self, root: str) -> ModelState | None:
         store = self._registry.store
-        self._network.want(root)
+        self._network.search.want(root)
         try:
             manifest = store.manifest(root) or fetch_manifest(self._network, root, self._job)
             if not store.kept.path(root).exists() and root not in self._donation.digests():
@@ -215,7 +217,7 @@ class Reconciler:
             packed = self._registry.packed(manifest, supply, self._job) if manifest.kind == "pack" else None
             offer = ModelState(manifest, packed, self._speed)
             experts = (packed.unit_count, packed.units_per_layer) if packed else ()
-            self._network.want(root, len(manifest.digests), *experts)
+            self._network.search.want(root, len(manifest.digests), *experts)
         except CancelledError:
             raise
         except PotluckError as error:
@@ -235,7 +237,9 @@ class Reconciler:
 
     def _others(self, root: str) -> Others:
         ours = self._network.mesh.identity.key
-        return [Other(peer.key < ours, peer.is_far, holding) for peer, holding in self._network.holders(root)]
+        return [
+            Other(peer.key < ours, peer.is_far, holding) for peer, holding in self._network.view.holders(root)
+        ]
 
     def _plan(self, terms: Terms, room: int) -> bool:
         offers = list(self.offers.values())
@@ -305,7 +309,7 @@ class Reconciler:
         if announcement != self._announced:
             self._announced = announcement
             self._network.mesh.announce(announcement)
-            self._network.changes.notify()
+            self._network.events.publish(StatusChanged())
 
     def _supply(self, manifest: Manifest, chunks: Sequence[int], pressing: bool = False) -> None:
         if pressing:
@@ -328,7 +332,7 @@ class Reconciler:
         activity = "Ready" if self.offers else "Waiting for a model to share"
         if activity != self.activity:
             self.activity = activity
-            self._network.changes.notify()
+            self._network.events.publish(StatusChanged())
         self.ready.set()
         return False
 

@@ -18,6 +18,7 @@ from app.swarm.donor.reservations import Use
 from app.swarm.donor.scheduler import Scheduler
 from app.swarm.donor.stage_server import StageServer
 from app.swarm.donor.usage import UsageLog
+from app.swarm.events import StoreChanged
 from app.swarm.models.registry import ModelRegistry
 from app.swarm.peers.protocol import (
     ENVELOPE_BYTES,
@@ -174,7 +175,8 @@ class LaneServer:
         except OSError:
             data = None
         if data is None or len(data) != size:
-            self._network.changes.notify()  # the donor then stops announcing it, and fetches it again
+            # The donor then stops announcing it, and fetches it again.
+            self._network.events.publish(StoreChanged())
             return Refusal.of(RefusalCode.NO_CHUNK)
         self._usage.bytes += len(data)
         return Data(data)

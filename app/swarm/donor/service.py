@@ -53,7 +53,7 @@ class DonorService:
         compute = Scheduler(settings.cores, self.usage)
         self.donor = Reconciler(self._registry, terms, compute.speed)
         self.server = LaneServer(self._registry, self.donor, compute, self.usage, self._awake)
-        self._network.serve = self.server.serve
+        self._network.requests.attach(self.server)
 
     def step_aside(self, reason: str) -> None:
         if self.donor:
@@ -61,7 +61,7 @@ class DonorService:
 
     def stop(self) -> None:
         if self.donor and self.server:
-            self._network.serve = lambda channel: None
+            self._network.requests.detach()
             self.server.close()
             self.donor.stop()
             self.donor = self.server = None
@@ -91,7 +91,7 @@ class DonorService:
     def shares(self) -> list[ShareInfo]:
         shares = []
         for offer in self.offers.values():
-            others = union((h.running for _, h in self._network.holders(offer.root)), len(offer.running))
+            others = union((h.running for _, h in self._network.view.holders(offer.root)), len(offer.running))
             shares.append(
                 ShareInfo(
                     self._registry.name_of(offer.root),

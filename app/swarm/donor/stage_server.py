@@ -46,7 +46,7 @@ class _Stage:
 class StageServer:
     def __init__(self, network: Network, donor: Reconciler, compute: Callable[[], Scheduler]) -> None:
         self._network, self._donor, self._compute = network, donor, compute
-        self.caches = KVPool(network, lambda: donor.cache_room)
+        self.caches = KVPool(network.view, lambda: donor.cache_room)
         self._open: dict[tuple[bytes, int], _Stage] = {}
 
     @contextlib.contextmanager
@@ -89,9 +89,11 @@ class StageServer:
 
     def _dial(self, stage: _Stage) -> None:
         """Only a peer that is known already, so that no chatter can aim a donor at an address."""
-        peer = next((peer for peer in self._network.peers() if peer.key == stage.opening.downstream), None)
+        peer = next(
+            (peer for peer in self._network.view.peers() if peer.key == stage.opening.downstream), None
+        )
         with contextlib.suppress(LinkError):
-            channel = self._network.mesh.open_lane(peer) if peer else None
+            channel = self._network.view.open_channel(peer) if peer else None
             with stage.turn:
                 stage.onward = channel
                 if not stage.is_open:

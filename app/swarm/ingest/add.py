@@ -25,6 +25,7 @@ from app.store.blobs import DiskFullError
 from app.store.claims import check_name
 from app.store.downloads import Download
 from app.store.hub_ids import choose_gguf, hub_id
+from app.swarm.events import StoreChanged
 from app.swarm.ingest.pack_writer import PackWriter
 from app.swarm.models.registry import ModelRegistry
 from app.swarm.models.sources import SOURCE_FILE, Origin, hub_checkpoint
@@ -168,5 +169,5 @@ def _stated_licence(card: Path) -> str:
 def _licensed(registry: ModelRegistry, added: Added, licence: str) -> Added:
     if licence := printable(licence)[:MAX_LICENCE_CHARACTERS]:
         registry.store.update(added.root, lambda record: setattr(record, "licence", licence))
-        registry.network.changes.notify()
+        registry.network.events.publish(StoreChanged())
     return added

@@ -11,9 +11,11 @@ from app.jobs import Job
 from app.net.transport.channel import Channel
 from app.store.manifest import Manifest
 from app.store.store import Writer
+from app.swarm.events import StoreChanged
 from app.swarm.models.fetch import Fetch
 from app.swarm.models.registry import ModelRegistry
-from app.swarm.peers.network import Neighbour, Network
+from app.swarm.peers.network import Network
+from app.swarm.peers.view import Neighbour
 
 _WORKERS = 2  # so that one has requests under way while the other's fetch ends
 _IDLE_S = 5.0  # then idle channels are closed: a peer allows us only a few, and a chat may need them
@@ -31,7 +33,7 @@ class _ChannelPool:
         with self._lock:
             idle = self._idle.get(peer.key)
             channel = idle.pop() if idle else None
-        channel = channel or self._network.mesh.open_lane(peer)
+        channel = channel or self._network.view.open_channel(peer)
         try:
             yield channel
         except BaseException:
@@ -96,7 +98,7 @@ class LazyFetcher:
         for worker in self._workers:
             worker.join()
         self._channels.close()
-        self._network.changes.notify()
+        self._network.events.publish(StoreChanged())
 
     def _work(self) -> None:
         while True:
@@ -106,7 +108,7 @@ class LazyFetcher:
                 if self._busy_at and time.monotonic() - self._busy_at >= _IDLE_S:
                     self._busy_at = 0.0
                     self._channels.close()
-                    self._network.changes.notify()  # a donor then offers what has come
+                    self._network.events.publish(StoreChanged())  # a donor then offers what has come
                 continue
             if batch is None:
                 return
@@ -127,9 +129,9 @@ class LazyFetcher:
                 self._coming.pop(digest).set_result(None)
 
         try:
-            network.want(manifest.root, len(manifest.digests))
-            if not network.holders(manifest.root):
-                network.search(lambda: network.holders(manifest.root), self._job)
+            network.search.want(manifest.root, len(manifest.digests))
+            if not network.view.holders(manifest.root):
+                network.search.wait_for(lambda: network.view.holders(manifest.root), self._job)
             fetch = _PooledFetch(network, manifest, chunks, put, self._job)
             fetch.channels = self._channels
             fetch.run()

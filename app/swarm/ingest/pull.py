@@ -11,6 +11,7 @@ from app.store import catalogue
 from app.store.blobs import require_space
 from app.store.hub_ids import hub_id
 from app.store.manifest import Manifest
+from app.swarm.events import StoreChanged
 from app.swarm.ingest import add
 from app.swarm.masks import Mask
 from app.swarm.models.chunk_index import ChunkIndex
@@ -20,8 +21,8 @@ from app.swarm.peers.network import Network
 
 
 def _from_peers(network: Network, root: str, job: Job) -> Manifest:
-    network.want(root)
-    network.search(lambda: network.holders(root), job)
+    network.search.want(root)
+    network.search.wait_for(lambda: network.view.holders(root), job)
     return fetch_manifest(network, root, job)
 
 
@@ -42,7 +43,7 @@ class ModelPuller:
         """The root. A hub id that no peer offers is downloaded."""
         registry = self._registry
         if not registry.locate(reference):
-            self._network.search(lambda: registry.locate(reference), job)
+            self._network.search.wait_for(lambda: registry.locate(reference), job)
         if root := registry.find(reference):
             return root
         claimed = any(naming.name == reference for naming in registry.namings())
@@ -68,15 +69,17 @@ class ModelPuller:
         with store.writing() as writer:
             absent = [index for index in chunks if not writer.adopt(manifest.digests[index])]
             if absent:
-                network.want(manifest.root, len(manifest.digests))
+                network.search.want(manifest.root, len(manifest.digests))
                 require_space(store.folder, int(manifest.sizes[absent].sum()))
                 is_on_the_hub = self._registry.sources.offers(manifest)[absent].all()
-                if not is_on_the_hub and not network.search(lambda: network.holders(manifest.root), job):
+                if not is_on_the_hub and not network.search.wait_for(
+                    lambda: network.view.holders(manifest.root), job
+                ):
                     raise UnavailableError(
                         f"{format_size(int(manifest.sizes[absent].sum()))} of the model are missing or "
                         "damaged "
                         "here, and no peer has them. "
-                        f"Add the model again, or start a PC that has it.{network.hint()}"
+                        f"Add the model again, or start a PC that has it.{network.search.hint()}"
                     )
 
                 def put(digest: str, data: bytes) -> None:
@@ -84,7 +87,7 @@ class ModelPuller:
                     self.fetched_bytes += len(data)
 
                 self._registry.sources.obtain(manifest, absent, put, job)
-        network.changes.notify()
+        network.events.publish(StoreChanged())
 
     def keep(self, manifest: Manifest, wanted: Mask, job: Job) -> None:
         absent = wanted & ~mask_of(manifest, self._registry.store.kept.inventory())

@@ -17,7 +17,7 @@ from app.net.transport.errors import LinkError, ProtocolError
 from app.sizes import format_size
 from app.store.manifest import MAX_CHUNK_BYTES, Manifest, digest_of
 from app.swarm.masks import from_bitmap
-from app.swarm.peers.network import Neighbour, Network
+from app.swarm.peers.network import Network
 from app.swarm.peers.protocol import (
     MAX_DATA_BYTES,
     GetChunk,
@@ -27,6 +27,7 @@ from app.swarm.peers.protocol import (
     encode,
     read_answer,
 )
+from app.swarm.peers.view import Neighbour
 
 MAX_SOURCES = 6
 _READ_AHEAD_S = 0.25  # of a peer's own pace, which covers any usable round trip
@@ -61,9 +62,9 @@ def _receive(network: Network, channel: Channel, check: Callable[[], None], job:
 
 
 def fetch_manifest(network: Network, root: str, job: Job) -> Manifest:
-    for peer, holding in network.holders(root):
+    for peer, holding in network.view.holders(root):
         try:
-            with contextlib.closing(network.mesh.open_lane(peer)) as channel:
+            with contextlib.closing(network.view.open_channel(peer)) as channel:
                 data = bytearray()
                 while len(data) < holding.manifest_bytes:
                     channel.send(encode(GetManifest(root, len(data))))
@@ -77,12 +78,13 @@ def fetch_manifest(network: Network, root: str, job: Job) -> Manifest:
                 raise ProtocolError("sent a false manifest")
             return Manifest(bytes(data))
         except ProtocolError as error:
-            network.ban(peer, str(error))
+            network.view.ban(peer, str(error))
         except LinkError as error:
             log.info("%s %s", peer, error)
     raise UnavailableError(
         f"No peer that can be reached has the model {root[:12]}. "
-        f"Start Potluck and contribute on a PC that has it, or name that PC with --peer.{network.hint()}"
+        f"Start Potluck and contribute on a PC that has it, or name that PC with --peer."
+        f"{network.search.hint()}"
     )
 
 
@@ -126,7 +128,8 @@ class Fetch:
                     raise UnavailableError(
                         f"{format_size(self._manifest.sizes[self._missing].sum())} of the model are on "
                         "no peer "
-                        f"that can be reached. Contribute on a PC that has all of it.{self._network.hint()}"
+                        f"that can be reached. Contribute on a PC that has all of it."
+                        f"{self._network.search.hint()}"
                     )
                 self._woken.wait(0.2)
                 self._woken.clear()
@@ -139,7 +142,7 @@ class Fetch:
 
     def _recruit(self) -> None:
         self._sources = {key: thread for key, thread in self._sources.items() if thread.is_alive()}
-        for peer, holding in self._network.holders(self._manifest.root):
+        for peer, holding in self._network.view.holders(self._manifest.root):
             failures, failed_at = self._failures.get(peer.key, (0, float("-inf")))
             if peer.key in self._sources or failures >= _ATTEMPTS or time.monotonic() - failed_at < _REST_S:
                 continue
@@ -168,7 +171,7 @@ class Fetch:
             raise CancelledError
 
     def _lane(self, peer: Neighbour) -> contextlib.AbstractContextManager[Channel]:
-        return contextlib.closing(self._network.mesh.open_lane(peer))
+        return contextlib.closing(self._network.view.open_channel(peer))
 
     def _drain(self, peer: Neighbour, first: int, queue: Iterator[int]) -> None:
         asked = deque([first])
@@ -187,7 +190,7 @@ class Fetch:
                     asked.popleft()
                     count += 1
         except ProtocolError as error:
-            self._network.ban(peer, str(error))
+            self._network.view.ban(peer, str(error))
         except LinkError as error:
             log.info("%s %s", peer, error)
             self._note_failure(peer, error)
@@ -202,7 +205,7 @@ class Fetch:
         """A peer on the internet is given the time to come back at a new address."""
         now, weight = time.monotonic(), 0.1 if isinstance(error, _BusyError) else 1
         if peer.is_far and not isinstance(error, _DeclinedError):
-            weight = int(now > self._awaited.setdefault(peer.key, now + self._network.mending_s))
+            weight = int(now > self._awaited.setdefault(peer.key, now + self._network.search.reconnect_s))
         self._failures[peer.key] = self._failures.get(peer.key, (0, 0))[0] + weight, now
 
     def _accept(self, peer: Neighbour, index: int, data: bytes | Refusal) -> None:

@@ -20,6 +20,7 @@ from app.store.claims import MAX_CLAIMS, PUBLISHER_KEY, Claim, TrustedKeys, is_r
 from app.store.external_models import find_models
 from app.store.manifest import Manifest
 from app.store.store import ModelRecord, Store, Writer
+from app.swarm.events import StoreChanged
 from app.swarm.masks import Mask, union
 from app.swarm.models.sources import Sources
 from app.swarm.models.weights import PackedModel, Supply
@@ -72,7 +73,7 @@ class ModelRegistry:
         self, writer: Writer, manifest: Manifest, name: str, kept: Iterable[str] | None = None
     ) -> Added:
         writer.commit(manifest, self.sign(name, manifest.root), kept)
-        self.network.changes.notify()
+        self.network.events.publish(StoreChanged())
         return Added(name, manifest.root, manifest.total_bytes)
 
     def kept_bytes(self) -> int:
@@ -97,7 +98,7 @@ class ModelRegistry:
 
     def claims(self, record: ModelRecord) -> list[Claim]:
         """The genuine ones, stored or heard. Strangers' claims cannot crowd out the trusted."""
-        heard = (claim for _, holding in self.network.holders(record.root) for claim in holding.claims)
+        heard = (claim for _, holding in self.network.view.holders(record.root) for claim in holding.claims)
         newest = {
             (c.key, c.name): c for c in sorted(_genuine(record.root, [*record.claims, *heard]), key=_age)
         }
@@ -113,19 +114,19 @@ class ModelRegistry:
     def licence(self, root: str, record: ModelRecord | None) -> str:
         if listing := catalogue.listing_of(root):
             return listing.licence
-        heard = (holding.licence for _, holding in self.network.holders(root))
+        heard = (holding.licence for _, holding in self.network.view.holders(root))
         return printable(next(filter(None, (record.licence if record else "", *heard)), ""))[
             :MAX_LICENCE_CHARACTERS
         ]
 
     def trust(self, key: str, label: str | None) -> None:
         TrustedKeys.change(self._config, key, label)
-        self.network.changes.notify()
+        self.network.events.publish(StoreChanged())
 
     def _offered(self) -> dict[str, list[Holding]]:
         offered: dict[str, list[Holding]] = {}
-        for peer in self.network.peers():
-            for root, holding in peer.news.items():
+        for peer in self.network.view.peers():
+            for root, holding in peer.announced.items():
                 offered.setdefault(root, []).append(holding)
         return offered
 
@@ -174,8 +175,8 @@ class ModelRegistry:
         """The root, if the model is also here or on a peer."""
         root = self.find(reference)
         if root and not self.store.record(root):
-            self.network.want(root)
-        return root if root and (self.store.record(root) or self.network.holders(root)) else None
+            self.network.search.want(root)
+        return root if root and (self.store.record(root) or self.network.view.holders(root)) else None
 
     def default_model(self) -> str:
         """The pack that the owner added last, or else the starter."""
@@ -193,7 +194,7 @@ class ModelRegistry:
                 f"The claim is for the model {claim.root}, which is not on this PC. Add it first."
             )
         self.store.update(claim.root, lambda record: record.add_claim(claim))
-        self.network.changes.notify()
+        self.network.events.publish(StoreChanged())
         return Added(claim.name, claim.root, manifest.total_bytes)
 
     def unknown(self, reference: str) -> PotluckError:
@@ -206,7 +207,7 @@ class ModelRegistry:
                 )
         return PotluckError(
             f"There is no model {reference!r:.100} on this PC or its peers. See `potluck models`, or get it "
-            f"with `potluck add`.{self.network.hint()}"
+            f"with `potluck add`.{self.network.search.hint()}"
         )
 
     def remove(self, reference: str, job: Job) -> str:
@@ -234,7 +235,7 @@ class ModelRegistry:
                     "or removed."
                 )
             self._packs.pop(record.root, None)
-        self.network.changes.notify()
+        self.network.events.publish(StoreChanged())
         return record.root
 
     def listing(self) -> tuple[list[ModelInfo], list[ModelInfo]]:

@@ -101,7 +101,7 @@ class Sources:
 
     def obtain(self, manifest: Manifest, chunks: Sequence[int], put: Put, job: Job) -> None:
         """From the home network first, then from the hub, and only then over other people's uplinks."""
-        holders, count = self._network.holders(manifest.root), len(manifest.digests)
+        holders, count = self._network.view.holders(manifest.root), len(manifest.digests)
         from_hub = self.offers(manifest) & ~union((h.chunks for peer, h in holders if not peer.is_far), count)
         wanted, left = [index for index in chunks if from_hub[index]], set(chunks)
 

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 from app.net.transport.errors import LinkError, ProtocolError
-from app.swarm.peers.network import Neighbour, Network
 from app.swarm.peers.protocol import (
     ENVELOPE_BYTES,
     MAX_ECHO_BYTES,
@@ -17,6 +16,7 @@ from app.swarm.peers.protocol import (
     encode,
     read_answer,
 )
+from app.swarm.peers.view import Neighbour, PeerView
 
 _FRESH_S = 120.0
 _PATIENCE_S = 2.0
@@ -33,8 +33,8 @@ class LinkEstimate:
 
 
 class LinkProbe:
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    def __init__(self, view: PeerView) -> None:
+        self._view = view
         self._known: dict[str, LinkEstimate] = {}
 
     def _fresh(self, peer: Neighbour) -> LinkEstimate | None:
@@ -58,7 +58,7 @@ class LinkProbe:
             pool.shutdown(wait=False)
 
     def _sound(self, peer: Neighbour, keys: tuple[str, ...]) -> None:
-        with contextlib.suppress(LinkError), contextlib.closing(self._network.mesh.open_lane(peer)) as lane:
+        with contextlib.suppress(LinkError), contextlib.closing(self._view.open_channel(peer)) as lane:
 
             def echo(size: int) -> tuple[float, bytes]:
                 started = time.perf_counter()

@@ -56,7 +56,7 @@ def _needs_far_donors(donors: Sequence[Machine]) -> bool:
 class Planner:
     def __init__(self, registry: ModelRegistry) -> None:
         self._registry, self._network = registry, registry.network
-        self._link_probe = LinkProbe(self._network)
+        self._link_probe = LinkProbe(self._network.view)
         self._corrections: dict[tuple[str, str], float] = {}  # of estimates, by root and split
 
     def learn(self, plan: results.PlanInfo, reply: results.Reply) -> None:
@@ -71,7 +71,9 @@ class Planner:
     ) -> tuple[Partitioner, ExpertAvailability]:
         chunk_index, wishes, pack = request.chunk_index, request.wishes, request.chunk_index.pack
         holders = [
-            (p, h) for p, h in self._network.holders(chunk_index.root) if p.key not in avoid and not h.leaving
+            (p, h)
+            for p, h in self._network.view.holders(chunk_index.root)
+            if p.key not in avoid and not h.leaving
         ]
         present = mask_of(chunk_index.manifest, self._registry.store.inventory())
         obtainable = present | union((holding.chunks for _, holding in holders), len(present))
@@ -123,16 +125,16 @@ class Planner:
                 plan := choose(wishes, partitioner, experts, request.before)
             ).split == "local" and partitioner.here.stored.all():
                 return plan
-        network.want(
+        network.search.want(
             chunk_index.root,
             len(chunk_index.manifest.digests),
             chunk_index.unit_count,
             chunk_index.units_per_layer,
         )
-        network.search(lambda: self._has_met_enough(request), job)
+        network.search.wait_for(lambda: self._has_met_enough(request), job)
         if wishes.allows_peers:
             holders = sorted(
-                network.holders(chunk_index.root), key=lambda pair: not (pair[1].ram or pair[1].running)
+                network.view.holders(chunk_index.root), key=lambda pair: not (pair[1].ram or pair[1].running)
             )
             self._link_probe.take([peer for peer, _ in holders])
         try:
@@ -140,15 +142,15 @@ class Planner:
         except PotluckError as error:
             leavers = "".join(
                 f" {stepping_aside(peer.hello.name, holding.leaving)}"
-                for peer, holding in network.holders(chunk_index.root)[:3]
+                for peer, holding in network.view.holders(chunk_index.root)[:3]
                 if holding.leaving
             )
-            raise type(error)(f"{error}{leavers}{network.hint()}") from None
+            raise type(error)(f"{error}{leavers}{network.search.hint()}") from None
 
     def _has_met_enough(self, request: PlanRequest) -> bool:
         chunk_index, holdings = (
             request.chunk_index,
-            [holding for _, holding in self._network.holders(request.chunk_index.root)],
+            [holding for _, holding in self._network.view.holders(request.chunk_index.root)],
         )
         if not holdings or not request.wishes.allows_peers:
             return bool(holdings)
@@ -166,7 +168,9 @@ class Planner:
         )
 
     def report(self, chunk_index: ChunkIndex, plan: Plan) -> results.PlanInfo:
-        holders = {peer.key: (peer, holding) for peer, holding in self._network.holders(chunk_index.root)}
+        holders = {
+            peer.key: (peer, holding) for peer, holding in self._network.view.holders(chunk_index.root)
+        }
         absent = self.needs(chunk_index, plan) & ~mask_of(
             chunk_index.manifest, self._registry.store.inventory()
         )

@@ -109,7 +109,7 @@ def test_a_donor_that_joins_in_mid_reply_is_used(nodes, origin, donors, expected
     def hand_over(count, data):
         if count == 20:
             chatter.meet(second)
-            eventually(lambda: len(chatter.network.peers()) == 2)
+            eventually(lambda: len(chatter.network.view.peers()) == 2)
             first.network.mesh.close()
         return data
 
@@ -250,10 +250,10 @@ def call_for(root, layer=0, rows=1, expert=0, shorter=0):
 def test_bad_requests_leave_a_donor_serving_others(nodes, origin, donors, expected, stack):
     (donor,) = donors(ALL)
     rude = nodes("rude", donor)
-    (peer,) = eventually(rude.network.peers)
+    (peer,) = eventually(rude.network.view.peers)
 
     def ask(message):
-        with contextlib.closing(rude.network.mesh.open_lane(peer)) as lane:
+        with contextlib.closing(rude.network.view.open_channel(peer)) as lane:
             lane.send(message if isinstance(message, bytes) else encode(message))
             return read_answer(lane.receive(1 << 20, 10))
 
@@ -283,7 +283,7 @@ def test_bad_requests_leave_a_donor_serving_others(nodes, origin, donors, expect
         wait_for_lanes(0)
 
     lanes = [
-        stack.enter_context(contextlib.closing(rude.network.mesh.open_lane(peer)))
+        stack.enter_context(contextlib.closing(rude.network.view.open_channel(peer)))
         for _ in range(server.MAX_LANES_PER_PEER)
     ]
     lanes[0]._write(b"\xff\xffhalf a record")
@@ -330,22 +330,24 @@ def test_eight_chatters_at_once_get_their_own_answers(nodes, origin, donors):
 
 def test_a_block_can_be_lifted(nodes, origin):
     friend = nodes("friend", origin)
-    eventually(friend.network.peers)
+    eventually(friend.network.view.peers)
     friend.call(commands.Block(origin.key))
     eventually(
-        lambda: not origin.network.peers() and "is blocked" in "".join(map(str, friend.status().problems))
+        lambda: (
+            not origin.network.view.peers() and "is blocked" in "".join(map(str, friend.status().problems))
+        )
     )
     friend.call(commands.Block(origin.key, blocked=False))
-    assert eventually(friend.network.peers)[0].key == origin.key
+    assert eventually(friend.network.view.peers)[0].key == origin.key
 
 
 def test_a_pc_that_starts_contributing_after_it_was_linked_can_be_reached(nodes, origin, expected):
     late, chatter = nodes("late", origin, listen=None), nodes("chatter")
     late.meet(chatter)
-    eventually(chatter.network.peers)
+    eventually(chatter.network.view.peers)
     late.call(commands.Connect("off", listen="127.0.0.1:0"))
     late.serve(origin.root, ram=ALL)
-    eventually(lambda: [peer for peer in chatter.network.peers() if peer.addresses])
+    eventually(lambda: [peer for peer in chatter.network.view.peers() if peer.addresses])
     assert chatter.chat(origin.root, TOKENS, ram=0, **QUIET).logits_sha256 == expected.logits_sha256
 
 

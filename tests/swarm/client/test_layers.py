@@ -390,7 +390,7 @@ def test_bad_requests_leave_a_donor_serving_others(swarm):
         return OpenStage(root, first, end, run, run, False, None, None)
 
     def last_answer(*requests):
-        lane = chatter.network.mesh.open_lane(peer)
+        lane = chatter.network.view.open_channel(peer)
         try:
             for request in requests:
                 lane.send(encode(request))

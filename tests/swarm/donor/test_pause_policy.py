@@ -146,7 +146,7 @@ def test_a_reply_that_nobody_can_take_over_is_finished_first(laptop, nodes):
         if notices and not refusals:
             assert (laptop.status().resting, laptop.status().contributing) == ("battery", True)
             assert not any(
-                holding.share for _, holding in eventually(lambda: late.network.holders(laptop.root))
+                holding.share for _, holding in eventually(lambda: late.network.view.holders(laptop.root))
             )
             with pytest.raises(PotluckError) as refusal:
                 late.chat(laptop.root, split="experts")
@@ -164,7 +164,7 @@ def test_a_donor_with_a_replica_goes_in_mid_reply(laptop, nodes):
     eventually(lambda: len(replica.share(laptop.root)) == EXPERTS)
     replica.corrupt(RunExperts, lambda count, data: time.sleep(0.002) or data)
     chatter = nodes("chatter", laptop, replica)
-    eventually(lambda: len(chatter.network.holders(laptop.root)) == 2)
+    eventually(lambda: len(chatter.network.view.holders(laptop.root)) == 2)
     reply = chat_until(chatter, laptop, lambda notices: not laptop.node.donor_service.donor)
     assert (reply.peers_used, reply.failovers) == (2, 0)
 

@@ -97,7 +97,9 @@ def test_the_nearest_peer_is_asked_first(nodes, origin, tmp_path):
     root = origin.call(commands.Publish(str(tmp_path / "one"))).root
     near = nodes("near", origin).serve(root, ram=0)
     newcomer = nodes("newcomer", origin, near)
-    for peer in eventually(lambda: len(newcomer.network.holders(root)) == 2 and newcomer.network.peers()):
+    for peer in eventually(
+        lambda: len(newcomer.network.view.holders(root)) == 2 and newcomer.network.view.peers()
+    ):
         peer.links[0].latency_s = 0 if peer.key == near.key else 100
     newcomer.call(commands.Get(root))
     assert near.status().bytes_served == 4

@@ -18,8 +18,8 @@ from app.net.transport.errors import LinkError, ProtocolError
 from app.swarm.client.experts.dispatch import ExpertHost
 from app.swarm.masks import from_bitmap
 from app.swarm.models.weights import PackedModel
-from app.swarm.peers.network import Neighbour, Network
 from app.swarm.peers.protocol import ENVELOPE_BYTES, Refusal, RunExperts, encode, read_answer
+from app.swarm.peers.view import Neighbour, PeerView
 
 BUSY = "is busy"
 SILENCE_S = 5.0  # longer than a hiccup of Wi-Fi
@@ -74,11 +74,11 @@ class Lane(ExpertHost):
 class Lanes:
     """For one thread. Only the opening of connections happens on others, so that it stalls no reply."""
 
-    def __init__(self, network: Network, model: PackedModel, here: ExpertHost, job: Job) -> None:
-        self._network, self._model, self._here, self._job = network, model, here, job
+    def __init__(self, view: PeerView, model: PackedModel, here: ExpertHost, job: Job) -> None:
+        self._view, self._model, self._here, self._job = view, model, here, job
         self._limit = ENVELOPE_BYTES + MAX_BATCH * padded(model.shape.width) * 8
         self._opened: queue.SimpleQueue[tuple[Lane, Channel | LinkError]] = queue.SimpleQueue()
-        self._seen = -1
+        self._holders_changed = view.watch_holders(model.root)
         self._closed = False
         self._closing = threading.Lock()
         self.all: dict[str, Lane] = {}
@@ -94,7 +94,7 @@ class Lanes:
 
     def usable(self) -> list[Lane]:
         """Also follows the donors that came, went or changed their shares."""
-        if self._seen != self._network.changes.count:
+        if self._holders_changed.pending:
             self._follow_announcements()
         if not self._opened.empty():
             self._adopt_opened()
@@ -109,8 +109,8 @@ class Lanes:
         return lanes
 
     def _follow_announcements(self) -> None:
-        self._seen = self._network.changes.count
-        holders = {peer.key: (peer, holding) for peer, holding in self._network.holders(self._model.root)}
+        self._holders_changed.take()
+        holders = {peer.key: (peer, holding) for peer, holding in self._view.holders(self._model.root)}
         for key, lane in self.all.items():
             if key not in holders:
                 lane.held = set()
@@ -142,14 +142,14 @@ class Lanes:
                 if lane.held <= covered:
                     lane.held = set()
                     if lane.calls:
-                        self._seen = -1  # to look again once it has answered
+                        self._holders_changed.wake()  # to look again once it has answered
                     elif lane.channel:
                         lane.channel.close()
                         lane.channel = None
 
     def _open(self, lane: Lane) -> None:
         try:
-            result: Channel | LinkError = self._network.mesh.open_lane(lane.peer)
+            result: Channel | LinkError = self._view.open_channel(lane.peer)
         except LinkError as error:
             result = error
         with self._closing:

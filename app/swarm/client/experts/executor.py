@@ -61,7 +61,7 @@ class ExpertExecutor:
         self._network, self._here, self._job = network, here, job
         self._model, self._shape = here.model, here.model.shape
         self.checking, self.hedging = checking, hedging
-        self.lanes = Lanes(network, here.model, here, job)
+        self.lanes = Lanes(network.view, here.model, here, job)
         self._late: list[ExpertTask] = []
 
     def connect(self) -> None:
@@ -241,7 +241,7 @@ class ExpertExecutor:
         expected = any(not lane.given_up and lane.trouble in ("", BUSY) for lane in holders)
         if (not expected or now - part.stranded_since > _OVERDUE_S) and self._here.take_on(lost, self._job):
             return 0
-        repair_s = _REPAIR_S + self._network.mending_s
+        repair_s = _REPAIR_S + self._network.search.reconnect_s
         hopeful = expected or now - part.stranded_since < repair_s or self._here.are_promised(lost)
         if hopeful and now - part.first_stranded < _MAX_WAIT_S:
             return 0.01
@@ -285,5 +285,5 @@ class ExpertExecutor:
 
     def _compare(self, part: ExpertTask, attempts: list[Attempt]) -> None:
         if len(attempts) > 1:
-            confirm(attempts, self._here, self._network)
+            confirm(attempts, self._here, self._network.view)
             self.checking.note_agreement(self._keys(part))

@@ -14,15 +14,15 @@ from app.swarm.donor.scheduler import answer_calls
 from app.swarm.masks import Mask, union
 from app.swarm.models.fetch import UnavailableError
 from app.swarm.models.weights import PackedModel, Supply
-from app.swarm.peers.network import Network
 from app.swarm.peers.protocol import RunExperts
+from app.swarm.peers.view import PeerView
 from app.swarm.plan.local_experts import missing_experts
 
 
 class LocalHost(ExpertHost):
     def __init__(
         self,
-        network: Network,
+        view: PeerView,
         model: PackedModel,
         kernels: Kernels,
         experts: dict[int, Expert],
@@ -31,7 +31,7 @@ class LocalHost(ExpertHost):
         spare_ram: int,
     ) -> None:
         super().__init__(ExpertHost.first_guess(int(model.pack.expert_bytes.max(initial=0))))
-        self.model, self._network, self._kernels = model, network, kernels
+        self.model, self._view, self._kernels = model, view, kernels
         self._on_disk, self._supply, self._spare_ram = on_disk, supply, spare_ram
         self._hold(experts)
 
@@ -56,7 +56,7 @@ class LocalHost(ExpertHost):
     def can_obtain(self, numbers: Sequence[int]) -> bool:
         if self._on_disk[list(numbers)].all():
             return True
-        bitmaps = (holding.chunks for _, holding in self._network.holders(self.model.root))
+        bitmaps = (holding.chunks for _, holding in self._view.holders(self.model.root))
         on_peers = self.model.units_within(union(bitmaps, len(self.model.expert_of_chunk)))
         return bool((self._on_disk | on_peers)[list(numbers)].all())
 
@@ -75,7 +75,7 @@ class LocalHost(ExpertHost):
     def are_promised(self, numbers: Sequence[int]) -> bool:
         """Whether donors have announced that they are loading all of these."""
         count, coming = self.model.expert_count, np.zeros(self.model.expert_count, np.bool_)
-        for _, holding in self._network.holders(self.model.root):
+        for _, holding in self._view.holders(self.model.root):
             coming |= union((holding.share, holding.slow_share), count) & ~union((holding.running,), count)
         return bool(coming[list(numbers)].all())
 

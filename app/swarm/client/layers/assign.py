@@ -14,8 +14,8 @@ from app.swarm.client.experts.connections import SILENCE_S
 from app.swarm.client.layers.pipeline import StageLostError
 from app.swarm.masks import from_bitmap
 from app.swarm.models.chunk_index import ChunkIndex
-from app.swarm.peers.network import Neighbour, Network
 from app.swarm.peers.protocol import ENVELOPE_BYTES, Echo, Holding, Refusal, Reshape, encode, read_answer
+from app.swarm.peers.view import Neighbour, PeerView
 from app.swarm.plan.cost_model import Stage
 from app.swarm.plan.partition import Partition
 
@@ -25,7 +25,7 @@ _KEEP_ALIVE_S = 30.0
 
 
 def _ask(
-    network: Network,
+    view: PeerView,
     chunk_index: ChunkIndex,
     peer: Neighbour,
     layers: range,
@@ -33,7 +33,7 @@ def _ask(
     lanes: contextlib.ExitStack,
 ) -> Channel:
     try:
-        lane = lanes.enter_context(contextlib.closing(network.mesh.open_lane(peer)))
+        lane = lanes.enter_context(contextlib.closing(view.open_channel(peer)))
         lane.send(encode(Reshape(chunk_index.root, layers.start, layers.stop, positions)))
         answer = read_answer(lane.receive(ENVELOPE_BYTES, SILENCE_S))
     except LinkError as error:
@@ -56,13 +56,13 @@ def _ready_bytes(chunk_index: ChunkIndex, stage: Stage, holding: Holding) -> int
 
 @contextlib.contextmanager
 def in_shape(
-    network: Network, chunk_index: ChunkIndex, partition: Partition, peers: dict[str, Neighbour], job: Job
+    view: PeerView, chunk_index: ChunkIndex, partition: Partition, peers: dict[str, Neighbour], job: Job
 ) -> Iterator[None]:
     """Donors keep their word against other chatters for as long as this lasts."""
     stages = [stage for stage in partition.stages if stage.machine.key]
     with contextlib.ExitStack() as opened:
         lanes = [
-            _ask(network, chunk_index, peers[stage.machine.key], stage.layers, partition.positions, opened)
+            _ask(view, chunk_index, peers[stage.machine.key], stage.layers, partition.positions, opened)
             for stage in stages
             if partition.positions
         ]
@@ -70,10 +70,12 @@ def in_shape(
         meter, done = None, np.zeros_like(totals)
         started = spoke_at = time.monotonic()
         moved_at = np.full(len(stages), started)
+        changes = view.watch_holders(chunk_index.root)
         while True:
-            seen, now, is_ready = network.changes.count, time.monotonic(), True
+            changes.take()
+            now, is_ready = time.monotonic(), True
             holdings, before = (
-                {peer.key: holding for peer, holding in network.holders(chunk_index.root)},
+                {peer.key: holding for peer, holding in view.holders(chunk_index.root)},
                 done.sum(),
             )
             for index, stage in enumerate(stages):
@@ -101,5 +103,5 @@ def in_shape(
                     with contextlib.suppress(LinkError):
                         lane.post(encode(Echo()))
             job.check()
-            network.changes.wait(seen, 0.1)
+            changes.wait(0.1)
         yield

@@ -21,7 +21,8 @@ from app.swarm.client.layers.pipeline import AnyStage, DonorStage, Pipeline, Sta
 from app.swarm.client.layers.verify import StageVerifier
 from app.swarm.client.verify_policy import VerifyPolicy
 from app.swarm.models.chunk_index import ChunkIndex
-from app.swarm.peers.network import Neighbour, Network
+from app.swarm.peers.network import Network
+from app.swarm.peers.view import Neighbour
 from app.swarm.plan.cost_model import Stage
 from app.swarm.plan.partition import Partition
 from app.swarm.plan.planner import Planner, PlanRequest
@@ -142,22 +143,22 @@ class LayerExecutor:
                     [Stage(partitioner.here, range(self._request.chunk_index.shape.layers))]
                 )
             if (
-                not partition and now - since > _REPAIR_S + self._network.mending_s
+                not partition and now - since > _REPAIR_S + self._network.search.reconnect_s
             ) or now - started > _BUSY_S:
                 causes = "".join(f"{lost}. " for lost, _ in list(self._lost.values())[:2])
                 raise missing_layers(partitioner, causes)
             self._job.sleep(0 if partition else 0.1)
 
     def _open(self, partition: Partition) -> None:
-        network, pipeline, chunk_index = self._network, self._pipeline, self._request.chunk_index
+        view, pipeline, chunk_index = self._network.view, self._pipeline, self._request.chunk_index
         peers: dict[str, Neighbour] = {}
         for stage in partition.stages:
             if key := stage.machine.key:
-                if not (peer := network.mesh.peer(key)):
+                if not (peer := view.peer(key)):
                     return self._arrange(None)
                 peers[key] = peer
         pipeline.move_to([stage.place for stage in partition.stages])
-        with in_shape(network, chunk_index, partition, peers, self._job):
+        with in_shape(view, chunk_index, partition, peers, self._job):
             self._arranged(partition)
             links: list[AnyStage] = [
                 DonorStage(layers, peers[key])
@@ -165,11 +166,11 @@ class LayerExecutor:
                 else self._local_stages.stage(layers, pipeline.memories[layers])
                 for key, layers in pipeline.places
             ]
-            self._chain = chain = Pipeline(network, chunk_index, links, pipeline.tapes, self._job)
+            self._chain = chain = Pipeline(view, chunk_index, links, pipeline.tapes, self._job)
             self.extents = chain.open(pipeline.conversation, lasting=True)
         facts = lambda: self._planner.facts(self._request)[0]  # noqa: E731
         self._audits = [
-            StageVerifier(network, chunk_index, chain, s, self._local_stages, facts, self._job)
+            StageVerifier(view, chunk_index, chain, s, self._local_stages, facts, self._job)
             for s in chain.donors
         ]
         return None

@@ -17,7 +17,6 @@ from app.swarm.client.disputes import convict
 from app.swarm.client.experts.connections import MAX_CALL_S, PROBE_S, SILENCE_S
 from app.swarm.client.layers.activation_log import ActivationLog
 from app.swarm.models.chunk_index import ChunkIndex
-from app.swarm.peers.network import Neighbour, Network
 from app.swarm.peers.protocol import (
     ENVELOPE_BYTES,
     Echo,
@@ -30,6 +29,7 @@ from app.swarm.peers.protocol import (
     read_stage_answer,
     statement,
 )
+from app.swarm.peers.view import Neighbour, PeerView
 
 _LOOK_EVERY_S = 0.05
 _SHORTCUT_S = 0.5  # after this long, a piece that a donor says it passed on is sent from here too
@@ -82,13 +82,13 @@ class Pipeline:
 
     def __init__(
         self,
-        network: Network,
+        view: PeerView,
         chunk_index: ChunkIndex,
         links: Sequence[AnyStage],
         tapes: Sequence[ActivationLog],
         job: Job,
     ) -> None:
-        self._network, self._chunk_index, self._job = network, chunk_index, job
+        self._view, self._chunk_index, self._job = view, chunk_index, job
         self.links, self.tapes = links, tapes
         self.donors = [link for link in links if isinstance(link, DonorStage)]
         self._limit = ENVELOPE_BYTES + 4 * MAX_MICROBATCH * chunk_index.shape.width
@@ -103,7 +103,7 @@ class Pipeline:
                 return link.memory.extent()
             place = self._chunk_index.root, link.layers.start, link.layers.stop, conversation, self._run
             try:
-                link.channel, link.spoke_at = self._network.mesh.open_lane(link.peer), time.perf_counter()
+                link.channel, link.spoke_at = self._view.open_channel(link.peer), time.perf_counter()
                 link.channel.send(encode(OpenStage(*place, lasting, keys[index], keys[index + 2])))
                 answer = read_stage_answer(link.channel.receive(ENVELOPE_BYTES, SILENCE_S))
             except LinkError as error:
@@ -190,7 +190,7 @@ class Pipeline:
             # Its input was not what the stage before it showed here. The signature tells whose word is false.
             claim = statement(answer.input_digest), answer.input_signature
             liar = before if isinstance(before, DonorStage) and is_signed(before.peer.key, *claim) else link
-            raise convict(self._network, [liar.peer])
+            raise convict(self._view, [liar.peer])
         if not answer.input_digest and 0 < link.waits_since < time.perf_counter() - _SHORTCUT_S:
             link.is_bypassed = True
         self.tapes[index + 1].write(piece.position, answer.values)

@@ -17,7 +17,7 @@ from app.swarm.client.layers.local_stage import LocalStages
 from app.swarm.client.layers.pipeline import AnyStage, DonorStage, Pipeline, StageLostError, cut
 from app.swarm.client.verify_policy import VerifyPolicy
 from app.swarm.models.chunk_index import ChunkIndex
-from app.swarm.peers.network import Network
+from app.swarm.peers.view import PeerView
 from app.swarm.plan.partition import Partition, Partitioner
 
 _SPOT_SETUP_S = 5.0  # a spot check is not worth a longer wait for a donor to fetch the layers
@@ -34,7 +34,7 @@ class StageVerifier:
 
     def __init__(
         self,
-        network: Network,
+        view: PeerView,
         chunk_index: ChunkIndex,
         chain: Pipeline,
         stage: DonorStage,
@@ -42,8 +42,8 @@ class StageVerifier:
         facts: Callable[[], Partitioner],
         job: Job,
     ) -> None:
-        self._network, self._chunk_index, self._local_stages, self._facts, self._job = (
-            network,
+        self._view, self._chunk_index, self._local_stages, self._facts, self._job = (
+            view,
             chunk_index,
             local_stages,
             facts,
@@ -102,11 +102,11 @@ class StageVerifier:
         if partition and partition.setup_s < _SPOT_SETUP_S and not (on_disk and checking.prefers_here()):
             return self._open(partition)
         if on_disk and self._lied(self.stage, self._inputs, self._outputs, length):
-            raise convict(self._network, [self.stage.peer])
+            raise convict(self._view, [self.stage.peer])
         return on_disk
 
     def _open(self, partition: Partition | None) -> bool:
-        peers = {peer.key: peer for peer in self._network.peers()}
+        peers = {peer.key: peer for peer in self._view.peers()}
         if partition and not all(stage.machine.key in peers for stage in partition.stages):
             return False
         links: list[AnyStage] = (
@@ -114,9 +114,9 @@ class StageVerifier:
         )
         links = links or [self._local_stages.stage(self.stage.layers)]
         tapes = [self._inputs, *(ActivationLog(self._chunk_index.shape.width) for _ in links)]
-        self._replica = Pipeline(self._network, self._chunk_index, links, tapes, self._job)
+        self._replica = Pipeline(self._view, self._chunk_index, links, tapes, self._job)
         with (
-            in_shape(self._network, self._chunk_index, partition, peers, self._job)
+            in_shape(self._view, self._chunk_index, partition, peers, self._job)
             if partition
             else contextlib.nullcontext()
         ):
@@ -142,6 +142,6 @@ class StageVerifier:
         for link, inputs, outputs in zip(replica.links, replica.tapes, replica.tapes[1:], strict=False):
             suspects += [(link, inputs, outputs)] if isinstance(link, DonorStage) else []
         try:
-            return convict(self._network, [it[0].peer for it in suspects if self._lied(*it, self._checked)])
+            return convict(self._view, [it[0].peer for it in suspects if self._lied(*it, self._checked)])
         except (PotluckError, OSError, MemoryError):
             return undecided([stage.peer for stage, _, _ in suspects])

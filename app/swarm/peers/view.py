@@ -1,0 +1,85 @@
+"""The swarm as this machine sees it: its peers, and what each of them holds."""
+
+import threading
+
+from app.events import EventBus, Subscription
+from app.messages.message import printable
+from app.net.mesh.events import PeersChanged
+from app.net.mesh.mesh import Mesh
+from app.net.mesh.peer import Peer
+from app.net.transport.channel import Channel
+from app.schema.results import PeerInfo
+from app.swarm.events import BansChanged, HoldersChanged
+from app.swarm.peers.bans import BanList
+from app.swarm.peers.protocol import Holding
+
+Neighbour = Peer[dict[str, Holding]]
+
+
+class PeerView:
+    """Leaves out the banned. Publishes HoldersChanged for each model whose holders differ from before."""
+
+    def __init__(self, mesh: Mesh[dict[str, Holding]], bans: BanList, events: EventBus) -> None:
+        self._mesh, self._bans, self._events = mesh, bans, events
+        self._lock = threading.Lock()
+        self._known: dict[tuple[str, Neighbour], tuple[Holding, bool]] = {}
+        events.on(PeersChanged, lambda event: self._publish_differences())
+        events.on(BansChanged, lambda event: self._publish_differences())
+
+    def peers(self) -> list[Neighbour]:
+        """Nearest first."""
+        return [peer for peer in self._mesh.peers() if peer.key not in self._bans]
+
+    def peer(self, key: str) -> Neighbour | None:
+        return None if key in self._bans else self._mesh.peer(key)
+
+    def holders(self, root: str) -> list[tuple[Neighbour, Holding]]:
+        """Nearest first."""
+        return [(peer, holding) for peer in self.peers() if (holding := peer.announced.get(root))]
+
+    def watch_holders(self, root: str) -> Subscription:
+        return self._events.subscribe(HoldersChanged(root))
+
+    def open_channel(self, peer: Neighbour) -> Channel:
+        """A new connection for requests to the peer. The caller closes it."""
+        return self._mesh.open_channel(peer)
+
+    def ban(self, peer: Neighbour, reason: str) -> None:
+        self._bans.ban(peer.key, f"{printable(str(peer))} {reason}")
+
+    def _publish_differences(self) -> None:
+        with self._lock:
+            before, now = (
+                self._known,
+                {
+                    (root, peer): (holding, peer.is_far)
+                    for peer in self.peers()
+                    for root, holding in peer.announced.items()
+                },
+            )
+            self._known = now
+        for root in {entry[0] for entry in before.keys() | now.keys() if before.get(entry) != now.get(entry)}:
+            self._events.publish(HoldersChanged(root))
+
+
+def describe_peer(peer: Neighbour) -> PeerInfo:
+    running = {
+        root: 0 if holding.layout and holding.layout.is_dense else int.from_bytes(holding.running, "little")
+        for root, holding in peer.announced.items()
+    }
+    layers = {root: int.from_bytes(holding.layers, "little") for root, holding in peer.announced.items()}
+    slow = {
+        root: running[root] & int.from_bytes(holding.slow_share, "little")
+        for root, holding in peer.announced.items()
+    }
+    return PeerInfo(
+        peer.hello.name,
+        peer.key,
+        str(peer.addresses[0]) if peer.addresses else "",
+        round(min(peer.latency_s, 60) * 1000, 2),
+        peer.hello.build.isa,
+        {root: bits.bit_count() for root, bits in running.items()},
+        {root: bits.bit_count() for root, bits in slow.items() if bits},
+        peer.way,
+        {root: bits.bit_count() for root, bits in layers.items() if bits},
+    )
