@@ -13,6 +13,7 @@ import filelock
 import msgspec
 
 from app.errors import PotluckError
+from app.messages.config import ConfigCode
 from app.sizes import format_size
 
 Record = TypeVar("Record", bound=msgspec.Struct)
@@ -42,14 +43,14 @@ def read_text(path: Path, limit: int) -> str:
     with patiently(lambda: path.open("rb")) as file:
         data = file.read(limit + 1)
     if len(data) > limit:
-        raise PotluckError(f"{path} is larger than the limit of {format_size(limit)}. Use a smaller file.")
+        raise PotluckError(ConfigCode.FILE_TOO_LARGE(path=path, limit=format_size(limit)))
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise PotluckError(f"{path} is not text in UTF-8. Save it as UTF-8 and try again.")
+        raise PotluckError(ConfigCode.NOT_TEXT(path=path))
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -57,9 +58,9 @@ def read_json_object(path: Path, limit: int) -> dict[str, Any]:
     try:
         value = json.loads(read_text(path, limit))
     except (ValueError, RecursionError) as error:
-        raise PotluckError(f"{path} is not valid JSON ({error}). Mend it, or get it again.") from None
+        raise PotluckError(ConfigCode.NOT_JSON(path=path, reason=error)) from None
     if not isinstance(value, dict):
-        raise PotluckError(f"{path} should hold a JSON object. Mend it, or get it again.")
+        raise PotluckError(ConfigCode.NOT_A_JSON_OBJECT(path=path))
     return value
 
 
@@ -82,18 +83,27 @@ def set_aside(path: Path) -> Path:
     return patiently(lambda: path.rename(aside))
 
 
+def check_format(path: Path, found: object, version: int) -> None:
+    """An editor or a script may have turned the number into text."""
+    try:
+        number = msgspec.convert(str(found).strip(), int, strict=False)
+    except (msgspec.ValidationError, UnicodeError):
+        number = 0
+    if number > version:
+        raise PotluckError(ConfigCode.NEWER_FORMAT(path=path))
+    if number != version:
+        raise PotluckError(ConfigCode.WRONG_FORMAT(path=path, text=str(found), format=version))
+
+
 def read_record(path: Path, kind: type[Record]) -> Record:
     """One of our own small JSON files. The default of its `format` field is the version that we read."""
     raw = read_json_object(path, _MAX_RECORD_BYTES)
     version = next(field.default for field in msgspec.structs.fields(kind) if field.name == "format")
-    if raw.get("format", version) != version:
-        raise PotluckError(f"{path} was written by a newer Potluck. Update this one.")
+    check_format(path, raw.pop("format", version), version)
     try:
         return msgspec.convert(raw, kind)
     except msgspec.ValidationError as error:
-        raise PotluckError(
-            f"{path} is damaged ({error}). Restore it from a backup, or move it away."
-        ) from None
+        raise PotluckError(ConfigCode.DAMAGED_FILE(path=path, reason=error)) from None
 
 
 def write_record(path: Path, record: msgspec.Struct) -> None:

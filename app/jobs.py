@@ -9,7 +9,6 @@ import msgspec
 
 from app.errors import CancelledError, as_message
 from app.messages.message import Message
-from app.sizes import format_size
 
 REPORT_EVERY_S = 0.1
 RATE_WINDOW_S = 5.0
@@ -21,15 +20,6 @@ class Progress(msgspec.Struct, frozen=True, tag="Progress"):
     total: int
     rate: float = 0.0
     unit: str = "B"
-
-    def describe(self) -> str:
-        amount = format_size if self.unit == "B" else "{:,.0f}".format
-        unit = "" if self.unit == "B" else f" {self.unit}"
-        text = f"{amount(self.done)} of {amount(self.total)}{unit}"
-        if self.rate > 0 and self.done < self.total:
-            minutes, seconds = divmod(round((self.total - self.done) / self.rate), 60)
-            text += f", {amount(self.rate)}{unit}/s, {minutes}:{seconds:02} left"
-        return text
 
 
 class Notice(msgspec.Struct, frozen=True, tag="Notice"):

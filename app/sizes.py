@@ -4,6 +4,7 @@ import re
 from decimal import Decimal
 
 from app.errors import PotluckError
+from app.messages.config import ConfigCode
 
 MAX_SIZE = 10**18
 _SIZE = re.compile(r"(\d{1,19}(?:[.,]\d{1,9})?|\.\d{1,9})\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
@@ -13,14 +14,14 @@ def parse_size(text: str) -> int:
     """`500MB` and `2g` count in thousands, `1.5 GiB` in 1,024s."""
     match = _SIZE.fullmatch(text.strip())
     if not match:
-        raise PotluckError(f"{text!r} is not a size. Write it like 500MB, 1.5 GiB or 0.")
+        raise PotluckError(ConfigCode.NOT_A_SIZE(text=text))
     number, prefix, binary = match.groups()
     if re.search(r"^[1-9]\d{0,2},\d{3}$", number):
-        raise PotluckError(f"The comma in {text!r} could mean two things. Leave it out, or use a point.")
+        raise PotluckError(ConfigCode.AMBIGUOUS_COMMA(text=text))
     unit = (1024 if binary else 1000) ** ("kmgt".index(prefix.lower()) + 1) if prefix else 1
     size = int(Decimal(number.replace(",", ".")) * unit)
     if size > MAX_SIZE:
-        raise PotluckError(f"{text!r} is more than any PC has. Give a smaller size.")
+        raise PotluckError(ConfigCode.SIZE_TOO_LARGE(text=text))
     return size
 
 

@@ -16,8 +16,8 @@ from app.sizes import parse_size
 MODEL_HELP = "a name, a hub id or a root in hex"
 
 
-class UsageError(PotluckError):
-    pass
+class UsageError(Exception):
+    """A wrong use of the command line. Only a terminal shows it, so it is plain English."""
 
 
 class Parser(argparse.ArgumentParser):

@@ -12,6 +12,7 @@ from app.cli.arguments import UsageError, network_wish
 from app.cli.connect import ask, node_for
 from app.cli.signals import handling
 from app.cli.terminal import ProgressDisplay, show, show_json, warn
+from app.cli.wording import counted, describe_reply
 from app.config.settings import Profile
 from app.control.client import Request, is_running
 from app.control.commands import Chat, Event, Score, Text
@@ -19,7 +20,7 @@ from app.errors import PotluckError, explain
 from app.files import read_text
 from app.messages.message import printable
 from app.schema.requests import MAX_TEXT_CHARACTERS, ChatMessage, RunOptions, Sampling
-from app.schema.results import Reply, counted
+from app.schema.results import Reply
 
 PRIVACY = (
     "Other PCs may compute this chat. They see numbers from which its text can be recovered, "
@@ -78,7 +79,7 @@ def _reply(profile: Profile, command: Chat, as_json: bool) -> Reply:
     if as_json:
         show_json(reply)
     elif sys.stderr.isatty():
-        warn(f"[{reply.summary()}]")
+        warn(f"[{describe_reply(reply)}]")
     elif reply.checked == "unchecked":
         warn("This reply is unchecked: no second PC repeated the work of some donors.")
     return reply

@@ -8,10 +8,14 @@ from collections.abc import Callable, Iterator
 from app.cli.terminal import ProgressDisplay, warn
 from app.config.settings import Profile
 from app.control import client
-from app.control.commands import Command, Connect, Result
+from app.control.commands import CONTROL_REVISION, Command, Connect, Result
 from app.errors import BusyError
 
 _HANDOVER_S = 15.0  # for another process's node to finish starting or stopping
+_OLDER_NODE = (
+    "The Potluck that is running is an older release, which ignores newer options. "
+    "End it with `potluck quit`, and start it again."
+)
 
 
 def ask(profile: Profile, command: Command[Result]) -> Result:
@@ -34,7 +38,7 @@ def _wait_for_others(finish_work: Callable[[], None]) -> None:
 @contextlib.contextmanager
 def node_for(profile: Profile, wish: Connect | None = None) -> Iterator[None]:
     own, deadline = None, time.monotonic() + _HANDOVER_S
-    while own is None and not client.is_running(profile):
+    while own is None and not (running := client.running_node(profile)):
         from app.node.node import Node  # slow to import, and not needed beside a running node
 
         try:
@@ -43,6 +47,8 @@ def node_for(profile: Profile, wish: Connect | None = None) -> Iterator[None]:
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.1)
+    if running and running.revision < CONTROL_REVISION:
+        warn(_OLDER_NODE)
     try:
         if wish:
             ask(profile, wish)

@@ -5,6 +5,7 @@ import textwrap
 
 from app.cli.models import run
 from app.cli.terminal import table
+from app.cli.wording import remarks
 from app.config.settings import Profile
 from app.control import commands
 from app.schema import reachability, results
@@ -36,7 +37,7 @@ def describe(status: results.Status) -> str:
             ["directory (DHT)", "joined" if found.in_dht else "not joined"],
             ["relaying", "on" if found.relaying else "off"],
         ]
-    troubles = [*(reachability.OBSTACLES[code] for code in found.obstacles), *status.remarks()]
+    troubles = [*(reachability.OBSTACLES[code] for code in found.obstacles), *remarks(status)]
     sections = {
         "In the way": "\n".join(_paragraph(text, "  - ") for text in troubles),
         "Peers": table([[p.name, p.address, f"reached {reachability.WAYS[p.way]}"] for p in status.peers]),

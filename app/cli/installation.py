@@ -15,6 +15,7 @@ from app.errors import PotluckError
 from app.files import is_locked
 from app.host.login import disable_service, set_start_at_login
 from app.host.search_path import set_on_path
+from app.messages.node import NodeCode
 from app.net.nat.portmap import remove_leftover
 from app.schema.reachability import MAPPING_FILE
 from app.store import maintenance
@@ -26,7 +27,7 @@ def _await_end(is_running: Callable[[], bool]) -> None:
     deadline = time.monotonic() + _QUIT_S
     while is_running():
         if time.monotonic() > deadline:
-            raise PotluckError("Potluck is still running, perhaps in a terminal. End it there.")
+            raise PotluckError(NodeCode.STILL_RUNNING())
         time.sleep(0.1)
 
 
@@ -68,7 +69,7 @@ def _erase(profile: Profile) -> None:
 
 def uninstall(profile: Profile, arguments: argparse.Namespace) -> None:
     if arguments.erase and os.environ.get("POTLUCK_HOME"):
-        raise PotluckError("POTLUCK_HOME may hold other files too, so --erase leaves it. Delete it yourself.")
+        raise PotluckError(NodeCode.HOME_NOT_ERASED())
     set_start_at_login(False)
     disable_service()
     set_on_path(False)

@@ -10,12 +10,13 @@ from app.config.keys import create_key, lasting_key, public_key, read_key
 from app.config.settings import Profile
 from app.control import client, commands
 from app.errors import PotluckError
+from app.messages.config import ConfigCode
 from app.store.claims import PUBLISHER_KEY, Claim, TrustedKeys, is_root
 
 
-def _hex(text: str, what: str) -> str:
+def _hex(text: str, refusal: ConfigCode) -> str:
     if not is_root(text.strip()):
-        raise PotluckError(f"{text!r:.80} is not a {what}. Give all of its 64 hex digits.")
+        raise PotluckError(refusal(text=text))
     return text.strip().lower()
 
 
@@ -39,7 +40,11 @@ def key(profile: Profile, arguments: argparse.Namespace) -> None:
         profile.create()
         signer = lasting_key(profile.config / PUBLISHER_KEY)
     if arguments.action == "sign":
-        _print(arguments, "claim", Claim.sign(arguments.name, _hex(arguments.root, "root"), signer).token())
+        _print(
+            arguments,
+            "claim",
+            Claim.sign(arguments.name, _hex(arguments.root, ConfigCode.NOT_A_ROOT), signer).token(),
+        )
     else:
         _print(arguments, "key", public_key(signer))
 
@@ -54,7 +59,11 @@ def change_trust(profile: Profile, key: str, label: str | None) -> None:
 
 def trust(profile: Profile, arguments: argparse.Namespace) -> None:
     if arguments.key is not None or arguments.remove:
-        change_trust(profile, _hex(arguments.key or "", "key"), None if arguments.remove else arguments.label)
+        change_trust(
+            profile,
+            _hex(arguments.key or "", ConfigCode.NOT_A_KEY),
+            None if arguments.remove else arguments.label,
+        )
     trusted = TrustedKeys.load(profile.config)
     if arguments.json:
         show_json({"keys": trusted.keys})
@@ -63,6 +72,6 @@ def trust(profile: Profile, arguments: argparse.Namespace) -> None:
 
 
 def block(profile: Profile, arguments: argparse.Namespace) -> None:
-    command = commands.Block(_hex(arguments.key, "key"), not arguments.remove)
+    command = commands.Block(_hex(arguments.key, ConfigCode.NOT_A_KEY), not arguments.remove)
     text = "Blocked. To keep it out of a private swarm under a new key too, use `potluck invite --replace`."
     run(profile, arguments, command, lambda _: "The block is lifted." if arguments.remove else text)

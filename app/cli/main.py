@@ -15,6 +15,7 @@ from app.cli.arguments import UsageError, build_parser, network_wish
 from app.cli.terminal import warn
 from app.config.settings import Profile
 from app.errors import PotluckError, explain
+from app.messages.node import NodeCode
 from app.schema.reachability import INTERNET_FILE, PUBLIC_NOTICE
 from app.schema.requests import RunOptions
 
@@ -81,7 +82,7 @@ def _run(words: list[str]) -> int:
             RunOptions()  # refuses a wrong POTLUCK_VERIFY while there is a terminal to say so
             return run_app(profile, network_wish(arguments), words, arguments.background, invite)
         if invite:
-            raise PotluckError("There is no display on which to ask. Use `potluck join` with that link.")
+            raise PotluckError(NodeCode.NO_DISPLAY_FOR_INVITE())
         warn("There is no display, so this is the terminal chat.")
         return _run([*words, "chat"])
     if arguments.command in _ONLINE:
@@ -93,6 +94,12 @@ def _run(words: list[str]) -> int:
         if module in ("serve", "api"):
             return 0
         raise
+
+
+def _report(failure: str) -> None:
+    warn(f"potluck: {failure}")
+    if sys.platform == "win32" and sys.stderr is None:  # it was started by a click
+        ctypes.windll.user32.MessageBoxW(None, failure, "Potluck", _ERROR_ICON)
 
 
 def main() -> NoReturn:
@@ -112,9 +119,10 @@ def main() -> NoReturn:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
+    except UsageError as error:
+        _report(str(error))
+        status = 2
     except (PotluckError, OSError, MemoryError) as error:
-        warn(f"potluck: {explain(error)}")
-        if sys.platform == "win32" and sys.stderr is None:  # it was started by a click
-            ctypes.windll.user32.MessageBoxW(None, str(explain(error)), "Potluck", _ERROR_ICON)
-        status = 2 if isinstance(error, UsageError) else 1
+        _report(str(explain(error)))
+        status = 1
     sys.exit(status)

@@ -11,10 +11,12 @@ import msgspec
 from app.cli.arguments import UsageError, network_wish
 from app.cli.connect import ask, node_for
 from app.cli.terminal import show, show_json, table
+from app.cli.wording import counted, describe_peer, describe_share, remarks
 from app.config.settings import SIZES, Profile, Settings
 from app.control import commands
 from app.control.commands import Command, Result
 from app.errors import PotluckError
+from app.messages.node import NodeCode
 from app.schema import results
 from app.sizes import format_size
 
@@ -84,7 +86,7 @@ def remove(profile: Profile, arguments: argparse.Namespace) -> None:
 
 
 def _model_row(model: results.ModelInfo) -> list[str]:
-    places = [results.counted(model.peers, "peer")] if model.peers else []
+    places = [counted(model.peers, "peer")] if model.peers else []
     if model.stored_bytes:
         places.insert(0, "all here" if model.complete else f"{format_size(model.stored_bytes)} here")
     # Only the whole root names a model that no trusted key does.
@@ -144,14 +146,14 @@ def _describe_status(status: results.Status) -> str:
         facts.append(["given", f"{status.calls_served:,} calls, {format_size(status.bytes_served)}"])
     sections = {
         str(status.activity): table(facts),
-        "Shares": table([[share.name, share.summary()] for share in status.shares]),
+        "Shares": table([[share.name, describe_share(share)] for share in status.shares]),
         "The last chat": table(_plan_rows(status.plan)) if status.plan else "",
         "Peers": table(
-            [[p.name, p.address, f"{p.latency_ms:.1f} ms", p.summary(), p.key] for p in status.peers]
+            [[p.name, p.address, f"{p.latency_ms:.1f} ms", describe_peer(p), p.key] for p in status.peers]
         )
         or "  none",
         "Blocked": table([[key, str(reason)] for key, reason in status.blocked.items()]),
-        "Problems": table([[problem] for problem in status.remarks()]),
+        "Problems": table([[problem] for problem in remarks(status)]),
     }
     return "\n".join(f"{title}\n{rows}" for title, rows in sections.items() if rows)
 
@@ -193,7 +195,4 @@ def store(profile: Profile, arguments: argparse.Namespace) -> None:
         lambda v: f"{v.chunks:,} chunks read, {v.damaged:,} damaged and dropped.",
     )
     if found.incomplete:
-        raise PotluckError(
-            f"Parts of {', '.join(found.incomplete)} are missing. "
-            "Mend that with `potluck get` or `potluck add`."
-        )
+        raise PotluckError(NodeCode.MODELS_INCOMPLETE(names=found.incomplete))

@@ -7,6 +7,7 @@ import time
 
 from app.cli.arguments import network_wish
 from app.cli.terminal import ProgressDisplay, warn
+from app.cli.wording import remarks
 from app.config.settings import Profile
 from app.errors import PotluckError
 from app.jobs import Job
@@ -28,7 +29,7 @@ def serve(profile: Profile, arguments: argparse.Namespace) -> int:
         print("ready", flush=True)
         told: set[str] = set()
         while True:
-            problems = set(node.status().remarks())
+            problems = set(remarks(node.status()))
             for problem in problems - told:
                 warn(problem)
             told = problems

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from app.cli.wording import describe_progress
 from app.control.commands import Event
 from app.jobs import Notice, Progress
 from app.messages.message import Message, printable
@@ -56,11 +57,11 @@ class ProgressDisplay:
                     total=event.total, bar_format=layout, leave=False, delay=_BAR_AFTER_S, miniters=0
                 )
         if self._bar is not None:
-            self._bar.set_description_str(event.describe(), refresh=False)
+            self._bar.set_description_str(describe_progress(event), refresh=False)
             self._bar.update(event.done - self._bar.n)
         elif time.monotonic() - self._last_line > _LINE_EVERY_S:
             self._last_line = time.monotonic()
-            warn(f"{event.activity}: {event.describe()}")
+            warn(f"{event.activity}: {describe_progress(event)}")
 
     def close(self) -> None:
         if self._bar is not None:

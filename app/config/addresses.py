@@ -3,6 +3,7 @@
 import re
 
 from app.errors import PotluckError
+from app.messages.config import ConfigCode
 
 DEFAULT_PORT = 41527
 
@@ -10,5 +11,5 @@ DEFAULT_PORT = 41527
 def parse_address(text: str, default_port: int = DEFAULT_PORT) -> tuple[str, int]:
     match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]{0,253}))(?::(\d{1,5}))?", text.strip())
     if not match or not text.strip() or int(match[3] or 0) > 65535:
-        raise PotluckError(f"{text!r} is not an address. Write it like 192.168.1.20:{default_port}.")
+        raise PotluckError(ConfigCode.NOT_AN_ADDRESS(text=text, port=default_port))
     return match[1] or match[2] or "0.0.0.0", int(match[3] or default_port)

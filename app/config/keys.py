@@ -10,6 +10,7 @@ from nacl.signing import SigningKey, VerifyKey
 
 from app.errors import PotluckError
 from app.files import read_record, write_record
+from app.messages.config import ConfigCode
 
 Hex32 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 
@@ -29,7 +30,7 @@ def read_key(path: Path) -> SigningKey:
 
 def create_key(path: Path) -> SigningKey:
     if path.exists():
-        raise PotluckError(f"{path} already exists, and a key is never overwritten. Choose another file.")
+        raise PotluckError(ConfigCode.KEY_EXISTS(path=path))
     key = SigningKey.generate()
     write_record(path, _KeyFile(bytes(key).hex()))
     return key

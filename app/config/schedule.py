@@ -5,6 +5,7 @@ import re
 import time
 
 from app.errors import PotluckError
+from app.messages.config import ConfigCode
 
 DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 WEEK = frozenset(range(7 * 24))  # hour 0 begins on Monday at midnight
@@ -17,7 +18,7 @@ def parse_schedule(text: str) -> frozenset[int]:
     tidy = re.sub(r"\s*[-\u2013]\s*", "-", text.strip().lower())
     if tidy in ("", "always", "never"):
         return frozenset() if tidy == "never" else WEEK
-    wrong = PotluckError(f"{text!r:.80} is not a schedule. Write it like `mon-fri 18-8; sat,sun 0-24`.")
+    wrong = PotluckError(ConfigCode.NOT_A_SCHEDULE(text=text))
     hours: set[int] = set()
     for clause in filter(str.strip, tidy.split(";")):
         days: list[int] = []

@@ -14,7 +14,9 @@ import psutil
 from app.config.addresses import parse_address
 from app.config.schedule import parse_schedule
 from app.errors import PotluckError
-from app.files import read_json_object, set_aside, write_record
+from app.files import check_format, read_json_object, set_aside, write_record
+from app.messages.config import ConfigCode
+from app.messages.message import Message
 from app.schema.requests import Natural
 from app.sizes import parse_size
 
@@ -102,17 +104,17 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         for typed_name, value in changes.items():
             name = self.spelling(typed_name)
             if name not in values:
-                raise PotluckError(f"There is no setting {typed_name!r}. See `potluck set` for their names.")
+                raise PotluckError(ConfigCode.UNKNOWN_SETTING(name=typed_name))
             try:
                 value = _understood(name, value, values[name]) if isinstance(value, str) else value
                 values[name] = getattr(msgspec.convert({name: value}, Settings, strict=False), name)
                 for address in values[name] if name == "peers" else ():
                     parse_address(address)
             except PotluckError as error:
-                raise PotluckError(f"The setting {name} is wrong: {error}") from None
+                raise PotluckError(ConfigCode.WRONG_SETTING(name=name, reason=error.message)) from None
             except msgspec.ValidationError as error:
-                cause = str(error).partition(" - at ")[0]
-                raise PotluckError(f"The setting {name} has a wrong value ({cause}). Correct it.") from None
+                reason = _why_refused(name, value, error)
+                raise PotluckError(ConfigCode.WRONG_SETTING(name=name, reason=reason)) from None
         return Settings(**values)
 
 
@@ -128,18 +130,33 @@ def _understood(name: str, text: str, current: object) -> object:
     return text.strip().lower() if name in _WORDS else text
 
 
+def _why_refused(name: str, value: object, error: Exception) -> Message:
+    """Says which values the setting takes."""
+    kind = next(field.type for field in msgspec.structs.fields(Settings) if field.name == name)
+    match msgspec.inspect.type_info(kind):
+        case _ if name in SIZES:
+            return ConfigCode.NOT_A_SIZE(text=str(value))
+        case msgspec.inspect.BoolType():
+            return ConfigCode.NOT_A_SWITCH(text=str(value))
+        case msgspec.inspect.LiteralType(values=choices):
+            return ConfigCode.NOT_A_CHOICE(text=str(value), choices=choices)
+        case msgspec.inspect.IntType(ge=int(lowest), le=int(highest)):
+            return ConfigCode.NOT_A_WHOLE_NUMBER(text=str(value), lowest=lowest, highest=highest)
+    return ConfigCode.UNUSABLE_VALUE(text=str(value), reason=error)
+
+
 def load_settings(profile: Profile) -> Settings:
     """A file that cannot be understood stops the node: guessing could lose the store or donate too much."""
     path = profile.settings_file
     if not path.exists():
         return Settings()
     raw = read_json_object(path, _MAX_SETTINGS_BYTES)
-    if raw.get("format", SETTINGS_FORMAT) != SETTINGS_FORMAT:
-        raise PotluckError(f"{path} was written by a newer Potluck. Update this one.")
+    for name in [name for name in raw if Settings.spelling(name) == "format"]:
+        check_format(path, raw.pop(name), SETTINGS_FORMAT)
     try:
         return Settings().changed(raw)
     except PotluckError as error:
-        raise PotluckError(f"In {path}: {error}") from None
+        raise PotluckError(ConfigCode.IN_FILE(path=path, reason=error.message)) from None
 
 
 def save_settings(profile: Profile, settings: Settings) -> None:

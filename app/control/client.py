@@ -8,10 +8,21 @@ from typing import Generic
 import msgspec
 
 from app.config.settings import Profile
-from app.control.commands import MAX_MESSAGE_BYTES, Command, Contact, Done, Event, Failed, Result
+from app.control.commands import (
+    CONTROL_REVISION,
+    MAX_MESSAGE_BYTES,
+    Caller,
+    Command,
+    Contact,
+    Done,
+    Event,
+    Failed,
+    Result,
+)
 from app.errors import ConsentError, InputError, PotluckError
 from app.files import read_record
 from app.messages.codec import from_builtins
+from app.messages.node import NodeCode
 
 _MESSAGES: msgspec.msgpack.Decoder[Event | Done | Failed] = msgspec.msgpack.Decoder(
     Event | Done | Failed, dec_hook=from_builtins
@@ -20,7 +31,7 @@ _MESSAGES: msgspec.msgpack.Decoder[Event | Done | Failed] = msgspec.msgpack.Deco
 
 class NoNodeError(PotluckError):
     def __init__(self) -> None:
-        super().__init__("The Potluck node has stopped. Run the command again.")
+        super().__init__(NodeCode.STOPPED())
 
 
 class Request(Generic[Result]):
@@ -29,11 +40,10 @@ class Request(Generic[Result]):
     def __init__(self, profile: Profile, command: Command[Result]) -> None:
         self._returns = command.returns
         try:
-            encoded = msgspec.msgpack.encode(command)
+            fields = msgspec.to_builtins(command, builtin_types=(bytes,))
+            encoded = msgspec.msgpack.encode(fields | msgspec.structs.asdict(Caller(CONTROL_REVISION)))
         except (UnicodeError, OverflowError):
-            raise PotluckError(
-                "An argument is not valid Unicode, or is too large a number. Correct it."
-            ) from None
+            raise PotluckError(NodeCode.UNSENDABLE_ARGUMENT()) from None
         try:
             contact = read_record(profile.contact_file, Contact)
             self._connection = connection.Client(contact.address, authkey=contact.secret)
@@ -50,6 +60,12 @@ class Request(Generic[Result]):
         self._connection.close()
 
     def wait(self, hear: Callable[[Event], None] = lambda event: None) -> Result:
+        try:
+            return self._receive(hear)
+        except msgspec.DecodeError:
+            raise PotluckError(NodeCode.OTHER_RELEASE()) from None
+
+    def _receive(self, hear: Callable[[Event], None]) -> Result:
         while True:
             try:
                 message = _MESSAGES.decode(self._connection.recv_bytes(MAX_MESSAGE_BYTES))
@@ -74,10 +90,14 @@ def call(
         return request.wait(hear)
 
 
-def is_running(profile: Profile) -> bool:
+def running_node(profile: Profile) -> Contact | None:
     try:
         contact = read_record(profile.contact_file, Contact)
         connection.Client(contact.address, authkey=contact.secret).close()
     except (OSError, EOFError, AuthenticationError):
-        return False
-    return True
+        return None
+    return contact
+
+
+def is_running(profile: Profile) -> bool:
+    return running_node(profile) is not None

@@ -13,6 +13,8 @@ from app.schema.completions import CompletionRequest
 from app.schema.requests import ChatMessage, Natural, RunOptions, Sampling
 
 CONTROL_VERSION = 1
+# Counts the additions that leave older clients and nodes working. 0 is release 0.1, and 1 has message codes.
+CONTROL_REVISION = 1
 MAX_MESSAGE_BYTES = 128 << 20
 
 Result = TypeVar("Result")
@@ -189,6 +191,12 @@ class Quit(Command[None], tag="Quit"):
     """Ends the node's process, as SIGTERM does. Windows has no signal that lets a process tidy up."""
 
 
+class Caller(msgspec.Struct):
+    """What a client says of itself. It is sent among a command's fields, where release 0.1 ignores it."""
+
+    revision: int = 0
+
+
 class Text(msgspec.Struct, tag="Text"):
     text: str
 
@@ -219,3 +227,4 @@ class Contact(msgspec.Struct):
     address: str
     secret: bytes
     format: int = CONTROL_VERSION
+    revision: int = 0

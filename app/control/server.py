@@ -19,16 +19,34 @@ import msgspec
 
 from app.config.settings import Profile
 from app.control import commands
-from app.control.commands import MAX_MESSAGE_BYTES, Command, Contact, Done, Event, Failed
+from app.control.commands import (
+    CONTROL_REVISION,
+    MAX_MESSAGE_BYTES,
+    Caller,
+    Command,
+    Contact,
+    Done,
+    Event,
+    Failed,
+)
 from app.errors import ConsentError, InputError, PotluckError, explain
 from app.files import write_record
 from app.jobs import Job
 from app.messages.codec import to_builtins
+from app.messages.node import NodeCode
 
 Handler = Callable[[Any, Job, Callable[[Event], None]], Any]
 _MAX_SOCKET_PATH = 100  # bytes; systems allow 104 or 108
 _COMMANDS = msgspec.msgpack.Decoder(functools.reduce(operator.or_, Command.__subclasses__()))
 log = logging.getLogger(__name__)
+
+
+def _reads_codes(request: bytes) -> bool:
+    """A client of release 0.1 takes messages only as English text."""
+    try:
+        return msgspec.msgpack.decode(request, type=Caller).revision >= 1
+    except msgspec.DecodeError:
+        return False
 
 
 class ControlServer:
@@ -37,7 +55,9 @@ class ControlServer:
     def __init__(self, profile: Profile, handle: Handler) -> None:
         self._handle, self._contact_file = handle, profile.contact_file
         self._temporary: Path | None = None
-        self._contact = Contact(self._choose_address(profile), secrets.token_bytes(32))
+        self._contact = Contact(
+            self._choose_address(profile), secrets.token_bytes(32), revision=CONTROL_REVISION
+        )
         self._listener = connection.Listener(self._contact.address, backlog=32)
         if sys.platform != "win32":
             Path(self._contact.address).chmod(0o600)
@@ -91,7 +111,7 @@ class ControlServer:
         def send(message: Event | Done | Failed) -> None:
             with sending:
                 try:
-                    client.send_bytes(msgspec.msgpack.encode(message, enc_hook=to_builtins))
+                    client.send_bytes(msgspec.msgpack.encode(message, enc_hook=encode_message))
                 except OSError:
                     job.cancel()
 
@@ -100,6 +120,7 @@ class ControlServer:
             connection.deliver_challenge(client, self._contact.secret)
             connection.answer_challenge(client, self._contact.secret)
             request = client.recv_bytes(MAX_MESSAGE_BYTES)
+            encode_message = to_builtins if _reads_codes(request) else str
             worker = threading.Thread(
                 target=self._run, args=(request, job, send), name="command", daemon=True
             )
@@ -115,10 +136,10 @@ class ControlServer:
             try:
                 command = _COMMANDS.decode(request)
             except msgspec.MsgspecError as error:
-                raise PotluckError(f"An option has a wrong value ({error}). Correct it.") from None
+                raise PotluckError(NodeCode.WRONG_OPTION(reason=error)) from None
             with self._idle:
                 if self._closed:
-                    raise PotluckError("Potluck is quitting. Try again in a moment.")
+                    raise PotluckError(NodeCode.QUITTING())
                 self._jobs[job] = command
             send(Done(self._handle(command, job, send)))
         except Exception as error:

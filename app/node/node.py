@@ -23,8 +23,10 @@ from app.host.awake import Awake
 from app.jobs import Job
 from app.logs import end_log, start_log
 from app.messages.common import NO_MESSAGE
+from app.messages.config import ConfigCode
 from app.messages.donor import DonorCode, pause_reason
 from app.messages.message import Message
+from app.messages.node import NodeCode
 from app.net.mesh.invite import Invite
 from app.node.coverage import coverage
 from app.node.network_mode import NetworkMode
@@ -59,9 +61,7 @@ class Node:
         profile.create()
         lock = try_lock(profile.data / "node.lock")
         if lock is None:
-            raise BusyError(
-                "Potluck is already running for this user. Quit it first, or change it with `potluck set`."
-            )
+            raise BusyError(NodeCode.ALREADY_RUNNING())
         self._profile, self._lasting, self._exclusive = profile, lasting, lock
         try:
             self._saved = self._in_file = load_settings(profile)
@@ -162,7 +162,7 @@ class Node:
             finally:
                 for job, circle in list(self._on_peers.items()):
                     if circle != self._circle() and not job.cancelled:
-                        job.notify("The reply was stopped, because this PC now works with other PCs.")
+                        job.notify(NodeCode.PEERS_CHANGED())
                         job.cancel()
                 self.network.discovery.set_visible(self.donor_service.donor is not None)
                 self.network.events.publish(StatusChanged())
@@ -198,7 +198,7 @@ class Node:
                     saved = self._in_file = read
             changed = saved.changed(changes)
             if (changed.store, changed.format) != (saved.store, saved.format):
-                raise PotluckError("That setting cannot be set. Move the store with `potluck store move`.")
+                raise PotluckError(ConfigCode.FIXED_SETTING())
             if changed.contribute > saved.contribute or changed.audience == "network" != saved.audience:
                 # That choice is consent to the network on which it is made.
                 self.supervisor.look()

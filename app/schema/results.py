@@ -10,21 +10,12 @@ from app.messages.common import NO_MESSAGE
 from app.messages.message import Message
 from app.schema.completions import ToolCall
 from app.schema.reachability import FirewallState, Reachability, Way
-from app.sizes import format_size
 
 # Who stands behind a model's name.
 Signer = Literal["you", "catalogue", "trusted", "untrusted"]
 Checked = Literal["local", "spot-checked", "unchecked"]
 # Why a PC that contributes is not doing so at the moment.
 PauseReason = Literal["", "alone", "paused", "network", "memory", "schedule", "battery", "metered", "busy"]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _slower(count: int) -> str:
-    return f", and {count:,} more slowly from the disk" if count else ""
 
 
 class Added(msgspec.Struct):
@@ -114,15 +105,6 @@ class Reply(msgspec.Struct):
     expected_tokens_per_s: float = 0.0
     left_out: int = 0  # of the oldest messages, for which the context had no room
 
-    def summary(self) -> str:
-        parts = [f"{self.tokens_per_s:.0f} tokens a second"] if self.tokens_per_s else []
-        if self.peers_used:
-            parts += [f"computed with {counted(self.peers_used, 'other PC')}", self.checked]
-        else:
-            parts.append("computed on this PC")
-        parts += {"stop": [], "length": ["reached its length limit"], "cancelled": ["stopped"]}[self.finish]
-        return " · ".join(parts)
-
 
 class TokenLogprobs(msgspec.Struct):
     token: bytes
@@ -181,22 +163,6 @@ class ShareInfo(msgspec.Struct):
     layers: list[int] = []  # that it runs whole
     all_layers: int = 0
 
-    def summary(self) -> str:
-        stored = f"{format_size(self.stored_bytes)} stored"
-        if not self.all_layers:
-            return stored
-        gap = (
-            f"{self.uncovered_experts:,} run nowhere yet"
-            if self.uncovered_experts
-            else "the swarm runs them all"
-        )
-        experts = f"{self.experts:,} of {self.all_experts:,} experts{_slower(self.slow_experts)}"
-        layers = f"{len(self.layers)} of {self.all_layers} layers"
-        runs = (
-            layers if not self.all_experts else f"{experts}, with {layers} whole" if self.layers else experts
-        )
-        return f"runs {runs}; {gap}; {stored}"
-
 
 class Coverage(msgspec.Struct):
     """With a byte for each expert, layer by layer."""
@@ -250,11 +216,6 @@ class PeerInfo(msgspec.Struct):
     way: Way = "direct"  # by which it is reached
     layers: dict[str, int] = {}  # that it runs whole
 
-    def summary(self) -> str:
-        slow = sum(self.slow_experts.values())
-        whole = f" and {counted(sum(self.layers.values()), 'whole layer')}" if self.layers else ""
-        return f"runs {counted(sum(self.experts.values()) - slow, 'expert')}{whole}{_slower(slow)}"
-
 
 class Release(msgspec.Struct, frozen=True):
     """As a release's `latest.json` gives it."""
@@ -296,15 +257,6 @@ class Status(msgspec.Struct):
     plan: PlanInfo | None = None  # of the owner's last chat
     api_url: str = ""  # while the setting has it running
     api_trouble: Message = NO_MESSAGE
-
-    def remarks(self) -> list[str]:
-        """The problems, and for a terminal also what the window has banners for."""
-        remarks = list(map(str, self.problems))
-        if self.firewall == "blocked":
-            remarks.append("This PC's firewall keeps peers out, so it dials them. Allow Potluck there.")
-        if release := self.newer_release:
-            remarks.append(f"Potluck {release.version} is out: {release.page}")
-        return remarks
 
 
 UsageByDay = dict[datetime.date, Usage]

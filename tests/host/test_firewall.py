@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from app.cli.wording import remarks
 from app.host.firewall import inbound_rules, judge, netsh_arguments
 from app.net.mesh.link import CALL_BACK
 from app.net.transport.channel import Channel
@@ -62,7 +63,7 @@ def test_a_donor_that_cannot_be_dialled_dials_its_lanes_and_says_why(walled, ori
     for _ in range(2):
         reply = chatter.chat(origin.root, split="experts", ram=0)
         assert (reply.logits_sha256, reply.peers_used) == (origin.chat("tiny").logits_sha256, 1)
-    assert donor.status().firewall == "blocked" and "firewall" in " ".join(donor.status().remarks())
+    assert donor.status().firewall == "blocked" and "firewall" in " ".join(remarks(donor.status()))
     chatter.close()
     eventually(lambda: donor.status().firewall != "blocked")
 

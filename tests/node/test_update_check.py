@@ -8,6 +8,7 @@ import time
 import pytest
 
 from app import VERSION
+from app.cli.wording import remarks
 from app.control import commands
 from app.node import update_check
 from tests.support.nodes import eventually
@@ -45,7 +46,7 @@ def test_nothing_is_asked_until_the_owner_wants_it(site, nodes):
     assert not site.requests
     node.call(commands.Configure({"look_for_releases": "on"}))
     assert eventually(lambda: node.status().newer_release).version == "10.0.1"
-    assert NEWER["page"] in node.status().remarks()[-1]
+    assert NEWER["page"] in remarks(node.status())[-1]
     assert len(site.requests) == 2 and VERSION not in "".join(site.requests).replace("127.0.0.1", "")
     node.call(commands.Configure({"look_for_releases": "off"}))
     assert node.status().newer_release is None

@@ -4,6 +4,7 @@ import msgspec
 import pytest
 from nacl.signing import SigningKey
 
+from app.cli.wording import remarks
 from app.control import commands
 from app.errors import PotluckError
 from app.store import catalogue
@@ -38,9 +39,9 @@ def test_whoever_gives_nothing_is_not_told_that_it_is_too_little(nodes, origin):
     friend = nodes("friend", origin)
     potluck_json(friend.home, "trust", potluck_json(origin.home, "key")["key"])
     eventually(lambda: names(friend) == {("tiny", "trusted")})
-    assert friend.serve(ram=0, disk=0).status().remarks() == []
+    assert remarks(friend.serve(ram=0, disk=0).status()) == []
     friend.serve(ram=10**6, disk=0)
-    eventually(lambda: "donated disk is full" in str(friend.status().remarks()))
+    eventually(lambda: "donated disk is full" in str(remarks(friend.status())))
 
 
 def test_an_impostor_never_wins_a_trusted_name(nodes, origin, tmp_path):

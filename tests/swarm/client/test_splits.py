@@ -4,6 +4,7 @@ import secrets
 
 import pytest
 
+from app.cli.wording import describe_peer
 from app.control import commands
 from app.errors import ConsentError, PotluckError
 from tests.support.checkpoints import make_checkpoint
@@ -105,7 +106,7 @@ def test_a_donor_runs_further_experts_from_its_disk_and_says_so(nodes, origin):
     )
     chatter = nodes("chatter", donor)
     assert chatter.chat(origin.root, split="experts").logits_sha256 == origin.chat("tiny").logits_sha256
-    assert "20 more slowly from the disk" in chatter.status().peers[0].summary()
+    assert "20 more slowly from the disk" in describe_peer(chatter.status().peers[0])
 
 
 def test_the_traffic_holds_no_plaintext(nodes, origin):

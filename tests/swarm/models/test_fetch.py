@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from app.cli.wording import describe_progress
 from app.control import client, commands
 from app.errors import PotluckError
 from app.jobs import Progress
@@ -117,7 +118,7 @@ def test_a_fetch_reports_progress_can_be_cancelled_and_resumes(nodes, origin, ro
 
         with pytest.raises(PotluckError, match="Stopped"):
             request.wait(hear)
-    assert "of 1.2 MB" in reports[-1].describe() and "/s, 0:0" in reports[-1].describe()
+    assert "of 1.2 MB" in describe_progress(reports[-1]) and "/s, 0:0" in describe_progress(reports[-1])
     have, reports = len(held(newcomer, root)), []
     assert 10 < have < PIECES and not newcomer.call(commands.ListModels()).models[0].complete
     newcomer.call(commands.Get(root), reports.append)

@@ -1674,6 +1674,101 @@
     </message>
 </context>
 <context>
+    <name>ConfigCode</name>
+    <message>
+        <source>In {path}, the format {text!r:.40} is not one that Potluck writes. Set it to {format}.</source>
+        <translation>{path}의 format 값({text!r:.40})은 Potluck이 쓰는 형식이 아닙니다. 값을 {format}(으)로 고치세요.</translation>
+    </message>
+    <message>
+        <source>In {path}: {reason}</source>
+        <translation>{path} 파일: {reason}</translation>
+    </message>
+    <message>
+        <source>That setting cannot be set. Move the store with `potluck store move`.</source>
+        <translation>이 설정은 직접 바꿀 수 없습니다. 모델 폴더는 `potluck store move`로 옮기세요.</translation>
+    </message>
+    <message>
+        <source>The comma in {text!r:.80} could mean two things. Leave it out, or use a point.</source>
+        <translation>{text!r:.80}의 쉼표는 두 가지로 읽힐 수 있습니다. 쉼표를 빼거나 소수점을 쓰세요.</translation>
+    </message>
+    <message>
+        <source>The setting {name} is wrong: {reason}</source>
+        <translation>{name} 설정이 잘못되었습니다. {reason}</translation>
+    </message>
+    <message>
+        <source>There is no setting {name!r:.80}. See `potluck set` for their names.</source>
+        <translation>{name!r:.80} 설정은 없습니다. 설정 이름은 `potluck set`으로 확인하세요.</translation>
+    </message>
+    <message>
+        <source>{path} already exists, and a key is never overwritten. Choose another file.</source>
+        <translation>{path} 파일이 이미 있으며, 키는 덮어쓰지 않습니다. 다른 파일을 고르세요.</translation>
+    </message>
+    <message>
+        <source>{path} is damaged ({reason}). Restore it from a backup, or move it away.</source>
+        <translation>{path} 파일이 손상되었습니다({reason}). 백업에서 복원하거나 다른 곳으로 옮기세요.</translation>
+    </message>
+    <message>
+        <source>{path} is larger than the limit of {limit}. Use a smaller file.</source>
+        <translation>{path} 파일이 한도({limit})보다 큽니다. 더 작은 파일을 사용하세요.</translation>
+    </message>
+    <message>
+        <source>{path} is not text in UTF-8. Save it as UTF-8 and try again.</source>
+        <translation>{path} 파일은 UTF-8 텍스트가 아닙니다. UTF-8로 저장한 뒤 다시 시도하세요.</translation>
+    </message>
+    <message>
+        <source>{path} is not valid JSON ({reason}). Correct it, or replace it with a good copy.</source>
+        <translation>{path} 파일은 올바른 JSON이 아닙니다({reason}). 내용을 고치거나 온전한 사본으로 바꾸세요.</translation>
+    </message>
+    <message>
+        <source>{path} should hold a JSON object. Correct it, or replace it with a good copy.</source>
+        <translation>{path} 파일에는 JSON 객체가 있어야 합니다. 내용을 고치거나 온전한 사본으로 바꾸세요.</translation>
+    </message>
+    <message>
+        <source>{path} was written by a newer Potluck. Update this one.</source>
+        <translation>{path}은(는) 더 새로운 Potluck이 쓴 파일입니다. 이 Potluck을 업데이트하세요.</translation>
+    </message>
+    <message>
+        <source>{text!r:.80} cannot be used ({reason}). Correct it.</source>
+        <translation>{text!r:.80} 값은 사용할 수 없습니다({reason}). 값을 고치세요.</translation>
+    </message>
+    <message>
+        <source>{text!r:.80} is more than any PC has. Give a smaller size.</source>
+        <translation>{text!r:.80} 값은 어떤 PC의 용량보다도 큽니다. 더 작은 크기를 입력하세요.</translation>
+    </message>
+    <message>
+        <source>{text!r:.80} is neither on nor off. Write one of the two.</source>
+        <translation>{text!r:.80} 값은 on도 off도 아닙니다. 둘 중 하나를 입력하세요.</translation>
+    </message>
+    <message>
+        <source>{text!r:.80} is not a key. Give all of its 64 hex digits.</source>
+        <translation>{text!r:.80} 값은 키가 아닙니다. 16진수 64자리를 모두 입력하세요.</translation>
+    </message>
+    <message>
+        <source>{text!r:.80} is not a root. Give all of its 64 hex digits.</source>
+        <translation>{text!r:.80} 값은 루트가 아닙니다. 16진수 64자리를 모두 입력하세요.</translation>
+    </message>
+    <message>
+        <source>{text!r:.80} is not a schedule. Write it like `mon-fri 18-8; sat,sun 0-24`.</source>
+        <translation>{text!r:.80} 값은 일정이 아닙니다. `mon-fri 18-8; sat,sun 0-24` 형식으로 입력하세요.</translation>
+    </message>
+    <message>
+        <source>{text!r:.80} is not a size. Write it like 500MB, 1.5 GiB or 0.</source>
+        <translation>{text!r:.80} 값은 크기가 아닙니다. 500MB, 1.5 GiB, 0처럼 입력하세요.</translation>
+    </message>
+    <message>
+        <source>{text!r:.80} is not a whole number from {lowest:,} to {highest:,}. Give one that is.</source>
+        <translation>{text!r:.80} 값은 쓸 수 없습니다. {lowest:,}부터 {highest:,}까지의 정수를 입력하세요.</translation>
+    </message>
+    <message>
+        <source>{text!r:.80} is not an address. Write it like 192.168.1.20:{port}.</source>
+        <translation>{text!r:.80}: 올바른 주소가 아닙니다. 192.168.1.20:{port} 형식으로 입력하세요.</translation>
+    </message>
+    <message>
+        <source>{text!r:.80} is not one of its values. Choose from these: {choices}.</source>
+        <translation>{text!r:.80} 값은 쓸 수 없습니다. 다음 중에서 고르세요: {choices}.</translation>
+    </message>
+</context>
+<context>
     <name>DonorCode</name>
     <message>
         <source>Resting, because {reason}</source>
@@ -1777,6 +1872,53 @@
     <message>
         <source>{source} is neither a folder, a GGUF file nor a hub id such as {example}.</source>
         <translation>{source}은(는) 폴더도, GGUF 파일도, {example} 같은 Hugging Face ID도 아닙니다.</translation>
+    </message>
+</context>
+<context>
+    <name>NodeCode</name>
+    <message>
+        <source>An argument is not valid Unicode, or is too large a number. Correct it.</source>
+        <translation>입력한 값이 올바른 유니코드가 아니거나 너무 큰 수입니다. 값을 고치세요.</translation>
+    </message>
+    <message>
+        <source>An option has a wrong value ({reason}). Correct it.</source>
+        <translation>옵션 값이 잘못되었습니다({reason}). 값을 고치세요.</translation>
+    </message>
+    <message>
+        <source>POTLUCK_HOME may hold other files too, so --erase leaves it. Delete it yourself.</source>
+        <translation>POTLUCK_HOME에는 다른 파일도 있을 수 있어 --erase로 지우지 않습니다. 직접 삭제하세요.</translation>
+    </message>
+    <message>
+        <source>Parts of {names} are missing. Restore them with `potluck get` or `potluck add`.</source>
+        <translation>{names}의 일부가 없습니다. `potluck get`이나 `potluck add`로 복구하세요.</translation>
+    </message>
+    <message>
+        <source>Potluck is already running for this user. Quit it first, or change it with `potluck set`.</source>
+        <translation>이 사용자의 Potluck이 이미 실행 중입니다. 먼저 종료하거나 `potluck set`으로 설정을 바꾸세요.</translation>
+    </message>
+    <message>
+        <source>Potluck is quitting. Try again in a moment.</source>
+        <translation>Potluck을 종료하는 중입니다. 잠시 후 다시 시도하세요.</translation>
+    </message>
+    <message>
+        <source>Potluck is still running, perhaps in a terminal. End it there.</source>
+        <translation>Potluck이 아직 실행 중입니다. 터미널에서 실행했다면 그곳에서 종료하세요.</translation>
+    </message>
+    <message>
+        <source>The Potluck node has stopped. Run the command again.</source>
+        <translation>Potluck 엔진이 멈췄습니다. 다시 시도하세요.</translation>
+    </message>
+    <message>
+        <source>The Potluck that is running is another release, and its answer cannot be read. End it with `potluck quit`, and try again.</source>
+        <translation>실행 중인 Potluck의 버전이 달라 응답을 읽을 수 없습니다. `potluck quit`으로 종료한 뒤 다시 시도하세요.</translation>
+    </message>
+    <message>
+        <source>The reply was stopped, because this PC&apos;s network or swarm has changed.</source>
+        <translation>이 PC의 네트워크나 스웜이 바뀌어 답변을 중단했습니다.</translation>
+    </message>
+    <message>
+        <source>There is no display on which to ask. Use `potluck join` with that link.</source>
+        <translation>확인 창을 띄울 화면이 없습니다. 그 링크로 `potluck join`을 실행하세요.</translation>
     </message>
 </context>
 <context>

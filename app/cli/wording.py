@@ -1,0 +1,61 @@
+"""The command line's English for the states and figures that a node reports."""
+
+from app.jobs import Progress
+from app.schema.results import PeerInfo, Reply, ShareInfo, Status
+from app.sizes import format_size
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe_progress(progress: Progress) -> str:
+    amount = format_size if progress.unit == "B" else "{:,.0f}".format
+    unit = "" if progress.unit == "B" else f" {progress.unit}"
+    text = f"{amount(progress.done)} of {amount(progress.total)}{unit}"
+    if progress.rate > 0 and progress.done < progress.total:
+        minutes, seconds = divmod(round((progress.total - progress.done) / progress.rate), 60)
+        text += f", {amount(progress.rate)}{unit}/s, {minutes}:{seconds:02} left"
+    return text
+
+
+def describe_reply(reply: Reply) -> str:
+    parts = [f"{reply.tokens_per_s:.0f} tokens a second"] if reply.tokens_per_s else []
+    if reply.peers_used:
+        parts += [f"computed with {counted(reply.peers_used, 'other PC')}", reply.checked]
+    else:
+        parts.append("computed on this PC")
+    parts += {"stop": [], "length": ["reached its length limit"], "cancelled": ["stopped"]}[reply.finish]
+    return " · ".join(parts)
+
+
+def _from_disk(count: int) -> str:
+    return f", and {count:,} more slowly from the disk" if count else ""
+
+
+def describe_share(share: ShareInfo) -> str:
+    stored = f"{format_size(share.stored_bytes)} stored"
+    if not share.all_layers:
+        return stored
+    uncovered = share.uncovered_experts
+    gap = f"{uncovered:,} run nowhere yet" if uncovered else "the swarm runs them all"
+    experts = f"{share.experts:,} of {share.all_experts:,} experts{_from_disk(share.slow_experts)}"
+    layers = f"{len(share.layers)} of {share.all_layers} layers"
+    runs = layers if not share.all_experts else f"{experts}, with {layers} whole" if share.layers else experts
+    return f"runs {runs}; {gap}; {stored}"
+
+
+def describe_peer(peer: PeerInfo) -> str:
+    slow = sum(peer.slow_experts.values())
+    whole = f" and {counted(sum(peer.layers.values()), 'whole layer')}" if peer.layers else ""
+    return f"runs {counted(sum(peer.experts.values()) - slow, 'expert')}{whole}{_from_disk(slow)}"
+
+
+def remarks(status: Status) -> list[str]:
+    """The node's problems, and the two things for which the window has banners."""
+    lines = list(map(str, status.problems))
+    if status.firewall == "blocked":
+        lines.append("This PC's firewall keeps peers out, so it dials them. Allow Potluck there.")
+    if release := status.newer_release:
+        lines.append(f"Potluck {release.version} is out: {release.page}")
+    return lines
