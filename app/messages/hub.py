@@ -51,4 +51,3 @@ class HubCode(Code):
 
     # Mirrors
     MIRROR_READ_ONLY = "{folder} is read-only, so it can hold no mirror. Move the store."
-    WRONG_CHUNK_SIZE = "The model's manifest gives a chunk a wrong size. Ask its publisher to mend it."

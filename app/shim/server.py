@@ -35,7 +35,7 @@ def _can_hold_handles(folder: Path) -> bool:
 
 
 def private_folder(data: Path) -> Path | None:
-    """For sockets and the shim's handles. None if no file system here will do."""
+    """A folder for sockets and the shim's handles. None if no file system here will do."""
     shared = (os.environ.get("XDG_RUNTIME_DIR"), tempfile.gettempdir())
     for folder in (data / "shim", *(Path(place, f"potluck-{os.getuid()}") for place in shared if place)):
         with contextlib.suppress(OSError):
@@ -53,7 +53,7 @@ class ShimServer:
         self, folder: Path, chunks: int, fill: Callable[[range, Callable[[int], None]], None]
     ) -> None:
         self.path, self._chunks, self._fill = folder / f"{secrets.token_hex(8)}.sock", chunks, fill
-        self._attending: set[threading.Thread] = set()
+        self._handlers: set[threading.Thread] = set()
         self._closed = False
         self._listener = socket.socket(socket.AF_UNIX)
         place = os.open(folder, os.O_RDONLY)  # its path may be too long for an address
@@ -64,8 +64,8 @@ class ShimServer:
         finally:
             os.close(place)
         (folder / self.path.stem).chmod(0o600)
-        (folder / self.path.stem).rename(self.path)  # only now, lest it be taken for dead
-        self._thread = threading.Thread(target=self._accept, name="hatch", daemon=True)
+        (folder / self.path.stem).rename(self.path)  # earlier, another node could take it for dead
+        self._thread = threading.Thread(target=self._accept, name="shim", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
@@ -76,23 +76,23 @@ class ShimServer:
         self._listener.close()
 
     def wait(self) -> None:
-        """For the requests that were in hand when it closed."""
-        for thread in list(self._attending):
+        """Waits for the requests that were in progress when it closed."""
+        for thread in list(self._handlers):
             thread.join()
 
     def _accept(self) -> None:
         while not self._closed:
             with contextlib.suppress(OSError):
-                thread = threading.Thread(target=self._attend, args=self._listener.accept()[:1], daemon=True)
-                self._attending.add(thread)
+                thread = threading.Thread(target=self._handle, args=self._listener.accept()[:1], daemon=True)
+                self._handlers.add(thread)
                 thread.start()
 
-    def _attend(self, program: socket.socket) -> None:
-        departure = select.poll()
-        departure.register(program, select.POLLIN)
+    def _handle(self, program: socket.socket) -> None:
+        hang_up = select.poll()
+        hang_up.register(program, select.POLLIN)
 
         def advance(count: int) -> None:
-            if self._closed or departure.poll(0):
+            if self._closed or hang_up.poll(0):
                 raise CancelledError
 
         try:
@@ -104,7 +104,7 @@ class ShimServer:
         except Exception:
             log.exception("a read failed")
         finally:
-            self._attending.discard(threading.current_thread())
+            self._handlers.discard(threading.current_thread())
 
 
 def _clear_dead_sockets(folder: Path, place: int) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from app.errors import PotluckError
 from app.files import patiently
+from app.messages.store import StoreCode
 from app.sizes import format_size
 from app.store.manifest import MAX_MANIFEST_BYTES, digest_of
 
@@ -22,18 +23,15 @@ class DiskFullError(PotluckError):
 
 
 def spare_space(folder: Path) -> int:
-    """What may be written there. The floor that stays free is 1 GB, or a twentieth of a small drive."""
+    """The bytes that may be written there. 1 GB always stays free, or a twentieth of a small drive."""
     usage = shutil.disk_usage(folder)
     return max(0, usage.free - min(_FREE_FLOOR_BYTES, usage.total // 20))
 
 
-def require_space(folder: Path, needed: int) -> None:
+def require_space(folder: Path, needed: int, code: StoreCode = StoreCode.DISK_FULL) -> None:
+    """`code` gives the remedy, which is another for a folder outside the store."""
     if needed > (spare := spare_space(folder)):
-        raise DiskFullError(
-            f"The disk of {folder} is too full: {format_size(needed)} are needed and "
-            f"{format_size(spare)} can "
-            "be spared. Free some space, or use `potluck store move`."
-        )
+        raise DiskFullError(code(folder=folder, needed=format_size(needed), spare=format_size(spare)))
 
 
 class BlobFolder:
@@ -100,19 +98,17 @@ class BlobFolder:
         except FileNotFoundError:
             return False
         except OSError:
-            pass  # `read` knows what to make of it
+            pass  # `read` tells a damaged file from a failure that must be raised
         data = self.read(digest)
         if data is None:
             return False
         if len(data) != len(out):
-            raise PotluckError(
-                "The model's manifest gives a chunk a wrong size. Ask its publisher to mend it."
-            )
+            raise PotluckError(StoreCode.WRONG_CHUNK_SIZE())
         out[:] = data
         return True
 
     def drop(self, digest: str) -> bool:
-        """False if it must stay for now: the disk is read-only, or on Windows somebody is reading it."""
+        """False if it could not be deleted: the disk is read-only, or on Windows somebody is reading it."""
         try:
             self.path(digest).unlink(missing_ok=True)
         except OSError:

@@ -1,4 +1,4 @@
-"""A publisher's signed word that a name means a root, and the publishers whose word counts here."""
+"""Claims, in which a publisher signs that a name means a root, and the keys whose claims are trusted."""
 
 import base64
 import time
@@ -12,6 +12,7 @@ from nacl.signing import SigningKey
 from app.config.keys import Hex32, is_signed, public_key
 from app.errors import PotluckError
 from app.files import read_record, write_record
+from app.messages.store import StoreCode
 
 PUBLISHER_KEY = "publisher.key"
 MAX_NAME_LENGTH = 200
@@ -33,11 +34,13 @@ def is_root(text: str) -> bool:
 
 
 def check_name(name: str) -> str:
-    if not is_good_name(name):
-        raise PotluckError(
-            f"{name!r:.80} cannot be a model's name. Choose up to {MAX_NAME_LENGTH} printable characters."
-        )
-    return name
+    if is_good_name(name):
+        return name
+    if is_root(name):
+        raise PotluckError(StoreCode.NAME_LIKE_A_ROOT(name=name))
+    if is_good_name(name.strip()):
+        raise PotluckError(StoreCode.NAME_PADDED(name=name[:MAX_NAME_LENGTH]))
+    raise PotluckError(StoreCode.NAME_INVALID(name=name[:80], limit=MAX_NAME_LENGTH))
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -75,9 +78,7 @@ class Claim(msgspec.Struct, frozen=True):
         except (ValueError, msgspec.MsgspecError, RecursionError):
             claim = None
         if claim is None or not claim.is_genuine():
-            raise PotluckError(
-                "That is not a validly signed claim. Copy the whole line from `potluck key sign`."
-            )
+            raise PotluckError(StoreCode.CLAIM_INVALID())
         return claim
 
 
@@ -98,5 +99,5 @@ class TrustedKeys(msgspec.Struct):
             if label is not None:
                 trusted.keys[key] = label
             elif trusted.keys.pop(key, None) is None:
-                raise PotluckError(f"The key {key} is not trusted. `potluck trust` lists those that are.")
+                raise PotluckError(StoreCode.KEY_NOT_TRUSTED(key=key))
             write_record(folder / "trusted.json", trusted)

@@ -9,29 +9,23 @@ from app.errors import PotluckError
 from app.files import is_locked, write_record, write_whole
 from app.jobs import Job, Meter
 from app.messages.common import Activity
+from app.messages.store import StoreCode
+from app.store import folders
 from app.store.blobs import BlobFolder, require_space
 from app.store.downloads import LOCK_FILE
 from app.store.quota import DonatedChunks
 from app.store.store import FOLDERS, MARKER_FILE, Marker, Store
 
 _MOVING_FILE = "moving"
-_DRIVE_LITTER = (
-    "lost+found",
-    "System Volume Information",
-    "$RECYCLE.BIN",
-    ".DS_Store",
-    ".Spotlight-V100",
-    ".fseventsd",
-)
 
 
 def verify(store: Store, job: Job) -> tuple[int, int]:
-    """Reads every chunk, and drops the damaged ones. Returns how many there were of each."""
+    """Reads every chunk, and drops the damaged ones. Returns how many were read and dropped."""
     store.check_present()
-    chunks = [(shelf, digest) for shelf in (store.donated, store.kept) for digest in shelf.inventory()]
+    chunks = [(blobs, digest) for blobs in (store.donated, store.kept) for digest in blobs.inventory()]
     meter, damaged = Meter(job, Activity.VERIFYING(), len(chunks), unit="chunks"), 0
-    for shelf, digest in chunks:
-        damaged += shelf.read(digest) is None
+    for blobs, digest in chunks:
+        damaged += blobs.read(digest) is None
         meter.advance(1)
     return len(chunks), damaged
 
@@ -41,24 +35,14 @@ def move(store: Store, target: Path, switch: Callable[[], None], job: Job) -> No
 
     Run again after an interruption, it goes on where it was.
     """
-    here, there = store.folder.resolve(), target.resolve()
-    if there.is_relative_to(here) or here.is_relative_to(there):
-        raise PotluckError(f"{target} is the store's own folder, or nested with it. Choose another.")
-    target.mkdir(parents=True, exist_ok=True)
-    if not (target / _MOVING_FILE).exists() and any(
-        path.name not in _DRIVE_LITTER for path in target.iterdir()
-    ):
-        raise PotluckError(f"{target} is not empty. Choose an empty or a new folder.")
-
+    _check_target(target, store)
     with (
+        folders.writable(target),
         contextlib.closing(DonatedChunks(store)),
         store.locked() if store.is_writable else contextlib.nullcontext(),
     ):
         if store.is_writable and (store.has_writers() or _is_downloading(store)):
-            raise PotluckError("A model is being added or fetched. Move the store when that has finished.")
-        (target / _MOVING_FILE).touch()
-        for name in FOLDERS:
-            (target / name).mkdir(exist_ok=True)
+            raise PotluckError(StoreCode.IN_USE())
         _copy_chunks(store, target, job)
         shutil.copytree(
             store.folder / "downloads",
@@ -74,14 +58,25 @@ def move(store: Store, target: Path, switch: Callable[[], None], job: Job) -> No
         switch()
         (target / _MOVING_FILE).unlink()
         if not store.is_writable:
-            job.notify(f"{store.folder} is read-only, so the old copy is still there.")
+            job.notify(StoreCode.OLD_COPY_STAYS(folder=store.folder))
             return
         (store.folder / MARKER_FILE).unlink()
     _clear_out(store.folder)
 
 
+def _check_target(target: Path, store: Store) -> None:
+    if str(target).encode(errors="replace").decode() != str(target):  # settings.json could not hold it
+        raise folders.invalid_path(target)
+    is_new = bool(folders.missing_parts(target))
+    here, there = store.folder.resolve(), target.resolve()
+    if there.is_relative_to(here) or here.is_relative_to(there):
+        raise PotluckError(StoreCode.NESTED_WITH_STORE(folder=target))
+    if not is_new and not (target / _MOVING_FILE).exists():
+        folders.require_empty(target)
+
+
 def erase(folder: Path) -> None:
-    """Only what a store is made of, since the folder may be a whole drive."""
+    """Deletes only what a store is made of, since the folder may be a whole drive."""
     if (folder / MARKER_FILE).is_file():
         (folder / MARKER_FILE).unlink()
         _clear_out(folder)
@@ -101,9 +96,13 @@ def _is_downloading(store: Store) -> bool:
 
 
 def _copy_chunks(store: Store, target: Path, job: Job) -> None:
-    pairs = [(shelf, BlobFolder(target / shelf.folder.name)) for shelf in (store.kept, store.donated)]
+    pairs = [(blobs, BlobFolder(target / blobs.folder.name)) for blobs in (store.kept, store.donated)]
     chunks = [(old, new, d, old.path(d).stat().st_size) for old, new in pairs for d in old.inventory()]
-    require_space(target, sum(size for _, new, digest, size in chunks if not new.path(digest).exists()))
+    needed = sum(size for _, new, digest, size in chunks if not new.path(digest).exists())
+    require_space(target, needed, StoreCode.FOLDER_DISK_FULL)
+    (target / _MOVING_FILE).touch()
+    for name in FOLDERS:
+        (target / name).mkdir(exist_ok=True)
     meter = Meter(job, Activity.MOVING(), sum(size for *_, size in chunks))
     for old, new, digest, size in chunks:
         if new.read(digest) is None and (data := old.read(digest)) is not None:

@@ -3,14 +3,18 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from app.config.keys import Hex32
 from app.errors import PotluckError
+from app.messages.message import Message
+from app.messages.store import StoreCode
+from app.sizes import format_size
 
 MANIFEST_FORMAT = 1
 MAX_CHUNK_BYTES = 1 << 20
@@ -18,6 +22,7 @@ MAX_MANIFEST_BYTES = 256 << 20
 MAX_CHUNKS = 3_000_000
 MAX_FILES = 1_000_000
 MAX_PATH_BYTES = 1024
+_SHOWN_CHARACTERS = 80  # of a path in a message
 
 Kind = Literal["pack", "folder"]
 Chunk = tuple[Hex32, Annotated[int, msgspec.Meta(ge=1, le=MAX_CHUNK_BYTES)]]  # SHA-256, size
@@ -60,40 +65,53 @@ def as_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
         yield waiting
 
 
-def check_paths(paths: Iterable[str]) -> None:
-    """Raises ValueError unless every system could hold all of these as files inside one folder."""
-    seen: dict[str, tuple[str, bool]] = {}  # as a careless file system spells it -> spelling, is a file
+def path_problem(paths: Iterable[str]) -> Message | None:
+    """None if every system could hold all of these as files inside one folder."""
+    # By the name with case and normalization folded: its first spelling, and whether that is a file.
+    seen: dict[str, tuple[str, bool]] = {}
     for path in paths:
-        parts = path.split("/")
-        if len(path.encode()) > MAX_PATH_BYTES or any(len(part.encode()) > 255 for part in parts):
-            raise ValueError(f"the name {path!r:.80} is too long")
+        parts, shown = path.split("/"), path[:_SHOWN_CHARACTERS]
+        try:
+            encoded = path.encode()
+        except UnicodeEncodeError:
+            return StoreCode.PATH_NOT_UNICODE(path=shown)
+        if len(encoded) > MAX_PATH_BYTES or any(len(part) > 255 for part in encoded.split(b"/")):
+            return StoreCode.PATH_TOO_LONG(path=shown)
         if any(_UNSAFE_PART.fullmatch(part) for part in parts):
-            raise ValueError(f"the name {path!r:.80} is not safe on every system")
+            return StoreCode.PATH_UNSAFE(path=shown)
         for depth in range(1, len(parts) + 1):
             entry = "/".join(parts[:depth]), depth == len(parts)
             first = seen.setdefault(unicodedata.normalize("NFD", entry[0]).casefold(), entry)
             if first is not entry and (first != entry or entry[1]):
-                raise ValueError(f"the names {first[0]!r:.80} and {path!r:.80} would be the same file")
+                return StoreCode.PATHS_COLLIDE(first=first[0][:_SHOWN_CHARACTERS], second=shown)
+    return None
+
+
+def _refused(problem: Message) -> PotluckError:
+    return PotluckError(StoreCode.MANIFEST_REFUSED(problem=problem))
+
+
+def _too_large() -> PotluckError:
+    return _refused(StoreCode.MANIFEST_TOO_LARGE(size=format_size(MAX_MANIFEST_BYTES), chunks=MAX_CHUNKS))
 
 
 class Manifest:
     """Chunks are numbered through all files, in order."""
 
     def __init__(self, data: bytes) -> None:
+        if len(data) > MAX_MANIFEST_BYTES:
+            raise _too_large()
         try:
-            if len(data) > MAX_MANIFEST_BYTES:
-                raise ValueError("it is too large")
             if msgspec.json.decode(data, type=_Versioned).format != MANIFEST_FORMAT:
-                raise PotluckError("This model was made by a newer Potluck. Update this one.")
+                raise PotluckError(StoreCode.MANIFEST_NEWER())
             document = msgspec.json.decode(data, type=_Document)
-            chunks = [chunk for file in document.files for chunk in file.chunks]
-            if len(chunks) > MAX_CHUNKS:
-                raise ValueError(f"it has more than {MAX_CHUNKS:,} chunks")
-            check_paths(file.path for file in document.files)
         except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-            raise PotluckError(
-                f"The model's manifest is refused: {error}. Ask its publisher to mend it."
-            ) from None
+            raise _refused(StoreCode.MANIFEST_MALFORMED(reason=f"{error!s:.200}")) from None
+        chunks = [chunk for file in document.files for chunk in file.chunks]
+        if len(chunks) > MAX_CHUNKS:
+            raise _too_large()
+        if problem := path_problem(file.path for file in document.files):
+            raise _refused(problem)
         self.data, self.root, self.kind = data, digest_of(data), document.kind
         self.digests = [digest for digest, _ in chunks]
         self.sizes = np.array([size for _, size in chunks], np.int64)
@@ -112,3 +130,7 @@ class Manifest:
 
     def chunks_of(self, paths: Iterable[str]) -> list[int]:
         return [index for path in paths for index in self.files[path]]
+
+    def mask_of(self, digests: Set[str]) -> NDArray[np.bool_]:
+        """For each chunk, whether it is among these."""
+        return np.fromiter(map(digests.__contains__, self.digests), np.bool_, len(self.digests))

@@ -22,6 +22,7 @@ import psutil
 from app.errors import PotluckError
 from app.files import read_record, try_lock, write_record
 from app.messages.hub import HubCode
+from app.messages.store import StoreCode
 from app.store.blobs import require_space, spare_space
 from app.store.manifest import Manifest
 from app.store.store import Store
@@ -139,7 +140,7 @@ class Mirror:
             if self.present[chunk]:
                 return
             if len(data) != self._manifest.sizes[chunk]:
-                raise PotluckError(HubCode.WRONG_CHUNK_SIZE())
+                raise PotluckError(StoreCode.WRONG_CHUNK_SIZE())
             if spare_space(self.folder) < len(data):
                 trim(self._store, 0)
                 require_space(self.folder, len(data))

@@ -10,6 +10,9 @@ import numpy as np
 
 from app.errors import BusyError, PotluckError
 from app.files import try_lock
+from app.messages.message import Message
+from app.messages.store import StoreCode
+from app.sizes import format_size
 from app.store import mirrors
 from app.store.blobs import spare_space
 from app.store.store import Store
@@ -27,7 +30,7 @@ def footprint(size: Size) -> Size:
 
 
 def donated_bytes(store: Store) -> int:
-    """For whoever does not hold the Donation."""
+    """Counted from the disk, for a caller that holds no `DonatedChunks`."""
     total = 0
     for digest in store.donated.inventory():
         with contextlib.suppress(FileNotFoundError):
@@ -36,8 +39,7 @@ def donated_bytes(store: Store) -> int:
 
 
 class QuotaError(PotluckError):
-    def __init__(self) -> None:
-        super().__init__("The donated disk is full. Give more of it, to hold more.")
+    """No more can be stored for others."""
 
 
 class DonatedChunks:
@@ -45,12 +47,12 @@ class DonatedChunks:
 
     def __init__(self, store: Store) -> None:
         store.check_present()
-        self._store, self._shelf, self._drafts = store, store.donated, store.donated.folder / "drafts"
+        self._store, self._blobs, self._drafts = store, store.donated, store.donated.folder / "drafts"
         self._exclusive = None
         if store.is_writable:
             self._exclusive = try_lock(store.folder / "donor.lock")
             if self._exclusive is None:
-                raise BusyError(f"Another Potluck is donating from {store.folder}. Turn that one off first.")
+                raise BusyError(StoreCode.ALREADY_DONATING(folder=store.folder))
             shutil.rmtree(self._drafts, ignore_errors=True)
             self._drafts.mkdir(exist_ok=True)
         self._lock = threading.Lock()
@@ -64,17 +66,17 @@ class DonatedChunks:
 
     def recount(self) -> None:
         """Call this while nothing is being put."""
-        present = self._shelf.inventory()
+        present = self._blobs.inventory()
         self._sizes = {digest: size for digest, size in self._sizes.items() if digest in present}
         for digest in present - self._sizes.keys():
             with contextlib.suppress(FileNotFoundError):
-                self._sizes[digest] = footprint(self._shelf.path(digest).stat().st_size)
+                self._sizes[digest] = footprint(self._blobs.path(digest).stat().st_size)
         self.used = sum(self._sizes.values())
 
     def set_quota(self, quota: int) -> int:
         """Returns the bytes that chunks may take. The rest is for folders and records."""
         overhead = _FOLDERS_BYTES + _BLOCK_BYTES * sum(not record.mine for record in self._store.records())
-        spare = spare_space(self._shelf.folder) if self._exclusive else 0
+        spare = spare_space(self._blobs.folder) if self._exclusive else 0
         self._allowance = quota - overhead
         self._limit = max(0, min(self._allowance, self.used + spare))
         return self._limit
@@ -86,14 +88,23 @@ class DonatedChunks:
         """Space is charged before the first byte is written, and a draft becomes the chunk itself."""
         with self._lock:
             if digest in self._sizes:
-                if self._shelf.path(digest).exists():
+                if self._blobs.path(digest).exists():
                     return
                 self.used -= self._sizes.pop(digest)
             if self.used + footprint(len(data)) > self._limit:
-                raise QuotaError
-            self._shelf.write(digest, data, self._drafts)
+                raise QuotaError(self._why_full(footprint(len(data))))
+            self._blobs.write(digest, data, self._drafts)
             self._sizes[digest] = footprint(len(data))
             self.used += footprint(len(data))
+
+    def _why_full(self, needed: int) -> Message:
+        """A larger quota helps only if the quota is what sets the limit."""
+        if self.used + needed > self._allowance:
+            return StoreCode.QUOTA_FULL()
+        if not self._exclusive:
+            return StoreCode.READ_ONLY(folder=self._store.folder)
+        spare = format_size(max(0, self._limit - self.used))
+        return StoreCode.DISK_FULL(folder=self._store.folder, needed=format_size(needed), spare=spare)
 
     def make_room(self, needed: int, expendable: Iterable[str]) -> None:
         """Evicts from `expendable`, in order, until `needed` more bytes fit."""
@@ -103,26 +114,28 @@ class DonatedChunks:
             self.evict(digest)
 
     def evict_unplanned(self, planned: Mapping[str, Set[str]], to_come: int = 0) -> None:
-        """`planned` has the chunks to hold of each model on offer. Other models' stay while there is room."""
-        resting = [record for record in self._store.records() if record.root not in planned]
-        dormant: set[str] = set()
-        for record in resting:
+        """`planned` has the chunks to hold of each donated model. Those of other models stay if they fit."""
+        unplanned = [record for record in self._store.records() if record.root not in planned]
+        of_unplanned: set[str] = set()
+        for record in unplanned:
             with contextlib.suppress(PotluckError):
-                dormant.update(manifest.digests if (manifest := self._store.manifest(record.root)) else ())
-        wanted, roots = set(planned).union(*planned.values()), [record.root for record in resting]
-        for digest in self._sizes.keys() - wanted - dormant - set(roots):
+                of_unplanned.update(
+                    manifest.digests if (manifest := self._store.manifest(record.root)) else ()
+                )
+        wanted, roots = set(planned).union(*planned.values()), [record.root for record in unplanned]
+        for digest in self._sizes.keys() - wanted - of_unplanned - set(roots):
             self.evict(digest)
         self.trim_mirrors(to_come)
-        self.make_room(to_come, [*(dormant - wanted), *roots])
-        for record in resting:
+        self.make_room(to_come, [*(of_unplanned - wanted), *roots])
+        for record in unplanned:
             if not record.mine and record.root not in self._sizes:
                 self._store.forget(record.root, unless_mine=True)
 
     def trim_mirrors(self, to_come: int = 0) -> None:
-        """They share the quota, and go before any chunk does."""
+        """Mirrors share the quota, and are evicted before any chunk is."""
         mirrors.trim(self._store, self._allowance - self.used - to_come)
 
     def evict(self, digest: str) -> None:
         with self._lock:
-            if digest in self._sizes and self._shelf.drop(digest):
+            if digest in self._sizes and self._blobs.drop(digest):
                 self.used -= self._sizes.pop(digest)

@@ -14,6 +14,7 @@ import msgspec
 from app.config.keys import Hex32
 from app.errors import PotluckError
 from app.files import is_locked, patiently, read_record, try_lock, write_record
+from app.messages.store import StoreCode
 from app.store.blobs import BlobFolder
 from app.store.claims import Claim
 from app.store.downloads import promised_chunks
@@ -21,7 +22,7 @@ from app.store.manifest import Chunk, Manifest, digest_of
 
 MARKER_FILE = "store.json"
 FOLDERS = ("kept", "donated", "models", "work", "downloads", "mirrors")
-_LOCK_PATIENCE_S = 120  # longer than sweeping a million chunks takes
+_LOCK_TIMEOUT_S = 120  # longer than sweeping a million chunks takes
 
 
 class Marker(msgspec.Struct):
@@ -66,21 +67,16 @@ class Store:
 
     def check_present(self) -> None:
         if not (self.folder / MARKER_FILE).is_file():
-            raise PotluckError(
-                f"The store is no longer at {self.folder}. "
-                "Plug its drive in, or empty `store` in settings.json."
-            )
+            raise PotluckError(StoreCode.GONE(folder=self.folder))
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         self.check_present()
         try:
-            with filelock.FileLock(self.folder / "lock", timeout=_LOCK_PATIENCE_S):
+            with filelock.FileLock(self.folder / "lock", timeout=_LOCK_TIMEOUT_S):
                 yield
         except filelock.Timeout:
-            raise PotluckError(
-                f"Another Potluck keeps {self.folder} locked. Let it finish, or end it."
-            ) from None
+            raise PotluckError(StoreCode.LOCKED(folder=self.folder)) from None
 
     def _record_path(self, root: str) -> Path:
         return self.folder / "models" / f"{root}.json"
@@ -108,11 +104,11 @@ class Store:
                 write_record(self._record_path(root), record)
 
     def forget(self, root: str, unless_mine: bool = False) -> str | None:
-        """Removes the model, and frees the kept chunks that no other uses. Returns what `sweep` does."""
+        """Removes the model, and frees the kept chunks that no other uses. Returns as `sweep` does."""
         with self.locked():
             if unless_mine and (record := self.record(root)) and record.mine:
                 return None
-            # If the sweep is cut short or must wait, this note has a later one finish it.
+            # If the sweep is cut short or must wait, this file tells a later sweep to finish the job.
             (self.folder / "work" / "unswept").touch()
             patiently(lambda: self._record_path(root).unlink(missing_ok=True))
             self._manifests.pop(root, None)
@@ -156,7 +152,7 @@ class Store:
                     self.sweep()
 
     def sweep_soon(self) -> None:
-        """Now, or if a writer is at work, when it has finished."""
+        """Sweeps now or, if a writer is at work, when the last one has finished."""
         (self.folder / "work" / "unswept").touch()
         self.sweep()
 
@@ -212,13 +208,13 @@ class Writer:
 
     def add(self, data: bytes) -> Chunk:
         digest = digest_of(data)
-        # Reading what is there already means that adding a model again mends it.
+        # The stored copy is read and so checked. That is why adding a model again repairs it.
         if self._store.kept.read(digest) is None:
             self.put(digest, data)
         return digest, len(data)
 
     def commit(self, manifest: Manifest, claim: Claim, kept: Iterable[str] | None = None) -> None:
-        """Names a model whose chunks, or the `kept` ones, have been added. They reach the disk first."""
+        """Flushes the model's chunks, or only the `kept` ones, and then records its name."""
         self.add(manifest.data)
         for digest in {*(manifest.digests if kept is None else kept), manifest.root}:
             self._store.kept.flush(digest)

@@ -7,11 +7,12 @@ from nacl.signing import SigningKey
 from app.cli.wording import remarks
 from app.control import commands
 from app.errors import PotluckError
+from app.messages.store import StoreCode
 from app.store import catalogue
 from app.store.claims import Claim
 from tests.support.checkpoints import make_checkpoint
+from tests.support.in_process import failure, potluck_json
 from tests.support.nodes import eventually
-from tests.support.processes import failure, potluck_json
 
 
 def names(node):
@@ -95,7 +96,15 @@ def test_the_owners_names(nodes, moe, tmp_path):
     assert node.chat(old).tokens and node.node.registry.find("alias") is None
 
 
-@pytest.mark.parametrize("name", ["", " x", "a\nb", "\x1b[2J", "a\u202eb", "f" * 64, "x" * 201])
-def test_names_that_could_deceive_are_refused(name):
-    with pytest.raises(PotluckError, match="cannot be a model's name"):
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        *((name, StoreCode.NAME_INVALID) for name in ("", " ", "a\nb", "\x1b[2J", "a\u202eb", "x" * 201)),
+        (" x", StoreCode.NAME_PADDED),
+        ("f" * 64, StoreCode.NAME_LIKE_A_ROOT),
+    ],
+)
+def test_names_that_could_deceive_are_refused(name, code):
+    with pytest.raises(PotluckError, match="cannot be a model's name") as raised:
         Claim.sign(name, "0" * 64, SigningKey.generate())
+    assert raised.value.message.code is code

@@ -65,7 +65,7 @@ def manifest_of(*paths, chunks=(CHUNK,), **fields):
     ],
 )
 def test_unsafe_names_are_refused(paths):
-    with pytest.raises(PotluckError, match="the name"):
+    with pytest.raises(PotluckError, match="The name"):
         manifest_of(*paths)
 
 
@@ -231,7 +231,7 @@ def test_a_damaged_record_or_manifest_loses_no_chunk(nodes, moe, tmp_path):
     node.store.kept.path(root).write_text("rot")
     node = nodes("pc")
     node.call(commands.Remove(other.name), (notices := []).append)
-    assert root[:12] in notices[0].text
+    assert root[:12] in str(notices[0].message)
     assert chunks <= node.store.inventory()
     assert [(model.root, model.complete) for model in node.call(commands.ListModels()).models] == [
         (root, False)

@@ -15,7 +15,6 @@ from app.store.manifest import Manifest
 from app.store.quota import footprint
 from app.swarm.donor.placement import ChunkFacts, ChunkHolder, ExpertFacts, Rival
 from app.swarm.masks import Mask, from_bitmap, to_bitmap, union
-from app.swarm.models.registry import mask_of
 from app.swarm.models.weights import USUAL_POSITIONS, LoadedWeights, PackedModel
 from app.swarm.peers.protocol import Holding, Layout
 
@@ -56,8 +55,8 @@ class ModelState:
         self._description[manifest.chunks_of([PACK_FILE] if packed else [])] = True
 
     def netcheck(self, kept: set[str], donated: set[str]) -> None:
-        self.kept = mask_of(self.manifest, kept)
-        self.present = self.kept | mask_of(self.manifest, donated)
+        self.kept = self.manifest.mask_of(kept)
+        self.present = self.kept | self.manifest.mask_of(donated)
 
     @property
     def dense(self) -> Mask:

@@ -26,7 +26,7 @@ from app.swarm.donor.reservations import Reservations, Use
 from app.swarm.events import HoldersChanged, StatusChanged, StoreChanged
 from app.swarm.masks import Mask
 from app.swarm.models.fetch import fetch_manifest
-from app.swarm.models.registry import ModelRegistry, mask_of
+from app.swarm.models.registry import ModelRegistry
 from app.swarm.peers.protocol import MAX_MODELS, Announcement, Refusal, encode
 
 _SETTLE_S = 0.15  # for neighbours to object to a plan before anything is fetched for it
@@ -177,7 +177,7 @@ class Reconciler:
         """Returns the room that their descriptions leave."""
         registry = self._registry
         records = {record.root: record for record in registry.store.records()}
-        vouched = registry.vouched_roots() if terms.ram or terms.disk else set()
+        vouched = registry.names().trusted_roots() if terms.ram or terms.disk else set()
         wanted = list(terms.roots) or sorted({r for r in records if records[r].mine} | vouched)
         offers = {}
         for root in wanted[:MAX_MODELS]:
@@ -284,7 +284,7 @@ class Reconciler:
         self._donation.evict_unplanned(planned, sum(to_come.values()))
         donated = set(self._donation.digests())
         for offer in self.offers.values():
-            offer.present = offer.kept | mask_of(offer.manifest, donated)
+            offer.present = offer.kept | offer.manifest.mask_of(donated)
             offer.hold()
 
     def _announce(self) -> None:

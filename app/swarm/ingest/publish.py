@@ -1,24 +1,28 @@
 """Brings a folder of model files into the store as it is."""
 
-import os
-import stat
 from pathlib import Path
 
 from app.engine.tensor_boundaries import tensor_edges
 from app.errors import PotluckError
 from app.jobs import Job, Meter
 from app.messages.common import Activity
+from app.messages.store import StoreCode
 from app.schema.results import Added
 from app.store.blobs import require_space
-from app.store.claims import check_name
-from app.store.manifest import MAX_CHUNK_BYTES, MAX_FILES, Chunk, Manifest, check_paths
+from app.store.claims import check_name, is_good_name
+from app.store.folders import missing_parts
+from app.store.manifest import MAX_CHUNK_BYTES, MAX_FILES, Chunk, Manifest, path_problem
 from app.store.store import Writer
 from app.swarm.models.registry import ModelRegistry
 
+_SKIPPED_FOLDERS = (".git", ".cache")  # of version control, and of the hub's own client
+
 
 def publish(registry: ModelRegistry, folder: Path, name: str | None, job: Job) -> Added:
-    name = check_name(folder.name if name is None else name)
     paths = _files_in(folder, registry.store.folder)
+    if name is None and not is_good_name(folder.name):
+        raise PotluckError(StoreCode.PUBLISH_NEEDS_NAME(name=folder.name))
+    name = check_name(folder.name if name is None else name)
     total = sum(path.stat().st_size for path in paths.values())
     with registry.store.writing() as writer:
         require_space(registry.store.folder, total - registry.kept_bytes())
@@ -28,35 +32,31 @@ def publish(registry: ModelRegistry, folder: Path, name: str | None, job: Job) -
 
 
 def _files_in(folder: Path, store: Path) -> dict[str, Path]:
-    """Follows links to files, as a Hugging Face snapshot has them. Version control's folders are left out."""
-    if not folder.is_dir():
-        raise PotluckError(f"{folder} is not a folder. Give the folder that holds the model's files.")
+    """Follows links to files, as a Hugging Face snapshot has them."""
+    if missing_parts(folder):
+        raise PotluckError(StoreCode.PUBLISH_NO_FOLDER(folder=folder))
     if store.resolve().is_relative_to(folder.resolve()):
-        raise PotluckError(f"{folder} holds Potluck's own store. Give the model's own folder.")
+        raise PotluckError(StoreCode.PUBLISH_HOLDS_STORE(folder=folder))
 
-    def fail(error: OSError) -> None:
-        raise error
-
-    paths = {}
-    for parent, folders, names in os.walk(folder, onerror=fail):
-        folders[:] = [name for name in folders if name not in (".git", ".cache")]
-        for path in (Path(parent, name) for name in [*names, *folders]):
-            if path.is_symlink() and not path.is_file():
-                raise PotluckError(
-                    f"{path} is a link, but not to a file. Remove it, or copy what it points to."
-                )
-            if path.name in names:
-                if not stat.S_ISREG(path.stat().st_mode):
-                    raise PotluckError(f"{path} is not an ordinary file. Remove it from the folder.")
+    paths, unread = {}, [folder]
+    while unread:  # `os.walk` would overflow the stack in a very deep folder
+        for path in unread.pop().iterdir():
+            if path.is_file():
                 paths[path.relative_to(folder).as_posix()] = path
+            elif path.name in _SKIPPED_FOLDERS and path.is_dir():
+                continue
+            elif path.is_symlink():
+                raise PotluckError(StoreCode.PUBLISH_BAD_LINK(path=path))
+            elif path.is_dir():
+                unread.append(path)
+            else:
+                raise PotluckError(StoreCode.PUBLISH_SPECIAL_FILE(path=path))
         if len(paths) > MAX_FILES:
-            raise PotluckError(f"{folder} has more than {MAX_FILES:,} files. Give the model's own folder.")
+            raise PotluckError(StoreCode.PUBLISH_TOO_MANY_FILES(folder=folder, limit=MAX_FILES))
     if not paths:
-        raise PotluckError(f"{folder} is empty. Give the folder that holds the model's files.")
-    try:
-        check_paths(paths)
-    except ValueError as error:
-        raise PotluckError(f"{folder} cannot be published: {error}. Rename it.") from None
+        raise PotluckError(StoreCode.PUBLISH_EMPTY(folder=folder))
+    if problem := path_problem(paths):
+        raise PotluckError(StoreCode.PUBLISH_BAD_PATH(folder=folder, problem=problem))
     return paths
 
 
@@ -69,5 +69,5 @@ def _add_file(writer: Writer, path: Path, meter: Meter) -> list[Chunk]:
                 meter.advance(len(data))
     after = path.stat()
     if (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
-        raise PotluckError(f"{path} changed while it was being read. Publish it when it is complete.")
+        raise PotluckError(StoreCode.PUBLISH_FILE_CHANGED(path=path))
     return chunks

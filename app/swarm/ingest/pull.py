@@ -6,6 +6,7 @@ import numpy as np
 
 from app.engine.pack import PACK_FILE, Pack
 from app.jobs import Job
+from app.messages.store import StoreCode
 from app.sizes import format_size
 from app.store import catalogue
 from app.store.blobs import require_space
@@ -16,7 +17,7 @@ from app.swarm.ingest import add
 from app.swarm.masks import Mask
 from app.swarm.models.chunk_index import ChunkIndex
 from app.swarm.models.fetch import UnavailableError, fetch_manifest
-from app.swarm.models.registry import ModelRegistry, mask_of
+from app.swarm.models.registry import ModelRegistry
 from app.swarm.peers.network import Network
 
 
@@ -27,7 +28,7 @@ def _from_peers(network: Network, root: str, job: Job) -> Manifest:
 
 
 def peek(registry: ModelRegistry, root: str, job: Job) -> ChunkIndex:
-    """What a model is made of, without storing any of it."""
+    """Learns what a model is made of, without storing any of it."""
     manifest = registry.store.manifest(root) or _from_peers(registry.network, root, job)
     return ChunkIndex(
         manifest, Pack(registry.sources.read_small(manifest, PACK_FILE, job), manifest.file_sizes)
@@ -40,13 +41,13 @@ class ModelPuller:
         self.fetched_bytes = 0
 
     def resolve(self, reference: str, threads: int, job: Job) -> str:
-        """The root. A hub id that no peer offers is downloaded."""
+        """Returns the root. A hub id that no peer has is downloaded."""
         registry = self._registry
         if not registry.locate(reference):
             self._network.search.wait_for(lambda: registry.locate(reference), job)
         if root := registry.find(reference):
             return root
-        claimed = any(naming.name == reference for naming in registry.namings())
+        claimed = any(naming.name == reference for naming in registry.names().best_first)
         if hub_id(reference) and (not claimed or catalogue.listing_named(reference)):
             return add.add(registry, reference, add.AddOptions(threads=threads), job).root
         raise registry.unknown(reference)
@@ -62,7 +63,7 @@ class ModelPuller:
         return manifest
 
     def supply(self, manifest: Manifest, job: Job, chunks: Sequence[int]) -> None:
-        """Makes the chunks the owner's, from the donated ones or from peers."""
+        """Brings the chunks into the kept part of the store, from the donated part, peers or the hub."""
         if not len(chunks):
             return
         store, network = self._registry.store, self._network
@@ -75,12 +76,8 @@ class ModelPuller:
                 if not is_on_the_hub and not network.search.wait_for(
                     lambda: network.view.holders(manifest.root), job
                 ):
-                    raise UnavailableError(
-                        f"{format_size(int(manifest.sizes[absent].sum()))} of the model are missing or "
-                        "damaged "
-                        "here, and no peer has them. "
-                        f"Add the model again, or start a PC that has it.{network.search.hint()}"
-                    )
+                    size = format_size(int(manifest.sizes[absent].sum()))
+                    raise UnavailableError(StoreCode.CHUNKS_MISSING(size=size, hint=network.search.hint()))
 
                 def put(digest: str, data: bytes) -> None:
                     writer.put(digest, data)
@@ -90,5 +87,5 @@ class ModelPuller:
         network.events.publish(StoreChanged())
 
     def keep(self, manifest: Manifest, wanted: Mask, job: Job) -> None:
-        absent = wanted & ~mask_of(manifest, self._registry.store.kept.inventory())
+        absent = wanted & ~manifest.mask_of(self._registry.store.kept.inventory())
         self.supply(manifest, job, np.flatnonzero(absent).tolist())

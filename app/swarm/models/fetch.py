@@ -12,6 +12,7 @@ import numpy as np
 from app.errors import CancelledError, PotluckError
 from app.jobs import Job, Meter
 from app.messages.common import Activity
+from app.messages.store import StoreCode
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError, ProtocolError
 from app.sizes import format_size
@@ -81,11 +82,7 @@ def fetch_manifest(network: Network, root: str, job: Job) -> Manifest:
             network.view.ban(peer, str(error))
         except LinkError as error:
             log.info("%s %s", peer, error)
-    raise UnavailableError(
-        f"No peer that can be reached has the model {root[:12]}. "
-        f"Start Potluck and contribute on a PC that has it, or name that PC with --peer."
-        f"{network.search.hint()}"
-    )
+    raise UnavailableError(StoreCode.NO_PEER_HAS_MODEL(root=root[:12], hint=network.search.hint()))
 
 
 class Fetch:
@@ -125,11 +122,9 @@ class Fetch:
                 if self._sources:
                     last_active = time.monotonic()
                 elif time.monotonic() > max([last_active + _GRACE_S, *self._awaited.values()]):
+                    size = format_size(int(self._manifest.sizes[self._missing].sum()))
                     raise UnavailableError(
-                        f"{format_size(self._manifest.sizes[self._missing].sum())} of the model are on "
-                        "no peer "
-                        f"that can be reached. Contribute on a PC that has all of it."
-                        f"{self._network.search.hint()}"
+                        StoreCode.NO_PEER_HAS_CHUNKS(size=size, hint=self._network.search.hint())
                     )
                 self._woken.wait(0.2)
                 self._woken.clear()
@@ -215,9 +210,7 @@ class Fetch:
         if digest_of(data) != digest:
             raise ProtocolError("sent a false chunk")
         if len(data) != self._manifest.sizes[index]:
-            raise PotluckError(
-                "The model's manifest gives a chunk a wrong size. Ask its publisher to mend it."
-            )
+            raise PotluckError(StoreCode.WRONG_CHUNK_SIZE())
         self._failures.pop(peer.key, None)
         self._awaited.pop(peer.key, None)
         with self._lock:

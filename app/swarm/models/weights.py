@@ -16,12 +16,14 @@ from app.engine.pack import MAX_DESCRIPTION_BYTES, PACK_FILE, Pack, tensor_path
 from app.errors import PotluckError
 from app.jobs import Job, Meter
 from app.messages.common import Activity
+from app.messages.store import StoreCode
 from app.store.manifest import Manifest
 from app.store.store import Store
 from app.swarm.models.chunk_index import ChunkIndex
 
+# A dense model's share leaves room for a cache of this length, until a chatter asks for more.
+USUAL_POSITIONS = 512
 # Brings the chunks with these numbers into the store.
-USUAL_POSITIONS = 512  # that a dense model's share leaves room for, until a chatter asks for more
 Supply = Callable[[Sequence[int]], None]
 _Place = tuple[int, memoryview]  # a chunk's number, and where it goes
 _Part = TypeVar("_Part", Expert, Layer)
@@ -64,7 +66,7 @@ def _read_all(store: Store, manifest: Manifest, places: list[_Place], supply: Su
         store.check_present()
         supply([index for index, _ in failed])
         if read(failed):
-            raise PotluckError(f"The disk of {store.folder} does not keep what is written. Check the drive.")
+            raise PotluckError(StoreCode.DISK_LOSES_DATA(folder=store.folder))
 
 
 def read_verified(store: Store, manifest: Manifest, index: int, supply: Supply) -> bytes:
@@ -74,11 +76,11 @@ def read_verified(store: Store, manifest: Manifest, index: int, supply: Supply) 
 
 
 def read_file(store: Store, manifest: Manifest, path: str, supply: Supply, job: Job) -> bytes:
-    """One of a pack's descriptions."""
+    """Reads one of a pack's small files, such as its tokenizer."""
     if manifest.kind != "pack":
-        raise PotluckError("This is a published folder, not a packed model. Pack it with `potluck add`.")
+        raise PotluckError(StoreCode.NOT_A_PACK())
     if not 0 < manifest.file_sizes.get(path, 0) <= MAX_DESCRIPTION_BYTES:
-        raise PotluckError(f"This model's pack has no usable {path}. Add the model again.")
+        raise PotluckError(StoreCode.PACK_LACKS_FILE(path=path))
     memory = np.empty(manifest.file_sizes[path], np.uint8)
     read_chunks(store, manifest, {path: memory}, supply, job)
     return memory.tobytes()
@@ -89,9 +91,9 @@ class LoadedWeights:
     """Replaced whole, so that a layer is never seen without all its experts."""
 
     experts: dict[int, Expert] = field(default_factory=dict)
-    trunks: dict[int, Layer] = field(default_factory=dict)
+    trunks: dict[int, Layer] = field(default_factory=dict)  # layers without their routed experts
     tables: list[ExpertTable] = field(default_factory=list)
-    whole: dict[int, Layer] = field(default_factory=dict)
+    whole: dict[int, Layer] = field(default_factory=dict)  # the layers whose experts are all here too
 
 
 class PackedModel(ChunkIndex):
@@ -116,7 +118,7 @@ class PackedModel(ChunkIndex):
         return self.pack.config.ends(self.pack.weights(tensors))
 
     def load_layers(self, numbers: Iterable[int], supply: Supply, job: Job) -> dict[int, Layer]:
-        """Without their routed experts."""
+        """Loads the layers without their routed experts."""
         return self._load(self._layers, self.pack.trunk_names, self.pack.layer, numbers, supply, job)
 
     def load_experts(self, numbers: Iterable[int], supply: Supply, job: Job) -> dict[int, Expert]:

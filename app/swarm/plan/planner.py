@@ -19,7 +19,7 @@ from app.schema import results
 from app.schema.requests import RunOptions
 from app.swarm.masks import Mask, from_bitmap, union
 from app.swarm.models.chunk_index import ChunkIndex
-from app.swarm.models.registry import ModelRegistry, mask_of
+from app.swarm.models.registry import ModelRegistry
 from app.swarm.models.weights import LoadedWeights
 from app.swarm.plan.cost_model import CostModel, Machine
 from app.swarm.plan.link_probe import LinkProbe
@@ -75,7 +75,7 @@ class Planner:
             for p, h in self._network.view.holders(chunk_index.root)
             if p.key not in avoid and not h.leaving
         ]
-        present = mask_of(chunk_index.manifest, self._registry.store.inventory())
+        present = chunk_index.manifest.mask_of(self._registry.store.inventory())
         obtainable = present | union((holding.chunks for _, holding in holders), len(present))
         obtainable |= self._registry.sources.offers(chunk_index.manifest)
         donors = []
@@ -171,8 +171,8 @@ class Planner:
         holders = {
             peer.key: (peer, holding) for peer, holding in self._network.view.holders(chunk_index.root)
         }
-        absent = self.needs(chunk_index, plan) & ~mask_of(
-            chunk_index.manifest, self._registry.store.inventory()
+        absent = self.needs(chunk_index, plan) & ~chunk_index.manifest.mask_of(
+            self._registry.store.inventory()
         )
         report = results.PlanInfo(
             chunk_index.root,
