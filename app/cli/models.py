@@ -50,7 +50,7 @@ def _expanded(path: str) -> str:
 
 
 def _absolute(path: str) -> str:
-    return str(Path(_expanded(path)).resolve())
+    return os.path.realpath(_expanded(path))  # `Path.resolve` raises for a loop of links
 
 
 def describe_added(added: results.Added) -> str:

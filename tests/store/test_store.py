@@ -5,8 +5,8 @@ import json
 import os
 import shutil
 import struct
+import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gguf
@@ -20,7 +20,6 @@ from app.store.manifest import Manifest, digest_of
 from app.store.store import Store
 from tests.support.checkpoints import make_checkpoint, write_safetensors
 from tests.support.nodes import eventually, folder_bytes
-from tests.support.processes import potluck_json
 
 CHUNK = ["0" * 64, 1]
 
@@ -315,21 +314,29 @@ def test_files_that_windows_denies_for_a_moment_are_waited_for(nodes, moe, tmp_p
     assert node.chat("tiny").tokens and len(denied) > 2 * len(set(node.store.manifest(root).digests))
 
 
+ADD_CHAT_REMOVE = """
+import sys
+from tests.support.in_process import potluck_json
+home, checkpoint, name = sys.argv[1:]
+for _ in range(2):
+    potluck_json(home, "add", checkpoint, "--name", name)
+    potluck_json(home, "chat", name, "--prompt", "Hi", "--max-tokens", 1)
+    if name != "name0":
+        potluck_json(home, "remove", name)
+"""
+
+
 def test_several_processes_share_one_store(moe, tmp_path):
     store = Store(tmp_path / "shared")
     checkpoints = [moe, *(make_checkpoint(tmp_path / f"m{seed}", seed=seed % 2) for seed in (1, 2, 3))]
-
-    def work(number):
+    processes = []
+    for number, checkpoint in enumerate(checkpoints):
         (home := tmp_path / f"home{number}").mkdir()
         (home / "settings.json").write_text(json.dumps({"store": str(store.folder)}))
-        for _ in range(2):
-            potluck_json(home, "add", checkpoints[number], "--name", f"name{number}")
-            potluck_json(home, "chat", f"name{number}", "--prompt", "Hi", "--max-tokens", 1)
-            if number:
-                potluck_json(home, "remove", f"name{number}")
-
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(work, range(4)))
+        processes.append(
+            subprocess.Popen([sys.executable, "-c", ADD_CHAT_REMOVE, home, checkpoint, f"name{number}"])
+        )
+    assert [process.wait() for process in processes] == [0] * 4
     (record,) = store.records()
     assert list(record.names) == ["name0"]
     assert store.inventory() == {record.root, *store.manifest(record.root).digests}

@@ -145,10 +145,9 @@ def test_a_name_is_found_however_it_is_composed_or_pasted(pc, tmp_path):
     assert list(pc.store.record(pc.root).names) == ["model"]
 
 
-ODD_WORDS = {
+ODD_WORDS = {  # no system passes a NUL in an argument
     "empty": "",
     "long": "x" * 100_000,
-    "NUL": "a\0b",
     "undecodable": UNDECODABLE,
     "unprintable": "\u202e\x1b[2J\n{0}%s",
     "no such user": "~nouser/x",
