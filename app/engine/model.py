@@ -44,7 +44,7 @@ class Model:
 
 
 def run_layers(layers: Sequence[Layer], step: Step, wanted: int) -> None:
-    """Leaves the last `wanted` rows at the start of the stream. The layers are those of the step's memory."""
+    """Leaves the last `wanted` rows at the start of the stream. The layers are those of the step's cache."""
     memory, end = step.memory, step.position + step.rows
     memory.reserve(end)
     memory.length = step.position  # until the end, so that a step that fails halfway counts for nothing

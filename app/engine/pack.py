@@ -14,6 +14,7 @@ from app.engine.kernels.buffers import Bytes, Expert, zeros
 from app.engine.model import Layer, Model
 from app.engine.tensors import Role, Weights
 from app.errors import PotluckError
+from app.messages.engine import EngineCode
 
 PACK_FORMAT = 1
 PACK_FILE = "pack.json"
@@ -46,17 +47,24 @@ def describe(family: str, precision: str, config: DecoderConfig, formats: dict[s
     return msgspec.json.encode(file, order="sorted")
 
 
+def _config_of(file: PackFile) -> DecoderConfig:
+    try:
+        return msgspec.convert(file.config, FAMILIES[file.family])
+    except PotluckError as error:
+        raise PotluckError(EngineCode.PACK_BAD_OPTIONS(reason=error.message)) from None
+
+
 class Pack:
     """A pack's description, checked against the sizes of its files, since it may come from anyone."""
 
     def __init__(self, description: bytes, file_sizes: Mapping[str, int]) -> None:
         try:
             if msgspec.json.decode(description, type=_Versioned).format != PACK_FORMAT:
-                raise PotluckError("This model was packed by a newer Potluck. Update this one.")
+                raise PotluckError(EngineCode.PACK_TOO_NEW())
             file = msgspec.json.decode(description, type=PackFile)
             if file.family not in FAMILIES:
-                raise PotluckError(f"This Potluck cannot run the family {file.family!r:.40}. Update it.")
-            self.config = msgspec.convert(file.config, FAMILIES[file.family])
+                raise PotluckError(EngineCode.PACK_FAMILY_UNKNOWN(family=file.family))
+            self.config = _config_of(file)
             specs = itertools.islice(self.config.tensors(), len(file.tensors) + 1)
             self.specs = {spec.name: spec for spec in specs}
             self._formats = {name: file.formats[file.tensors[name]] for name in self.specs}
@@ -64,11 +72,11 @@ class Pack:
             for name, spec in self.specs.items():
                 form = self._formats[name]
                 if (form.bits == 32) != (spec.role is Role.EXACT):
-                    raise ValueError(f"{name} has the wrong format")
+                    raise PotluckError(EngineCode.PACK_WRONG_FORMAT(tensor=name))
                 if self.sizes[name] != form.bytes_for(spec.rows, spec.columns):
-                    raise ValueError(f"{name} has the wrong size")
+                    raise PotluckError(EngineCode.PACK_WRONG_SIZE(tensor=name))
         except (msgspec.MsgspecError, ValueError, KeyError, RecursionError) as error:
-            raise PotluckError(f"This model's pack is malformed ({error}). Add the model again.") from None
+            raise PotluckError(EngineCode.PACK_MALFORMED(reason=error)) from None
         self.precision = file.precision
         self.shape = shape = self.config.shape()
         # Every tensor belongs to the ends, to a layer's trunk, or to a routed expert.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from app.engine.checkpoints.checkpoint import Checkpoint
-from app.engine.checkpoints.stored import LARGEST_WEIGHT, Stored, absurd
+from app.engine.checkpoints.stored import LARGEST_WEIGHT, Stored, not_finite
 from app.engine.families.config import DecoderConfig
 from app.engine.formats import FORMATS, padded
 from app.engine.kernels.buffers import Floats
@@ -14,6 +14,7 @@ from app.engine.pack import describe
 from app.engine.precision import choose_format, default_precision
 from app.engine.tensors import Role, Source, TensorSpec
 from app.errors import PotluckError
+from app.messages.engine import EngineCode
 
 _WEIGHTS_AT_ONCE = 1 << 20
 
@@ -44,22 +45,18 @@ class Packer:
             sources = checkpoint.sources(spec, config)
             source = next((source for source in sources if source.name in stored), None)
             if source is None:
-                raise PotluckError(f"The checkpoint lacks the tensor {sources[0].name}. Download it again.")
+                raise PotluckError(EngineCode.TENSOR_MISSING(tensor=sources[0].name))
             tensor = stored[source.name]
             tensor.check()
             if [side for side in tensor.shape if side != 1] != [side for side in source.shape if side != 1]:
                 raise PotluckError(
-                    f"{tensor.name} has the shape {list(tensor.shape)}, but config.json implies "
-                    f"{list(source.shape)}. Use the config that came with these weights."
+                    EngineCode.TENSOR_SHAPE(tensor=tensor.name, found=tensor.shape, expected=source.shape)
                 )
             self.specs.append(spec)
             found[spec.name] = source, tensor
         for name in sorted(stored.keys() - {source.name for source, _ in found.values()}):
             if not checkpoint.may_ignore(name, config):
-                raise PotluckError(
-                    f"The checkpoint has the tensor {name:.100}, which Potluck does not implement. "
-                    "Choose another model."
-                )
+                raise PotluckError(EngineCode.TENSOR_NOT_IMPLEMENTED(tensor=name))
         return found
 
     def _format_of(self, spec: TensorSpec, precision: str, shrinks: bool) -> str:
@@ -88,7 +85,7 @@ class Packer:
             elif name == tensor.exact:
                 coded = tensor.coded(first, count)
                 if not coded.is_finite(form):
-                    raise absurd(tensor.name)
+                    raise not_finite(tensor.name)
                 yield (coded.take(rows - first) if source.pick else coded).lay_out(form)
                 continue
             else:
@@ -104,5 +101,5 @@ def _checked(tensor: Stored, first: int, count: int) -> Floats:
     with np.errstate(all="ignore"):
         weights = tensor.floats(first, count)
     if not -LARGEST_WEIGHT <= weights.min() <= weights.max() <= LARGEST_WEIGHT:
-        raise absurd(tensor.name)
+        raise not_finite(tensor.name)
     return weights

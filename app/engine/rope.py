@@ -10,9 +10,11 @@ import msgspec
 import numpy as np
 
 from app.engine.kernels.buffers import Floats
+from app.errors import PotluckError
+from app.messages.engine import EngineCode
 
 Positive = Annotated[float, msgspec.Meta(ge=1e-9, le=1e12)]
-Modest = Annotated[float, msgspec.Meta(ge=0, le=100)]
+Magnitude = Annotated[float, msgspec.Meta(ge=0, le=100)]
 _TAU = Decimal("6.283185307179586476925286766559")
 
 
@@ -31,15 +33,15 @@ class Rope(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
     beta_fast: Positive = 32.0
     beta_slow: Positive = 1.0
     truncate: bool = True
-    attention_factor: Modest | None = None
-    mscale: Modest = 0.0
-    mscale_all_dim: Modest = 0.0
+    attention_factor: Magnitude | None = None
+    mscale: Magnitude = 0.0
+    mscale_all_dim: Magnitude = 0.0
     # How GGUF stores Llama 3's scaling: what each frequency is divided by.
     divisors: Annotated[tuple[Positive, ...], msgspec.Meta(max_length=512)] = ()
 
     def __post_init__(self) -> None:
         if self.high_freq_factor <= self.low_freq_factor:
-            raise ValueError("high_freq_factor must be above low_freq_factor")
+            raise PotluckError(EngineCode.OPTIONS_CONFLICT(options=("low_freq_factor", "high_freq_factor")))
 
     def turns_per_position(self, rotary: int) -> list[float]:
         with decimal.localcontext(decimal.Context(prec=30)):

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from app.engine.kernels.buffers import Activations, Floats
-from app.engine.kernels.cache import DeltaHeads
 from app.engine.kernels.operations import Kernels
 from app.engine.model import EmbedAndHead, Model, run_layers
 from app.engine.state import MAX_BATCH, Experts, KVCache, Shape, Step, Workspace, resume_point
 
 _SCORED_AT_ONCE = 64  # a row of logits can be a megabyte
-# The next prompt may differ in the tokens that open the reply, so recurrent layers are marked before those.
+# The next prompt may differ in the tokens that open the reply, so recurrent layers save their state
+# this many tokens before a prompt's end.
 _MARK_BACK = 16
 
 
@@ -18,13 +18,13 @@ class ForgottenError(Exception):
 
 
 class BaseSession:
-    """Wherever the layers run. The arrays of logits that it returns are overwritten by the next call."""
+    """A subclass says where the layers run. The logits that it returns are overwritten by the next call."""
 
     def __init__(self, ends: EmbedAndHead, shape: Shape) -> None:
         self._ends, self._shape, self._work = ends, shape, Workspace(shape)
         self._logits = Activations(_SCORED_AT_ONCE, shape.vocabulary)
         self._memory = KVCache(shape, ())
-        self._is_recurrent = any(isinstance(heads, DeltaHeads) for heads in shape.heads)
+        self._is_recurrent = shape.is_recurrent
         self._mark = 0
         self.tokens: list[int] = []
 

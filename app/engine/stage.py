@@ -24,7 +24,7 @@ def stream_bytes(work: Workspace, rows: int) -> bytes:
 
 
 def fill_stream(work: Workspace, rows: int, values: bytes) -> None:
-    """Any bytes give a defined result, since every operation settles what it stores."""
+    """Any bytes give a defined result, since every operation replaces NaN and clamps what it stores."""
     work.stream.values[:rows, : work.stream.width] = np.frombuffer(values, np.float32).reshape(rows, -1)
 
 
@@ -34,14 +34,14 @@ def run_microbatch(
     layers: Sequence[Layer],
     experts: Experts,
     memory: KVCache,
-    piece: Microbatch,
+    microbatch: Microbatch,
     values: bytes,
     check: Callable[[], None] = lambda: None,
 ) -> bytes:
-    fill_stream(work, piece.rows, values)
+    fill_stream(work, microbatch.rows, values)
     run_layers(
         layers,
-        Step(kernels, work, memory, experts, piece.position, piece.rows, piece.marks, check),
-        piece.rows,
+        Step(kernels, work, memory, experts, microbatch.position, microbatch.rows, microbatch.marks, check),
+        microbatch.rows,
     )
-    return stream_bytes(work, piece.rows)
+    return stream_bytes(work, microbatch.rows)

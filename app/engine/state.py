@@ -1,12 +1,13 @@
-"""What a forward pass works on. Weights are shared and read-only; a memory belongs to one conversation."""
+"""What a forward pass works on. Weights are shared and read-only; a KV cache belongs to one conversation."""
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from app.engine.formats import padded
-from app.engine.kernels.buffers import Activations, ExpertBatch
-from app.engine.kernels.cache import KEY_TILE, DeltaCache, DeltaHeads, Heads, LayerCache
+from app.engine.kernels.buffers import Activations, ExpertBatch, Floats
+from app.engine.kernels.cache import KEY_TILE, CacheLayout
 from app.engine.kernels.operations import Kernels
 from app.engine.rope import Rope, rotation_table
 
@@ -19,7 +20,7 @@ class Shape:
     width: int
     vocabulary: int
     context: int
-    heads: tuple[Heads | DeltaHeads, ...]  # of each layer
+    heads: tuple[CacheLayout, ...]  # of each layer
     rope: Rope
     routed: tuple[int, ...] = ()  # the layers that have routed experts
     experts: int = 0  # in each of those
@@ -28,6 +29,10 @@ class Shape:
     @property
     def layers(self) -> int:
         return len(self.heads)
+
+    @property
+    def is_recurrent(self) -> bool:
+        return any(heads.is_recurrent for heads in self.heads)
 
     def cache_bytes(self, layers: Iterable[int], positions: int) -> int:
         return sum(self.heads[layer].cache_bytes(padded(positions, KEY_TILE)) for layer in layers)
@@ -65,16 +70,16 @@ class Workspace:
 
 @dataclass(frozen=True)
 class Extent:
-    """How far a memory has read."""
+    """How far a KV cache has read."""
 
     length: int = 0
-    stops: tuple[int, ...] | None = None  # the only places besides 0 that it can go on from, if any matter
+    stops: tuple[int, ...] | None = None  # with recurrent layers: the only positions besides 0 to go on from
 
 
-def resume_point(limit: int, memories: Sequence[Extent]) -> int:
+def resume_point(limit: int, extents: Sequence[Extent]) -> int:
     """The furthest position up to `limit` from which all of them can go on."""
-    limit = min([limit, *(memory.length for memory in memories)])
-    stops = [{0, *memory.stops} for memory in memories if memory.stops is not None]
+    limit = min([limit, *(extent.length for extent in extents)])
+    stops = [{0, *extent.stops} for extent in extents if extent.stops is not None]
     return max(stop for stop in set.intersection(*stops) if stop <= limit) if stops else limit
 
 
@@ -83,25 +88,22 @@ class KVCache:
 
     def __init__(self, shape: Shape, layers: Iterable[int]) -> None:
         self._shape, self.layers = shape, list(layers)
-        self.caches: dict[int, LayerCache] = {}
-        self.states = {n: DeltaCache(h) for n in self.layers if isinstance(h := shape.heads[n], DeltaHeads)}
+        self.caches: dict[int, Any] = {}  # each made by its layer's CacheLayout
+        self._recurrent = [layer for layer in self.layers if shape.heads[layer].is_recurrent]
         self.capacity = self.length = 0
 
     def reserve(self, positions: int, tightly: bool = False) -> None:
         if positions <= self.capacity:
             return
         capacity = padded(positions if tightly else with_spare(positions), KEY_TILE)
-        rope, rotations = self._shape.rope, None
+
+        @functools.cache  # the layers share one table
+        def rotations(rotary: int) -> Floats:
+            rope = self._shape.rope
+            return rotation_table(rope.turns_per_position(rotary), capacity, rope.magnitude)
+
         for layer in self.layers:
-            earlier = self.caches.get(layer)
-            if isinstance(heads := self._shape.heads[layer], Heads) and (
-                not earlier or earlier.capacity < capacity
-            ):
-                if rotations is None:
-                    rotations = rotation_table(
-                        rope.turns_per_position(heads.rotary), capacity, rope.magnitude
-                    )
-                self.caches[layer] = LayerCache(heads, rotations, earlier)
+            self.caches[layer] = self._shape.heads[layer].grow(self.caches.get(layer), capacity, rotations)
         self.capacity = capacity
 
     @property
@@ -109,8 +111,10 @@ class KVCache:
         return self._shape.cache_bytes(self.layers, self.capacity)
 
     def extent(self) -> Extent:
-        stops = [{state.position, state.marked} for state in self.states.values()]
-        return Extent(self.length, tuple(set.intersection(*stops)) if stops else None)
+        if not self._recurrent or not self.capacity:
+            return Extent(self.length)
+        points = (self._shape.heads[layer].resume_points(self.caches[layer]) for layer in self._recurrent)
+        return Extent(self.length, tuple(set.intersection(*points)))
 
 
 @dataclass

@@ -30,7 +30,7 @@ def _tensors(path: Path) -> Iterator[tuple[int, int, tuple[int, ...]]]:
         for stored in read_header(FileBlob(path)).values():
             yield stored.span.offset, stored.span.size, stored.shape
     elif path.suffix.lower() == ".gguf":
-        from app.engine.checkpoints.gguf_header import Header  # slow to import
+        from app.engine.checkpoints import gguf_header  # slow to import
 
-        for entry in Header(FileBlob(path)).entries:
+        for entry in gguf_header.read_header(FileBlob(path)).entries:
             yield entry.span.offset, entry.span.size, entry.shape

@@ -14,19 +14,17 @@ from app.engine.pack import MAX_DESCRIPTION_BYTES
 from app.engine.tensors import Source, TensorSpec
 from app.errors import PotluckError
 from app.files import read_json_object, read_text
+from app.messages.engine import EngineCode
 
 _SINGLE_FILE = "model.safetensors"
 _SHARD_NAME = re.compile(r"[\w .-]{1,200}\.safetensors")
 INDEX_FILE = "model.safetensors.index.json"
-# A tied head, RoPE's frequencies, a model's eyes, and layers that guess further tokens.
+# A tied head, RoPE's frequencies, the vision encoder, and the layers of multi-token prediction.
 _UNNEEDED = re.compile(rf"{HEAD}|.*rotary_emb\.inv_freq|(model\.)?(visual|mtp)\..*")
 
 
 def unknown_family(family: object) -> PotluckError:
-    return PotluckError(
-        f"Potluck cannot run the architecture {family!r:.60}. "
-        f"Choose a model of one of these: {', '.join(FAMILIES)}."
-    )
+    return PotluckError(EngineCode.UNKNOWN_ARCHITECTURE(architecture=repr(family), families=list(FAMILIES)))
 
 
 class Checkpoint:
@@ -45,7 +43,7 @@ class Checkpoint:
         if self._locate(name).is_file():
             return read_json_object(self._locate(name), MAX_DESCRIPTION_BYTES)
         if required:
-            raise PotluckError(f"The model has no {name}. Choose a checkpoint that has one, or a GGUF file.")
+            raise PotluckError(EngineCode.FILE_MISSING(name=name))
         return {}
 
     def text(self, name: str, limit: int) -> str | None:
@@ -80,19 +78,14 @@ class Checkpoint:
         places = index.get("weight_map")
         names = list(places.values()) if isinstance(places, dict) else [""]
         if not all(isinstance(name, str) and _SHARD_NAME.fullmatch(name) for name in names):
-            raise PotluckError(
-                f"{INDEX_FILE} names something that is not a file beside it. Download it again."
-            )
+            raise PotluckError(EngineCode.INDEX_INVALID(name=INDEX_FILE))
         return sorted(set(names))
 
     def tensors(self, quantization: Quantization) -> dict[str, Stored]:
         tensors: dict[str, Plain] = {}
         for name in self.weight_files():
             if (blob := self._reach(name)) is None:
-                raise PotluckError(
-                    f"The checkpoint lacks {name}. Potluck needs all the weights as safetensors; "
-                    "it never opens pickled ones (.bin, .pt), which can run code."
-                )
+                raise PotluckError(EngineCode.WEIGHTS_MISSING(name=name))
             tensors |= read_header(blob)
         renamed = {name.replace("model.language_model.", "model.", 1): it for name, it in tensors.items()}
         return join_quantized(renamed, quantization)
@@ -102,7 +95,7 @@ class Checkpoint:
 
     def may_ignore(self, name: str, config: DecoderConfig) -> bool:
         options, layer = self.options(), re.match(r"model\.layers\.(\d{1,4})\.", name)
-        guesses = options.get("num_nextn_predict_layers") or options.get("num_mtp_layers")
+        mtp_layers = options.get("num_nextn_predict_layers") or options.get("num_mtp_layers")
         return bool(
-            _UNNEEDED.fullmatch(name) or (guesses and layer and int(layer[1]) >= config.num_hidden_layers)
+            _UNNEEDED.fullmatch(name) or (mtp_layers and layer and int(layer[1]) >= config.num_hidden_layers)
         )

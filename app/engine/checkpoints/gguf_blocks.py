@@ -12,6 +12,7 @@ from app.engine.checkpoints.stored import Stored
 from app.engine.kernels.buffers import Bytes, Floats
 from app.engine.quantized_layout import Coded, from_fp4
 from app.errors import PotluckError
+from app.messages.engine import EngineCode
 
 # Each function takes [row][block][byte].
 
@@ -95,7 +96,7 @@ class GgufTensor(Stored):
             dequantize(np.zeros((1, self._block_bytes), np.uint8), self._kind)
         except NotImplementedError:
             raise PotluckError(
-                f"{self.name} is stored as {self._kind.name}. Use another quantisation."
+                EngineCode.GGUF_TYPE_NOT_IMPLEMENTED(tensor=self.name, kind=self._kind.name)
             ) from None
 
     def floats(self, first: int, count: int) -> Floats:

@@ -13,13 +13,14 @@ import numpy as np
 from app.engine.checkpoints.checkpoint import Checkpoint, unknown_family
 from app.engine.checkpoints.gguf_blocks import GgufTensor
 from app.engine.checkpoints.gguf_config import ARCHITECTURES, options_from
-from app.engine.checkpoints.gguf_header import Header
+from app.engine.checkpoints.gguf_header import read_header
 from app.engine.checkpoints.gguf_tokenizer import Vocabulary
 from app.engine.checkpoints.quantized import Quantization
 from app.engine.checkpoints.stored import Blob, Stored
 from app.engine.families.config import DecoderConfig
 from app.engine.tensors import Role, Rows, Source, TensorSpec
 from app.errors import PotluckError
+from app.messages.engine import EngineCode
 
 _PART = re.compile(r"(.*)-\d{5}-of-(\d{5})(\.gguf)", re.IGNORECASE)
 _FREQUENCIES = "rope_freqs.weight"
@@ -45,10 +46,8 @@ class GgufCheckpoint(Checkpoint):
         self._names, self._tensors = part_names(name), dict[str, Stored]()
         for number, part in enumerate(self._names):
             if (blob := reach(part)) is None:
-                raise PotluckError(
-                    f"The model is split into several files, and {part} is missing. Get them all."
-                )
-            header = Header(blob)
+                raise PotluckError(EngineCode.GGUF_PART_MISSING(name=part))
+            header = read_header(blob)
             self._tensors |= {entry.name: GgufTensor(entry) for entry in header.entries}
             if number == 0:
                 self._metadata, self._architecture = (
@@ -56,9 +55,7 @@ class GgufCheckpoint(Checkpoint):
                     str(header.metadata.get("general.architecture")),
                 )
                 if self._metadata.get("split.count", 1) not in (0, len(self._names)):
-                    raise PotluckError(
-                        f"{blob.name} is one part of a split model. Give all its parts their names back."
-                    )
+                    raise PotluckError(EngineCode.GGUF_PART_RENAMED(name=blob.name))
                 if self._architecture not in ARCHITECTURES:
                     raise unknown_family(self._architecture)
         self._vocabulary = Vocabulary.of(self._metadata)
@@ -89,9 +86,7 @@ class GgufCheckpoint(Checkpoint):
                 self._architecture, self._metadata, {n: t.shape for n, t in self._tensors.items()}
             )
         except (KeyError, TypeError, ArithmeticError) as error:
-            raise PotluckError(
-                f"The GGUF file does not describe its model fully ({error!s:.100}). Get another file."
-            ) from None
+            raise PotluckError(EngineCode.GGUF_INCOMPLETE(reason=error)) from None
         if (divisors := self._tensors.get(_FREQUENCIES)) and len(divisors.shape) == 1:
             options["rope_parameters"]["divisors"] = divisors.floats(0, 1)[0].tolist()
         return options
@@ -103,11 +98,13 @@ class GgufCheckpoint(Checkpoint):
         return self._tensors
 
     def may_ignore(self, name: str, config: DecoderConfig) -> bool:
-        layer, guesses = (
+        layer, mtp_layers = (
             re.match(r"blk\.(\d{1,4})\.", name),
             self._metadata.get(f"{self._architecture}.nextn_predict_layers"),
         )
-        return name == _FREQUENCIES or bool(guesses and layer and int(layer[1]) >= config.num_hidden_layers)
+        return name == _FREQUENCIES or bool(
+            mtp_layers and layer and int(layer[1]) >= config.num_hidden_layers
+        )
 
     def sources(self, spec: TensorSpec, config: DecoderConfig) -> Sequence[Source]:
         if spec.expert is not None:

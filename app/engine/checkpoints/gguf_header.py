@@ -1,20 +1,26 @@
-"""A GGUF file's metadata and list of tensors, read by the gguf package from any source of bytes."""
+"""A GGUF file's metadata and list of tensors, from any source of bytes.
 
-import functools
+The gguf package's reader maps a whole file, believes any count, and takes seconds for a vocabulary.
+So only its constants are used.
+"""
+
 import math
-import tempfile
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, GGUFReader, GGUFValueType
+from gguf import GGML_QUANT_SIZES, GGUF_DEFAULT_ALIGNMENT, GGMLQuantizationType, GGUFReader, GGUFValueType
 
-from app.engine.checkpoints.stored import Blob, Span, truncated, wrong_kind
+from app.engine.checkpoints.stored import Blob, Span, not_gguf, truncated
 from app.errors import PotluckError
+from app.messages.engine import EngineCode
 
 _MAX_HEADER_BYTES = 64 << 20  # a vocabulary of 260,000 tokens takes a quarter of that
-_MAX_READS = 200_000  # of single values; the largest models have 1,200 tensors
+_MAX_ENTRIES = 1 << 16  # keys or tensors; the largest models have a few thousand tensors
+_MAX_LIST = 1 << 21
+_MAX_DIMENSIONS = 8
 _READ_AHEAD = 1 << 16
+_VERSIONS = 2, 3  # which have one layout
 
 
 @dataclass(frozen=True)
@@ -25,95 +31,103 @@ class Entry:
     span: Span
 
 
-class Header(GGUFReader):
-    """The package's own reader maps a whole file, believes any count, and takes seconds for a vocabulary."""
+@dataclass(frozen=True)
+class Header:
+    metadata: dict[str, Any]
+    entries: list[Entry]
+
+
+def read_header(blob: Blob) -> Header:
+    reader = _Reader(blob)
+    reader.check_version()
+    tensor_count, key_count = reader.count(_MAX_ENTRIES), reader.count(_MAX_ENTRIES)
+    metadata = {reader.text(): reader.value() for _ in range(key_count)}
+    tensors = {reader.text(): reader.tensor() for _ in range(tensor_count)}
+    alignment = metadata.get("general.alignment", GGUF_DEFAULT_ALIGNMENT)
+    has_duplicates = (len(metadata), len(tensors)) != (key_count, tensor_count)
+    if has_duplicates or not isinstance(alignment, int) or alignment < 1:
+        raise reader.damaged()
+    data_start = reader.offset + -reader.offset % alignment
+    entries = [
+        _entry(blob, name, sides, kind, data_start + offset)
+        for name, (sides, kind, offset) in tensors.items()
+    ]
+    return Header(metadata, entries)
+
+
+def _entry(blob: Blob, name: str, sides: list[int], number: int, offset: int) -> Entry:
+    if number not in GGML_QUANT_SIZES:
+        raise PotluckError(EngineCode.GGUF_TYPE_UNKNOWN(name=blob.name, kind=number))
+    kind = GGMLQuantizationType(number)
+    block, block_bytes = GGML_QUANT_SIZES[kind]
+    if not sides or sides[0] % block:
+        raise PotluckError(EngineCode.HEADER_DAMAGED_TENSOR(name=blob.name, tensor=name))
+    size = math.prod(sides) // block * block_bytes
+    if offset + size > blob.size:
+        raise truncated(blob)
+    return Entry(name, tuple(reversed(sides)), kind, Span(blob, offset, size))
+
+
+class _Reader:
+    """Takes little-endian values in order. It reads ahead, since each read may be a request to the hub."""
 
     def __init__(self, blob: Blob) -> None:
-        self._blob, self._bytes, self._reads = blob, blob.read(0, _READ_AHEAD), 0
-        self._arrays: dict[int, list[Any]] = {}
-        self.entries: list[Entry] = []
+        self._blob, self._bytes, self.offset = blob, blob.read(0, _READ_AHEAD), 0
+
+    def damaged(self) -> PotluckError:
+        return PotluckError(EngineCode.HEADER_DAMAGED_AT(name=self._blob.name, offset=self.offset))
+
+    def check_version(self) -> None:
         if not self._bytes.startswith(b"GGUF"):
-            raise wrong_kind(blob, self._bytes[:9], "a GGUF file")
-        try:
-            with tempfile.TemporaryFile() as stand_in:
-                stand_in.write(b"\0")
-                super().__init__(stand_in)  # type: ignore[arg-type]
-                del self.data
-            if self.byte_order != "I":
-                raise ValueError("it is big-endian")
-        except (ValueError, KeyError, IndexError, OverflowError) as error:
-            raise PotluckError(
-                f"{blob.name} has a damaged header ({error!s:.200}). Download it again."
-            ) from None
+            raise not_gguf(self._blob, self._bytes)
+        stored = self._take(8)[4:]
+        if (version := int.from_bytes(stored, "little")) == 1:
+            raise PotluckError(EngineCode.GGUF_TOO_OLD(name=self._blob.name))
+        if int.from_bytes(stored, "big") in _VERSIONS:
+            raise PotluckError(EngineCode.GGUF_BIG_ENDIAN(name=self._blob.name))
+        if version not in _VERSIONS:
+            raise self.damaged()
 
-    @functools.cached_property
-    def metadata(self) -> dict[str, Any]:
-        values: dict[str, Any] = {}
-        for name, field in self.fields.items():
-            if field.types == [GGUFValueType.ARRAY]:
-                values[name] = self._arrays[int(field.parts[-1][0])]
-            elif field.types == [GGUFValueType.STRING]:
-                values[name] = field.parts[-1].tobytes().decode(errors="replace")
-            elif field.types == [GGUFValueType.FLOAT32]:
-                values[name] = float(str(field.parts[-1][0]))  # the decimal that was most likely meant
-            else:
-                values[name] = field.contents()
-        return values
-
-    def _slice(self, start: int, count: int) -> bytes:
-        if (end := start + count) > len(self._bytes):
+    def _take(self, count: int) -> bytes:
+        start, end, known = self.offset, self.offset + count, len(self._bytes)
+        if end > known:
             if end > _MAX_HEADER_BYTES:
-                raise ValueError("it is too large")
-            self._bytes += self._blob.read(
-                len(self._bytes), max(end - len(self._bytes), len(self._bytes) // 2)
-            )
+                raise self.damaged()
+            self._bytes += self._blob.read(known, max(end - known, known // 2))
             if end > len(self._bytes):
                 raise truncated(self._blob)
+        self.offset = end
         return self._bytes[start:end]
 
-    def _get(self, offset: int, dtype: Any, count: int = 1, override_order: Any = None) -> Any:
-        self._reads += 1
-        if self._reads > _MAX_READS:
-            raise ValueError("it has too many entries")
-        return np.frombuffer(self._slice(int(offset), int(count) * np.dtype(dtype).itemsize), dtype)
+    def _integer(self, size: int) -> int:
+        return int.from_bytes(self._take(size), "little")
 
-    def _get_field_parts(
-        self, orig_offs: int, raw_type: int
-    ) -> tuple[int, list[Any], list[int], list[GGUFValueType]]:
-        if raw_type != GGUFValueType.ARRAY:
-            return super()._get_field_parts(orig_offs, raw_type)
-        kind, count = (
-            GGUFValueType(self._get(orig_offs, np.uint32)[0]),
-            int(self._get(orig_offs + 4, np.uint64)[0]),
-        )
-        at, values = orig_offs + 12, []
+    def count(self, limit: int, size: int = 8) -> int:
+        if (count := self._integer(size)) > limit:
+            raise self.damaged()
+        return count
+
+    def text(self) -> str:
+        return self._take(self._integer(8)).decode(errors="replace")
+
+    def value(self) -> Any:
+        kind = self._integer(4)
+        if kind == GGUFValueType.ARRAY:
+            return self._values(self._integer(4), self.count(_MAX_LIST))
+        (value,) = self._values(kind, 1)
+        # The shortest decimal that gives this float32 is the one that the config most likely had.
+        return float(str(np.float32(value))) if kind == GGUFValueType.FLOAT32 else value
+
+    def _values(self, kind: int, count: int) -> list[Any]:
         if kind == GGUFValueType.STRING:
-            if count > 1 << 21:
-                raise ValueError("a list is too long")
-            for _ in range(count):
-                size = int.from_bytes(self._slice(at, 8), "little")
-                values.append(self._slice(at + 8, size).decode(errors="replace"))
-                at += 8 + size
-        else:
-            numbers = self._get(at, self.gguf_scalar_to_np[kind], count)
-            at, values = at + numbers.nbytes, numbers.tolist()
-        self._arrays[orig_offs] = values
-        return at - orig_offs, [np.array([orig_offs])], [0], [GGUFValueType.ARRAY]
+            return [self.text() for _ in range(count)]
+        if kind not in GGUFReader.gguf_scalar_to_np:
+            raise self.damaged()
+        dtype = np.dtype(GGUFReader.gguf_scalar_to_np[GGUFValueType(kind)])
+        values: list[Any] = np.frombuffer(self._take(count * dtype.itemsize), dtype).tolist()
+        return values
 
-    def _build_tensors(self, start_offs: int, fields: list[Any]) -> None:
-        for field in fields:
-            *_, sides, kind, offset = (part.tolist() for part in field.parts)
-            if kind[0] not in GGML_QUANT_SIZES:
-                raise PotluckError(
-                    f"{self._blob.name} has tensors of type {kind[0]}, which is not one of llama.cpp's. "
-                    "Use another quantisation, or the model's safetensors."
-                )
-            block, block_bytes = GGML_QUANT_SIZES[kind[0]]
-            if not sides or sides[0] % block:
-                raise ValueError(f"the shape of {field.name} does not fit its type")
-            span = Span(self._blob, int(start_offs) + offset[0], math.prod(sides) // block * block_bytes)
-            if span.offset + span.size > self._blob.size:
-                raise truncated(self._blob)
-            self.entries.append(
-                Entry(field.name, tuple(reversed(sides)), GGMLQuantizationType(kind[0]), span)
-            )
+    def tensor(self) -> tuple[list[int], int, int]:
+        """Its sides from the innermost, the number of its type, and its offset in the data."""
+        sides = [self._integer(8) for _ in range(self.count(_MAX_DIMENSIONS, 4))]
+        return sides, self._integer(4), self._integer(8)

@@ -8,6 +8,7 @@ import msgspec
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from app.errors import PotluckError
+from app.messages.engine import EngineCode
 
 _UNKNOWN, _CONTROL, _USER_DEFINED = 2, 3, 4
 # Converters keep one end of a reply, and many models have several.
@@ -78,9 +79,7 @@ class Vocabulary(msgspec.Struct):
         try:
             return msgspec.convert(fields, cls)
         except msgspec.ValidationError as error:
-            raise PotluckError(
-                f"The GGUF file has no usable tokenizer ({error}). Get another file."
-            ) from None
+            raise PotluckError(EngineCode.GGUF_NO_TOKENIZER(reason=error)) from None
 
     def _text(self, number: int) -> str | None:
         return self.tokens[number] if 0 <= number < len(self.tokens) else None
@@ -98,17 +97,12 @@ class Vocabulary(msgspec.Struct):
 
     def tokenizer_file(self) -> dict[str, Any]:
         if self.model not in ("gpt2", "llama") or (self.model == "gpt2" and self.pre not in _RULES):
-            raise PotluckError(
-                f"Potluck does not know the GGUF tokenizer {self.model!r:.30} with the rule "
-                f"{self.pre!r:.30}. Use a newer conversion, or the model's safetensors."
-            )
+            raise PotluckError(EngineCode.GGUF_TOKENIZER_UNKNOWN(model=self.model, rule=self.pre))
         numbers = {text: number for number, text in reversed(list(enumerate(self.tokens)))}
         try:
             tokenizer = self._byte_level(numbers) if self.model == "gpt2" else self._sentence_piece(numbers)
         except Exception as error:  # the package raises nothing more specific
-            raise PotluckError(
-                f"The GGUF file's tokenizer is damaged ({error!s:.200}). Download it again."
-            ) from None
+            raise PotluckError(EngineCode.GGUF_NO_TOKENIZER(reason=error)) from None
         kinds = zip(self.tokens, self.token_type, strict=False)
         tokenizer.add_tokens(
             [

@@ -10,10 +10,12 @@ import msgspec
 import numpy as np
 
 from app.engine.checkpoints.safetensors import Plain
-from app.engine.checkpoints.stored import LARGEST_WEIGHT, Stored, absurd
+from app.engine.checkpoints.stored import LARGEST_WEIGHT, Stored, not_finite
+from app.engine.families.options import not_implemented
 from app.engine.kernels.buffers import Floats
 from app.engine.quantized_layout import Coded, from_fp4
 from app.errors import PotluckError
+from app.messages.engine import EngineCode
 
 _Side = Annotated[int, msgspec.Meta(ge=1, le=1 << 17)]
 _LINEAR = re.compile(r".*(_proj|lm_head)\.weight")
@@ -27,7 +29,7 @@ class BitNet(msgspec.Struct, tag="bitnet", tag_field="quant_method"):
 
     def __post_init__(self) -> None:
         if self.use_rms_norm:
-            raise ValueError("use_rms_norm is on")
+            raise not_implemented("quantization_config.use_rms_norm", True)
 
 
 class Fp8(msgspec.Struct, tag="fp8", tag_field="quant_method"):
@@ -47,15 +49,12 @@ def read_quantization(options: Any) -> Quantization:
     try:
         quantization: Quantization = msgspec.convert(options, Quantization)
     except msgspec.ValidationError as error:
-        raise PotluckError(
-            f"The model's quantization_config is not one that Potluck reads: {error!s:.200}. "
-            "Use its bf16, FP8 or GGUF form."
-        ) from None
+        raise PotluckError(EngineCode.QUANTIZATION_NOT_IMPLEMENTED(reason=error)) from None
     return quantization
 
 
 def _misfit(weights: Plain) -> PotluckError:
-    return PotluckError(f"{weights.name} and its scales do not fit together. Download the model again.")
+    return PotluckError(EngineCode.SCALES_MISFIT(tensor=weights.name))
 
 
 class _Ternary(Stored):
@@ -107,7 +106,7 @@ class MasterWeights(_Ternary):
         for first in range(0, self.rows, step):
             sizes = np.abs(self._weights.floats(first, min(step, self.rows - first)))
             if not sizes.max() <= LARGEST_WEIGHT:
-                raise absurd(self.name)
+                raise not_finite(self.name)
             total += sum(np.rint(sizes * np.float32(2**28)).astype(np.int64).sum(axis=1).tolist())
         return 1 / np.float32(max(total / 2**28 / math.prod(self.shape), 1e-5))
 

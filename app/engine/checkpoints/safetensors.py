@@ -7,9 +7,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.checkpoints.stored import Blob, Span, Stored, truncated, wrong_kind
+from app.engine.checkpoints.stored import Blob, Span, Stored, not_safetensors, truncated
 from app.engine.kernels.buffers import Floats
 from app.errors import PotluckError
+from app.messages.engine import EngineCode
 
 _MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 _FLOATS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
@@ -30,9 +31,7 @@ class Plain(Stored):
 
     def check(self) -> None:
         if self.dtype not in _FLOATS:
-            raise PotluckError(
-                f"{self.name} is stored as {self.dtype:.16}. Use a checkpoint in bf16, f16 or f32."
-            )
+            raise PotluckError(EngineCode.TENSOR_DTYPE(tensor=self.name, dtype=self.dtype))
 
     def raw(self, first: int, count: int) -> NDArray[Any]:
         return np.frombuffer(self.span.read_rows(first, count, self.rows), _DTYPES[self.dtype]).reshape(
@@ -50,7 +49,7 @@ def read_header(blob: Blob) -> dict[str, Plain]:
     size, start = blob.size, blob.read(0, 9)
     length = int.from_bytes(start[:8], "little")
     if length > _MAX_HEADER_BYTES:
-        raise wrong_kind(blob, start, "a safetensors file")
+        raise not_safetensors(blob, start)
     if size < 8 + length or length == 0:
         raise truncated(blob)
     tensors = {}
@@ -64,8 +63,8 @@ def read_header(blob: Blob) -> dict[str, Plain]:
                 raise truncated(blob)
             dtype = _DTYPES.get(entry.dtype)
             if end < begin or (dtype and end - begin != math.prod(entry.shape) * np.dtype(dtype).itemsize):
-                raise ValueError(f"the size of {name} does not fit its shape")
+                raise PotluckError(EngineCode.HEADER_DAMAGED_TENSOR(name=blob.name, tensor=name))
             tensors[name] = Plain(name, entry.shape, Span(blob, 8 + length + begin, end - begin), entry.dtype)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-        raise PotluckError(f"{blob.name} has a damaged header ({error}). Download it again.") from None
+        raise PotluckError(EngineCode.HEADER_DAMAGED(name=blob.name, reason=error)) from None
     return tensors

@@ -8,6 +8,7 @@ from typing import Protocol
 from app.engine.kernels.buffers import Floats
 from app.engine.quantized_layout import Coded
 from app.errors import PotluckError
+from app.messages.engine import EngineCode
 
 LARGEST_WEIGHT = 65504.0  # any more could outgrow a float16 scale
 
@@ -44,29 +45,28 @@ class FileBlob:
 
 
 def truncated(blob: Blob) -> PotluckError:
-    return PotluckError(f"{blob.name} is truncated. Download or copy it again.")
+    return PotluckError(EngineCode.TRUNCATED(name=blob.name))
 
 
-def absurd(name: str) -> PotluckError:
-    return PotluckError(f"{name} holds NaN, infinite or absurdly large weights. Download the model again.")
+def not_finite(tensor: str) -> PotluckError:
+    return PotluckError(EngineCode.WEIGHTS_NOT_FINITE(tensor=tensor))
 
 
-def wrong_kind(blob: Blob, start: bytes, expected: str) -> PotluckError:
-    """Says what a file really is, from its first nine bytes."""
+def not_gguf(blob: Blob, start: bytes) -> PotluckError:
+    """Says what the file is instead, from its first nine bytes."""
+    code = EngineCode.SAFETENSORS_NOT_GGUF if start[5:9] == b"\0\0\0{" else EngineCode.NOT_GGUF
+    return PotluckError((_no_model_file(start) or code)(name=blob.name))
+
+
+def not_safetensors(blob: Blob, start: bytes) -> PotluckError:
+    code = EngineCode.GGUF_NOT_SAFETENSORS if start.startswith(b"GGUF") else EngineCode.NOT_SAFETENSORS
+    return PotluckError((_no_model_file(start) or code)(name=blob.name))
+
+
+def _no_model_file(start: bytes) -> EngineCode | None:
     if start.startswith(b"version "):
-        return PotluckError(f"{blob.name} is a Git LFS pointer, not the weights. Run `git lfs pull` there.")
-    if start.startswith((b"PK\3\4", b"\x80\2", b"\x80\4", b"\x80\5")):
-        return PotluckError(
-            f"{blob.name} is a pickle or a zip archive, which Potluck never opens, since it can run code. "
-            "Get the model as safetensors or GGUF."
-        )
-    if start.startswith(b"GGUF"):
-        return PotluckError(f"{blob.name} is a GGUF file, not {expected}. Add that file by itself.")
-    if start[5:9] == b"\0\0\0{":
-        return PotluckError(
-            f"{blob.name} is a safetensors file, not {expected}. Add the folder with its config.json."
-        )
-    return PotluckError(f"{blob.name} is not {expected}. Download it again.")
+        return EngineCode.LFS_POINTER
+    return EngineCode.PICKLE if start.startswith((b"PK\3\4", b"\x80\2", b"\x80\4", b"\x80\5")) else None
 
 
 @dataclass(frozen=True)

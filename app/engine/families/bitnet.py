@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from app.engine.families.config import DecoderConfig, Mixer
+from app.engine.families.config import DecoderConfig
 from app.engine.kernels.operations import Activation
-from app.engine.layers import Sublayer
+from app.engine.layers import Mixer, Sublayer
+from app.engine.layers.attention import Attention
 from app.engine.layers.feed_forward import PROJECTIONS, FeedForward, norm_name
 from app.engine.model import Run
 from app.engine.state import Step
@@ -14,38 +15,42 @@ from app.engine.tensors import Role, TensorSpec, Weights
 
 
 class Config(DecoderConfig, frozen=True, kw_only=True):
-    """The second spelling of each inner norm is 1bitLLM's."""
-
     DEFAULTS = {"hidden_act": "relu2", "rms_norm_eps": 1e-5, "rope_theta": 500000.0}
 
     hidden_act: Literal["silu", "relu2"] = "silu"  # type: ignore[assignment]
     attention_bias: bool = False
 
-    def mixer(self, layer: int) -> Mixer:
-        return self.attention(
-            layer, biases="qkvo" * self.attention_bias, inner_norm=("attn_sub_norm", "inner_attn_ln")
-        )
+    # The norms inside the two halves: Microsoft's spelling, then 1bitLLM's.
+    ATTENTION_NORM = "attn_sub_norm", "inner_attn_ln"
+    FEED_FORWARD_NORM = "ffn_sub_norm", "ffn_layernorm"
 
-    def feed_forward(self, layer: int) -> Sublayer:
+    def sublayers(self, layer: int) -> tuple[Mixer, Sublayer]:
+        """
+        x += self_attn(input_layernorm(x))       {q,k,v}_proj, attn_sub_norm, o_proj
+        x += mlp(post_attention_layernorm(x))    {gate,up}_proj, ffn_sub_norm, down_proj
+        """
+        common, biases = (layer, self.hidden_size, self.rms_norm_eps), "qkvo" * self.attention_bias
         function = Activation.SQUARED_RELU if self.hidden_act == "relu2" else Activation.SILU
-        return NormedFeedForward(layer, self.hidden_size, self.rms_norm_eps, self.intermediate_size, function)
+        return (
+            Attention(*common, self.heads(), biases, inner_norm=self.ATTENTION_NORM),
+            NormedFeedForward(*common, self.intermediate_size, function, self.FEED_FORWARD_NORM),
+        )
 
 
 @dataclass(frozen=True)
 class NormedFeedForward(FeedForward):
     function: Activation
+    inner_norm: tuple[str, ...]  # its spellings
 
     def tensors(self) -> Iterator[TensorSpec]:
         yield from super().tensors()
-        name, other = (f"model.layers.{self.layer}.mlp.{n}.weight" for n in ("ffn_sub_norm", "ffn_layernorm"))
-        yield TensorSpec.whole(name, Role.EXACT, self.inner, also=[other])
+        name, *others = (f"model.layers.{self.layer}.mlp.{spelling}.weight" for spelling in self.inner_norm)
+        yield TensorSpec.whole(name, Role.EXACT, self.inner, also=others)
 
     def load(self, weights: Weights) -> Run:
         prefix = f"model.layers.{self.layer}.mlp"
-        norm, inner_norm = (
-            weights.floats(norm_name(self.layer)),
-            weights.floats(f"{prefix}.ffn_sub_norm.weight"),
-        )
+        norm = weights.floats(norm_name(self.layer))
+        inner_norm = weights.floats(f"{prefix}.{self.inner_norm[0]}.weight")
         gate, up, down = (weights.matrices(f"{prefix}.{part}_proj.weight") for part in PROJECTIONS)
 
         def run(step: Step) -> None:

@@ -3,56 +3,23 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
-from app.engine.families.config import Count, DecoderConfig, Mixer, Multiplier, PerToken, Some, Width
-from app.engine.kernels.buffers import Activations, Choice, Floats
+from app.engine.families.config import Width
+from app.engine.families.grouped_experts import GroupedExperts
+from app.engine.families.options import not_implemented
+from app.engine.kernels.buffers import Activations, Floats
 from app.engine.kernels.cache import Heads
-from app.engine.layers import Sublayer, norm_tensor
+from app.engine.layers import Mixer, Sublayer, norm_tensor
 from app.engine.model import Run
 from app.engine.state import Step
 from app.engine.tensors import Role, Rows, Source, TensorSpec, Weights
 
 Tiles = Annotated[int, msgspec.Meta(ge=32, le=1024, multiple_of=32)]
-_INNER_EPSILON = 1e-6  # whatever the config says
-
-
-class GroupedExperts(DecoderConfig, frozen=True, kw_only=True):
-    SPELLINGS = {"num_local_experts": "n_routed_experts"}
-
-    moe_intermediate_size: Width = 2048
-    n_routed_experts: Count = 256
-    n_shared_experts: Some = 1
-    num_experts_per_tok: PerToken = 8
-    n_group: Count = 8
-    topk_group: Count = 4
-    routed_scaling_factor: Multiplier = 2.5
-    norm_topk_prob: bool = True
-    first_k_dense_replace: Some = 3
-    attention_bias: bool = False
-    scoring_func: Literal["sigmoid"] = "sigmoid"
-    topk_method: Literal["noaux_tc"] = "noaux_tc"
-    moe_layer_freq: Literal[1] = 1
-
-    def routed_layers(self) -> range:
-        return range(self.first_k_dense_replace, self.num_hidden_layers)
-
-    def feed_forward(self, layer: int) -> Sublayer:
-        if layer not in self.routed_layers():
-            return super().feed_forward(layer)
-        return self.mixture(
-            layer,
-            self.moe_intermediate_size,
-            self.n_routed_experts,
-            choice=Choice(
-                True, self.norm_topk_prob, self.n_group, self.topk_group, self.routed_scaling_factor
-            ),
-            shared="shared_experts",
-            shared_inner=self.moe_intermediate_size * self.n_shared_experts,
-        )
+_INNER_EPSILON = 1e-6  # of the two norms inside attention, which do not take rms_norm_eps
 
 
 class Config(GroupedExperts, frozen=True, kw_only=True):
@@ -69,15 +36,18 @@ class Config(GroupedExperts, frozen=True, kw_only=True):
         options.pop("qk_head_dim", None)
         options["head_dim"] = options.pop("qk_rope_head_dim")
 
-    def mixer(self, layer: int) -> Mixer:
+    def sublayers(self, layer: int) -> tuple[Mixer, Sublayer]:
+        """
+        x += self_attn(input_layernorm(x))       q_{a,b}_proj, kv_a_proj_with_mqa, kv_b_proj, o_proj
+        x += mlp(post_attention_layernorm(x))    gate, experts.E, shared_experts; dense in the first layers
+        """
         rope, rotary, rank = self.rope_parameters, self.head_dim, self.kv_lora_rank
         if rope.partial_rotary_factor != 1:
-            raise ValueError("partial_rotary_factor with latent attention")
+            raise not_implemented("partial_rotary_factor", rope.partial_rotary_factor)
         sharpening = rope.sharpening(rope.mscale_all_dim)
         scale = sharpening * sharpening / math.sqrt(self.qk_nope_head_dim + rotary)
-        return LatentAttention(
-            self, layer, Heads(self.num_attention_heads, 1, rotary + rank, scale, rank, rotary)
-        )
+        heads = Heads(self.num_attention_heads, 1, rotary + rank, scale, rank, rotary)
+        return LatentAttention(self, layer, heads), self.feed_forward(layer)
 
 
 @dataclass(frozen=True)
@@ -94,19 +64,15 @@ class LatentAttention:
     def tensors(self) -> Iterator[TensorSpec]:
         config, prefix = self.config, f"model.layers.{self.layer}.self_attn"
         count, width, bias = self.heads.count, config.hidden_size, config.attention_bias
-        plain, rotary, rank, size = (
-            config.qk_nope_head_dim,
-            config.head_dim,
-            config.kv_lora_rank,
-            config.v_head_dim,
-        )
+        plain, rotary = config.qk_nope_head_dim, config.head_dim  # the two parts of a query or key
+        rank, size = config.kv_lora_rank, config.v_head_dim
         # The kernels rotate two halves. These checkpoints usually pair neighbours instead.
         halves = np.arange(rotary).reshape(-1, 2).T.ravel() if config.rope_interleave else np.arange(rotary)
 
         def of_each_head(rows: Rows, stride: int = plain + rotary) -> Rows:
             return (np.arange(count)[:, None] * stride + rows).ravel()
 
-        def turn_keys(both: Floats) -> Floats:
+        def transpose_keys(both: Floats) -> Floats:
             return both.reshape(count, -1, rank)[:, :plain].transpose(0, 2, 1).reshape(-1, plain)
 
         yield norm_tensor(f"model.layers.{self.layer}.input_layernorm.weight", width)
@@ -123,7 +89,7 @@ class LatentAttention:
         yield norm_tensor(f"{prefix}.kv_a_layernorm.weight", rank)
         both = f"{prefix}.kv_b_proj.weight", (count * (plain + size), rank)
         keys = (
-            Source(*both, edit=turn_keys, slab=count * (plain + size)),
+            Source(*both, edit=transpose_keys, slab=count * (plain + size)),
             Source(f"{prefix}.k_b_proj.weight", (count, rank, plain)),
         )
         values = (
@@ -139,9 +105,8 @@ class LatentAttention:
         norm = weights.floats(f"model.layers.{self.layer}.input_layernorm.weight")
         query_norm = weights.any(f"{prefix}.q_a_layernorm.weight")
         latent_norm = weights.floats(f"{prefix}.kv_a_layernorm.weight")
-        names = ["q_plain", "q_rotary", "latent", "k_rotary", "o_proj.weight"] + ["q_a_proj.weight"] * bool(
-            query_norm
-        )
+        names = ["q_plain", "q_rotary", "latent", "k_rotary", "o_proj.weight"]
+        names += ["q_a_proj.weight"] if query_norm else []
         matrices = {name: weights.matrices(f"{prefix}.{name}") for name in names}
         into, out_of = weights.matrix(f"{prefix}.into_latent"), weights.matrix(f"{prefix}.out_of_latent")
         count, rotary, rank = heads.count, heads.rotary, heads.value_size
@@ -155,19 +120,19 @@ class LatentAttention:
                 return out
 
             kernels.normalize(work.stream, rows, norm, config.rms_norm_eps, work.normed)
-            asking, latent = work.normed, project("latent", work.normed)
+            query_input, latent = work.normed, project("latent", work.normed)
             kernels.normalize(latent, rows, latent_norm, _INNER_EPSILON, latent)
             if query_norm:
-                asking = project("q_a_proj.weight", work.normed)
-                kernels.normalize(asking, rows, query_norm, _INNER_EPSILON, asking)
-            plain, inside = project("q_plain", asking), work.buffer("attended", count * rank)
+                query_input = project("q_a_proj.weight", work.normed)
+                kernels.normalize(query_input, rows, query_norm, _INNER_EPSILON, query_input)
+            plain, inside = project("q_plain", query_input), work.buffer("attended", count * rank)
             kernels.quantize(plain, rows)
             kernels.multiply_heads(into, count, plain, rows, inside)
 
             qkv = work.buffer("qkv", heads.input_width)
             queries = qkv.values[:rows, : count * heads.size].reshape(rows, count, -1, copy=False)
-            turned = project("q_rotary", asking).values[:rows, : count * rotary]
-            queries[..., :rotary] = turned.reshape(rows, count, -1)
+            rotated = project("q_rotary", query_input).values[:rows, : count * rotary]
+            queries[..., :rotary] = rotated.reshape(rows, count, -1)
             queries[..., rotary:] = inside.values[:rows].reshape(rows, count, -1)
             key = qkv.values[:rows, heads.key_offset :]
             key[:, :rotary] = project("k_rotary", work.normed).values[:rows, :rotary]

@@ -1,7 +1,8 @@
 """Z.ai's GLM-4.5 and its successors: DeepSeek's experts behind ordinary attention, half of it rotated."""
 
-from app.engine.families.config import Mixer
-from app.engine.families.deepseek_v3 import GroupedExperts
+from app.engine.families.grouped_experts import GroupedExperts
+from app.engine.layers import Mixer, Sublayer
+from app.engine.layers.attention import Attention
 
 
 class Config(GroupedExperts, frozen=True, kw_only=True):
@@ -19,6 +20,11 @@ class Config(GroupedExperts, frozen=True, kw_only=True):
 
     use_qk_norm: bool = False
 
-    def mixer(self, layer: int) -> Mixer:
-        norms = "each head" if self.use_qk_norm else ""
-        return self.attention(layer, biases="qkv" * self.attention_bias, norms=norms)
+    def sublayers(self, layer: int) -> tuple[Mixer, Sublayer]:
+        """
+        x += self_attn(input_layernorm(x))       {q,k,v}_proj, perhaps {q,k}_norm, o_proj
+        x += mlp(post_attention_layernorm(x))    gate, experts.E, shared_experts; dense in the first layers
+        """
+        common, biases = (layer, self.hidden_size, self.rms_norm_eps), "qkv" * self.attention_bias
+        attention = Attention(*common, self.heads(), biases, norms="each head" if self.use_qk_norm else "")
+        return attention, self.feed_forward(layer)

@@ -1,14 +1,16 @@
 """OpenAI's gpt-oss: attention sinks, a sliding window in every other layer, and biases everywhere."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from app.engine.families.config import Count, DecoderConfig, Mixer, Multiplier, PerToken, Positions, Windows
+from app.engine.families.config import Count, DecoderConfig, Multiplier, PerToken, Positions, Windows
 from app.engine.kernels.buffers import Expert
-from app.engine.layers import Sublayer
-from app.engine.layers.feed_forward import PROJECTIONS, Mixture
+from app.engine.layers import Mixer, Sublayer
+from app.engine.layers.attention import Attention
+from app.engine.layers.feed_forward import PROJECTIONS, Mixture, MixtureNames, Routing
 from app.engine.tensors import Role, Source, TensorSpec, Weights
 
 _YARN = {"rope_type": "yarn", "factor": 32.0, "truncate": False, "original_max_position_embeddings": 4096}
@@ -38,39 +40,45 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
         if "rope_scaling" not in options:
             options.setdefault("rope_parameters", _YARN)
 
-    def routed_layers(self) -> range:
-        return range(self.num_hidden_layers)
+    NAMES = MixtureNames(routers=("router",))
 
-    def mixer(self, layer: int) -> Mixer:
+    def routing(self) -> Routing:
+        return Routing(range(self.num_hidden_layers), self.num_local_experts, self.num_experts_per_tok)
+
+    def sublayers(self, layer: int) -> tuple[Mixer, Sublayer]:
+        """
+        x += self_attn(input_layernorm(x))       {q,k,v}_proj, sinks, o_proj
+        x += mlp(post_attention_layernorm(x))    router, experts.{gate_up,down}_proj
+        """
+        common = layer, self.hidden_size, self.rms_norm_eps
         slides = self.layer_types[layer] == "sliding_attention" if self.layer_types else layer % 2 == 0
-        window = self.sliding_window if slides else None
-        return self.attention(layer, window, biases="qkvo" * self.attention_bias, sinks=True)
-
-    def feed_forward(self, layer: int) -> Sublayer:
-        options = {"routers": ("router",), "router_bias": True, "expert_tensors": _expert_tensors}
-        return self.mixture(layer, self.intermediate_size, self.num_local_experts, **options)
+        heads = self.heads(self.sliding_window if slides else None)
+        return (
+            Attention(*common, heads, "qkvo" * self.attention_bias, sinks=True),
+            InterleavedMixture(*common, self.intermediate_size, self.routing(), self.NAMES, router_bias=True),
+        )
 
     def expert(self, weights: Weights, gate: str, up: str, down: str) -> Expert:
         matrices = weights.matrix(gate), weights.matrix(up), weights.matrix(down)
         return Expert(*matrices, self.swiglu_limit, self.swiglu_alpha)
 
 
-def _expert_tensors(mixture: Mixture, expert: int) -> Iterator[TensorSpec]:
-    for part in PROJECTIONS:
-        yield from _projection(mixture, expert, part)
-
-
-def _projection(mixture: Mixture, expert: int, part: str) -> Iterator[TensorSpec]:
+@dataclass(frozen=True)
+class InterleavedMixture(Mixture):
     """Gate and up rows alternate. In MXFP4 the matrices are stored as usual, and as floats transposed."""
-    count, number = mixture.experts, mixture.slot * mixture.experts + expert
-    is_down, name, role = part == "down", f"{mixture.prefix}.experts.{expert}.{part}", PROJECTIONS[part]
-    rows, columns = (mixture.width, mixture.inner) if is_down else (mixture.inner, mixture.width)
-    stem = f"{mixture.prefix}.experts.{'down_proj' if is_down else 'gate_up_proj'}"
-    stored, own = (rows, slice(None)) if is_down else (2 * rows, slice(int(part == "up"), None, 2))
-    sources = (
-        Source(f"{stem}_blocks", (count, stored, columns), expert * stored, lambda: np.arange(stored)[own]),
-        Source(stem, (count, columns, stored), expert * columns, edit=lambda slab: slab.T[own], slab=columns),
-    )
-    yield TensorSpec(name, rows, columns, role, sources, number)
-    bias = Source(f"{stem}_bias", (count, stored), expert, edit=lambda row: row[:, own])
-    yield TensorSpec(f"{name}.bias", 1, rows, Role.EXACT, (bias,), number)
+
+    def projection_tensors(self, expert: int, part: str) -> Iterator[TensorSpec]:
+        count, number = self.routing.experts, self.expert_number(expert)
+        is_down, name, role = part == "down", f"{self.prefix}.experts.{expert}.{part}", PROJECTIONS[part]
+        rows, columns = (self.width, self.inner) if is_down else (self.inner, self.width)
+        stem = f"{self.prefix}.experts.{'down_proj' if is_down else 'gate_up_proj'}"
+        stored, own = (rows, slice(None)) if is_down else (2 * rows, slice(int(part == "up"), None, 2))
+        blocks = Source(
+            f"{stem}_blocks", (count, stored, columns), expert * stored, lambda: np.arange(stored)[own]
+        )
+        floats = Source(
+            stem, (count, columns, stored), expert * columns, edit=lambda slab: slab.T[own], slab=columns
+        )
+        yield TensorSpec(name, rows, columns, role, (blocks, floats), number)
+        bias = Source(f"{stem}_bias", (count, stored), expert, edit=lambda row: row[:, own])
+        yield TensorSpec(f"{name}.bias", 1, rows, Role.EXACT, (bias,), number)

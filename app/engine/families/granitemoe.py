@@ -1,7 +1,9 @@
 """IBM's Granite Mixture-of-Experts models: Llama's attention, routed experts and four multipliers."""
 
-from app.engine.families.config import Count, DecoderConfig, Mixer, Multiplier, PerToken
-from app.engine.layers import Sublayer
+from app.engine.families.config import Count, DecoderConfig, Multiplier, PerToken
+from app.engine.layers import Mixer, Sublayer
+from app.engine.layers.attention import Attention
+from app.engine.layers.feed_forward import Mixture, MixtureNames, Routing
 from app.engine.model import EmbedAndHead
 from app.engine.tensors import Weights
 
@@ -14,25 +16,28 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
     residual_multiplier: Multiplier = 1.0
     logits_scaling: Multiplier = 1.0
 
-    def routed_layers(self) -> range:
-        return range(self.num_hidden_layers)
+    # IBM spells the names in one way, and transformers 5 in another.
+    NAMES = MixtureNames(
+        blocks=("block_sparse_moe",),
+        routers=("router", "router.layer"),
+        fused=(
+            ("input_linear.weight", "output_linear.weight"),
+            ("experts.gate_up_proj", "experts.down_proj"),
+        ),
+    )
 
-    def mixer(self, layer: int) -> Mixer:
-        return self.attention(layer, scale=self.attention_multiplier, factor=self.residual_multiplier)
+    def routing(self) -> Routing:
+        return Routing(range(self.num_hidden_layers), self.num_local_experts, self.num_experts_per_tok)
 
-    def feed_forward(self, layer: int) -> Sublayer:
-        """IBM spells the names in one way, and transformers 5 in another."""
-        return self.mixture(
-            layer,
-            self.intermediate_size,
-            self.num_local_experts,
-            blocks=("block_sparse_moe",),
-            routers=("router", "router.layer"),
-            fused=(
-                ("input_linear.weight", "output_linear.weight"),
-                ("experts.gate_up_proj", "experts.down_proj"),
-            ),
-            factor=self.residual_multiplier,
+    def sublayers(self, layer: int) -> tuple[Mixer, Sublayer]:
+        """
+        x += factor * self_attn(input_layernorm(x))                    {q,k,v,o}_proj
+        x += factor * block_sparse_moe(post_attention_layernorm(x))    router, {input,output}_linear
+        """
+        common, factor = (layer, self.hidden_size, self.rms_norm_eps), self.residual_multiplier
+        return (
+            Attention(*common, self.heads(scale=self.attention_multiplier), factor=factor),
+            Mixture(*common, self.intermediate_size, self.routing(), self.NAMES, factor=factor),
         )
 
     def ends(self, weights: Weights, embedding_factor: float = 1, logit_factor: float = 1) -> EmbedAndHead:

@@ -1,7 +1,9 @@
 """Mistral's Mixtral: a few large experts, and perhaps a sliding window."""
 
-from app.engine.families.config import Count, DecoderConfig, Mixer, PerToken, Positions
-from app.engine.layers import Sublayer
+from app.engine.families.config import Count, DecoderConfig, PerToken, Positions
+from app.engine.layers import Mixer, Sublayer
+from app.engine.layers.attention import Attention
+from app.engine.layers.feed_forward import Mixture, MixtureNames, Routing
 
 
 class Config(DecoderConfig, frozen=True, kw_only=True):
@@ -12,12 +14,19 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
     num_experts_per_tok: PerToken = 2
     sliding_window: Positions | None = None
 
-    def routed_layers(self) -> range:
-        return range(self.num_hidden_layers)
+    # Mistral's spelling comes first, then that of transformers 5.
+    NAMES = MixtureNames(blocks=("block_sparse_moe", "mlp"), apart=("w1", "w3", "w2"))
 
-    def mixer(self, layer: int) -> Mixer:
-        return self.attention(layer, self.sliding_window)
+    def routing(self) -> Routing:
+        return Routing(range(self.num_hidden_layers), self.num_local_experts, self.num_experts_per_tok)
 
-    def feed_forward(self, layer: int) -> Sublayer:
-        spellings = {"blocks": ("block_sparse_moe", "mlp"), "apart": ("w1", "w3", "w2")}
-        return self.mixture(layer, self.intermediate_size, self.num_local_experts, **spellings)
+    def sublayers(self, layer: int) -> tuple[Mixer, Sublayer]:
+        """
+        x += self_attn(input_layernorm(x))                    {q,k,v,o}_proj
+        x += block_sparse_moe(post_attention_layernorm(x))    gate, experts.E.{w1,w3,w2}
+        """
+        common = layer, self.hidden_size, self.rms_norm_eps
+        return (
+            Attention(*common, self.heads(self.sliding_window)),
+            Mixture(*common, self.intermediate_size, self.routing(), self.NAMES),
+        )

@@ -8,11 +8,14 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from app.engine.families.config import Count, DecoderConfig, Mixer, PerToken, Width
+from app.engine.families.config import Count, DecoderConfig, PerToken, Width
+from app.engine.families.options import not_implemented
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.cache import DeltaHeads
 from app.engine.kernels.operations import Activation
-from app.engine.layers import Sublayer, norm_tensor
+from app.engine.layers import Mixer, Sublayer, norm_tensor
+from app.engine.layers.attention import Attention
+from app.engine.layers.feed_forward import Mixture, MixtureNames, Routing
 from app.engine.model import Run
 from app.engine.state import Step
 from app.engine.tensors import Role, Source, TensorSpec, Weights
@@ -34,32 +37,53 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
     linear_key_head_dim: Count = 128
     linear_value_head_dim: Count = 128
     linear_conv_kernel_dim: Annotated[int, msgspec.Meta(ge=2, le=16)] = 4
-    tiled_value_heads: bool = False  # GGUF's order
+    tiled_value_heads: bool = False  # value heads are in llama.cpp's order; see DeltaHeads
 
     @classmethod
     def adapt(cls, options: dict[str, Any]) -> None:
         options["intermediate_size"] = options.pop("moe_intermediate_size", 512)
         options.pop("mamba_ssm_dtype", None)
-        if options.pop("attn_output_gate", True) is not True:
-            raise ValueError("attn_output_gate is off")
+        if (is_gated := options.pop("attn_output_gate", True)) is not True:
+            raise not_implemented("attn_output_gate", is_gated)
         if not options.get("mlp_only_layers"):
             options.pop("mlp_only_layers", None)
 
-    def routed_layers(self) -> range:
-        return range(self.num_hidden_layers)
+    NAMES = MixtureNames(shared="shared_expert")
 
-    def mixer(self, layer: int) -> Mixer:
-        is_due = (layer + 1) % self.full_attention_interval == 0
-        if self.layer_types[layer] == "full_attention" if self.layer_types else is_due:
-            return self.attention(layer, biases="qkvo" * self.attention_bias, norms="each head", gated=True)
-        counts = self.linear_num_key_heads, self.linear_num_value_heads
-        sizes = self.linear_key_head_dim, self.linear_value_head_dim
-        heads = DeltaHeads(*counts, *sizes, self.linear_conv_kernel_dim, self.tiled_value_heads)
-        return GatedDelta(layer, self.hidden_size, self.rms_norm_eps, heads)
+    def routing(self) -> Routing:
+        return Routing(range(self.num_hidden_layers), self.num_experts, self.num_experts_per_tok)
 
-    def feed_forward(self, layer: int) -> Sublayer:
-        shared = {"shared": "shared_expert", "shared_inner": self.shared_expert_intermediate_size}
-        return self.mixture(layer, self.intermediate_size, self.num_experts, shared_gate=True, **shared)
+    def sublayers(self, layer: int) -> tuple[Mixer, Sublayer]:
+        """
+        x += linear_attn(input_layernorm(x))     in_proj_{qkv,b,a}, conv1d, norm, in_proj_z, out_proj
+          or self_attn(input_layernorm(x))       q_proj with gates, {k,v}_proj, {q,k}_norm, o_proj
+        x += mlp(post_attention_layernorm(x))    gate, experts, shared_expert, shared_expert_gate
+        """
+        common = layer, self.hidden_size, self.rms_norm_eps
+        mixer: Mixer
+        if self._has_full_attention(layer):
+            biases = "qkvo" * self.attention_bias
+            mixer = Attention(*common, self.heads(), biases, "each head", norms_from_zero=True, gated=True)
+        else:
+            counts = self.linear_num_key_heads, self.linear_num_value_heads
+            sizes = self.linear_key_head_dim, self.linear_value_head_dim
+            mixer = GatedDelta(
+                *common, DeltaHeads(*counts, *sizes, self.linear_conv_kernel_dim, self.tiled_value_heads)
+            )
+        return mixer, Mixture(
+            *common,
+            self.intermediate_size,
+            self.routing(),
+            self.NAMES,
+            shared_inner=self.shared_expert_intermediate_size,
+            shared_gate=True,
+            norms_from_zero=True,
+        )
+
+    def _has_full_attention(self, layer: int) -> bool:
+        if self.layer_types:
+            return self.layer_types[layer] == "full_attention"
+        return (layer + 1) % self.full_attention_interval == 0
 
 
 def _exponentiate(row: Floats) -> Floats:
@@ -102,17 +126,17 @@ class GatedDelta:
         head_norm = weights.floats(f"{prefix}.norm.weight")
 
         def run(step: Step) -> None:
-            kernels, work, rows, state = step.kernels, step.work, step.rows, step.memory.states[self.layer]
+            kernels, work, rows, state = step.kernels, step.work, step.rows, step.memory.caches[self.layer]
             x = work.buffer("delta", heads.input_width)
-            recalled, gates = (work.buffer(use, heads.output_width) for use in ("attended", "gates"))
+            attended, gates = (work.buffer(use, heads.output_width) for use in ("attended", "gates"))
             kernels.normalize(work.stream, rows, norm, self.epsilon, work.normed)
             kernels.multiply(inward, work.normed, rows, x)
             state.go_to(step.position, step.marks)
-            kernels.recur(state, small, x, rows, recalled)
-            kernels.normalize_heads(recalled, rows, 0, heads.value_count, head_norm, self.epsilon)
+            kernels.recur(state, small, x, rows, attended)
+            kernels.normalize_heads(attended, rows, 0, heads.value_count, head_norm, self.epsilon)
             kernels.multiply(gate, work.normed, rows, gates)
-            kernels.gate(Activation.SILU, gates, rows, recalled)
-            kernels.quantize(recalled, rows)
-            kernels.multiply(outward, recalled, rows, work.stream, add=True)
+            kernels.gate(Activation.SILU, gates, rows, attended)
+            kernels.quantize(attended, rows)
+            kernels.multiply(outward, attended, rows, work.stream, add=True)
 
         return run

@@ -102,13 +102,11 @@ class Choice:
     kept_groups: int = 1
     factor: float = 1.0
 
-    def check(self, experts: int, per_row: int) -> None:
+    def fits(self, experts: int, per_row: int) -> bool:
         size, rest = divmod(experts, self.groups)
-        is_choosy = self.kept_groups < self.groups
-        if rest or not 0 < self.kept_groups <= self.groups <= MAX_GROUPS or (is_choosy and size < 2):
-            raise ValueError("n_group and topk_group do not fit the experts")
-        if per_row > size * self.kept_groups:
-            raise ValueError("num_experts_per_tok is above the number of experts to choose from")
+        smallest = 2 if self.kept_groups < self.groups else 1  # groups are ranked by their two best experts
+        groups_fit = not rest and size >= smallest and 0 < self.kept_groups <= self.groups <= MAX_GROUPS
+        return groups_fit and per_row <= size * self.kept_groups
 
 
 class Router:
@@ -119,7 +117,8 @@ class Router:
         bias: FloatRows | None = None,
         correction: FloatRows | None = None,
     ) -> None:
-        how.check(weights.rows, 1)
+        if not how.fits(weights.rows, 1):
+            raise ValueError("the groups do not fit the experts")
         if any(row and row.columns != weights.rows for row in (bias, correction)):
             raise ValueError("the biases do not fit the router")
         self.weights, self.how, self.bias, self.correction = weights, how, bias, correction

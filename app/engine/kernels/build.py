@@ -26,7 +26,7 @@ INSTRUCTION_SETS = {
     },
     "aarch64": {"isa_neon.c": "", "isa_neondot.c": "-march=armv8.2-a+dotprod"},
 }
-EVERY_CPU = ("cpu.c", "pool.c", "engine.c", "mixing.c", "routing.c", "experts.c", "wire.c", "isa_portable.c")
+EVERY_CPU = ("cpu.c", "pool.c", "engine.c", "mixing.c", "routing.c", "experts.c", "wire.c")
 
 
 def library_name(platform: str) -> str:
@@ -62,7 +62,9 @@ def build(output: Path, compiler: Sequence[str], flags: Sequence[str] = (), main
             # GCC does not align the Windows stack for AVX.
             command.append("-Wa,-muse-unaligned-vector-move")
 
-    units = {SOURCES / name: extra for name, extra in INSTRUCTION_SETS.get(cpu, {}).items()}
+    # The kernel sets take nearly all of the time, and the portable one the most, so those start first.
+    kernel_sets = {"isa_portable.c": ""} | INSTRUCTION_SETS.get(cpu, {})
+    units = {SOURCES / name: extra for name, extra in kernel_sets.items()}
     units |= {SOURCES / name: "" for name in EVERY_CPU} | ({main: ""} if main else {})
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as workers:
 

@@ -1,20 +1,42 @@
 """What one layer remembers of a conversation: keys and values in 16 bits, or a recurrent state."""
 
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from app.engine.formats import padded
 from app.engine.kernels.buffers import FloatRows, Floats, address_of, zeros
 from app.engine.kernels.library import CCache, CRecurrence
+from app.errors import PotluckError
+from app.messages.engine import EngineCode
 
 KEY_TILE = 64
 MAX_HEAD_SIZE = 640
-_ENDLESS = 1 << 30
+_NO_WINDOW = 1 << 30
+
+Rotations = Callable[[int], Floats]  # RoPE's table for that many rotated dimensions
+
+
+class CacheLayout(Protocol):
+    """A kind of cache, with its sizes. Only the layer that uses a cache knows what is in it."""
+
+    is_recurrent: ClassVar[bool]  # it cannot go back to every earlier position
+
+    def cache_bytes(self, capacity: int) -> int: ...
+
+    def grow(self, cache: Any, capacity: int, rotations: Rotations) -> Any:
+        """A cache with room for so many positions, which holds all that `cache` did. That may be None."""
+
+    def resume_points(self, cache: Any) -> set[int]:
+        """The positions besides 0 from which a recurrent layer can go on. Others have none to name."""
 
 
 @dataclass(frozen=True)
 class Heads:
+    is_recurrent: ClassVar[bool] = False
+
     count: int
     kv_count: int
     size: int
@@ -26,7 +48,7 @@ class Heads:
     def __post_init__(self) -> None:
         sizes_fit = 0 < self.rotary <= self.size <= MAX_HEAD_SIZE and 0 < self.value_size <= MAX_HEAD_SIZE
         if self.count % self.kv_count or self.rotary % 2 or not sizes_fit:
-            raise ValueError("attention heads of this shape cannot be run")
+            raise PotluckError(EngineCode.HEADS_NOT_IMPLEMENTED())
 
     @property
     def output_width(self) -> int:
@@ -46,6 +68,14 @@ class Heads:
 
     def cache_bytes(self, capacity: int) -> int:
         return capacity * self.kv_count * (2 * self.size + 2 * padded(self.value_size, 16) + 8)
+
+    def grow(self, cache: "LayerCache | None", capacity: int, rotations: Rotations) -> "LayerCache":
+        if cache and cache.capacity >= capacity:
+            return cache
+        return LayerCache(self, rotations(self.rotary), cache)
+
+    def resume_points(self, cache: "LayerCache") -> set[int]:
+        return set()
 
 
 class LayerCache:
@@ -68,22 +98,24 @@ class LayerCache:
                 new[:, : old.shape[1]] = old
         pointers = map(address_of, (*self._arrays, rotations))
         sizes = heads.count, heads.kv_count, heads.size, heads.value_size, heads.rotary
-        self.struct = CCache(*pointers, capacity, *sizes, heads.window or _ENDLESS, heads.scale)
+        self.struct = CCache(*pointers, capacity, *sizes, heads.window or _NO_WINDOW, heads.scale)
 
 
 @dataclass(frozen=True)
 class DeltaHeads:
+    is_recurrent: ClassVar[bool] = True
+
     key_count: int
     value_count: int
     key_size: int
     value_size: int
     taps: int  # of the filter over the last positions
-    tiled: bool = False  # value heads take key heads in turn, not in runs
+    tiled: bool = False  # value head v uses key head v % key_count, instead of v // (value_count / key_count)
 
     def __post_init__(self) -> None:
         sizes = self.key_size, self.value_size
         if self.value_count % self.key_count or any(size % 16 or size > MAX_HEAD_SIZE for size in sizes):
-            raise ValueError("linear attention heads of this shape cannot be run")
+            raise PotluckError(EngineCode.HEADS_NOT_IMPLEMENTED())
 
     @property
     def output_width(self) -> int:
@@ -104,6 +136,12 @@ class DeltaHeads:
     def cache_bytes(self, capacity: int) -> int:
         return 2 * 4 * self.state_floats
 
+    def grow(self, cache: "DeltaCache | None", capacity: int, rotations: Rotations) -> "DeltaCache":
+        return cache or DeltaCache(self)
+
+    def resume_points(self, cache: "DeltaCache") -> set[int]:
+        return {cache.position, cache.marked}
+
 
 class DeltaCache:
     """A state cannot be unwound, so one earlier copy of it is kept to go back to."""
@@ -114,7 +152,7 @@ class DeltaCache:
         self.position = self.marked = 0
 
     def go_to(self, position: int, mark: bool) -> None:
-        """To the start, to the mark, or nowhere. With `mark`, this becomes the place to go back to."""
+        """`position` is 0, the marked one or the current one. With `mark`, it becomes the marked one."""
         if position == 0:
             self.state[:] = 0
         elif position == self.marked != self.position:

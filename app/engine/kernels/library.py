@@ -8,6 +8,7 @@ from pathlib import Path
 
 from app.engine.kernels.build import library_name
 from app.errors import PotluckError
+from app.messages.engine import EngineCode
 
 
 class CMatrix(ctypes.Structure):
@@ -95,7 +96,7 @@ def open_library(path: Path) -> ctypes.CDLL:
     try:
         opened = ctypes.CDLL(str(path))
     except OSError as error:
-        raise PotluckError(f"The kernels cannot be loaded ({error}). Install Potluck again.") from None
+        raise PotluckError(EngineCode.KERNELS_NOT_LOADED(reason=error)) from None
     for name, signature in _SIGNATURES.items():
         function = getattr(opened, f"potluck_{name}")
         function.restype = _TYPES.get(signature[0])

@@ -26,6 +26,7 @@ from app.engine.kernels.cache import DeltaCache, LayerCache
 from app.engine.kernels.cores import usable_cores
 from app.engine.kernels.library import kernel_sets, library
 from app.errors import PotluckError
+from app.messages.engine import EngineCode
 
 MAX_THREADS = 256
 _MISFIT = "the operands do not fit together"
@@ -41,10 +42,7 @@ def chosen_kernel_set(wanted: str = "") -> str:
     wanted = (wanted or os.environ.get("POTLUCK_KERNELS", "")).strip().lower()
     available = kernel_sets()
     if wanted and wanted not in available:
-        raise PotluckError(
-            f"This CPU cannot run the kernels {wanted!r}. "
-            f"Unset POTLUCK_KERNELS, or set it to one of: {', '.join(available)}."
-        )
+        raise PotluckError(EngineCode.KERNELS_NOT_FOR_CPU(name=wanted, available=available))
     return wanted or available[0]
 
 
@@ -155,7 +153,7 @@ class Kernels:
     def recur(
         self, cache: DeltaCache, weights: Sequence[FloatRows], x: Activations, rows: int, out: Activations
     ) -> None:
-        """Takes the rows through a gated delta layer with these filters, rates and biases. Spoils `x`."""
+        """Takes the rows through a gated delta layer with these filters, rates and biases. Overwrites `x`."""
         heads, layer = cache.heads, cache.struct(*weights)
         if rows > min(x.capacity, out.capacity) or (x.width, out.width) != (
             heads.input_width,

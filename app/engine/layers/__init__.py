@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Protocol
 
+from app.engine.kernels.cache import CacheLayout
 from app.engine.model import Run
 from app.engine.tensors import Role, Source, TensorSpec, Weights
 
@@ -11,6 +12,13 @@ class Sublayer(Protocol):
     def tensors(self) -> Iterator[TensorSpec]: ...
 
     def load(self, weights: Weights) -> Run: ...
+
+
+class Mixer(Sublayer, Protocol):
+    """The half that looks back at earlier positions, and so has a cache."""
+
+    @property
+    def heads(self) -> CacheLayout: ...
 
 
 def norm_tensor(name: str, width: int, from_zero: bool = False) -> TensorSpec:

@@ -1,6 +1,6 @@
 """Feed-forward networks: a dense one, or a mixture of routed experts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from app.engine.kernels.buffers import Choice, Expert, ExpertTable, Router
@@ -8,6 +8,8 @@ from app.engine.layers import norm_tensor
 from app.engine.model import Run
 from app.engine.state import Step
 from app.engine.tensors import Role, Source, TensorSpec, Weights, bias_name
+from app.errors import PotluckError
+from app.messages.engine import EngineCode
 
 PROJECTIONS = {"gate": Role.GATE, "up": Role.UP, "down": Role.DOWN}
 
@@ -52,6 +54,34 @@ class FeedForward:
 
 
 @dataclass(frozen=True)
+class Routing:
+    """A model's routed experts. The default is that of a dense model."""
+
+    layers: Sequence[int] = ()
+    experts: int = 0  # in each of those layers
+    per_token: int = 1
+    choice: Choice = Choice()  # noqa: RUF009 (it is frozen)
+
+    def check(self) -> None:
+        if not self.choice.fits(self.experts, 1):
+            options = "n_routed_experts", "n_group", "topk_group"
+            raise PotluckError(EngineCode.OPTIONS_CONFLICT(options=options))
+        if not self.choice.fits(self.experts, self.per_token):
+            raise PotluckError(EngineCode.TOO_FEW_EXPERTS(count=self.per_token))
+
+
+@dataclass(frozen=True)
+class MixtureNames:
+    """How checkpoints name a mixture's tensors. Of several spellings, packs use the first."""
+
+    blocks: tuple[str, ...] = ("mlp",)
+    routers: tuple[str, ...] = ("gate",)
+    apart: tuple[str, str, str] = ("gate_proj", "up_proj", "down_proj")  # under `experts.E`
+    fused: tuple[tuple[str, str], ...] = (("experts.gate_up_proj", "experts.down_proj"),)
+    shared: str = ""  # the shared expert
+
+
+@dataclass(frozen=True)
 class Mixture:
     """Routed experts run wherever the step says. A shared expert runs with the layer."""
 
@@ -59,74 +89,71 @@ class Mixture:
     width: int
     epsilon: float
     inner: int
-    experts: int
-    slot: int  # its place among the layers that have routed experts
-    choice: Choice = Choice()  # noqa: RUF009 (it is frozen)
-    blocks: tuple[str, ...] = ("mlp",)  # spellings, as are the next two
-    routers: tuple[str, ...] = ("gate",)
-    apart: tuple[str, str, str] = ("gate_proj", "up_proj", "down_proj")
-    fused: tuple[tuple[str, str], ...] = (("experts.gate_up_proj", "experts.down_proj"),)
+    routing: Routing
+    names: MixtureNames = MixtureNames()
     router_bias: bool = False
-    shared: str = ""  # the name of its shared expert
     shared_inner: int = 0
     shared_gate: bool = False
     norms_from_zero: bool = False
     factor: float = 1.0  # of what is added to the stream
-    expert_tensors: Callable[["Mixture", int], Iterator[TensorSpec]] | None = None  # for another storage
 
     @property
     def prefix(self) -> str:
-        return f"model.layers.{self.layer}.{self.blocks[0]}"
+        return f"model.layers.{self.layer}.{self.names.blocks[0]}"
 
     def _prefixes(self) -> list[str]:
-        return [f"model.layers.{self.layer}.{block}" for block in self.blocks]
+        return [f"model.layers.{self.layer}.{block}" for block in self.names.blocks]
+
+    def expert_number(self, expert: int) -> int:
+        """Experts are numbered through all the layers that have some."""
+        return self.routing.layers.index(self.layer) * self.routing.experts + expert
 
     def tensors(self) -> Iterator[TensorSpec]:
-        prefix, width, router = self.prefix, self.width, f"{self.prefix}.{self.routers[0]}"
+        names, width, count = self.names, self.width, self.routing.experts
+        router, shared = f"{self.prefix}.{names.routers[0]}", f"{self.prefix}.{names.shared}"
         yield norm_tensor(norm_name(self.layer), width, self.norms_from_zero)
-        spellings = [f"{block}.{name}.weight" for block in self._prefixes() for name in self.routers]
-        yield TensorSpec.whole(spellings[0], Role.EXACT, self.experts, width, also=spellings[1:])
+        spellings = [f"{block}.{name}.weight" for block in self._prefixes() for name in names.routers]
+        yield TensorSpec.whole(spellings[0], Role.EXACT, count, width, also=spellings[1:])
         if self.router_bias:
-            yield TensorSpec.whole(f"{router}.bias", Role.EXACT, self.experts)
-        if self.choice.sigmoid:
-            yield TensorSpec.whole(f"{router}.e_score_correction_bias", Role.EXACT, self.experts)
+            yield TensorSpec.whole(f"{router}.bias", Role.EXACT, count)
+        if self.routing.choice.sigmoid:
+            yield TensorSpec.whole(f"{router}.e_score_correction_bias", Role.EXACT, count)
         if self.shared_inner:
-            yield from network_tensors(f"{prefix}.{self.shared}", width, self.shared_inner)
+            yield from network_tensors(shared, width, self.shared_inner)
         if self.shared_gate:
-            yield TensorSpec.whole(f"{prefix}.{self.shared}_gate.weight", Role.EXACT, 1, width)
-        for expert in range(self.experts):
-            yield from (self.expert_tensors or Mixture._usual_tensors)(self, expert)
+            yield TensorSpec.whole(f"{shared}_gate.weight", Role.EXACT, 1, width)
+        for expert in range(count):
+            for part in PROJECTIONS:
+                yield from self.projection_tensors(expert, part)
 
-    def _usual_tensors(self, expert: int) -> Iterator[TensorSpec]:
+    def projection_tensors(self, expert: int, part: str) -> Iterator[TensorSpec]:
         """Experts are stored apart, or fused: each with its gate rows before its up rows."""
-        count, width, inner, prefixes = self.experts, self.width, self.inner, self._prefixes()
-        for place, (part, role) in enumerate(PROJECTIONS.items()):
-            is_down = part == "down"
-            shape = (width, inner) if is_down else (inner, width)
-            stack = (count, width, inner) if is_down else (count, 2 * inner, width)
-            first = expert * width if is_down else (2 * expert + place) * inner
-            sources = (
-                *(Source(f"{p}.{names[is_down]}", stack, first) for p in prefixes for names in self.fused),
-                *(Source(f"{p}.experts.{expert}.{self.apart[place]}.weight", shape) for p in prefixes),
-            )
-            name = f"{prefixes[0]}.experts.{expert}.{part}"
-            yield TensorSpec(name, *shape, role, sources, self.slot * count + expert)
+        count, width, inner, prefixes = self.routing.experts, self.width, self.inner, self._prefixes()
+        place, is_down = list(PROJECTIONS).index(part), part == "down"
+        shape = (width, inner) if is_down else (inner, width)
+        stack = (count, width, inner) if is_down else (count, 2 * inner, width)
+        first = expert * width if is_down else (2 * expert + place) * inner
+        sources = (
+            *(Source(f"{p}.{pair[is_down]}", stack, first) for p in prefixes for pair in self.names.fused),
+            *(Source(f"{p}.experts.{expert}.{self.names.apart[place]}.weight", shape) for p in prefixes),
+        )
+        name = f"{prefixes[0]}.experts.{expert}.{part}"
+        yield TensorSpec(name, *shape, PROJECTIONS[part], sources, self.expert_number(expert))
 
     def load(self, weights: Weights) -> Run:
-        norm, name = weights.floats(norm_name(self.layer)), f"{self.prefix}.{self.routers[0]}"
+        norm, slot = weights.floats(norm_name(self.layer)), self.routing.layers.index(self.layer)
+        name, shared_name = f"{self.prefix}.{self.names.routers[0]}", f"{self.prefix}.{self.names.shared}"
         biases = weights.any(bias_name(name)), weights.any(f"{name}.e_score_correction_bias")
-        router = Router(weights.floats(f"{name}.weight"), self.choice, *biases)
-        shared = (
-            _load_network(weights, f"{self.prefix}.{self.shared}", self.width) if self.shared_inner else None
-        )
-        gate = weights.any(f"{self.prefix}.{self.shared}_gate.weight")
+        router = Router(weights.floats(f"{name}.weight"), self.routing.choice, *biases)
+        shared = _load_network(weights, shared_name, self.width) if self.shared_inner else None
+        gate = weights.any(f"{shared_name}_gate.weight")
         shared_router = gate and Router(gate, Choice(sigmoid=True, normalized=False))
 
         def run(step: Step) -> None:
             kernels, work, rows = step.kernels, step.work, step.rows
             kernels.normalize(work.stream, rows, norm, self.epsilon, work.normed)
             kernels.route(router, work.batch, rows)
-            step.experts.run(self.slot, work.batch, rows)
+            step.experts.run(slot, work.batch, rows)
             kernels.add_totals(work.batch, rows, self.factor, work.stream)
             if shared_router:
                 kernels.route(shared_router, work.dense, rows)

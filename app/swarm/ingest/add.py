@@ -11,7 +11,7 @@ import msgspec
 
 from app.engine.chat_config import TEXT_FILES, describe_text
 from app.engine.checkpoints.checkpoint import Checkpoint
-from app.engine.checkpoints.stored import FileBlob, wrong_kind
+from app.engine.checkpoints.stored import FileBlob, not_gguf
 from app.engine.pack import CHAT_FILE, PACK_FILE, TOKENIZER_FILE
 from app.engine.packing import Packer
 from app.errors import CancelledError, PotluckError
@@ -73,7 +73,7 @@ def _from_disk(registry: ModelRegistry, path: Path, options: AddOptions, job: Jo
         from app.engine.checkpoints.gguf_file import GgufCheckpoint  # slow to import
 
         if not path.is_file() or not (start := FileBlob(path).read(0, 9)).startswith(b"GGUF"):
-            raise wrong_kind(FileBlob(path), start if path.is_file() else b"", "a GGUF file")
+            raise not_gguf(FileBlob(path), start if path.is_file() else b"")
         checkpoint = GgufCheckpoint(
             path.name, lambda n: FileBlob(it) if (it := path.with_name(n)).is_file() else None
         )
