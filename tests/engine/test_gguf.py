@@ -89,7 +89,7 @@ def test_a_quantized_file_is_kept_or_else_widened_with_a_warning(node, moe, tmp_
     )
     assert np.median(np.abs(model.logits(range(50)) - Loaded(moe).logits(range(50)))) < bound
     node.call(commands.Add(str(file)), events.append)
-    assert (isinstance(events[0], Notice) and "will take 6" in events[0].text) == (kind == Kind.Q4_1)
+    assert (isinstance(events[0], Notice) and "will take 6" in str(events[0].message)) == (kind == Kind.Q4_1)
 
 
 @pytest.mark.parametrize("rule", _RULES)

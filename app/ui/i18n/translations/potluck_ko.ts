@@ -2,7 +2,7 @@
 <!DOCTYPE TS>
 <TS version="2.1" language="ko">
 <context>
-    <name />
+    <name></name>
     <message>
         <source>&amp;Add</source>
         <translation>추가(&amp;A)</translation>
@@ -144,7 +144,7 @@
         <translation>모델은 전문가들로 이루어집니다. 한 칸이 전문가 하나, 한 줄이 레이어 하나입니다.</translation>
     </message>
     <message>
-        <source>A model's name or page on Hugging Face</source>
+        <source>A model&apos;s name or page on Hugging Face</source>
         <translation>Hugging Face의 모델 이름 또는 페이지</translation>
     </message>
     <message>
@@ -240,7 +240,7 @@
         <translation>카탈로그</translation>
     </message>
     <message>
-        <source>Change this PC's share when that makes a chat faster</source>
+        <source>Change this PC&apos;s share when that makes a chat faster</source>
         <translation>대화가 더 빨라진다면 이 PC가 맡은 몫을 바꾸기</translation>
     </message>
     <message>
@@ -444,7 +444,7 @@
         <translation>내가 PC를 써야 할 때는 알아서 쉽니다. 모든 설정은 나중에 바꿀 수 있습니다.</translation>
     </message>
     <message>
-        <source>Join a friend's swarm</source>
+        <source>Join a friend&apos;s swarm</source>
         <translation>친구의 스웜에 참여</translation>
     </message>
     <message>
@@ -484,7 +484,7 @@
         <translation>하루에 한 번 새 버전 확인(&amp;R)</translation>
     </message>
     <message>
-        <source>Looking for your friend's PC, which can take a minute. Potluck must be running there. Its models will be listed here, and need no whole download.</source>
+        <source>Looking for your friend&apos;s PC, which can take a minute. Potluck must be running there. Its models will be listed here, and need no whole download.</source>
         <translation>친구의 PC를 찾고 있습니다. 1분쯤 걸릴 수 있고, 그 PC에서 Potluck이 실행 중이어야 합니다. 친구의 모델은 여기에 표시되며, 전체를 내려받지 않아도 됩니다.</translation>
     </message>
     <message>
@@ -628,7 +628,7 @@
         <translation>파일 열기</translation>
     </message>
     <message>
-        <source>Open the log's folder</source>
+        <source>Open the log&apos;s folder</source>
         <translation>로그 폴더 열기</translation>
     </message>
     <message>
@@ -652,7 +652,7 @@
         <translation>다른 PC가 이 PC에 직접 연결할 수 없어 Potluck이 연결을 주선합니다.</translation>
     </message>
     <message>
-        <source>Other PCs tried to connect to this one, and did not get through. Allowing Potluck in this PC's firewall would help.</source>
+        <source>Other PCs tried to connect to this one, and did not get through. Allowing Potluck in this PC&apos;s firewall would help.</source>
         <translation>다른 PC가 연결을 시도했지만 실패했습니다. 이 PC의 방화벽에서 Potluck을 허용해 보세요.</translation>
     </message>
     <message>
@@ -672,11 +672,11 @@
         <translation>{path} 파일의 일부가 손상되었습니다. 열리는 대화를 내보낸 뒤 파일을 다른 곳으로 옮기세요.</translation>
     </message>
     <message>
-        <source>Paste a friend's invite, or leave this empty to start a swarm</source>
+        <source>Paste a friend&apos;s invite, or leave this empty to start a swarm</source>
         <translation>친구의 초대장을 붙여 넣거나, 새 스웜을 만들려면 비워 두세요</translation>
     </message>
     <message>
-        <source>Paste a model's name or page from Hugging Face, or drop its folder or GGUF file on this window.</source>
+        <source>Paste a model&apos;s name or page from Hugging Face, or drop its folder or GGUF file on this window.</source>
         <translation>Hugging Face의 모델 이름이나 페이지를 붙여 넣거나, 모델 폴더 또는 GGUF 파일을 이 창에 끌어다 놓으세요.</translation>
     </message>
     <message>
@@ -760,7 +760,7 @@
         <translation>Potluck {version}. 로그에는 대화 내용이 남지 않습니다.</translation>
     </message>
     <message>
-        <source>Potluck's engine stopped, and is being started again.</source>
+        <source>Potluck&apos;s engine stopped, and is being started again.</source>
         <translation>Potluck 엔진이 멈춰서 다시 시작하는 중입니다.</translation>
     </message>
     <message>
@@ -976,11 +976,11 @@
         <translation>대화 파일이 손상되어 다음 위치에 따로 보관했습니다: {path}</translation>
     </message>
     <message>
-        <source>The firewall was not changed. That needs an administrator's consent.</source>
+        <source>The firewall was not changed. That needs an administrator&apos;s consent.</source>
         <translation>방화벽을 변경하지 못했습니다. 관리자의 동의가 필요합니다.</translation>
     </message>
     <message>
-        <source>The folder with the model's files</source>
+        <source>The folder with the model&apos;s files</source>
         <translation>모델 파일이 있는 폴더</translation>
     </message>
     <message>
@@ -996,15 +996,15 @@
         <translation>모델이 이 메시지를 거부했습니다({reason}). 메시지나 시스템 프롬프트를 바꿔 보세요.</translation>
     </message>
     <message>
-        <source>The model's GGUF file</source>
+        <source>The model&apos;s GGUF file</source>
         <translation>모델의 GGUF 파일</translation>
     </message>
     <message>
-        <source>The model's chat template needs too much time or memory. Start a new chat.</source>
+        <source>The model&apos;s chat template needs too much time or memory. Start a new chat.</source>
         <translation>모델의 대화 템플릿이 시간이나 메모리를 너무 많이 씁니다. 새 대화를 시작해 주세요.</translation>
     </message>
     <message>
-        <source>The models' folder</source>
+        <source>The models&apos; folder</source>
         <translation>모델 폴더</translation>
     </message>
     <message>
@@ -1108,7 +1108,7 @@
         <translation>이 PC는 같은 네트워크의 PC들과 함께합니다.</translation>
     </message>
     <message>
-        <source>This PC's firewall keeps other PCs out. Potluck connects to them instead, which works unless theirs does too.</source>
+        <source>This PC&apos;s firewall keeps other PCs out. Potluck connects to them instead, which works unless theirs does too.</source>
         <translation>이 PC의 방화벽이 다른 PC의 연결을 막고 있습니다. Potluck이 대신 먼저 연결하며, 상대 방화벽도 막고 있지 않으면 작동합니다.</translation>
     </message>
     <message>
@@ -1208,7 +1208,7 @@
         <translation>어느 PC가 어느 레이어를 실행하는지</translation>
     </message>
     <message>
-        <source>Which PCs run the model's experts</source>
+        <source>Which PCs run the model&apos;s experts</source>
         <translation>모델의 전문가를 실행하는 PC 현황</translation>
     </message>
     <message>
@@ -1276,7 +1276,7 @@
         <translation>공유기가 다른 PC의 연결을 허용했습니다.</translation>
     </message>
     <message>
-        <source>Your router is behind a second one, which keeps other PCs out. If both are yours, connect this PC to the one nearest the wall. If the second is your provider's, ask it for a public address.</source>
+        <source>Your router is behind a second one, which keeps other PCs out. If both are yours, connect this PC to the one nearest the wall. If the second is your provider&apos;s, ask it for a public address.</source>
         <translation>공유기 앞에 공유기가 하나 더 있어 다른 PC가 들어오지 못합니다. 둘 다 내 것이면 벽 단자에 가까운 공유기에 이 PC를 연결하세요. 통신사 장비라면 공인 IP 주소를 요청하세요.</translation>
     </message>
     <message>
@@ -1316,7 +1316,7 @@
         <translation>다른 PC {count}대와 함께 계산</translation>
     </message>
     <message>
-        <source>cut off: the model's context is full</source>
+        <source>cut off: the model&apos;s context is full</source>
         <translation>모델의 문맥이 가득 차서 끊김</translation>
     </message>
     <message>
@@ -1324,7 +1324,7 @@
         <translation>직접 연결</translation>
     </message>
     <message>
-        <source>from Potluck's catalogue</source>
+        <source>from Potluck&apos;s catalogue</source>
         <translation>Potluck 카탈로그의 모델</translation>
     </message>
     <message>
@@ -1562,7 +1562,7 @@
 <context>
     <name>ChatCode</name>
     <message>
-        <source>A tool call's arguments are nested too deeply. Flatten them.</source>
+        <source>A tool call&apos;s arguments are nested too deeply. Flatten them.</source>
         <translation>도구 호출의 인수가 너무 깊이 중첩되어 있습니다. 중첩을 줄여 주세요.</translation>
     </message>
     <message>
@@ -1574,15 +1574,15 @@
         <translation>API는 암호화되지 않아 루프백 주소에서만 연결을 받는데, {host}은(는) 루프백 주소가 아닙니다. 127.0.0.1을 사용하고, 다른 PC에서는 SSH 터널을 이용하세요.</translation>
     </message>
     <message>
-        <source>The model's chat template failed: {reason}. Change the messages, or use --raw.</source>
+        <source>The model&apos;s chat template failed: {reason}. Change the messages, or use --raw.</source>
         <translation>모델의 대화 템플릿이 실패했습니다({reason}). 메시지를 바꾸거나 --raw를 사용하세요.</translation>
     </message>
     <message>
-        <source>The model's chat template needs too much time or memory. Shorten the chat, or use --raw.</source>
+        <source>The model&apos;s chat template needs too much time or memory. Shorten the chat, or use --raw.</source>
         <translation>모델의 대화 템플릿이 시간이나 메모리를 너무 많이 씁니다. 대화를 줄이거나 --raw를 사용하세요.</translation>
     </message>
     <message>
-        <source>The model's tokenizer.json cannot be read ({reason}). Get it again.</source>
+        <source>The model&apos;s tokenizer.json cannot be read ({reason}). Get it again.</source>
         <translation>모델의 tokenizer.json을 읽을 수 없습니다({reason}). 다시 받아 주세요.</translation>
     </message>
     <message>
@@ -1618,15 +1618,15 @@
         <translation>이 모델에는 대화 템플릿이 없습니다. --raw를 사용하거나 대화용(instruct) 모델을 선택하세요.</translation>
     </message>
     <message>
-        <source>This model's chat template has no tool calls that Potluck can read. Leave the tools out, or choose another model.</source>
+        <source>This model&apos;s chat template has no tool calls that Potluck can read. Leave the tools out, or choose another model.</source>
         <translation>이 모델의 대화 템플릿에는 Potluck이 읽을 수 있는 도구 호출 형식이 없습니다. 도구를 빼거나 다른 모델을 선택하세요.</translation>
     </message>
     <message>
-        <source>This model's pack is malformed ({reason}). Add the model again.</source>
+        <source>This model&apos;s pack is malformed ({reason}). Add the model again.</source>
         <translation>이 모델의 팩 형식이 잘못되었습니다({reason}). 모델을 다시 추가하세요.</translation>
     </message>
     <message>
-        <source>This model's tokens are numbered below {limit:,}. Use its tokenizer.</source>
+        <source>This model&apos;s tokens are numbered below {limit:,}. Use its tokenizer.</source>
         <translation>이 모델의 토큰 번호는 {limit:,}보다 작아야 합니다. 이 모델의 토크나이저를 사용하세요.</translation>
     </message>
     <message>
@@ -1780,6 +1780,185 @@
     </message>
 </context>
 <context>
+    <name>EngineCode</name>
+    <message>
+        <source>Potluck cannot run attention heads of this model&apos;s number and size. Choose another model.</source>
+        <translation>Potluck은 이 모델과 같은 개수와 크기의 어텐션 헤드를 실행할 수 없습니다. 다른 모델을 선택하세요.</translation>
+    </message>
+    <message>
+        <source>Potluck cannot run the architecture {architecture:.60}. Choose a model of one of these: {families}.</source>
+        <translation>Potluck은 {architecture:.60} 아키텍처를 실행할 수 없습니다. 다음 중 하나의 모델을 선택하세요: {families}.</translation>
+    </message>
+    <message>
+        <source>Potluck does not know the GGUF tokenizer {model!r:.30} with the rule {rule!r:.30}. Use a newer conversion, or the model&apos;s safetensors.</source>
+        <translation>Potluck은 {rule!r:.30} 규칙을 쓰는 GGUF 토크나이저 {model!r:.30}을(를) 알지 못합니다. 더 최근에 변환된 파일이나 모델의 safetensors를 사용하세요.</translation>
+    </message>
+    <message>
+        <source>The GGUF file does not describe its model fully ({reason:.100}). Get another file.</source>
+        <translation>GGUF 파일에 모델 정보가 다 들어 있지 않습니다({reason:.100}). 다른 파일을 받으세요.</translation>
+    </message>
+    <message>
+        <source>The GGUF file has no usable tokenizer ({reason:.200}). Get another file.</source>
+        <translation>GGUF 파일에 쓸 수 있는 토크나이저가 없습니다({reason:.200}). 다른 파일을 받으세요.</translation>
+    </message>
+    <message>
+        <source>The checkpoint has the tensor {tensor:.100}, which Potluck does not implement. Choose another model.</source>
+        <translation>체크포인트에 Potluck이 지원하지 않는 텐서 {tensor:.100}이(가) 있습니다. 다른 모델을 선택하세요.</translation>
+    </message>
+    <message>
+        <source>The checkpoint lacks the tensor {tensor}, which its options call for. Choose another copy or conversion of the model.</source>
+        <translation>모델 옵션에 필요한 텐서 {tensor}이(가) 체크포인트에 없습니다. 이 모델의 다른 사본이나 변환본을 선택하세요.</translation>
+    </message>
+    <message>
+        <source>The checkpoint lacks {name}. Potluck needs all the weights as safetensors; it never opens pickled ones (.bin, .pt), which can run code.</source>
+        <translation>체크포인트에 {name} 파일이 없습니다. 모든 가중치가 safetensors 형식이어야 합니다. 피클 파일(.bin, .pt)은 코드를 실행할 수 있어 열지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The kernels cannot be loaded ({reason}). Install Potluck again.</source>
+        <translation>커널을 불러올 수 없습니다({reason}). Potluck을 다시 설치하세요.</translation>
+    </message>
+    <message>
+        <source>The model has an option that Potluck does not implement: {option:.100} is {value:.60}. Choose another model.</source>
+        <translation>모델에 Potluck이 지원하지 않는 옵션이 있습니다: {option:.100} = {value:.60}. 다른 모델을 선택하세요.</translation>
+    </message>
+    <message>
+        <source>The model has no {name}. Choose a checkpoint that has one, or a GGUF file.</source>
+        <translation>모델에 {name} 파일이 없습니다. 이 파일이 있는 체크포인트나 GGUF 파일을 선택하세요.</translation>
+    </message>
+    <message>
+        <source>The model is split into several files, and {name} is missing. Get them all.</source>
+        <translation>모델이 여러 파일로 나뉘어 있는데 {name} 파일이 없습니다. 모든 파일을 받으세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s config.json or GGUF metadata has a value that Potluck cannot use: {reason:.200}. Choose another model.</source>
+        <translation>모델의 config.json 또는 GGUF 메타데이터에 Potluck이 쓸 수 없는 값이 있습니다: {reason:.200}. 다른 모델을 선택하세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s num_experts_per_tok, {count}, is above the number of experts to choose from. Choose another model.</source>
+        <translation>모델의 num_experts_per_tok 값({count})이 고를 수 있는 전문가 수보다 큽니다. 다른 모델을 선택하세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s quantization_config is not one that Potluck reads: {reason:.200}. Use its bf16, FP8 or GGUF form.</source>
+        <translation>Potluck이 읽을 수 없는 quantization_config입니다: {reason:.200}. 이 모델의 bf16, FP8 또는 GGUF 버전을 사용하세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s rope_scaling has a factor and no rope_type. Add the type to config.json.</source>
+        <translation>모델의 rope_scaling에 factor만 있고 rope_type이 없습니다. config.json에 종류를 추가하세요.</translation>
+    </message>
+    <message>
+        <source>These options of the model do not fit together: {options}. Choose another model.</source>
+        <translation>모델의 다음 옵션이 서로 맞지 않습니다: {options}. 다른 모델을 선택하세요.</translation>
+    </message>
+    <message>
+        <source>This CPU cannot run the kernels {name!r}. Unset POTLUCK_KERNELS, or set it to one of: {available}.</source>
+        <translation>이 CPU에서는 {name!r} 커널을 실행할 수 없습니다. POTLUCK_KERNELS를 지우거나 다음 중 하나로 설정하세요: {available}.</translation>
+    </message>
+    <message>
+        <source>This Potluck cannot run the family {family!r:.40}. Update it.</source>
+        <translation>이 버전의 Potluck은 {family!r:.40} 계열을 실행할 수 없습니다. 업데이트하세요.</translation>
+    </message>
+    <message>
+        <source>This model was packed by a newer Potluck. Update this one.</source>
+        <translation>이 모델은 더 새로운 Potluck에서 준비되었습니다. Potluck을 업데이트하세요.</translation>
+    </message>
+    <message>
+        <source>This model&apos;s pack is malformed ({reason}). Add the model again.</source>
+        <translation>이 모델의 팩이 올바르지 않습니다({reason}). 모델을 다시 추가하세요.</translation>
+    </message>
+    <message>
+        <source>This model&apos;s pack is malformed. {reason}</source>
+        <translation>이 모델의 팩이 올바르지 않습니다. {reason}</translation>
+    </message>
+    <message>
+        <source>This model&apos;s pack is malformed: {tensor} has the wrong format. Add the model again.</source>
+        <translation>이 모델의 팩이 올바르지 않습니다. {tensor}의 형식이 맞지 않습니다. 모델을 다시 추가하세요.</translation>
+    </message>
+    <message>
+        <source>This model&apos;s pack is malformed: {tensor} has the wrong size. Add the model again.</source>
+        <translation>이 모델의 팩이 올바르지 않습니다. {tensor}의 크기가 맞지 않습니다. 모델을 다시 추가하세요.</translation>
+    </message>
+    <message>
+        <source>{name} has a damaged header ({reason:.200}). Download it again.</source>
+        <translation>{name} 파일의 헤더가 손상되었습니다({reason:.200}). 다시 다운로드하세요.</translation>
+    </message>
+    <message>
+        <source>{name} has a damaged header, at byte {offset}. Download it again.</source>
+        <translation>{name} 파일의 헤더가 {offset}번째 바이트에서 손상되었습니다. 다시 다운로드하세요.</translation>
+    </message>
+    <message>
+        <source>{name} has a damaged header: the size of {tensor:.100} does not fit its shape. Download it again.</source>
+        <translation>{name} 파일의 헤더가 손상되었습니다. {tensor:.100}의 크기가 모양과 맞지 않습니다. 다시 다운로드하세요.</translation>
+    </message>
+    <message>
+        <source>{name} has tensors of type {kind}, which is not one of llama.cpp&apos;s. Use another quantisation, or the model&apos;s safetensors.</source>
+        <translation>{name} 파일에 llama.cpp에 없는 유형({kind})의 텐서가 있습니다. 다른 양자화나 모델의 safetensors를 사용하세요.</translation>
+    </message>
+    <message>
+        <source>{name} is a GGUF file, not a safetensors file. Add that file by itself.</source>
+        <translation>{name} 파일은 safetensors가 아니라 GGUF입니다. 그 파일만 따로 추가하세요.</translation>
+    </message>
+    <message>
+        <source>{name} is a Git LFS pointer, not the weights. Run `git lfs pull` there.</source>
+        <translation>{name} 파일은 가중치가 아니라 Git LFS 포인터입니다. 그 폴더에서 `git lfs pull`을 실행하세요.</translation>
+    </message>
+    <message>
+        <source>{name} is a pickle or a zip archive, which Potluck never opens, since it can run code. Get the model as safetensors or GGUF.</source>
+        <translation>{name} 파일은 피클 또는 zip 파일입니다. 코드를 실행할 수 있어 Potluck은 열지 않습니다. 모델을 safetensors나 GGUF로 받으세요.</translation>
+    </message>
+    <message>
+        <source>{name} is a safetensors file, not a GGUF file. Add the folder with its config.json.</source>
+        <translation>{name} 파일은 GGUF가 아니라 safetensors입니다. config.json이 있는 폴더를 추가하세요.</translation>
+    </message>
+    <message>
+        <source>{name} is in the first version of GGUF, which is obsolete. Use a newer conversion.</source>
+        <translation>{name} 파일은 더 이상 쓰이지 않는 GGUF 첫 버전입니다. 더 최근에 변환된 파일을 사용하세요.</translation>
+    </message>
+    <message>
+        <source>{name} is not a GGUF file. Give a GGUF file or a model&apos;s folder; if it should be one, download it again.</source>
+        <translation>{name} 파일은 GGUF가 아닙니다. GGUF 파일이나 모델 폴더를 지정하세요. GGUF여야 하는 파일이라면 다시 다운로드하세요.</translation>
+    </message>
+    <message>
+        <source>{name} is not a safetensors file. Download it again.</source>
+        <translation>{name} 파일은 safetensors가 아닙니다. 다시 다운로드하세요.</translation>
+    </message>
+    <message>
+        <source>{name} is one part of a split model. Give all its parts their names back.</source>
+        <translation>{name} 파일은 나뉜 모델의 한 조각입니다. 모든 조각의 이름을 원래대로 되돌리세요.</translation>
+    </message>
+    <message>
+        <source>{name} is truncated. Download or copy it again.</source>
+        <translation>{name} 파일이 중간에 잘렸습니다. 다시 다운로드하거나 복사하세요.</translation>
+    </message>
+    <message>
+        <source>{name} names something that is not a file beside it. Download it again.</source>
+        <translation>{name} 파일이 같은 폴더의 파일이 아닌 것을 가리킵니다. 다시 다운로드하세요.</translation>
+    </message>
+    <message>
+        <source>{name} was converted for big-endian computers. Use the ordinary GGUF file.</source>
+        <translation>{name} 파일은 빅 엔디언 컴퓨터용으로 변환되었습니다. 일반 GGUF 파일을 사용하세요.</translation>
+    </message>
+    <message>
+        <source>{tensor} and its scales do not fit together. Use the model&apos;s bf16 or GGUF form.</source>
+        <translation>{tensor} 텐서와 그 스케일이 서로 맞지 않습니다. 이 모델의 bf16 또는 GGUF 버전을 사용하세요.</translation>
+    </message>
+    <message>
+        <source>{tensor} has the shape [{found}], but the model&apos;s options imply [{expected}]. Use the config.json that came with these weights, or another conversion.</source>
+        <translation>{tensor} 텐서의 모양은 [{found}]인데 모델 옵션에 따르면 [{expected}]이어야 합니다. 이 가중치와 함께 온 config.json이나 다른 변환본을 사용하세요.</translation>
+    </message>
+    <message>
+        <source>{tensor} holds NaN, infinite or absurdly large weights. Download the model again.</source>
+        <translation>{tensor} 텐서에 NaN, 무한대 또는 터무니없이 큰 가중치가 있습니다. 모델을 다시 다운로드하세요.</translation>
+    </message>
+    <message>
+        <source>{tensor} is stored as {dtype:.16}. Use a checkpoint in bf16, f16 or f32.</source>
+        <translation>{tensor} 텐서가 {dtype:.16} 형식으로 저장되어 있습니다. bf16, f16 또는 f32 체크포인트를 사용하세요.</translation>
+    </message>
+    <message>
+        <source>{tensor} is stored as {kind}. Use another quantisation.</source>
+        <translation>{tensor} 텐서가 {kind} 형식으로 저장되어 있습니다. 다른 양자화를 사용하세요.</translation>
+    </message>
+</context>
+<context>
     <name>HubCode</name>
     <message>
         <source>--keep needs a model on the hub, from which other PCs can get the rest. Leave it out.</source>
@@ -1818,7 +1997,7 @@
         <translation>Hugging Face가 {name} 전송을 자꾸 중단합니다. 나중에 다시 시도하세요.</translation>
     </message>
     <message>
-        <source>The model's source cannot be read ({reason}). Update Potluck.</source>
+        <source>The model&apos;s source cannot be read ({reason}). Update Potluck.</source>
         <translation>모델의 출처를 읽을 수 없습니다({reason}). Potluck을 업데이트하세요.</translation>
     </message>
     <message>
@@ -1830,7 +2009,7 @@
         <translation>준비된 모델이 아닙니다. `potluck add`로 준비하세요.</translation>
     </message>
     <message>
-        <source>What the hub has of {name} does not match the model's manifest. Update Potluck, or get the model from a PC that has it.</source>
+        <source>What the hub has of {name} does not match the model&apos;s manifest. Update Potluck, or get the model from a PC that has it.</source>
         <translation>Hugging Face에 있는 {name}이(가) 모델의 매니페스트와 다릅니다. Potluck을 업데이트하거나 이 모델이 있는 PC에서 받으세요.</translation>
     </message>
     <message>
@@ -1909,7 +2088,7 @@
         <translation>실행 중인 Potluck의 버전이 달라 응답을 읽을 수 없습니다. `potluck quit`으로 종료한 뒤 다시 시도하세요.</translation>
     </message>
     <message>
-        <source>The reply was stopped, because this PC's network or swarm has changed.</source>
+        <source>The reply was stopped, because this PC&apos;s network or swarm has changed.</source>
         <translation>이 PC의 네트워크나 스웜이 바뀌어 답변을 중단했습니다.</translation>
     </message>
     <message>
@@ -2014,7 +2193,7 @@
 <context>
     <name>ShimCode</name>
     <message>
-        <source>The shim cannot work on this PC's file systems, so the whole folder is fetched first.</source>
+        <source>The shim cannot work on this PC&apos;s file systems, so the whole folder is fetched first.</source>
         <translation>이 PC의 파일 시스템에서는 shim이 동작하지 않아 폴더 전체를 먼저 받습니다.</translation>
     </message>
     <message>
@@ -2089,7 +2268,7 @@
         <translation>기여한 디스크 공간이 가득 찼습니다. 더 보관하려면 공간을 늘리세요.</translation>
     </message>
     <message>
-        <source>The folder's name, {name!r}, cannot be a model's name. Give one with --name.</source>
+        <source>The folder&apos;s name, {name!r}, cannot be a model&apos;s name. Give one with --name.</source>
         <translation>폴더 이름 {name!r}은(는) 모델 이름으로 쓸 수 없습니다. --name으로 이름을 지정하세요.</translation>
     </message>
     <message>
@@ -2101,11 +2280,11 @@
         <translation>받는 동안 모델이 삭제되었습니다. 다시 받으세요.</translation>
     </message>
     <message>
-        <source>The model's manifest gives a chunk a wrong size. Ask its publisher to mend it.</source>
+        <source>The model&apos;s manifest gives a chunk a wrong size. Ask its publisher to mend it.</source>
         <translation>모델의 매니페스트에 조각 크기가 잘못 적혀 있습니다. 게시자에게 수정을 요청하세요.</translation>
     </message>
     <message>
-        <source>The model's manifest is refused. {problem} Ask its publisher to mend it.</source>
+        <source>The model&apos;s manifest is refused. {problem} Ask its publisher to mend it.</source>
         <translation>모델의 매니페스트를 받아들일 수 없습니다. {problem} 게시자에게 수정을 요청하세요.</translation>
     </message>
     <message>
@@ -2137,7 +2316,7 @@
         <translation>{folder}에 저장소가 없습니다. 그 드라이브를 연결하거나 settings.json의 `store`를 비우세요.</translation>
     </message>
     <message>
-        <source>There is no folder {folder}. Give the folder that holds the model's files.</source>
+        <source>There is no folder {folder}. Give the folder that holds the model&apos;s files.</source>
         <translation>{folder} 폴더가 없습니다. 모델 파일이 든 폴더를 지정하세요.</translation>
     </message>
     <message>
@@ -2157,7 +2336,7 @@
         <translation>더 새로운 Potluck에서 만든 모델입니다. Potluck을 업데이트하세요.</translation>
     </message>
     <message>
-        <source>This model's pack has no usable {path}. Add the model from its original files.</source>
+        <source>This model&apos;s pack has no usable {path}. Add the model from its original files.</source>
         <translation>이 모델에는 쓸 수 있는 {path}이(가) 없습니다. 원본 파일로 모델을 추가하세요.</translation>
     </message>
     <message>
@@ -2169,15 +2348,15 @@
         <translation>{folder}을(를) 게시할 수 없습니다. {problem} 이름을 바꾸세요.</translation>
     </message>
     <message>
-        <source>{folder} has more than {limit:,} files. Give the model's own folder.</source>
+        <source>{folder} has more than {limit:,} files. Give the model&apos;s own folder.</source>
         <translation>{folder}에 파일이 {limit:,}개보다 많습니다. 모델만 든 폴더를 지정하세요.</translation>
     </message>
     <message>
-        <source>{folder} holds Potluck's own store. Give the model's own folder.</source>
+        <source>{folder} holds Potluck&apos;s own store. Give the model&apos;s own folder.</source>
         <translation>{folder} 안에 Potluck의 저장소가 있습니다. 모델만 든 폴더를 지정하세요.</translation>
     </message>
     <message>
-        <source>{folder} is empty. Give the folder that holds the model's files.</source>
+        <source>{folder} is empty. Give the folder that holds the model&apos;s files.</source>
         <translation>{folder}이(가) 비어 있습니다. 모델 파일이 든 폴더를 지정하세요.</translation>
     </message>
     <message>
@@ -2193,19 +2372,19 @@
         <translation>{folder}이(가) 읽기 전용이어서 이전 사본이 그대로 남아 있습니다.</translation>
     </message>
     <message>
-        <source>{folder} is the store's own folder, or nested with it. Choose another.</source>
+        <source>{folder} is the store&apos;s own folder, or nested with it. Choose another.</source>
         <translation>{folder}은(는) 저장소 폴더이거나 저장소와 겹칩니다. 다른 폴더를 고르세요.</translation>
     </message>
     <message>
-        <source>{name!r} cannot be a model's name, because it begins or ends with a space. Leave that out.</source>
+        <source>{name!r} cannot be a model&apos;s name, because it begins or ends with a space. Leave that out.</source>
         <translation>{name!r}은(는) 앞이나 뒤에 공백이 있어 모델 이름으로 쓸 수 없습니다. 공백을 빼세요.</translation>
     </message>
     <message>
-        <source>{name!r} cannot be a model's name, because it looks like a root. Choose another.</source>
+        <source>{name!r} cannot be a model&apos;s name, because it looks like a root. Choose another.</source>
         <translation>{name!r}은(는) 루트처럼 보여서 모델 이름으로 쓸 수 없습니다. 다른 이름을 정하세요.</translation>
     </message>
     <message>
-        <source>{name!r} cannot be a model's name. Choose up to {limit} printable characters.</source>
+        <source>{name!r} cannot be a model&apos;s name. Choose up to {limit} printable characters.</source>
         <translation>{name!r}은(는) 모델 이름으로 쓸 수 없습니다. 표시할 수 있는 문자로 {limit}자 이내의 이름을 정하세요.</translation>
     </message>
     <message>
@@ -2237,180 +2416,4 @@
         <translation>모델 중 {size}가 연결할 수 있는 어느 PC에도 없습니다. 모델 전체가 있는 PC에서 기여를 켜세요. {hint}</translation>
     </message>
 </context>
-<context><name>EngineCode</name><message>
-        <source>Potluck cannot run attention heads of this model's number and size. Choose another model.</source>
-        <translation>Potluck은 이 모델과 같은 개수와 크기의 어텐션 헤드를 실행할 수 없습니다. 다른 모델을 선택하세요.</translation>
-    </message>
-    <message>
-        <source>Potluck cannot run the architecture {architecture:.60}. Choose a model of one of these: {families}.</source>
-        <translation>Potluck은 {architecture:.60} 아키텍처를 실행할 수 없습니다. 다음 중 하나의 모델을 선택하세요: {families}.</translation>
-    </message>
-    <message>
-        <source>Potluck does not know the GGUF tokenizer {model!r:.30} with the rule {rule!r:.30}. Use a newer conversion, or the model's safetensors.</source>
-        <translation>Potluck은 {rule!r:.30} 규칙을 쓰는 GGUF 토크나이저 {model!r:.30}을(를) 알지 못합니다. 더 최근에 변환된 파일이나 모델의 safetensors를 사용하세요.</translation>
-    </message>
-    <message>
-        <source>The GGUF file does not describe its model fully ({reason:.100}). Get another file.</source>
-        <translation>GGUF 파일에 모델 정보가 다 들어 있지 않습니다({reason:.100}). 다른 파일을 받으세요.</translation>
-    </message>
-    <message>
-        <source>The GGUF file has no usable tokenizer ({reason:.200}). Get another file.</source>
-        <translation>GGUF 파일에 쓸 수 있는 토크나이저가 없습니다({reason:.200}). 다른 파일을 받으세요.</translation>
-    </message>
-    <message>
-        <source>The checkpoint has the tensor {tensor:.100}, which Potluck does not implement. Choose another model.</source>
-        <translation>체크포인트에 Potluck이 지원하지 않는 텐서 {tensor:.100}이(가) 있습니다. 다른 모델을 선택하세요.</translation>
-    </message>
-    <message>
-        <source>The checkpoint lacks the tensor {tensor}, which its options call for. Choose another copy or conversion of the model.</source>
-        <translation>모델 옵션에 필요한 텐서 {tensor}이(가) 체크포인트에 없습니다. 이 모델의 다른 사본이나 변환본을 선택하세요.</translation>
-    </message>
-    <message>
-        <source>The checkpoint lacks {name}. Potluck needs all the weights as safetensors; it never opens pickled ones (.bin, .pt), which can run code.</source>
-        <translation>체크포인트에 {name} 파일이 없습니다. 모든 가중치가 safetensors 형식이어야 합니다. 피클 파일(.bin, .pt)은 코드를 실행할 수 있어 열지 않습니다.</translation>
-    </message>
-    <message>
-        <source>The kernels cannot be loaded ({reason}). Install Potluck again.</source>
-        <translation>커널을 불러올 수 없습니다({reason}). Potluck을 다시 설치하세요.</translation>
-    </message>
-    <message>
-        <source>The model has an option that Potluck does not implement: {option:.100} is {value:.60}. Choose another model.</source>
-        <translation>모델에 Potluck이 지원하지 않는 옵션이 있습니다: {option:.100} = {value:.60}. 다른 모델을 선택하세요.</translation>
-    </message>
-    <message>
-        <source>The model has no {name}. Choose a checkpoint that has one, or a GGUF file.</source>
-        <translation>모델에 {name} 파일이 없습니다. 이 파일이 있는 체크포인트나 GGUF 파일을 선택하세요.</translation>
-    </message>
-    <message>
-        <source>The model is split into several files, and {name} is missing. Get them all.</source>
-        <translation>모델이 여러 파일로 나뉘어 있는데 {name} 파일이 없습니다. 모든 파일을 받으세요.</translation>
-    </message>
-    <message>
-        <source>The model's config.json or GGUF metadata has a value that Potluck cannot use: {reason:.200}. Choose another model.</source>
-        <translation>모델의 config.json 또는 GGUF 메타데이터에 Potluck이 쓸 수 없는 값이 있습니다: {reason:.200}. 다른 모델을 선택하세요.</translation>
-    </message>
-    <message>
-        <source>The model's num_experts_per_tok, {count}, is above the number of experts to choose from. Choose another model.</source>
-        <translation>모델의 num_experts_per_tok 값({count})이 고를 수 있는 전문가 수보다 큽니다. 다른 모델을 선택하세요.</translation>
-    </message>
-    <message>
-        <source>The model's quantization_config is not one that Potluck reads: {reason:.200}. Use its bf16, FP8 or GGUF form.</source>
-        <translation>Potluck이 읽을 수 없는 quantization_config입니다: {reason:.200}. 이 모델의 bf16, FP8 또는 GGUF 버전을 사용하세요.</translation>
-    </message>
-    <message>
-        <source>The model's rope_scaling has a factor and no rope_type. Add the type to config.json.</source>
-        <translation>모델의 rope_scaling에 factor만 있고 rope_type이 없습니다. config.json에 종류를 추가하세요.</translation>
-    </message>
-    <message>
-        <source>These options of the model do not fit together: {options}. Choose another model.</source>
-        <translation>모델의 다음 옵션이 서로 맞지 않습니다: {options}. 다른 모델을 선택하세요.</translation>
-    </message>
-    <message>
-        <source>This CPU cannot run the kernels {name!r}. Unset POTLUCK_KERNELS, or set it to one of: {available}.</source>
-        <translation>이 CPU에서는 {name!r} 커널을 실행할 수 없습니다. POTLUCK_KERNELS를 지우거나 다음 중 하나로 설정하세요: {available}.</translation>
-    </message>
-    <message>
-        <source>This Potluck cannot run the family {family!r:.40}. Update it.</source>
-        <translation>이 버전의 Potluck은 {family!r:.40} 계열을 실행할 수 없습니다. 업데이트하세요.</translation>
-    </message>
-    <message>
-        <source>This model was packed by a newer Potluck. Update this one.</source>
-        <translation>이 모델은 더 새로운 Potluck에서 준비되었습니다. Potluck을 업데이트하세요.</translation>
-    </message>
-    <message>
-        <source>This model's pack is malformed ({reason}). Add the model again.</source>
-        <translation>이 모델의 팩이 올바르지 않습니다({reason}). 모델을 다시 추가하세요.</translation>
-    </message>
-    <message>
-        <source>This model's pack is malformed. {reason}</source>
-        <translation>이 모델의 팩이 올바르지 않습니다. {reason}</translation>
-    </message>
-    <message>
-        <source>This model's pack is malformed: {tensor} has the wrong format. Add the model again.</source>
-        <translation>이 모델의 팩이 올바르지 않습니다. {tensor}의 형식이 맞지 않습니다. 모델을 다시 추가하세요.</translation>
-    </message>
-    <message>
-        <source>This model's pack is malformed: {tensor} has the wrong size. Add the model again.</source>
-        <translation>이 모델의 팩이 올바르지 않습니다. {tensor}의 크기가 맞지 않습니다. 모델을 다시 추가하세요.</translation>
-    </message>
-    <message>
-        <source>{name} has a damaged header ({reason:.200}). Download it again.</source>
-        <translation>{name} 파일의 헤더가 손상되었습니다({reason:.200}). 다시 다운로드하세요.</translation>
-    </message>
-    <message>
-        <source>{name} has a damaged header, at byte {offset}. Download it again.</source>
-        <translation>{name} 파일의 헤더가 {offset}번째 바이트에서 손상되었습니다. 다시 다운로드하세요.</translation>
-    </message>
-    <message>
-        <source>{name} has a damaged header: the size of {tensor:.100} does not fit its shape. Download it again.</source>
-        <translation>{name} 파일의 헤더가 손상되었습니다. {tensor:.100}의 크기가 모양과 맞지 않습니다. 다시 다운로드하세요.</translation>
-    </message>
-    <message>
-        <source>{name} has tensors of type {kind}, which is not one of llama.cpp's. Use another quantisation, or the model's safetensors.</source>
-        <translation>{name} 파일에 llama.cpp에 없는 유형({kind})의 텐서가 있습니다. 다른 양자화나 모델의 safetensors를 사용하세요.</translation>
-    </message>
-    <message>
-        <source>{name} is a GGUF file, not a safetensors file. Add that file by itself.</source>
-        <translation>{name} 파일은 safetensors가 아니라 GGUF입니다. 그 파일만 따로 추가하세요.</translation>
-    </message>
-    <message>
-        <source>{name} is a Git LFS pointer, not the weights. Run `git lfs pull` there.</source>
-        <translation>{name} 파일은 가중치가 아니라 Git LFS 포인터입니다. 그 폴더에서 `git lfs pull`을 실행하세요.</translation>
-    </message>
-    <message>
-        <source>{name} is a pickle or a zip archive, which Potluck never opens, since it can run code. Get the model as safetensors or GGUF.</source>
-        <translation>{name} 파일은 피클 또는 zip 파일입니다. 코드를 실행할 수 있어 Potluck은 열지 않습니다. 모델을 safetensors나 GGUF로 받으세요.</translation>
-    </message>
-    <message>
-        <source>{name} is a safetensors file, not a GGUF file. Add the folder with its config.json.</source>
-        <translation>{name} 파일은 GGUF가 아니라 safetensors입니다. config.json이 있는 폴더를 추가하세요.</translation>
-    </message>
-    <message>
-        <source>{name} is in the first version of GGUF, which is obsolete. Use a newer conversion.</source>
-        <translation>{name} 파일은 더 이상 쓰이지 않는 GGUF 첫 버전입니다. 더 최근에 변환된 파일을 사용하세요.</translation>
-    </message>
-    <message>
-        <source>{name} is not a GGUF file. Give a GGUF file or a model's folder; if it should be one, download it again.</source>
-        <translation>{name} 파일은 GGUF가 아닙니다. GGUF 파일이나 모델 폴더를 지정하세요. GGUF여야 하는 파일이라면 다시 다운로드하세요.</translation>
-    </message>
-    <message>
-        <source>{name} is not a safetensors file. Download it again.</source>
-        <translation>{name} 파일은 safetensors가 아닙니다. 다시 다운로드하세요.</translation>
-    </message>
-    <message>
-        <source>{name} is one part of a split model. Give all its parts their names back.</source>
-        <translation>{name} 파일은 나뉜 모델의 한 조각입니다. 모든 조각의 이름을 원래대로 되돌리세요.</translation>
-    </message>
-    <message>
-        <source>{name} is truncated. Download or copy it again.</source>
-        <translation>{name} 파일이 중간에 잘렸습니다. 다시 다운로드하거나 복사하세요.</translation>
-    </message>
-    <message>
-        <source>{name} names something that is not a file beside it. Download it again.</source>
-        <translation>{name} 파일이 같은 폴더의 파일이 아닌 것을 가리킵니다. 다시 다운로드하세요.</translation>
-    </message>
-    <message>
-        <source>{name} was converted for big-endian computers. Use the ordinary GGUF file.</source>
-        <translation>{name} 파일은 빅 엔디언 컴퓨터용으로 변환되었습니다. 일반 GGUF 파일을 사용하세요.</translation>
-    </message>
-    <message>
-        <source>{tensor} and its scales do not fit together. Use the model's bf16 or GGUF form.</source>
-        <translation>{tensor} 텐서와 그 스케일이 서로 맞지 않습니다. 이 모델의 bf16 또는 GGUF 버전을 사용하세요.</translation>
-    </message>
-    <message>
-        <source>{tensor} has the shape [{found}], but the model's options imply [{expected}]. Use the config.json that came with these weights, or another conversion.</source>
-        <translation>{tensor} 텐서의 모양은 [{found}]인데 모델 옵션에 따르면 [{expected}]이어야 합니다. 이 가중치와 함께 온 config.json이나 다른 변환본을 사용하세요.</translation>
-    </message>
-    <message>
-        <source>{tensor} holds NaN, infinite or absurdly large weights. Download the model again.</source>
-        <translation>{tensor} 텐서에 NaN, 무한대 또는 터무니없이 큰 가중치가 있습니다. 모델을 다시 다운로드하세요.</translation>
-    </message>
-    <message>
-        <source>{tensor} is stored as {dtype:.16}. Use a checkpoint in bf16, f16 or f32.</source>
-        <translation>{tensor} 텐서가 {dtype:.16} 형식으로 저장되어 있습니다. bf16, f16 또는 f32 체크포인트를 사용하세요.</translation>
-    </message>
-    <message>
-        <source>{tensor} is stored as {kind}. Use another quantisation.</source>
-        <translation>{tensor} 텐서가 {kind} 형식으로 저장되어 있습니다. 다른 양자화를 사용하세요.</translation>
-    </message>
-</context></TS>
+</TS>
