@@ -1,0 +1,1 @@
+"""The current code beside each earlier release, which is installed from this repository's history."""

@@ -1,0 +1,89 @@
+"""A PC on a release and one on the current code work together, whichever of them donates."""
+
+import contextlib
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.families import CASES
+from tests.support.nodes import EXPERT_BYTES, EXPERTS, eventually
+from tests.support.releases import CURRENT
+
+GREEDY = "--prompt", "Hello there, what shall I bring?", "--max-tokens", 12, "--temperature", 0
+DENSE = ("llama", "bitnet", "qwen3")
+SPLITS = [
+    (case, split)
+    for case, (family, *_) in CASES.items()
+    for split in ("experts", "layers")
+    if split == "layers" or family not in DENSE
+]
+
+
+def result(reply):
+    return reply["tokens"], reply["logits_sha256"]
+
+
+@pytest.fixture(scope="module", params=["the release donates", "the release chats"])
+def pair(request, release, families, tmp_path_factory):
+    """A donor that has every family, and a chatter that gets all it has from that donor."""
+    donor, chatter = (release, CURRENT) if request.param == "the release donates" else (CURRENT, release)
+    donor_home, chatter_home = tmp_path_factory.mktemp("donor"), tmp_path_factory.mktemp("chatter")
+    with contextlib.ExitStack() as stack:
+        node = stack.enter_context(donor.serve(donor_home, "--ram", "100MB", "--threads", 1))
+        roots = {case: donor.potluck_json(donor_home, "add", families[case])["root"] for case in CASES}
+        stack.enter_context(chatter.serve(chatter_home, "--ram", 0, "--disk", 0, "--peer", node.address))
+        yield SimpleNamespace(
+            roots=roots,
+            donor=lambda *words: donor.potluck_json(donor_home, *words),
+            chatter=lambda *words: chatter.potluck_json(chatter_home, *words),
+            calls=0,
+            expected={},
+        )
+
+
+@pytest.mark.parametrize(("case", "split"), SPLITS)
+def test_a_donor_of_the_other_version_computes_the_same_logits(pair, case, split):
+    words = "chat", pair.roots[case], *GREEDY, "--threads", 1
+    if case not in pair.expected:
+        pair.expected[case] = result(pair.donor(*words, "--split", "local"))
+    reply = pair.chatter(*words, "--split", split, "--ram", 0)
+    assert result(reply) == pair.expected[case] and len(reply["tokens"]) == 12
+    assert (reply["split"], reply["peers_used"], reply["failovers"]) == (split, 1, 0)
+    before, pair.calls = pair.calls, pair.donor("status")["calls_served"]
+    assert pair.calls - before >= 12
+
+
+@pytest.mark.parametrize("split", ["experts", "layers"])
+@pytest.mark.parametrize("chats", ["release", "current"])
+def test_donors_of_both_versions_pass_each_others_checks(release, moe, tmp_path, stack, chats, split):
+    chatter, peers = release if chats == "release" else CURRENT, []
+    for version in (release, CURRENT):
+        root = version.potluck_json(tmp_path / version.name, "add", moe)["root"]
+        donor = version.serve(tmp_path / version.name, "--ram", "10MB", "--threads", 1)
+        peers += ["--peer", stack.enter_context(donor).address]
+    stack.enter_context(chatter.serve(tmp_path / "chatter", "--ram", 0, "--disk", 0, *peers))
+    eventually(lambda: len(chatter.potluck_json(tmp_path / "chatter", "status")["peers"]) == 2)
+
+    words = "chat", root, *GREEDY, "--threads", 1
+    reply = chatter.potluck_json(
+        tmp_path / "chatter", *words, "--split", split, "--ram", 0, POTLUCK_VERIFY=100
+    )
+    assert result(reply) == result(CURRENT.potluck_json(tmp_path / CURRENT.name, *words, "--split", "local"))
+    assert reply["checks"] > 0 and reply["checked"] == "spot-checked"
+    assert chatter.potluck_json(tmp_path / "chatter", "status")["blocked"] == {}
+    for version in (release, CURRENT):
+        assert version.potluck_json(tmp_path / version.name, "status")["calls_served"] > 0
+
+
+@pytest.mark.parametrize("invites", ["release", "current"])
+def test_both_versions_share_a_model_in_a_private_swarm(release, moe, tmp_path, stack, invites):
+    host, guest = (release, CURRENT) if invites == "release" else (CURRENT, release)
+    half = "--ram", EXPERTS // 2 * EXPERT_BYTES, "--threads", 1
+    host.potluck_json(tmp_path / "host", "add", moe)
+    guest.potluck_json(tmp_path / "guest", "join", host.potluck_json(tmp_path / "host", "invite")["invite"])
+    address = stack.enter_context(host.serve(tmp_path / "host", *half)).address
+    # The guest knows the model by the name that the host signed, and takes the half that is left.
+    stack.enter_context(guest.serve(tmp_path / "guest", *half, "--model", "tiny", "--peer", address))
+    status = guest.potluck_json(tmp_path / "guest", "status")
+    assert (status["swarm"], status["shares"][0]["uncovered_experts"]) == ("private", 0)
+    assert status["shares"][0]["experts"] == EXPERTS // 2
