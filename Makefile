@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),.venv/Scripts,.venv/bin)
 KERNELS := $(wildcard app/engine/kernels/c/* preload/*.*) app/engine/kernels/build.py setup.py
 
-.PHONY: run test lint test-slow translations windows deb dmg pins test-installers
+.PHONY: run test lint test-slow test-releases translations windows deb dmg pins test-installers
 
 run: .venv/installed
 	@$(BIN)/potluck
@@ -18,6 +18,9 @@ lint: .venv/installed .venv/extra-lint
 
 test-slow: .venv/installed .venv/extra-test .venv/extra-reference
 	$(BIN)/pytest -q -m slow -n 3 --dist loadgroup --durations=10
+
+test-releases: .venv/installed .venv/extra-test
+	$(BIN)/pytest -q -m slow tests/compatibility/releases
 
 translations: .venv/installed
 	$(BIN)/python packaging/translations.py

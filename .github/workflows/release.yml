@@ -28,6 +28,8 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v6
+        with:
+          fetch-depth: 0  # earlier releases are installed from the history
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
@@ -40,7 +42,7 @@ jobs:
         run: pip install pefile && python -c "import windows; windows.mend_miniupnpc()"
       - run: python -m pytest -q -n 3
       - if: runner.os == 'Linux'
-        run: make lint
+        run: make lint test-releases
       - run: python -m build
       - if: runner.os != 'Linux'
         run: rm dist/*.tar.gz
