@@ -4,13 +4,16 @@ import threading
 import time
 from collections.abc import Callable
 
+from app.clock import SYSTEM_CLOCK, Clock
+
 _BURST_S = 0.05  # how far a transfer may catch up after a pause
 
 
 class Throttle:
     """Shared by all transfers in one direction."""
 
-    def __init__(self, rate: int = 0) -> None:
+    def __init__(self, rate: int = 0, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._clock = clock
         self._rate = rate  # bytes a second; 0 is no limit
         self._free_at = 0.0
         self._lock = threading.Lock()
@@ -29,7 +32,7 @@ class Throttle:
         with self._lock:
             if not self._rate:
                 return
-            now = time.monotonic()
+            now = self._clock.monotonic()
             self._free_at = max(self._free_at, now - _BURST_S) + amount / self._rate
             wait = self._free_at - now
         if wait > 0:

@@ -42,7 +42,7 @@ def node_for(profile: Profile, wish: Connect | None = None) -> Iterator[None]:
         from app.node.node import Node  # slow to import, and not needed beside a running node
 
         try:
-            own = Node(profile, lasting=False)
+            own = Node(profile, resident=False)
         except BusyError:
             if time.monotonic() > deadline:
                 raise

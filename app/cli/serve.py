@@ -21,15 +21,15 @@ def serve(profile: Profile, arguments: argparse.Namespace) -> int:
     wish, job = network_wish(arguments), Job(ProgressDisplay().hear)
     flags = {name: value for name in _FLAGS if (value := getattr(arguments, name)) is not None}
     flags |= {"cores": arguments.threads} if arguments.threads else {}
-    with contextlib.closing(Node(profile, lasting=True)) as node, contextlib.suppress(KeyboardInterrupt):
-        node.connect(wish, job)
+    with contextlib.closing(Node(profile, resident=True)) as node, contextlib.suppress(KeyboardInterrupt):
+        node.controller.connect(wish, job)
         node.serve(flags, arguments.model, job)
-        status = node.status()
+        status = node.reporter.status()
         warn(f"Listening on {status.listening}, with {format_size(status.ram_used)} of experts in RAM.")
         print("ready", flush=True)
         told: set[str] = set()
         while True:
-            problems = set(remarks(node.status()))
+            problems = set(remarks(node.reporter.status()))
             for problem in problems - told:
                 warn(problem)
             told = problems
@@ -39,13 +39,13 @@ def serve(profile: Profile, arguments: argparse.Namespace) -> int:
 
 def child_node(profile: Profile, arguments: argparse.Namespace) -> int:
     """Lives until its parent closes its input, which a crash of the parent does too."""
-    with contextlib.closing(Node(profile, lasting=True)) as node, contextlib.suppress(KeyboardInterrupt):
+    with contextlib.closing(Node(profile, resident=True)) as node, contextlib.suppress(KeyboardInterrupt):
         wish = network_wish(arguments)
         # The first run explains Windows' firewall question.
         wish.after_first_run = node.network.discovery.firewall() == "unasked"
-        node.connect(wish, Job())
-        with contextlib.suppress(PotluckError, OSError):  # the status tells of it
-            node.apply_settings()
+        node.controller.connect(wish, Job())
+        with contextlib.suppress(PotluckError, OSError):  # the status reports it
+            node.controller.apply_settings()
         print("ready", flush=True)
         sys.stdin.read()
     return 0

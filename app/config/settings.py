@@ -159,11 +159,12 @@ def load_settings(profile: Profile) -> Settings:
         raise PotluckError(ConfigCode.IN_FILE(path=path, reason=error.message)) from None
 
 
-def save_settings(profile: Profile, settings: Settings) -> None:
-    """If the file was spoiled while the node ran, it is kept aside."""
-    path = profile.settings_file
+def save_settings(profile: Profile, settings: Settings) -> Path | None:
+    """A file that cannot be read is renamed instead of overwritten, and its new path is returned."""
+    path, kept = profile.settings_file, None
     try:
         load_settings(profile)
     except PotluckError:
-        set_aside(path)
+        kept = set_aside(path)
     write_record(path, settings)
+    return kept

@@ -23,6 +23,9 @@ class ConfigCode(Code):
     UNKNOWN_SETTING = "There is no setting {name!r:.80}. See `potluck set` for their names."
     WRONG_SETTING = "The setting {name} is wrong: {reason}"
     FIXED_SETTING = "That setting cannot be set. Move the store with `potluck store move`."
+    SETTINGS_SET_ASIDE = (
+        "The settings file had a mistake and was written anew. The old one is kept as {path}."
+    )
     IN_FILE = "In {path}: {reason}"
 
     # Files

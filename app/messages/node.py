@@ -16,6 +16,18 @@ class NodeCode(Code):
         "End it with `potluck quit`, and try again."
     )
 
+    # What it is doing
+    NOT_CONTRIBUTING = "Not contributing"
+    MOVING_STORE = "Moving the store"
+
+    # Moving the store
+    WAITING_FOR_MOVE = "Waiting until the store has been moved."
+    ALREADY_MOVING = "The store is already being moved. Let that finish, or stop it."
+    STORE_IN_USE = (
+        "The store is in use, perhaps because a model is being added or fetched. "
+        "Move it when that has finished."
+    )
+
     # Commands
     UNSENDABLE_ARGUMENT = "An argument is not valid Unicode, or is too large a number. Correct it."
     WRONG_OPTION = "An option has a wrong value ({reason}). Correct it."

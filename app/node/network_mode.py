@@ -13,7 +13,7 @@ from app.swarm.peers.network import Network
 
 
 class NetworkMode:
-    """The node's lock guards it."""
+    """The controller's lock guards it."""
 
     def __init__(self, network: Network) -> None:
         self._network, self._mesh = network, network.mesh

@@ -252,7 +252,7 @@ def test_pages_strangers_and_bad_bodies_are_turned_away(pc):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_work_stops_when_its_client_leaves(pc, stream):
-    busy = pc.node._chat_service._lock.locked
+    busy = pc.node.chats._lock.locked
     with contextlib.closing(send(pc, ENDLESS | {"stream": stream})):
         eventually(busy)
         time.sleep(0.2)
@@ -300,9 +300,9 @@ def test_peers_compute_only_with_consent_and_their_loss_is_a_server_error(nodes,
     here = switch_on(nodes("here", origin, donor))
     assert complete(here, model=origin.root).choices[0].text == expected and not donor.status().calls_served
 
-    assert not here.node._agreed_placement().use_peers
+    assert not here.node.controller.agreed_placement().use_peers
     here.call(commands.Configure({"chat_circles": [here.status().circle]}))
-    assert here.node._agreed_placement().use_peers
+    assert here.node.controller.agreed_placement().use_peers
 
     with Api(tmp_path / "thin", "--peer", origin.address, "--peer", donor.address, "--ram", 0) as thin:
         assert [model.id for model in thin.client.models.list()] == [origin.root]

@@ -11,6 +11,7 @@ from app import VERSION
 from app.cli.wording import remarks
 from app.control import commands
 from app.node import update_check
+from tests.support.clock import FakeClock
 from tests.support.nodes import eventually
 from tests.support.processes import free_port
 
@@ -80,3 +81,20 @@ def test_a_wrong_answer_is_no_release(site, change):
 
 def test_a_server_that_is_down_is_no_release():
     assert update_check.newest_release(f"http://127.0.0.1:{free_port()}/") is None
+
+
+def test_it_looks_once_a_day_and_an_hour_after_a_failure(site, stack):
+    clock, looked = FakeClock(), threading.Event()
+    (check := update_check.UpdateCheck(looked.set, clock)).set_wanted(True)
+    stack.callback(check.set_wanted, False)
+    assert looked.wait(60)
+
+    def looks_after(hours):
+        site.requests.clear()
+        clock.advance(hours * 3600)
+        check.look_if_due()
+        return bool(site.requests)
+
+    site.body = b"down for maintenance"
+    assert [looks_after(hours) for hours in (23.9, 0.2, 0.9, 0.2)] == [False, True, False, True]
+    assert check.newer.version == "10.0.1"

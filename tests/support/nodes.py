@@ -38,7 +38,7 @@ def folder_bytes(folder):
 class LiveNode:
     def __init__(self, home, *peers, listen="127.0.0.1:0"):
         self.home, self.profile = home, Profile(home, home)
-        self.node, self._open = Node(self.profile, lasting=True), True
+        self.node, self._open = Node(self.profile, resident=True), True
         self.call(
             commands.Connect("off", listen=listen, peers=[str(getattr(p, "address", p)) for p in peers])
         )

@@ -131,10 +131,14 @@ def test_working_trouble_and_what_was_given(chatty, pc, nodes, tmp_path, monkeyp
 
 def test_a_new_network_is_asked_about(window, pc, monkeypatch):
     def move_to(network):
-        monkeypatch.setattr(pc.node.supervisor.sensors, "read", lambda: Conditions(network=network))
+        monkeypatch.setattr(
+            pc.node.controller.supervisor.sensors, "read", lambda: Conditions(network=network)
+        )
         until(lambda: window.node_client.overview.status.network == network)
 
-    monkeypatch.setattr(pc.node._network_mode, "goes_by_network", lambda settings: True)  # as with mDNS on
+    monkeypatch.setattr(
+        pc.node.controller.network_mode, "goes_by_network", lambda settings: True
+    )  # as with mDNS on
     move_to("home")
     window.tray.contribute.trigger()
     until(lambda: window.tray.state == "ready")

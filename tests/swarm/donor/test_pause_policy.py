@@ -110,7 +110,7 @@ def laptop(nodes, talker, monkeypatch):
     monkeypatch.setattr(supervisor, "LOOK_EVERY_S", 0.02)
     node, plugged = nodes("laptop"), threading.Event()
     plugged.set()
-    node.node.supervisor.sensors.read = lambda: Conditions(on_battery=not plugged.is_set())
+    node.node.controller.supervisor.sensors.read = lambda: Conditions(on_battery=not plugged.is_set())
     node.root, node.plugged = node.add(talker).root, plugged
     node.call(commands.Configure({"contribute": True, "cores": 1}))
     eventually(lambda: len(node.share(node.root)) == EXPERTS)
@@ -216,7 +216,7 @@ def test_switching_off_frees_the_share_even_after_a_chat_and_on_a_full_disk(lapt
 
     laptop.chat(laptop.root)
     experts = weakref.WeakSet(laptop.node.donor_service.offers[laptop.root].loaded.experts.values())
-    monkeypatch.setattr("app.node.node.save_settings", full)
+    monkeypatch.setattr("app.config.live_settings.save_settings", full)
     with pytest.raises(PotluckError, match="No space"):
         laptop.call(commands.Configure({"contribute": False}))
     laptop.call(commands.Configure())

@@ -4,7 +4,6 @@ import contextlib
 import os
 import sys
 import threading
-import time
 
 import pytest
 
@@ -16,6 +15,7 @@ from app.store.quota import footprint
 from app.swarm.models.fetch import Fetch
 from app.swarm.peers.protocol import GetChunk, GetManifest
 from app.throttle import Throttle
+from tests.support.clock import FakeClock
 from tests.support.nodes import eventually, flip_a_bit, folder_bytes
 
 PIECES, PIECE = 60, 20_000
@@ -125,12 +125,12 @@ def test_a_fetch_reports_progress_can_be_cancelled_and_resumes(nodes, origin, ro
     assert reports[-1].done == reports[-1].total == (PIECES - have) * PIECE
 
 
-def test_a_throttle_spaces_transfers_out(monkeypatch):
-    clock, throttle = [100.0], Throttle(1000)
-    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+def test_a_throttle_spaces_transfers_out():
+    clock = FakeClock()
+    throttle, started = Throttle(1000, clock), clock.monotonic()
     for _ in range(50):
-        throttle.spend(200, lambda seconds: clock.append(clock.pop() + seconds))
-    assert clock[0] - 100 == pytest.approx(10, abs=0.06)
+        throttle.spend(200, clock.advance)
+    assert clock.monotonic() - started == pytest.approx(10, abs=0.06)
 
 
 def test_the_quota_holds_at_every_moment_and_spares_the_owners_models(nodes, origin, root, moe, monkeypatch):

@@ -1696,6 +1696,10 @@
         <translation>{name} 설정이 잘못되었습니다. {reason}</translation>
     </message>
     <message>
+        <source>The settings file had a mistake and was written anew. The old one is kept as {path}.</source>
+        <translation>설정 파일에 잘못된 내용이 있어 새로 저장했습니다. 이전 파일은 다음 위치에 보관했습니다: {path}</translation>
+    </message>
+    <message>
         <source>There is no setting {name!r:.80}. See `potluck set` for their names.</source>
         <translation>{name!r:.80} 설정은 없습니다. 설정 이름은 `potluck set`으로 확인하세요.</translation>
     </message>
@@ -2060,6 +2064,14 @@
         <translation>옵션 값이 잘못되었습니다({reason}). 값을 고치세요.</translation>
     </message>
     <message>
+        <source>Moving the store</source>
+        <translation>모델 폴더를 옮기는 중</translation>
+    </message>
+    <message>
+        <source>Not contributing</source>
+        <translation>기여하지 않는 중</translation>
+    </message>
+    <message>
         <source>POTLUCK_HOME may hold other files too, so --erase leaves it. Delete it yourself.</source>
         <translation>POTLUCK_HOME에는 다른 파일도 있을 수 있어 --erase로 지우지 않습니다. 직접 삭제하세요.</translation>
     </message>
@@ -2092,8 +2104,20 @@
         <translation>이 PC의 네트워크나 스웜이 바뀌어 답변을 중단했습니다.</translation>
     </message>
     <message>
+        <source>The store is already being moved. Let that finish, or stop it.</source>
+        <translation>이미 모델 폴더를 옮기고 있습니다. 끝날 때까지 기다리거나 중지하세요.</translation>
+    </message>
+    <message>
+        <source>The store is in use, perhaps because a model is being added or fetched. Move it when that has finished.</source>
+        <translation>모델을 추가하거나 받는 등 모델 폴더를 사용하고 있습니다. 그 작업이 끝난 뒤에 옮기세요.</translation>
+    </message>
+    <message>
         <source>There is no display on which to ask. Use `potluck join` with that link.</source>
         <translation>확인 창을 띄울 화면이 없습니다. 그 링크로 `potluck join`을 실행하세요.</translation>
+    </message>
+    <message>
+        <source>Waiting until the store has been moved.</source>
+        <translation>모델 폴더를 다 옮길 때까지 기다립니다.</translation>
     </message>
 </context>
 <context>

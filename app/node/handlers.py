@@ -1,0 +1,162 @@
+"""What the node does for each command of the control socket. Each command has a thread of its own."""
+
+import _thread
+import contextlib
+import signal
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from app.chat.service import ChatService
+from app.control import commands
+from app.errors import PotluckError
+from app.jobs import Job
+from app.net.mesh.invite import Invite
+from app.node.controller import Controller
+from app.node.status import StatusReporter
+from app.node.store_mover import StoreMover
+from app.schema import results
+from app.shim.mounts import Mounts
+from app.store import downloads, maintenance
+from app.store.claims import Claim
+from app.swarm.events import StoreChanged
+from app.swarm.ingest import add, export, publish
+from app.swarm.models.registry import ModelRegistry
+
+Send = Callable[[commands.Event], None]
+_StoreCommand = (
+    commands.Add
+    | commands.Publish
+    | commands.Get
+    | commands.Remove
+    | commands.Mount
+    | commands.AttachClaim
+    | commands.VerifyStore
+    | commands.DiscardDownload
+)
+_ModelCommand = commands.Chat | commands.Complete | commands.PlanChat | commands.Score | commands.Bench
+
+
+@dataclass(frozen=True)
+class CommandHandlers:
+    registry: ModelRegistry
+    chats: ChatService
+    mounts: Mounts
+    controller: Controller
+    mover: StoreMover
+    reporter: StatusReporter
+    _quitting: threading.Event = field(default_factory=threading.Event)
+
+    def handle(self, command: commands.Command[Any], job: Job, send: Send) -> Any:
+        if isinstance(command, _StoreCommand):
+            with self.mover.store_in_place(job):
+                return self._change_store(command, job, send)
+        if isinstance(command, _ModelCommand):
+            self.mover.wait_for_move(job)
+            return self._run_model(command, job, send)
+        return self._manage_node(command, job, send)
+
+    def _change_store(self, command: _StoreCommand, job: Job, send: Send) -> Any:
+        registry = self.registry
+        match command:
+            case commands.Add(source, name, precision, threads, environment, keep):
+                options = add.AddOptions(name, precision, threads, keep)
+                return add.add(registry, source, options, job, environment)
+            case commands.Publish(folder, name):
+                return publish.publish(registry, Path(folder), name, job)
+            case commands.Get(model, folder):
+                return export.get(registry, model, Path(folder) if folder else None, job)
+            case commands.Remove(model):
+                root = registry.remove(model, job)
+                self.chats.unload()
+                self.controller.evict_removed_models()
+                return results.Removed(root)
+            case commands.Mount(model, lazy):
+                self.mounts.hold(model, lazy, send, job)
+            case commands.AttachClaim(token):
+                return registry.attach(Claim.from_token(token))
+            case commands.VerifyStore():
+                chunks, damaged = maintenance.verify(registry.store, job)
+                registry.network.events.publish(StoreChanged())
+                here, _ = registry.listing()
+                incomplete = [model.name for model in here if model.signer == "you" and not model.complete]
+                return results.Verified(chunks, damaged, incomplete)
+            case commands.DiscardDownload(repository):
+                downloads.discard(registry.store.folder / "downloads", repository)
+                registry.store.sweep_soon()
+                registry.network.events.publish(StoreChanged())
+        return None
+
+    def _run_model(self, command: _ModelCommand, job: Job, send: Send) -> Any:
+        match command:
+            case commands.Chat(model, prompt, sampling, max_tokens, placement):
+                with self.controller.within_consent(placement, job):
+                    return self.chats.reply(
+                        model or self.registry.default_model(),
+                        prompt,
+                        sampling,
+                        max_tokens,
+                        placement,
+                        lambda text: send(commands.Text(text)),
+                        job,
+                    )
+            case commands.Complete(model, order, placement):
+                with self.controller.within_consent(placement, job):
+                    return self.chats.complete(model, order, placement, send, job)
+            case commands.PlanChat(model, placement):
+                return self.chats.preview(model, placement, job)
+            case commands.Score(model, text, placement):
+                return self.chats.score(model, text, placement, job)
+            case commands.Bench(model, threads):
+                return self.chats.bench(model, threads, job)
+
+    def _manage_node(self, command: commands.Command[Any], job: Job, send: Send) -> Any:
+        registry, network, controller = self.registry, self.registry.network, self.controller
+        match command:
+            case commands.Connect():
+                controller.connect(command, job)
+            case commands.ListModels():
+                network.search.meet_donors(job)
+                return self.reporter.models()
+            case commands.GetStatus():
+                network.search.meet_peers(job)
+                return self.reporter.status()
+            case commands.Diagnose():
+                network.search.diagnose(job)
+                return self.reporter.status()
+            case commands.Watch():
+                with contextlib.suppress(PotluckError, OSError):  # the status reports it
+                    if controller.make_resident():  # a window has found a node that one command started
+                        controller.apply_settings()
+                self.reporter.watch(send, job)
+            case commands.Configure(changes):
+                return controller.configure(changes, job)
+            case commands.MoveStore(folder):
+                self.mover.move(Path(folder), job)
+            case commands.Block(key, blocked):
+                network.bans.set_blocked(key, blocked)
+            case commands.MakeInvite(replace):
+                invite = network.membership.invite(registry.publisher(), replace)
+                controller.apply_settings()  # the swarm decides how peers are sought, and what needs consent
+                return results.Invitation(invite.link())
+            case commands.Join(link, trust):
+                invite = Invite.parse(link)
+                if trust:
+                    registry.trust(invite.publisher, "from an invite")
+                network.membership.join(invite)
+                controller.apply_settings()
+                network.discovery.note_beginning()
+            case commands.Leave():
+                network.membership.leave()
+                controller.apply_settings()
+            case commands.Trust(key, label):
+                registry.trust(key, label)
+            case commands.SetMetered(metered):
+                controller.supervisor.sensors.metered = metered
+            case commands.Quit():
+                if not self._quitting.is_set():  # a second signal would interrupt the shutdown
+                    self._quitting.set()
+                    _thread.interrupt_main(signal.SIGTERM)
+        return None

@@ -1,0 +1,121 @@
+"""Gathers what `potluck status` and the window show. It waits for no lock of the node's."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from app.chat.service import ChatService
+from app.config.live_settings import LiveSettings
+from app.control.commands import Overview
+from app.errors import PotluckError, as_message
+from app.events import Event
+from app.jobs import Job
+from app.messages.common import NO_MESSAGE
+from app.messages.donor import DonorCode, pause_reason
+from app.messages.message import Message, printable
+from app.messages.node import NodeCode
+from app.node.controller import Controller
+from app.node.coverage import coverage
+from app.node.store_mover import StoreMover
+from app.schema.results import Models, Status
+from app.store import mirrors
+from app.swarm.donor.service import DonorService
+from app.swarm.models.registry import ModelRegistry
+from app.swarm.peers.view import describe_peer
+
+Result = TypeVar("Result")
+_OVERVIEW_EVERY_S = 0.25
+_COUNTERS_EVERY_S = 2.0  # they grow without an event
+
+
+@dataclass(frozen=True)
+class StatusReporter:
+    settings: LiveSettings
+    registry: ModelRegistry
+    donor_service: DonorService
+    chats: ChatService
+    controller: Controller
+    mover: StoreMover
+
+    def _from_store(self, read: Callable[[], Result]) -> Result:
+        """Reads again if a move ended meanwhile, and deleted the folder that was being read."""
+        store = self.registry.store
+        try:
+            return read()
+        except (PotluckError, OSError):
+            if self.registry.store is store:
+                raise
+            return read()
+
+    def models(self) -> Models:
+        return self._from_store(self.registry.models)
+
+    def _activity(self) -> Message:
+        if donor := self.donor_service.donor:
+            activity = as_message(donor.activity)
+        elif self.mover.is_moving:
+            return NodeCode.MOVING_STORE()
+        else:
+            activity = NodeCode.NOT_CONTRIBUTING()
+        paused = self.controller.supervisor.resting
+        return DonorCode.PAUSED(reason=pause_reason(paused)) if paused else activity
+
+    def status(self) -> Status:
+        network, controller, service = self.registry.network, self.controller, self.donor_service
+        settings, mesh, donor = self.settings.current, network.mesh, service.donor
+        supervisor, api = controller.supervisor, controller.api
+        troubles = [*filter(None, [controller.trouble]), *(donor.problems.values() if donor else ())]
+        mirror_bytes = self._from_store(lambda: mirrors.used(self.registry.store))
+        return Status(
+            key=mesh.identity.key,
+            listening=str(mesh.address) if mesh.address else None,
+            discover=controller.network_mode.mode(settings),
+            kernels=mesh.identity.build.isa,
+            store=printable(str(self.registry.store.folder)),
+            settings=settings,
+            contributing=donor is not None,
+            activity=self._activity(),
+            ram_used=service.ram_used,
+            disk_used=(donor.disk_used if donor else 0) + mirror_bytes,
+            calls_served=service.usage.calls,
+            bytes_served=service.usage.bytes,
+            shares=service.shares(),
+            peers=[describe_peer(peer) for peer in network.view.peers()],
+            blocked={key: as_message(ban.reason) for key, ban in network.bans.entries.items()},
+            problems=[
+                *troubles,
+                *filter(None, [api.trouble]),
+                *map(as_message, network.discovery.problems()),
+            ],
+            swarm="private" if network.membership.is_private else "open",
+            reachability=network.discovery.reachability(),
+            trouble=troubles[0] if troubles else NO_MESSAGE,
+            firewall=network.discovery.firewall(),
+            newer_release=controller.update_check.newer,
+            resting=supervisor.resting,
+            metered=supervisor.sensors.metered,
+            replies=service.replies,
+            network=supervisor.conditions.network,
+            circle=controller.circle(),
+            checks_passed=dict(self.chats.checks_passed),
+            cache_bytes=service.cache_bytes,
+            plan=self.chats.plan,
+            api_url=api.url,
+            api_trouble=api.trouble,
+        )
+
+    def watch(self, send: Callable[[Overview], None], job: Job) -> None:
+        """Sends an overview now and after every change, until the job is cancelled."""
+        service, changes = self.donor_service, self.registry.network.events.subscribe(Event)
+        sent, replies, counted_at = None, 0, 0.0
+        while True:
+            if changed := changes.take():
+                models = self.models()
+                grids = coverage(self.registry, {r: offer.holding() for r, offer in service.offers.items()})
+            if changed or replies != service.replies or time.monotonic() - counted_at > _COUNTERS_EVERY_S:
+                overview = Overview(self.status(), models, grids, service.usage.days())
+                replies, counted_at = overview.status.replies, time.monotonic()
+                if overview != sent:
+                    send(sent := overview)
+            job.sleep(_OVERVIEW_EVERY_S)
