@@ -15,7 +15,6 @@ from app.chat.tool_prompt import ToolPrompt
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
 from app.engine.sampling import choose_token
-from app.engine.session import BaseSession
 from app.engine.state import Shape
 from app.errors import InputError, PotluckError
 from app.jobs import Job
@@ -23,7 +22,7 @@ from app.messages.chat import ChatCode
 from app.schema.completions import CompletionRequest, Dialogue, ToolCall
 from app.schema.requests import Sampling
 from app.schema.results import Completed, Delta, TokenLogprobs
-from app.swarm.client.loader import Runner
+from app.swarm.client.executor import Executor
 
 
 class Completion:
@@ -75,14 +74,14 @@ class Completion:
         self._script = ToolPrompt(prompt, self._language.template)
         return self._language.encode_written(self._script.write)
 
-    def run(self, session: BaseSession, runner: Runner, job: Job) -> Completed:
+    def run(self, executor: Executor, job: Job) -> Completed:
         order, prompt, calls = self._order, self.prompt, self._calls
         rereads = order.echo and self._logprob_reporter
         if order.echo:
-            self._echo(session, runner, job)
+            self._echo(executor, job)
         stream, stops = self._stream(), self._language.stop_tokens
         reply = write_reply(
-            session, runner, prompt, order.sampling, self.limit, stops, stream, self._say, job, self._choose
+            executor, prompt, order.sampling, self.limit, stops, stream, self._say, job, self._choose
         )
         held = self._held + (self._thoughts.finish() if self._thoughts else "")
         text = calls.push(held) if calls else held
@@ -103,14 +102,14 @@ class Completion:
         self._calls.push("".join(map(stream.push, opening)))
         return stream
 
-    def _echo(self, session: BaseSession, runner: Runner, job: Job) -> None:
+    def _echo(self, executor: Executor, job: Job) -> None:
         prompt, odds = self.prompt, []
         if self._logprob_reporter:
-            session.tokens.clear()
-            rows = session.feed_each(prompt[:-1], runner.kernels, runner.experts, job.check)
+            executor.session.tokens.clear()
+            rows = executor.feed_each(prompt[:-1])
             odds.append(TokenLogprobs(self._logprob_reporter.bytes_of(prompt[0]), None, []))
             for logits, token in zip(rows, prompt[1:], strict=True):
-                odds.append(self._logprob_reporter.odds(runner.kernels, logits, token))
+                odds.append(self._logprob_reporter.odds(executor.kernels, logits, token))
         given = self._order.prompt
         self._send(Delta(given if isinstance(given, str) else self._language.decode(prompt), odds))
 

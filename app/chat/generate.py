@@ -10,32 +10,30 @@ from app.chat.tokenizer import TextStream
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
 from app.engine.sampling import choose_token, log_probability
-from app.engine.session import BaseSession
 from app.engine.state import MAX_BATCH
 from app.errors import CancelledError
 from app.jobs import Job, Meter
 from app.messages.common import Activity
 from app.schema.requests import Sampling
 from app.schema.results import Reply, Scores
-from app.swarm.client.loader import Runner
+from app.swarm.client.executor import Executor
 
 
 class EnoughError(Exception):
     """Raised by whoever hears a reply, to end it as a stop token would."""
 
 
-def _read_prompt(session: BaseSession, runner: Runner, tokens: Sequence[int], job: Job) -> Floats:
+def _read_prompt(executor: Executor, tokens: Sequence[int], job: Job) -> Floats:
     meter = Meter(job if len(tokens) > MAX_BATCH else Job(), Activity.READING(), len(tokens), unit="tokens")
     for start in range(0, len(tokens), MAX_BATCH):
         batch = tokens[start : start + MAX_BATCH]
-        logits = session.feed(batch, runner.kernels, runner.experts, job.check)
+        logits = executor.feed(batch)
         meter.advance(len(batch))
     return logits
 
 
 def write_reply(
-    session: BaseSession,
-    runner: Runner,
+    executor: Executor,
     prompt: Sequence[int],
     sampling: Sampling,
     max_tokens: int,
@@ -47,17 +45,17 @@ def write_reply(
 ) -> Reply:
     """When cancelled, it returns what it has. A stop token is not part of the reply."""
     seed = secrets.randbits(32) if sampling.seed is None else sampling.seed
-    cached = session.rewind_to(prompt)
+    cached = executor.session.rewind_to(prompt)
     reply = Reply("", [], len(prompt), cached, "", 0, 0, 0, "length", seed)
     digest, pieces, steps = hashlib.sha256(), [], 0
     started = first = last = time.perf_counter()
     try:
-        logits = _read_prompt(session, runner, prompt[cached:], job)
+        logits = _read_prompt(executor, prompt[cached:], job)
         first = last = time.perf_counter()
         reply.prompt_tokens_per_s = (len(prompt) - cached) / (first - started)
         while max_tokens:
             digest.update(logits.data)
-            token = choose(runner.kernels, logits, session.tokens, sampling, seed)
+            token = choose(executor.kernels, logits, executor.session.tokens, sampling, seed)
             if token in stop_tokens:
                 reply.finish = "stop"
                 break
@@ -67,7 +65,7 @@ def write_reply(
                 say(text)
             if len(reply.tokens) == max_tokens:
                 break
-            logits = session.feed([token], runner.kernels, runner.experts, job.check)
+            logits = executor.feed([token])
             now = time.perf_counter()
             reply.longest_pause_s, last, steps = max(reply.longest_pause_s, now - last), now, steps + 1
     except EnoughError:
@@ -79,12 +77,12 @@ def write_reply(
     return reply
 
 
-def score_tokens(session: BaseSession, runner: Runner, tokens: list[int], job: Job) -> Scores:
-    session.tokens.clear()
+def score_tokens(executor: Executor, tokens: list[int], job: Job) -> Scores:
+    executor.session.tokens.clear()
     scores, meter = Scores(tokens, [], [], 0), Meter(job, Activity.SCORING(), len(tokens) - 1, unit="tokens")
-    rows = session.feed_each(tokens[:-1], runner.kernels, runner.experts, job.check)
+    rows = executor.feed_each(tokens[:-1])
     for logits, token in zip(rows, tokens[1:], strict=True):
-        scores.logprobs.append(log_probability(runner.kernels, logits, token))
+        scores.logprobs.append(log_probability(executor.kernels, logits, token))
         scores.top.append(int(logits.argmax()))
         meter.advance(1)
     scores.perplexity = math.exp(min(-math.fsum(scores.logprobs) / len(scores.logprobs), 700))

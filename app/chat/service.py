@@ -13,7 +13,7 @@ from app.engine import bench
 from app.engine.kernels.operations import Kernels
 from app.engine.pack import CHAT_FILE, TOKENIZER_FILE
 from app.engine.self_test import known_answer
-from app.engine.session import BaseSession, Session
+from app.engine.session import Session
 from app.errors import InputError, PotluckError
 from app.host.awake import Awake
 from app.jobs import Job
@@ -21,8 +21,8 @@ from app.messages.chat import ChatCode
 from app.schema.completions import CompletionRequest
 from app.schema.requests import ChatMessage, RunOptions, Sampling
 from app.schema.results import Benchmark, Completed, Delta, PlanInfo, Reply, Scores
-from app.swarm.client.disputes import DisagreementError
-from app.swarm.client.loader import ModelLoader, Runner
+from app.swarm.client.executor import Executor
+from app.swarm.client.runner import ModelRunner
 from app.swarm.models.registry import ModelRegistry
 from app.swarm.models.weights import LoadedWeights, PackedModel
 
@@ -36,29 +36,27 @@ class ChatService:
     ) -> None:
         """`donated` gives what of a root this PC runs for others."""
         self._registry, self._donated, self._awake = registry, donated, awake
-        self._chatter = ModelLoader(registry)
-        self.checks_passed = self._chatter.passed_checks
+        self._runner = ModelRunner(registry)
+        self.checks_passed = self._runner.passed_checks
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
         self._root = ""
         self._language: ChatTokenizer | None = None
-        self._session: BaseSession | None = None
-        self._bans, self._cache_is_checked = 0, True
 
     @property
     def plan(self) -> PlanInfo | None:
-        return self._chatter.plan
+        return self._runner.loader.plan
 
     def preview(self, reference: str, wishes: RunOptions, job: Job) -> PlanInfo:
         if not (root := self._registry.find(reference)):
             raise self._registry.unknown(reference)
-        return self._chatter.preview(root, wishes, self._donated(root), job)
+        return self._runner.preview(root, wishes, self._donated(root), job)
 
     def unload(self) -> None:
         """Unless it is in use."""
         if self._lock.acquire(blocking=False):
-            self._chatter.unload()
-            self._language = self._session = None
+            self._runner.unload()
+            self._language = None
             self._lock.release()
 
     @contextlib.contextmanager
@@ -70,11 +68,8 @@ class ChatService:
         try:
             if self._timer:
                 self._timer.cancel()
-            self._chatter.fetched_bytes = 0
+            self._runner.loader.puller.fetched_bytes = 0
             yield
-        except DisagreementError:
-            self._session = None
-            raise
         finally:
             self._timer = threading.Timer(_UNLOAD_AFTER_S, self.unload)
             self._timer.daemon = True
@@ -82,36 +77,24 @@ class ChatService:
             self._lock.release()
 
     def _open(self, reference: str, wishes: RunOptions, job: Job) -> tuple[PackedModel, ChatTokenizer]:
-        root = self._chatter.resolve(reference, wishes.threads, job)
+        root = self._runner.loader.puller.resolve(reference, wishes.threads, job)
         if root != self._root:
-            self._root, self._language, self._session = root, None, None
-        packed = self._chatter.open(root, job)
+            self._root, self._language = root, None
+        packed = self._runner.open(root, job)
         if self._language is None:
-            tokenizer, chat = (self._chatter.read(packed, path, job) for path in (TOKENIZER_FILE, CHAT_FILE))
+            tokenizer, chat = (
+                self._runner.loader.read(packed, path, job) for path in (TOKENIZER_FILE, CHAT_FILE)
+            )
             self._language = ChatTokenizer(tokenizer, chat, packed.shape.vocabulary)
         return packed, self._language
 
     @contextlib.contextmanager
-    def _running(
+    def _executor(
         self, packed: PackedModel, wishes: RunOptions, positions: int, job: Job
-    ) -> Iterator[tuple[BaseSession, Runner]]:
-        with (
-            self._chatter.running(
-                packed, wishes, self._donated(packed.root), job, positions, self._session
-            ) as runner,
-            self._awake.held(),
-        ):
-            # A cache is not reused if a since blocked peer may have touched it, or if it holds
-            # unchecked work and this request is to have none.
-            bans = self._registry.network.bans.changes
-            strict = runner.swarm is None or runner.swarm.checking.is_total
-            spoiled = bans != self._bans or (strict and not self._cache_is_checked)
-            earlier, self._session, self._bans = None if spoiled else self._session, None, bans
-            self._session = runner.resume(earlier)
-            del earlier
-            self._cache_is_checked = runner.swarm is None
-            yield self._session, runner
-        self._cache_is_checked = strict and not (runner.swarm and runner.swarm.checking.impossible)
+    ) -> Iterator[Executor]:
+        donated = self._donated(packed.root)
+        with self._runner.start(packed, wishes, donated, positions, job) as executor, self._awake.held():
+            yield executor
 
     def reply(
         self,
@@ -136,14 +119,10 @@ class ChatService:
             stream = ReplyStream(language, tokens, is_chat=not isinstance(prompt, str))
             limit = room if max_tokens is None else min(max_tokens, room)
             positions = len(tokens) + min(limit, _USUAL_REPLY_TOKENS)
-            with self._running(packed, wishes, positions, job) as (session, runner):
-                reply = write_reply(
-                    session, runner, tokens, sampling, limit, language.stop_tokens, stream, say, job
-                )
-            reply.weight_bytes_fetched, reply.left_out = self._chatter.fetched_bytes, left_out
-            if runner.swarm:
-                runner.swarm.describe(reply)
-            self._chatter.compare_with_plan(reply)
+            with self._executor(packed, wishes, positions, job) as executor:
+                reply = write_reply(executor, tokens, sampling, limit, language.stop_tokens, stream, say, job)
+            reply.left_out = left_out
+            self._runner.describe(executor, reply)
             return reply
 
     def complete(
@@ -167,8 +146,8 @@ class ChatService:
             packed, language = self._open(root, wishes, job)
             completion = Completion(order, language, packed.shape, send)
             positions = len(completion.prompt) + min(completion.limit, _USUAL_REPLY_TOKENS)
-            with self._running(packed, wishes, positions, job) as (session, runner):
-                return completion.run(session, runner, job)
+            with self._executor(packed, wishes, positions, job) as executor:
+                return completion.run(executor, job)
 
     def score(self, reference: str, text: str, wishes: RunOptions, job: Job) -> Scores:
         with self.turn(job):
@@ -177,8 +156,8 @@ class ChatService:
             if len(tokens) < 2:
                 raise PotluckError(ChatCode.NOTHING_TO_SCORE())
             _room_after(tokens, packed.shape.context)
-            with self._running(packed, wishes, len(tokens), job) as (session, runner):
-                return score_tokens(session, runner, tokens, job)
+            with self._executor(packed, wishes, len(tokens), job) as executor:
+                return score_tokens(executor, tokens, job)
 
     def bench(self, reference: str | None, threads: int, job: Job) -> Benchmark:
         with self.turn(job), contextlib.ExitStack() as stack:
@@ -186,9 +165,10 @@ class ChatService:
             bandwidth = bench.memory_bandwidth(kernels)
             if reference:
                 packed, _ = self._open(reference, wishes, job)
-                runner = stack.enter_context(self._chatter.running(packed, wishes, LoadedWeights(), job))
+                executor = stack.enter_context(self._runner.start(packed, wishes, LoadedWeights(), 0, job))
                 name, pack = self._registry.name_of(packed.root), packed.pack
-                session, experts = runner.resume(None), runner.experts
+                session, experts = executor.session, executor.experts
+                session.tokens.clear()
             else:
                 pack, model, experts = bench.random_model(kernels, "q4")
                 name, session = "Random weights in the shape of Granite 1B", Session(model, pack.shape)

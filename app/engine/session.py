@@ -7,14 +7,10 @@ from app.engine.kernels.operations import Kernels
 from app.engine.model import EmbedAndHead, Model, run_layers
 from app.engine.state import MAX_BATCH, Experts, KVCache, Shape, Step, Workspace, resume_point
 
-_SCORED_AT_ONCE = 64  # a row of logits can be a megabyte
+SCORED_AT_ONCE = 64  # a row of logits can be a megabyte
 # The next prompt may differ in the tokens that open the reply, so recurrent layers save their state
 # this many tokens before a prompt's end.
 _MARK_BACK = 16
-
-
-class ForgottenError(Exception):
-    """A step was given up, because some layers no longer remember the tokens before it."""
 
 
 class BaseSession:
@@ -22,7 +18,7 @@ class BaseSession:
 
     def __init__(self, ends: EmbedAndHead, shape: Shape) -> None:
         self._ends, self._shape, self._work = ends, shape, Workspace(shape)
-        self._logits = Activations(_SCORED_AT_ONCE, shape.vocabulary)
+        self._logits = Activations(SCORED_AT_ONCE, shape.vocabulary)
         self._memory = KVCache(shape, ())
         self._is_recurrent = shape.is_recurrent
         self._mark = 0
@@ -64,8 +60,8 @@ class BaseSession:
     ) -> Iterator[Floats]:
         """The logits after each of the tokens."""
         self._mark = 0
-        for start in range(0, len(tokens), _SCORED_AT_ONCE):
-            batch = tokens[start : start + _SCORED_AT_ONCE]
+        for start in range(0, len(tokens), SCORED_AT_ONCE):
+            batch = tokens[start : start + SCORED_AT_ONCE]
             yield from self._read(batch, len(batch), kernels, experts, check)
 
     def _read(
@@ -90,11 +86,8 @@ class BaseSession:
                 self.tokens[position:stop] if position < known else tokens[position - known : stop - known]
             )
             self._ends.embed(step, batch)
-            try:
-                self._run_layers(step, wanted if stop == end else 1)
-                position = stop
-            except ForgottenError:
-                position = self._resume_point(position)
+            self._run_layers(step, wanted if stop == end else 1)
+            position = stop
         self._ends.predict(step, self._logits)
         self.tokens += tokens
         return self._logits.values[:wanted, : self._shape.vocabulary]

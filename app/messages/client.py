@@ -4,4 +4,51 @@ from app.messages.message import Code
 
 
 class ClientCode(Code):
-    pass
+    # Planning.
+    LAYERS_DO_NOT_FIT = (
+        "The model's layers need {needed} of RAM, and this PC has {available} for them. "
+        "Free some memory, raise --ram, or contribute on other PCs."
+    )
+    LAYERS_NEED_CONSENT = (
+        "The model's layers need {needed} of RAM, and this PC has {available} for them. "
+        "Other PCs can run them, if you agree with --split layers."
+    )
+    EXPERTS_DO_NOT_FIT = (
+        "The model's experts need {needed} of RAM, and this PC has {available} for them. "
+        "Free some memory, raise --ram, or contribute on other PCs."
+    )
+    EXPERTS_NEED_CONSENT = (
+        "The model's experts need {needed} of RAM, and this PC has {available} for them. "
+        "Other PCs can run them, if you agree with --split experts."
+    )
+    NO_EXPERTS = "This model is dense, and has no experts to split. Use --split layers."
+    LAYERS_NOWHERE = "Some of the model's layers are on no PC in sight. Start a PC that has them."
+    LAYERS_UNCOVERED = (
+        "The model's {count} layers need {needed} of RAM for this conversation, and the PCs that are free "
+        "to run them have {offered}. Contribute another {short} on a PC, or give it here with --ram."
+    )
+    EXPERTS_UNCOVERED = (
+        "Nobody runs {missing} of the model's {count} experts, so {size} are missing. "
+        "Another {size} of RAM would cover them: contribute it on a PC, or give it here with --ram."
+    )
+
+    # A donor's failures. The first one names the donor, and the others are its `trouble`.
+    DONOR_FAILED = "{donor}: {trouble}"
+    STOPPED_ANSWERING = "The donor stopped answering."
+    UNASKED_ANSWER = "The donor answered what was not asked."
+    MISSIZED_ANSWER = "The donor sent a result of the wrong size."
+    DONOR_LEFT = "The donor has left."
+    LAYERS_NOT_TAKEN = "The donor does not take the layers that it was asked for."
+    LAYERS_STALLED = "The donor has stopped fetching its layers."
+    DONOR_FINISHES = "{leaving} It finishes what nobody else can take over."
+
+    # Checking.
+    CANNOT_CHECK = "No second PC can repeat some of this reply, so it is unchecked."
+    RESULTS_DIFFER = (
+        "These PCs gave different results, and this PC could not recompute them: {donors}. "
+        "Regenerate the reply."
+    )
+    WRONG_RESULT = (
+        "{donors} gave a wrong result and is now blocked, so this reply cannot be trusted. Regenerate it."
+    )
+    UNTRACED_RESULT = "A PC gave a wrong result, so this reply cannot be trusted. Regenerate it."

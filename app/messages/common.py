@@ -1,6 +1,6 @@
 """Messages that any part may give, and the activities that progress bars name."""
 
-from app.messages.message import Code
+from app.messages.message import Code, Message
 
 
 class CommonCode(Code):
@@ -18,6 +18,12 @@ class CommonCode(Code):
 
 
 NO_MESSAGE = CommonCode.NOTHING()
+
+
+def sentences(*messages: Message) -> Message:
+    """One after the other. A single one keeps its own code."""
+    said = list(filter(None, messages))
+    return said[0] if len(said) == 1 else CommonCode.SENTENCES(sentences=said)
 
 
 class Activity(Code):

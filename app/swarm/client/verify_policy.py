@@ -1,75 +1,57 @@
-"""When a chatter asks a second machine: to check the first, or because the first is late."""
+"""How often a donor's work is repeated on a second machine, and what a reply may then claim."""
 
-import math
 import random
-from collections import Counter, deque
+from collections import Counter
 
+from app.jobs import Job
+from app.messages.client import ClientCode
 from app.schema.results import Reply
 
 NEW_KEY_CHECKS = 8  # until a key has passed this many, it is checked at the higher rate
 NEW_KEY_RATE, STRANGER_RATE = 0.5, 0.02
-_HERE_RATE = 0.1  # of checks, where the experts are on this PC's disk
-HEDGE_FRACTION = 0.1  # of calls
-_HEDGE_BURST = 8.0
-_EARLIEST_HEDGE_S = 0.003  # about one slice of a scheduler, which any donor may lose
+_LOCAL_RATE = 0.1  # the share of checks that this PC makes itself, when the weights are on its disk
 _UNPREDICTABLE = random.Random()  # seeded by the system; a donor sees too little of it to follow it
 
 
 class VerifyPolicy:
-    def __init__(self, percent: float | None, invited: bool, passed: Counter[str]) -> None:
-        self._percent, self._passed = 0 if invited and percent is None else percent, passed
-        self.made = self.impossible = 0
+    """For one reply. `passed` counts the checks that each donor's key has passed, and outlives it."""
+
+    def __init__(self, percent: float | None, is_private: bool, passed: Counter[str], job: Job) -> None:
+        """Without a `percent`, strangers are checked at the default rates, and invited members never."""
+        self._percent = 0 if is_private and percent is None else percent
+        self._passed, self._job = passed, job
+        self._made = self._impossible = 0
 
     @property
     def is_total(self) -> bool:
+        """Whether every result is to be confirmed before its token is shown."""
         return self._percent == 100
+
+    @property
+    def has_confirmed_all(self) -> bool:
+        return self.is_total and not self._impossible
 
     def is_due(self, key: str) -> bool:
         if self._percent is not None:
             return _UNPREDICTABLE.random() * 100 < self._percent
-        return _UNPREDICTABLE.random() < (
-            NEW_KEY_RATE if self._passed[key] < NEW_KEY_CHECKS else STRANGER_RATE
-        )
+        rate = NEW_KEY_RATE if self._passed[key] < NEW_KEY_CHECKS else STRANGER_RATE
+        return _UNPREDICTABLE.random() < rate
 
-    def prefers_here(self) -> bool:
-        return _UNPREDICTABLE.random() < _HERE_RATE
+    def prefers_local(self) -> bool:
+        """Strangers may collude, so some checks are made on this PC even though a replica is there."""
+        return _UNPREDICTABLE.random() < _LOCAL_RATE
 
     def note_agreement(self, keys: list[str]) -> None:
-        self.made += 1
+        self._made += 1
         self._passed.update(keys)
 
+    def note_impossible(self) -> None:
+        """A check was due, and no second machine could make it."""
+        if self.has_confirmed_all:
+            self._job.notify(ClientCode.CANNOT_CHECK())
+        self._impossible += 1
+
     def describe(self, reply: Reply) -> None:
-        reply.checks = self.made
+        reply.checks = self._made
         if reply.peers_used:
-            reply.checked = "spot-checked" if self.made and not self.impossible else "unchecked"
-
-
-class HedgePolicy:
-    def __init__(self, milliseconds: float | None) -> None:
-        self._fixed_s = None if milliseconds is None else (milliseconds / 1000 or math.inf)
-        self._recent: deque[tuple[float, float]] = deque(maxlen=64)  # times taken, and times expected
-        self._usual_overrun, self._usual_lateness_s = 4.0, math.inf
-        self._allowance = _HEDGE_BURST
-        self._calls = self.made = 0
-
-    def note_call(self, elapsed_s: float, expected_s: float) -> None:
-        self._allowance = min(self._allowance + HEDGE_FRACTION, _HEDGE_BURST)
-        self._recent.append((elapsed_s, expected_s))
-        self._calls += 1
-        if self._calls % 16 == 0:
-            quartile = len(self._recent) * 3 // 4
-            self._usual_overrun = sorted(taken / guess for taken, guess in self._recent)[quartile]
-            self._usual_lateness_s = sorted(taken - guess for taken, guess in self._recent)[quartile]
-
-    def delay_s(self, expected_s: float) -> float:
-        if self._allowance < 1:
-            return math.inf
-        if self._fixed_s is not None:
-            return self._fixed_s
-        # The first guesses at a donor may be a thousand times too low, which says nothing of later ones.
-        usual_s = min(expected_s * self._usual_overrun, expected_s + self._usual_lateness_s)
-        return max(_EARLIEST_HEDGE_S, 3 * expected_s, 3 * usual_s)
-
-    def note_hedge(self) -> None:
-        self._allowance -= 1
-        self.made += 1
+            reply.checked = "spot-checked" if self._made and not self._impossible else "unchecked"

@@ -13,7 +13,7 @@ from app.swarm.masks import Mask
 
 # Work that is not the reading of weights, as bench/pipeline.py finds it on a two-core PC.
 TOKEN_S, LAYER_S = 0.3e-3, 0.1e-3
-STAGE_S = 0.7e-3  # to wake a donor, and to seal, sign and open a piece
+STAGE_S = 0.7e-3  # to wake a donor, and to encrypt, sign and decrypt a microbatch
 CALL_S = 0.45e-3  # the same for a layer's expert calls
 _UNEVEN = 1.3  # a row's experts seldom fall evenly on several donors
 # What is fetched or reshaped serves later chats too, so its time is spread over many tokens.
@@ -31,7 +31,7 @@ class Machine:
     cache_room: int = 0
     latency_s: float = 0.0  # there and back
     bandwidth: float = math.inf
-    strangers: frozenset[str] = frozenset()  # donors that it is known not to reach
+    unlinked: frozenset[str] = frozenset()  # donors that it is known not to reach
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class CostModel:
         """Two donors are taken to be as far apart as the farther is from this PC."""
         if sender is receiver:
             return 0.0
-        is_relayed = receiver.key in sender.strangers
+        is_relayed = receiver.key in sender.unlinked
         latency_s = (sum if is_relayed else max)((sender.latency_s, receiver.latency_s))
         sending_s = 4 * self.pack.shape.width / min(sender.bandwidth, receiver.bandwidth)
         return latency_s / 2 + sending_s * (1 + is_relayed) + STAGE_S * bool(receiver.key)

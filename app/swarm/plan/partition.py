@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from app.swarm.masks import Mask
 from app.swarm.plan.cost_model import HORIZON_TOKENS, CostModel, Machine, Stage
 
-_MAX_STAGES_PER_DONOR = 2  # each takes one of the few lanes that a donor grants
+_MAX_STAGES_PER_DONOR = 2  # each takes one of the few connections that a donor grants
 _SPARE_POSITIONS = (8192, 2048, 512)  # so that a conversation can grow without another change
 _SAME_DISTANCE_S = 0.005
 _USUAL_BANDWIDTH = 50e6
@@ -37,14 +37,14 @@ class Partitioner:
     here: Machine
     donors: Sequence[Machine]
     obtainable: Mask  # layers that anybody can get
-    may_fetch: bool  # for this PC, layers that a donor runs too
+    may_fetch: bool  # whether this PC may download layers that a donor already runs
 
     def fetch_s(self, machine: Machine) -> NDArray[np.float64]:
         bandwidth = max((donor.bandwidth for donor in self.donors), default=_USUAL_BANDWIDTH)
         absent = ~(machine.stored | machine.layers)
         seconds = self.cost_model.pack.layer_bytes * absent / min(machine.bandwidth, bandwidth)
         if machine is self.here and not self.may_fetch:
-            # As a second for each token, it is worse than any slowness elsewhere, but better than no chat.
+            # A download is priced at a second a token: worse than any slow donor, but better than no chat.
             seconds += absent * HORIZON_TOKENS
         return np.where(absent & ~self.obtainable, math.inf, seconds)
 
@@ -59,7 +59,7 @@ class Partitioner:
         return self.cost_model.pack.layer_bytes * ~self.here.layers + self.cost_model.caches(positions)
 
     def as_held(self, span: range) -> Partition | None:
-        """The best of the chains that need a donor and no change."""
+        """The best of the pipelines that need a donor and no change."""
         caches = self.cost_model.caches(self.cost_model.positions)
         donors = [d for d in self.donors if d.layers[span].any() and caches[d.layers].sum() <= d.cache_room]
         if not donors:
@@ -71,12 +71,12 @@ class Partitioner:
         costs = np.array(
             [self._costs(self.here), *(np.where(d.layers, self._costs(d), math.inf) for d in donors)]
         )
-        chains = []
+        pipelines = []
         for kept in self._ways_to_keep(span, np.isinf(costs[1:]).all(axis=0)):
             allowed = np.vstack([np.where(kept, costs[0], math.inf), costs[1:]])
             if found := _cheapest_path(allowed[:, span], hops):
-                chains.append(found)
-        for _, path in sorted(chains):
+                pipelines.append(found)
+        for _, path in sorted(pipelines):
             stages, first = [], span.start
             for index, run in itertools.groupby(path):
                 stages.append(Stage(machines[index], range(first, first := first + len(list(run)))))
@@ -85,7 +85,7 @@ class Partitioner:
         return None
 
     def _ways_to_keep(self, span: range, uncovered: Mask) -> list[Mask]:
-        """What nobody else runs, and with it each run of layers that fits, short of all of them."""
+        """The sets of layers that this PC could run: those that no donor does, plus any run that fits."""
         sizes, needed = self._local_bytes(self.cost_model.positions), np.zeros_like(uncovered)
         needed[span] = uncovered[span]
         if (room := self.here.ram - int(sizes[needed].sum())) < 0:
@@ -100,7 +100,7 @@ class Partitioner:
         return list(ways.values())
 
     def reshaped(self, span: range) -> Partition | None:
-        """The best chain if willing donors each take one run of layers."""
+        """The best pipeline if willing donors each take one run of layers."""
 
         def place(donor: Machine) -> tuple[int, float, str]:
             held = np.flatnonzero(donor.layers if donor.layers.any() else donor.stored)
@@ -111,22 +111,24 @@ class Partitioner:
             )
 
         positions, context = self.cost_model.positions, self.cost_model.pack.shape.context
-        stages = self._deal(span, sorted((donor for donor in self.donors if donor.ram), key=place), positions)
+        stages = self._one_run_each(
+            span, sorted((donor for donor in self.donors if donor.ram), key=place), positions
+        )
         if not stages:
             return None
         chosen = [stage.machine for stage in stages if stage.machine.key]
         for spare in _SPARE_POSITIONS:
-            roomier = self._deal(span, chosen, longer := min(positions + spare, context))
+            roomier = self._one_run_each(span, chosen, longer := min(positions + spare, context))
             if roomier and self.partition(roomier).seconds <= 1.05 * self.partition(stages).seconds:
                 return self.partition(roomier, longer)
         return self.partition(stages, positions)
 
-    def _deal(self, span: range, donors: Sequence[Machine], positions: int) -> list[Stage]:
+    def _one_run_each(self, span: range, donors: Sequence[Machine], positions: int) -> list[Stage]:
         """Gives this PC a first run, and then each donor in turn a run or none."""
         count = len(span)
         sizes = self.cost_model.pack.layer_bytes + self.cost_model.caches(positions)
         best = np.array([0.0] + [math.inf] * count)  # to have run so many layers
-        chains: list[list[Stage]] = [[] for _ in range(count + 1)]
+        pipelines: list[list[Stage]] = [[] for _ in range(count + 1)]
         for machine in (self.here, *donors):
             bytes_each = self._local_bytes(self.cost_model.positions) if machine is self.here else sizes
             run_s = _run_sums(np.minimum(self._costs(machine)[span], 1e6))
@@ -136,12 +138,12 @@ class Partitioner:
                 fits, best[:, None] + run_s + self.cost_model.hop_s(self.here, machine), math.inf
             )
             options[:, count] += self.cost_model.hop_s(machine, self.here)
-            before = list(chains)
+            before = list(pipelines)
             for end in np.flatnonzero(options.min(axis=0) < best).tolist():
                 start = int(options[:, end].argmin())
-                chains[end] = [*before[start], Stage(machine, span[start:end])]
+                pipelines[end] = [*before[start], Stage(machine, span[start:end])]
             best = np.minimum(best, options.min(axis=0))
-        return chains[count]
+        return pipelines[count]
 
     def best(self, span: range) -> Partition | None:
         """Donors are asked to change only for a clear gain."""

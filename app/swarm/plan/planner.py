@@ -11,8 +11,9 @@ import psutil
 from app.engine.bench import weight_rate
 from app.engine.kernels.cores import usable_cores
 from app.engine.kernels.operations import chosen_kernel_set
-from app.errors import PotluckError
+from app.errors import PotluckError, as_message
 from app.jobs import Job
+from app.messages.common import sentences
 from app.messages.donor import stepping_aside
 from app.messages.message import printable
 from app.schema import results
@@ -28,7 +29,7 @@ from app.swarm.plan.partition import Partitioner
 from app.swarm.plan.split import Places, Plan, choose
 
 _NEAR_S = 0.004
-_TELLING_TOKENS = 16  # a shorter reply says little of the speed
+_MIN_MEASURED_TOKENS = 16  # a shorter reply says little of the speed
 _RAM_HEADROOM = 500 << 20  # for the cache and for other programs
 
 
@@ -37,18 +38,18 @@ class PlanRequest:
     """What is to be planned."""
 
     chunk_index: ChunkIndex
-    wishes: RunOptions
+    options: RunOptions
     positions: int  # that the conversation is expected to reach
     donated: LoadedWeights  # what this PC runs for others, which costs its owner nothing
     loaded_bytes: int = 0  # of an earlier chat, which would be freed or used again
-    before: Places = ()
+    before: Places = ()  # the stages that have the conversation's caches
 
     def mask(self, numbers: Collection[int], count: int) -> Mask:
         return np.isin(np.arange(count), list(numbers))
 
 
 def _needs_far_donors(donors: Sequence[Machine]) -> bool:
-    """What a home network runs is not worth a download, unless the user has set RAM aside for it."""
+    """Whether some of the model runs only outside the home network, so that a download may pay."""
     near = np.any([donor.units for donor in donors if donor.latency_s < _NEAR_S], axis=0)
     return any((donor.units & ~near).any() for donor in donors) or not near.any()
 
@@ -60,8 +61,8 @@ class Planner:
         self._corrections: dict[tuple[str, str], float] = {}  # of estimates, by root and split
 
     def learn(self, plan: results.PlanInfo, reply: results.Reply) -> None:
-        """Halfway to what was measured. It changes the speed that is told, and never the choice."""
-        if len(reply.tokens) >= _TELLING_TOKENS and reply.tokens_per_s and not reply.failovers:
+        """Moves the estimate halfway to what was measured. That changes the speed shown, not the choice."""
+        if len(reply.tokens) >= _MIN_MEASURED_TOKENS and reply.tokens_per_s and not reply.failovers:
             known = self._corrections.get((plan.root, plan.split), 1.0)
             correction = known * math.sqrt(reply.tokens_per_s / plan.tokens_per_s)
             self._corrections[plan.root, plan.split] = min(max(correction, 0.1), 10)
@@ -69,7 +70,7 @@ class Planner:
     def facts(
         self, request: PlanRequest, avoid: Collection[str] = ()
     ) -> tuple[Partitioner, ExpertAvailability]:
-        chunk_index, wishes, pack = request.chunk_index, request.wishes, request.chunk_index.pack
+        chunk_index, options, pack = request.chunk_index, request.options, request.chunk_index.pack
         holders = [
             (p, h)
             for p, h in self._network.view.holders(chunk_index.root)
@@ -83,20 +84,20 @@ class Planner:
             link, stored = self._link_probe.of(peer), from_bitmap(holding.chunks, len(present))
             shares = union((holding.share, holding.slow_share), chunk_index.unit_count)
             layers, on_disk = chunk_index.promised_layers(holding), chunk_index.layers_within(stored)
-            terms = holding.ram, holding.cache_room, link.latency_s, link.bandwidth, link.strangers
+            terms = holding.ram, holding.cache_room, link.latency_s, link.bandwidth, link.unlinked
             donors.append(Machine(peer.key, max(holding.speed, 1), layers, on_disk, shares, *terms))
 
         def spare(besides: int) -> int:
             free = psutil.virtual_memory().available + request.loaded_bytes - besides
             return max(0, free - min(_RAM_HEADROOM, free // 2))
 
-        # Whoever asks for a split by layer keeps none here unasked.
+        # With --split layers, this PC runs layers only if --ram gives it room.
         ram = (
             0
-            if wishes.split == "layers" and wishes.ram is None
-            else ram_budget(wishes, spare(pack.end_bytes))
+            if options.split == "layers" and options.ram is None
+            else ram_budget(options, spare(pack.end_bytes))
         )
-        speed = weight_rate(wishes.threads or usable_cores(), chosen_kernel_set())
+        speed = weight_rate(options.threads or usable_cores(), chosen_kernel_set())
         donated = request.mask(request.donated.experts, chunk_index.expert_count)
         whole = request.mask(request.donated.whole, pack.shape.layers)
         here = Machine("", speed, whole, chunk_index.layers_within(present), donated, ram)
@@ -111,18 +112,18 @@ class Planner:
             donated,
             spare(pack.end_bytes + int(pack.trunk_bytes.sum())),
         )
-        may_fetch = wishes.may_fetch and (bool(wishes.ram) or _needs_far_donors(donors))
+        may_fetch = options.may_fetch and (bool(options.ram) or _needs_far_donors(donors))
         return Partitioner(
             cost_model, here, donors, chunk_index.layers_within(obtainable), may_fetch
         ), experts
 
     def plan(self, request: PlanRequest, job: Job) -> Plan:
         """Unless everything is here, the plan waits for peers that may be about to turn up."""
-        chunk_index, wishes, network = request.chunk_index, request.wishes, self._network
+        chunk_index, options, network = request.chunk_index, request.options, self._network
         partitioner, experts = self.facts(request)
         with contextlib.suppress(PotluckError):
             if (
-                plan := choose(wishes, partitioner, experts, request.before)
+                plan := choose(options, partitioner, experts, request.before)
             ).split == "local" and partitioner.here.stored.all():
                 return plan
         network.search.want(
@@ -132,31 +133,31 @@ class Planner:
             chunk_index.units_per_layer,
         )
         network.search.wait_for(lambda: self._has_met_enough(request), job)
-        if wishes.allows_peers:
+        if options.allows_peers:
             holders = sorted(
                 network.view.holders(chunk_index.root), key=lambda pair: not (pair[1].ram or pair[1].running)
             )
-            self._link_probe.take([peer for peer, _ in holders])
+            self._link_probe.measure([peer for peer, _ in holders])
         try:
-            return choose(wishes, *self.facts(request), request.before)
+            return choose(options, *self.facts(request), request.before)
         except PotluckError as error:
-            leavers = "".join(
-                f" {stepping_aside(peer.hello.name, holding.leaving)}"
+            leavers = [
+                stepping_aside(peer.hello.name, holding.leaving)
                 for peer, holding in network.view.holders(chunk_index.root)[:3]
                 if holding.leaving
-            )
-            raise type(error)(f"{error}{leavers}{network.search.hint()}") from None
+            ]
+            raise type(error)(sentences(error.message, *leavers, as_message(network.search.hint()))) from None
 
     def _has_met_enough(self, request: PlanRequest) -> bool:
         chunk_index, holdings = (
             request.chunk_index,
             [holding for _, holding in self._network.view.holders(request.chunk_index.root)],
         )
-        if not holdings or not request.wishes.allows_peers:
+        if not holdings or not request.options.allows_peers:
             return bool(holdings)
         running = union((holding.running for holding in holdings), chunk_index.unit_count)
         running[list(request.donated.whole if chunk_index.is_dense else request.donated.experts)] = True
-        return int(chunk_index.unit_bytes[~running].sum()) <= (request.wishes.ram or 0)
+        return int(chunk_index.unit_bytes[~running].sum()) <= (request.options.ram or 0)
 
     def needs(self, chunk_index: ChunkIndex, plan: Plan) -> Mask:
         """The chunks that this PC runs."""

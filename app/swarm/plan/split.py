@@ -8,64 +8,64 @@ from typing import Literal
 import numpy as np
 
 from app.errors import ConsentError, PotluckError
+from app.messages.client import ClientCode
+from app.messages.common import sentences
+from app.messages.message import Message
 from app.schema.requests import RunOptions
 from app.sizes import format_size
 from app.swarm.masks import Mask
 from app.swarm.plan.cost_model import HORIZON_TOKENS, Stage
-from app.swarm.plan.local_experts import ExpertAvailability, plan_chat
+from app.swarm.plan.local_experts import ExpertAvailability, experts_to_keep
 from app.swarm.plan.partition import Partition, Partitioner
 
 _WORTH_LEAVING = 1.08  # a chat stays on this PC unless others are this much faster
-_WORTH_CHANGING = 1.1  # another pipeline must read the conversation again
+_WORTH_CHANGING = 1.1  # the same for other stages, which would have to read the conversation again
 
-Places = Sequence[tuple[str, range]]
+Places = Sequence[tuple[str, range]]  # each stage's donor key, empty for this PC, and its layers
 
 
 @dataclass(frozen=True)
 class Plan:
     split: Literal["local", "experts", "layers"]
     seconds: float  # for a token
-    cost: float
+    cost: float  # the same, with a share of the time to fetch what is missing
     kept: Mask  # the routed experts that run here, unless it is split by layer
     partition: Partition | None = None
 
 
-def missing_layers(partitioner: Partitioner, cause: str = "") -> PotluckError:
+def missing_layers(partitioner: Partitioner, causes: Sequence[Message] = ()) -> PotluckError:
     cost_model, machines = partitioner.cost_model, [partitioner.here, *partitioner.donors]
     sizes = cost_model.pack.layer_bytes + cost_model.caches(cost_model.positions)
     if not (partitioner.obtainable | np.any([m.layers for m in machines], axis=0)).all():
-        return PotluckError(
-            f"{cause}Some of the model's layers are on no PC in sight. Start a PC that has them."
-        )
+        return PotluckError(sentences(*causes, ClientCode.LAYERS_NOWHERE()))
     offered = sum(max(machine.ram, int(sizes[machine.layers].sum())) for machine in machines)
     short = max(int(sizes.sum()) - offered, int(sizes.max()))
-    return PotluckError(
-        f"{cause}The model's {len(sizes)} layers need {format_size(int(sizes.sum()))} of RAM for this "
-        f"conversation, and the PCs that are free to run them have {format_size(offered)}. "
-        f"Contribute another {format_size(short)} on a PC, or give it here with --ram."
+    shortage = ClientCode.LAYERS_UNCOVERED(
+        count=len(sizes),
+        needed=format_size(int(sizes.sum())),
+        offered=format_size(offered),
+        short=format_size(short),
     )
+    return PotluckError(sentences(*causes, shortage))
 
 
-def _local(wishes: RunOptions, partitioner: Partitioner, experts: ExpertAvailability) -> Plan:
+def _local(options: RunOptions, partitioner: Partitioner, experts: ExpertAvailability) -> Plan:
     pack, here = partitioner.cost_model.pack, partitioner.here
     if len(experts.sizes):
-        plan_chat(RunOptions(wishes.split, wishes.ram), experts)  # which says why, if they do not fit
-    elif (needed := int(pack.layer_bytes[~here.layers].sum())) > here.ram or wishes.ram == 0:
-        cause = (
-            f"The model's layers need {format_size(needed)} of RAM, and this PC has "
-            f"{format_size(here.ram)} for them."
-        )
-        if wishes.split == "auto" and any(donor.ram or donor.layers.any() for donor in partitioner.donors):
-            raise ConsentError(f"{cause} Other PCs can run them, if you agree with --split layers.")
-        raise PotluckError(f"{cause} Free some memory, raise --ram, or contribute on other PCs.")
+        experts_to_keep(RunOptions(options.split, options.ram), experts)  # which says why, if they do not fit
+    elif (needed := int(pack.layer_bytes[~here.layers].sum())) > here.ram or options.ram == 0:
+        sizes = {"needed": format_size(needed), "available": format_size(here.ram)}
+        if options.split == "auto" and any(donor.ram or donor.layers.any() for donor in partitioner.donors):
+            raise ConsentError(ClientCode.LAYERS_NEED_CONSENT(**sizes))
+        raise PotluckError(ClientCode.LAYERS_DO_NOT_FIT(**sizes))
     partition = partitioner.partition([Stage(here, range(pack.shape.layers))])
     return Plan("local", partition.seconds, partition.cost / _WORTH_LEAVING, np.ones_like(experts.on_disk))
 
 
-def _by_expert(wishes: RunOptions, partitioner: Partitioner, experts: ExpertAvailability) -> Plan:
+def _by_expert(options: RunOptions, partitioner: Partitioner, experts: ExpertAvailability) -> Plan:
     if not len(experts.sizes):
-        raise PotluckError("This model is dense, and has no experts to split. Use --split layers.")
-    kept = plan_chat(wishes, experts)
+        raise PotluckError(ClientCode.NO_EXPERTS())
+    kept = experts_to_keep(options, experts)
     seconds = partitioner.cost_model.experts_s(partitioner.here, kept, partitioner.donors)
     bandwidth = max((donor.bandwidth for donor in partitioner.donors), default=1.0)
     absent = (
@@ -103,23 +103,23 @@ def _by_layer(partitioner: Partitioner, experts: ExpertAvailability, before: Pla
 
 
 def choose(
-    wishes: RunOptions, partitioner: Partitioner, experts: ExpertAvailability, before: Places = ()
+    options: RunOptions, partitioner: Partitioner, experts: ExpertAvailability, before: Places = ()
 ) -> Plan:
-    if not wishes.allows_peers:
-        return _local(wishes, partitioner, experts)
-    if wishes.split == "experts":
-        return _by_expert(wishes, partitioner, experts)
-    if wishes.split == "layers":
+    if not options.allows_peers:
+        return _local(options, partitioner, experts)
+    if options.split == "experts":
+        return _by_expert(options, partitioner, experts)
+    if options.split == "layers":
         return _by_layer(partitioner, experts, before)
     plans, local = [], None
     with contextlib.suppress(PotluckError):
-        local = _local(wishes, partitioner, experts)
+        local = _local(options, partitioner, experts)
         plans += [local] if partitioner.may_fetch or partitioner.here.stored.all() else []
     with contextlib.suppress(PotluckError):
         plans.append(_by_layer(partitioner, experts, before))
     if len(experts.sizes):
         try:
-            by_expert = _by_expert(wishes, partitioner, experts)
+            by_expert = _by_expert(options, partitioner, experts)
             plans += [] if local and by_expert.kept.all() else [by_expert]
         except PotluckError:
             if not plans and not local:

@@ -13,7 +13,7 @@ from app.control.commands import Text
 from app.engine.kernels import wire
 from app.errors import PotluckError
 from app.net.transport.errors import LinkError
-from app.swarm.client.verify_policy import HedgePolicy
+from app.swarm.client.experts.hedging import HedgePolicy
 from app.swarm.donor import scheduler, server
 from app.swarm.peers.protocol import Data, GetChunk, Refusal, RunExperts, encode, read_answer
 from tests.support.nodes import EXPERT_BYTES, EXPERTS, eventually, flip_a_bit
@@ -86,8 +86,8 @@ def test_without_a_replica_the_chatter_fetches_the_expert(nodes, origin, donors,
 def test_if_it_may_not_the_reply_stops_with_the_reason(
     nodes, origin, donors, expected, thaw, silently, monkeypatch
 ):
-    monkeypatch.setattr("app.swarm.client.experts.connections.MAX_CALL_S", 0.7)
-    monkeypatch.setattr("app.swarm.client.experts.executor._REPAIR_S", 0.5)
+    monkeypatch.setattr("app.swarm.client.connection.MAX_CALL_S", 0.7)
+    monkeypatch.setattr("app.swarm.client.experts.exchange._REPAIR_S", 0.5)
     once_among(
         halves := donors(HALF, HALF),
         100,
@@ -95,7 +95,7 @@ def test_if_it_may_not_the_reply_stops_with_the_reason(
     )
     events = []
     with pytest.raises(
-        PotluckError, match=r"127.0.0.1.*Nobody (else )?runs 12 of the model's 24 experts.*235 kB of RAM"
+        PotluckError, match=r"127.0.0.1.*Nobody runs 12 of the model's 24 experts.*235 kB of RAM"
     ):
         nodes("chatter", *halves).chat(origin.root, TOKENS, hear=events.append, ram=0, **QUIET)
     text = "".join(event.text for event in events if isinstance(event, Text))
@@ -140,7 +140,7 @@ def test_a_slow_replica_is_avoided(nodes, origin, donors):
 @pytest.mark.parametrize(("hedge_ms", "lag_s"), [(None, 0), (20, 0), (20, 0.3)])
 def test_a_late_call_is_hedged(nodes, origin, donors, expected, thaw, hedge_ms, lag_s, monkeypatch):
     """With a lag, the other replica still owes an earlier answer when the call is made."""
-    monkeypatch.setattr("app.swarm.client.experts.executor._OVERDUE_S", 15)
+    monkeypatch.setattr("app.swarm.client.experts.exchange._OVERDUE_S", 15)
     once_among(replicas := donors(ALL, ALL), 30, lambda donor, data: thaw.wait(60) and data)
     calls = itertools.count()
     for donor in replicas:
@@ -385,7 +385,7 @@ def test_unchecked_work_is_not_reused_by_a_stricter_reply(nodes, origin, donors,
 
 
 def test_a_slow_donor_that_answers_pings_is_not_taken_for_dead(nodes, origin, donors, expected, monkeypatch):
-    monkeypatch.setattr("app.swarm.client.experts.connections.SILENCE_S", 1.5)
+    monkeypatch.setattr("app.swarm.client.connection.SILENCE_S", 1.5)
     (donor,) = donors(ALL)
     donor.corrupt(RunExperts, lambda count, data: time.sleep(2.5 * (count == 4)) or data)
     reply = nodes("chatter", donor).chat(origin.root, TOKENS, ram=0, **QUIET)

@@ -86,7 +86,7 @@ def source(held, choice_s=1.0, **fields):
         (source(range(6)), [3, 3]),
         (source(range(6), choice_s=2.1), [4, 2]),
         (source(range(6), latency_s=9), [6, 0]),
-        (source(range(6), behind=True), [6, 0]),
+        (source(range(6), is_lagging=True), [6, 0]),
         (source(range(6), slow=set(range(6))), [6, 0]),
         (source([0]), [5, 1]),
     ],

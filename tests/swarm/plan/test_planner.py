@@ -30,11 +30,11 @@ def donor(key, layers=range(0), half=None, ms=0.2, room=0, speed=20e9):
     """It runs whole layers or one half of each layer's experts, and would reshape to `room` layers."""
     whole = np.isin(LAYERS, layers)
     units = whole[EXPERTS // 32] if half is None else half == EXPERTS % 2
-    return Machine(key, bench, whole, whole, units, room * LAYER, 10**8, ms / 1000, 50e6)
+    return Machine(key, speed, whole, whole, units, room * LAYER, 10**8, ms / 1000, 50e6)
 
 
 def plan(donors, split="auto", room=0, stored=False, speed=20e9, use_peers=True, before=(), may_fetch=True):
-    here = Machine("", bench, LAYERS < 0, np.full(24, stored), EXPERTS < 0, room * LAYER)
+    here = Machine("", speed, LAYERS < 0, np.full(24, stored), EXPERTS < 0, room * LAYER)
     on_donors = np.any([EXPERTS < 0, *(machine.units for machine in donors)], axis=0)
     experts = ExpertAvailability(
         32, PACK.expert_bytes, np.full(768, stored), EXPERTS >= 0, on_donors, EXPERTS < 0, 0

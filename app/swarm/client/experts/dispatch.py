@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 _GUESSED_BYTES_PER_S = 10e9
-_BATCH_ADVANTAGE = 6  # an expert that is read once for many rows
+_BATCH_ADVANTAGE = 6  # a row costs this much less in a batch, where an expert is read once for many
 _DISK_PENALTY = 20
-_BEHIND_S = 10.0  # a source that still owes an earlier answer is the last resort
+_LAGGING_S = 10.0  # a host that still owes an earlier answer is the last resort
 
 
 @dataclass(eq=False)
@@ -17,8 +17,8 @@ class ExpertHost:
     choice_s: list[float]  # for one row through one expert: alone, and in a batch
     latency_s: float = 0.0
     held: set[int] = field(default_factory=set)
-    slow: set[int] = field(default_factory=set)
-    behind: bool = False
+    slow: set[int] = field(default_factory=set)  # those of them that it reads from its disk
+    is_lagging: bool = False  # it still owes the answer to an earlier layer's call
 
     @staticmethod
     def first_guess(expert_bytes: int) -> list[float]:
@@ -29,9 +29,9 @@ class ExpertHost:
         return self.latency_s + choices * self.choice_s[rows > 1]
 
     def learn(self, rows: int, choices: int, elapsed_s: float, at_most: bool = False) -> None:
-        """Load shows as time, like slowness. One stall moves the estimate only a little.
+        """Updates the estimate, in which a loaded host looks like a slow one. One stall moves it little.
 
-        `at_most` is for an answer that lay waiting. Taken at face value, it would make a donor
+        `at_most` is for an answer that was read late. Taken at face value, it would make a donor
         seem no faster than the chatter's own part, and so shrink its part to nothing.
         """
         self.latency_s = min(self.latency_s, 0.8 * elapsed_s)
@@ -42,44 +42,42 @@ class ExpertHost:
 
 
 def assign(
-    needs: Mapping[int, int], first: int, rows: int, sources: Sequence[ExpertHost]
+    needs: Mapping[int, int], first: int, rows: int, hosts: Sequence[ExpertHost]
 ) -> dict[ExpertHost, dict[int, int]] | None:
     """Shares out a layer's experts so that the last answer comes soonest. None if one has no holder.
 
     `needs` has how many rows chose each expert, and `first` is the number of the layer's first.
     """
-    batched, plan = rows > 1, dict[ExpertHost, dict[int, int]]()
-    finish = {source: source.latency_s + _BEHIND_S * source.behind for source in sources}
+    batched, shares = rows > 1, dict[ExpertHost, dict[int, int]]()
+    finish = {host: host.latency_s + _LAGGING_S * host.is_lagging for host in hosts}
     contested: list[tuple[int, list[ExpertHost]]] = []
     for index in needs:
         number = first + index
-        holders = [source for source in sources if number in source.held]
+        holders = [host for host in hosts if number in host.held]
         if not holders:
             return None
         if len(holders) > 1:
             contested.append((index, holders))
         else:
-            plan.setdefault(holders[0], {})[index] = needs[index]
+            shares.setdefault(holders[0], {})[index] = needs[index]
     if not contested:
-        return plan
-    for source, share in plan.items():
-        finish[source] += sum(share.values()) * source.choice_s[batched]
+        return shares
+    for host, share in shares.items():
+        finish[host] += sum(share.values()) * host.choice_s[batched]
     if batched:
         contested.sort(key=lambda option: -needs[option[0]])
     for index, holders in contested:
         best, soonest = holders[0], math.inf
-        for source in holders:
+        for host in holders:
             work = (
-                needs[index]
-                * source.choice_s[batched]
-                * (_DISK_PENALTY if first + index in source.slow else 1)
+                needs[index] * host.choice_s[batched] * (_DISK_PENALTY if first + index in host.slow else 1)
             )
-            if finish[source] + work < soonest:
-                best, soonest = source, finish[source] + work
+            if finish[host] + work < soonest:
+                best, soonest = host, finish[host] + work
         finish[best] = soonest
-        plan.setdefault(best, {})[index] = needs[index]
-    for source in contested[0][1]:
+        shares.setdefault(best, {})[index] = needs[index]
+    for host in contested[0][1]:
         # One that was passed over looks a little better each time, until it is tried again.
-        if source not in plan and not source.behind:
-            source.choice_s[batched] *= 0.99
-    return plan
+        if host not in shares and not host.is_lagging:
+            host.choice_s[batched] *= 0.99
+    return shares

@@ -3,123 +3,123 @@
 import contextlib
 import dataclasses
 import secrets
-from collections.abc import Callable
 
 from app.engine.stage import Microbatch
 from app.engine.state import MAX_BATCH
 from app.errors import PotluckError
 from app.jobs import Job, Meter
 from app.messages.common import Activity
-from app.swarm.client.disputes import DisagreementError, convict, undecided
+from app.swarm.client.disputes import DisagreementError, ban_liars, undecided
 from app.swarm.client.layers.activation_log import ActivationLog
-from app.swarm.client.layers.assign import in_shape
+from app.swarm.client.layers.assign import assigned
+from app.swarm.client.layers.failures import StageLostError
 from app.swarm.client.layers.local_stage import LocalStages
-from app.swarm.client.layers.pipeline import AnyStage, DonorStage, Pipeline, StageLostError, cut
+from app.swarm.client.layers.pipeline import AnyStage, DonorStage, Pipeline, microbatches
 from app.swarm.client.verify_policy import VerifyPolicy
-from app.swarm.models.chunk_index import ChunkIndex
 from app.swarm.peers.view import PeerView
-from app.swarm.plan.partition import Partition, Partitioner
+from app.swarm.plan.partition import Partition
+from app.swarm.plan.planner import Planner, PlanRequest
 
 _SPOT_SETUP_S = 5.0  # a spot check is not worth a longer wait for a donor to fetch the layers
-_BUSY_TRIES, _BUSY_REST_S = 4, 0.2  # a replica may not yet have seen the end of the last stage's check
+_BUSY_TRIES, _BUSY_RETRY_S = 4, 0.2  # a replica may not yet have seen the end of the last stage's check
 
 
 def _agree(one: ActivationLog, other: ActivationLog, start: int, end: int) -> bool:
-    pieces = cut(Microbatch(start, end - start), 1)
-    return all(one.read(p.position, p.rows) == other.read(p.position, p.rows) for p in pieces)
+    batches = microbatches(Microbatch(start, end - start), 1)
+    return all(one.read(b.position, b.rows) == other.read(b.position, b.rows) for b in batches)
 
 
 class StageVerifier:
-    """Of one stage of a chain, for as long as that chain lasts."""
+    """Of one stage of a pipeline, for as long as that pipeline is open."""
 
     def __init__(
         self,
         view: PeerView,
-        chunk_index: ChunkIndex,
-        chain: Pipeline,
+        planner: Planner,
+        request: PlanRequest,
+        pipeline: Pipeline,
         stage: DonorStage,
-        local_stages: LocalStages,
-        facts: Callable[[], Partitioner],
+        local: LocalStages,
+        policy: VerifyPolicy,
         job: Job,
     ) -> None:
-        self._view, self._chunk_index, self._local_stages, self._facts, self._job = (
-            view,
-            chunk_index,
-            local_stages,
-            facts,
-            job,
-        )
-        self.stage, index = stage, chain.links.index(stage)
-        self._inputs, self._outputs = chain.tapes[index : index + 2]
-        self._at_work = {link.peer.key for link in chain.donors}
+        self._view, self._planner, self._request = view, planner, request
+        self._local, self._policy, self._job = local, policy, job
+        self.stage, index = stage, pipeline.stages.index(stage)
+        self._inputs, self._outputs = pipeline.logs[index : index + 2]
+        self._in_pipeline = {donor.peer.key for donor in pipeline.donors}
         self._avoid = {stage.peer.key}
         self._replica: Pipeline | None = None
         self._checked = 0  # positions that the replica has read
-        self.is_impossible = False
+        self._is_possible = True
 
     def close(self) -> None:
         if self._replica:
             self._replica.close()
         self._replica, self._checked = None, 0
 
-    def confirm(self, length: int, checking: VerifyPolicy) -> bool:
-        """Whether the first `length` positions have been repeated. Raises if they came out otherwise."""
+    def confirm(self, length: int) -> None:
+        """Has the first `length` positions repeated, if anybody can. Raises if they come out otherwise."""
+        self._is_possible = self._is_possible and self._repeat(length)
+        if self._is_possible:
+            self._policy.note_agreement([self.stage.peer.key])
+        else:
+            self._policy.note_impossible()
+
+    def _repeat(self, length: int) -> bool:
         tries = 0
-        while not self.is_impossible:
+        while True:
             try:
-                if not self._replica and not self._find_replica(length, checking):
-                    break
+                if not self._replica and not self._open_replica_or_recompute(length):
+                    return False
                 if self._replica:
                     self._replay(self._replica, length)
-                checking.note_agreement([self.stage.peer.key])
                 return True
             except StageLostError as lost:
                 self.close()
                 if lost.busy and (tries := tries + 1) < _BUSY_TRIES:
-                    self._job.sleep(_BUSY_REST_S)
+                    self._job.sleep(_BUSY_RETRY_S)
                 else:
                     self._avoid.add(lost.peer.key)
-        self.is_impossible = True
-        return False
 
-    def _find_replica(self, length: int, checking: VerifyPolicy) -> bool:
-        """Or else checks here at once, a layer at a time."""
-        partitioner, layers = self._facts(), self.stage.layers
-        on_disk = bool(partitioner.here.stored[layers].all())
-        # Donors of this very chat are not asked to change.
+    def _open_replica_or_recompute(self, length: int) -> bool:
+        """A spot check may be made here at once, a layer at a time. False if neither can be done."""
+        (partitioner, _), layers = self._planner.facts(self._request), self.stage.layers
+        here = partitioner.here
+        on_disk = bool(here.stored[layers].all())
+        # Donors of this very chat are not asked to change their layers.
         donors = [
-            dataclasses.replace(donor, ram=0) if donor.key in self._at_work else donor
+            dataclasses.replace(donor, ram=0) if donor.key in self._in_pipeline else donor
             for donor in partitioner.donors
             if donor.key not in self._avoid
         ]
-        others = dataclasses.replace(
-            partitioner, here=dataclasses.replace(partitioner.here, ram=0), donors=donors
-        )
+        others = dataclasses.replace(partitioner, here=dataclasses.replace(here, ram=0), donors=donors)
         partition = others.as_held(layers) or others.reshaped(layers)
-        if checking.is_total:
-            fits = on_disk and self._chunk_index.pack.layer_bytes[layers].sum() <= partitioner.here.ram
-            return self._open(partition) if partition else fits and self._open(None)
-        if partition and partition.setup_s < _SPOT_SETUP_S and not (on_disk and checking.prefers_here()):
-            return self._open(partition)
+        if self._policy.is_total:
+            fits = on_disk and self._request.chunk_index.pack.layer_bytes[layers].sum() <= here.ram
+            return self._open_replica(partition) if partition or fits else False
+        if partition and partition.setup_s < _SPOT_SETUP_S and not (on_disk and self._policy.prefers_local()):
+            return self._open_replica(partition)
         if on_disk and self._lied(self.stage, self._inputs, self._outputs, length):
-            raise convict(self._view, [self.stage.peer])
+            raise ban_liars(self._view, [self.stage.peer])
         return on_disk
 
-    def _open(self, partition: Partition | None) -> bool:
-        peers = {peer.key: peer for peer in self._view.peers()}
+    def _open_replica(self, partition: Partition | None) -> bool:
+        """Without a partition, the replica is a stage on this PC."""
+        view, chunk_index = self._view, self._request.chunk_index
+        peers = {peer.key: peer for peer in view.peers()}
         if partition and not all(stage.machine.key in peers for stage in partition.stages):
             return False
-        links: list[AnyStage] = (
-            [DonorStage(s.layers, peers[s.machine.key]) for s in partition.stages] if partition else []
-        )
-        links = links or [self._local_stages.stage(self.stage.layers)]
-        tapes = [self._inputs, *(ActivationLog(self._chunk_index.shape.width) for _ in links)]
-        self._replica = Pipeline(self._view, self._chunk_index, links, tapes, self._job)
-        with (
-            in_shape(self._view, self._chunk_index, partition, peers, self._job)
-            if partition
-            else contextlib.nullcontext()
-        ):
+        stages: list[AnyStage]
+        if partition:
+            stages = [DonorStage(stage.layers, peers[stage.machine.key]) for stage in partition.stages]
+        else:
+            stages = [self._local.stage(self.stage.layers)]
+        logs = [self._inputs, *(ActivationLog(chunk_index.shape.width) for _ in stages)]
+        self._replica = Pipeline(view, chunk_index, stages, logs, self._job)
+        with contextlib.ExitStack() as held:
+            if partition:
+                held.enter_context(assigned(view, chunk_index, partition, peers, self._job))
             self._replica.open(secrets.token_bytes(16), lasting=False)
         return True
 
@@ -129,19 +129,20 @@ class StageVerifier:
         while (start := self._checked) < length:
             replica.run(Microbatch(start, rows := min(MAX_BATCH, length - start)))
             self._checked += rows
-            if not _agree(self._outputs, replica.tapes[-1], start, self._checked):
-                raise self._judge(replica)
+            if not _agree(self._outputs, replica.logs[-1], start, self._checked):
+                raise self._find_liars(replica)
             meter.advance(rows)
 
     def _lied(self, stage: DonorStage, inputs: ActivationLog, outputs: ActivationLog, length: int) -> bool:
-        return not _agree(outputs, self._local_stages.recompute(stage.layers, inputs, length), 0, length)
+        return not _agree(outputs, self._local.recompute(stage.layers, inputs, length), 0, length)
 
-    def _judge(self, replica: Pipeline) -> DisagreementError:
-        """Each is held only to its own inputs, so that a lie is never blamed on a later stage."""
+    def _find_liars(self, replica: Pipeline) -> DisagreementError:
+        """Each stage is recomputed from its own inputs, so that a lie is never blamed on a later one."""
         suspects = [(self.stage, self._inputs, self._outputs)]
-        for link, inputs, outputs in zip(replica.links, replica.tapes, replica.tapes[1:], strict=False):
-            suspects += [(link, inputs, outputs)] if isinstance(link, DonorStage) else []
+        for stage, inputs, outputs in zip(replica.stages, replica.logs, replica.logs[1:], strict=False):
+            suspects += [(stage, inputs, outputs)] if isinstance(stage, DonorStage) else []
         try:
-            return convict(self._view, [it[0].peer for it in suspects if self._lied(*it, self._checked)])
+            liars = [suspect[0].peer for suspect in suspects if self._lied(*suspect, self._checked)]
         except (PotluckError, OSError, MemoryError):
             return undecided([stage.peer for stage, _, _ in suspects])
+        return ban_liars(self._view, liars)

@@ -1643,6 +1643,89 @@
     </message>
 </context>
 <context>
+    <name>ClientCode</name>
+    <message>
+        <source>A PC gave a wrong result, so this reply cannot be trusted. Regenerate it.</source>
+        <translation>어느 PC가 틀린 결과를 보내서 이 답변은 믿을 수 없습니다. 다시 생성하세요.</translation>
+    </message>
+    <message>
+        <source>No second PC can repeat some of this reply, so it is unchecked.</source>
+        <translation>이 답변의 일부를 다시 계산해 줄 다른 PC가 없어서 검증하지 못했습니다.</translation>
+    </message>
+    <message>
+        <source>Nobody runs {missing} of the model&apos;s {count} experts, so {size} are missing. Another {size} of RAM would cover them: contribute it on a PC, or give it here with --ram.</source>
+        <translation>모델의 전문가 {count}개 중 {missing}개를 실행하는 PC가 없어 {size}이(가) 모자랍니다. RAM이 {size} 더 있으면 됩니다. 다른 PC에서 기여하거나, 이 PC에서 --ram으로 지정하세요.</translation>
+    </message>
+    <message>
+        <source>Some of the model&apos;s layers are on no PC in sight. Start a PC that has them.</source>
+        <translation>모델의 일부 레이어를 가진 PC가 보이지 않습니다. 그 레이어가 있는 PC를 켜세요.</translation>
+    </message>
+    <message>
+        <source>The donor answered what was not asked.</source>
+        <translation>그 PC가 요청하지 않은 응답을 보냈습니다.</translation>
+    </message>
+    <message>
+        <source>The donor does not take the layers that it was asked for.</source>
+        <translation>그 PC가 요청한 레이어를 맡지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The donor has left.</source>
+        <translation>그 PC가 나갔습니다.</translation>
+    </message>
+    <message>
+        <source>The donor has stopped fetching its layers.</source>
+        <translation>그 PC가 맡은 레이어를 더 이상 받아 오지 못하고 있습니다.</translation>
+    </message>
+    <message>
+        <source>The donor sent a result of the wrong size.</source>
+        <translation>그 PC가 크기가 맞지 않는 결과를 보냈습니다.</translation>
+    </message>
+    <message>
+        <source>The donor stopped answering.</source>
+        <translation>그 PC가 응답하지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s experts need {needed} of RAM, and this PC has {available} for them. Free some memory, raise --ram, or contribute on other PCs.</source>
+        <translation>모델의 전문가에는 RAM이 {needed} 필요한데, 이 PC에서 쓸 수 있는 양은 {available}입니다. 메모리를 확보하거나, --ram을 늘리거나, 다른 PC에서 기여하세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s experts need {needed} of RAM, and this PC has {available} for them. Other PCs can run them, if you agree with --split experts.</source>
+        <translation>모델의 전문가에는 RAM이 {needed} 필요한데, 이 PC에서 쓸 수 있는 양은 {available}입니다. --split experts로 동의하면 다른 PC가 실행할 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s layers need {needed} of RAM, and this PC has {available} for them. Free some memory, raise --ram, or contribute on other PCs.</source>
+        <translation>모델의 레이어에는 RAM이 {needed} 필요한데, 이 PC에서 쓸 수 있는 양은 {available}입니다. 메모리를 확보하거나, --ram을 늘리거나, 다른 PC에서 기여하세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s layers need {needed} of RAM, and this PC has {available} for them. Other PCs can run them, if you agree with --split layers.</source>
+        <translation>모델의 레이어에는 RAM이 {needed} 필요한데, 이 PC에서 쓸 수 있는 양은 {available}입니다. --split layers로 동의하면 다른 PC가 실행할 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s {count} layers need {needed} of RAM for this conversation, and the PCs that are free to run them have {offered}. Contribute another {short} on a PC, or give it here with --ram.</source>
+        <translation>이 대화에서 모델의 레이어 {count}개에는 RAM이 {needed} 필요한데, 지금 실행할 수 있는 PC들에는 {offered}뿐입니다. 다른 PC에서 {short}을(를) 더 기여하거나, 이 PC에서 --ram으로 지정하세요.</translation>
+    </message>
+    <message>
+        <source>These PCs gave different results, and this PC could not recompute them: {donors}. Regenerate the reply.</source>
+        <translation>다음 PC들의 결과가 서로 다르고, 이 PC에서는 다시 계산할 수 없었습니다: {donors}. 답변을 다시 생성하세요.</translation>
+    </message>
+    <message>
+        <source>This model is dense, and has no experts to split. Use --split layers.</source>
+        <translation>이 모델에는 나눌 전문가가 없습니다. --split layers를 사용하세요.</translation>
+    </message>
+    <message>
+        <source>{donors} gave a wrong result and is now blocked, so this reply cannot be trusted. Regenerate it.</source>
+        <translation>{donors}이(가) 틀린 결과를 보내서 차단했습니다. 이 답변은 믿을 수 없으니 다시 생성하세요.</translation>
+    </message>
+    <message>
+        <source>{donor}: {trouble}</source>
+        <translation>{donor}: {trouble}</translation>
+    </message>
+    <message>
+        <source>{leaving} It finishes what nobody else can take over.</source>
+        <translation>{leaving} 다른 PC가 넘겨받을 수 없는 작업은 끝까지 처리합니다.</translation>
+    </message>
+</context>
+<context>
     <name>CommonCode</name>
     <message>
         <source>Internal error ({kind}: {detail}). Please report it, with potluck.log.</source>

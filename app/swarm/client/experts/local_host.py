@@ -1,6 +1,6 @@
 """The experts that a chatter runs itself: its own share, those it takes over, and its checks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from app.engine.kernels.buffers import Expert, ExpertBatch
 from app.engine.kernels.operations import Kernels
 from app.errors import PotluckError
 from app.jobs import Job
+from app.messages.message import Message
 from app.swarm.client.experts.dispatch import ExpertHost
 from app.swarm.donor.scheduler import answer_calls
 from app.swarm.masks import Mask, union
@@ -46,21 +47,20 @@ class LocalHost(ExpertHost):
         """As a donor would, from verified chunks, which are fetched if need be."""
         shape = self.model.shape
         batch = ExpertBatch(call.rows, shape.width, shape.experts_per_row)
-        return answer_calls(self._kernels, self.model, self._tables[call.layer], batch, [call], self._supply)[
-            0
-        ]
+        table = self._tables[call.layer]
+        return answer_calls(self._kernels, self.model, table, batch, [call], self._supply)[0]
 
-    def has_on_disk(self, layer: int, indices: Iterable[int]) -> bool:
-        return all(self._on_disk[layer * self.model.shape.experts + index] for index in indices)
+    def has_on_disk(self, numbers: Sequence[int]) -> bool:
+        return all(self._on_disk[number] for number in numbers)
 
     def can_obtain(self, numbers: Sequence[int]) -> bool:
-        if self._on_disk[list(numbers)].all():
+        if self.has_on_disk(numbers):
             return True
         bitmaps = (holding.chunks for _, holding in self._view.holders(self.model.root))
         on_peers = self.model.units_within(union(bitmaps, len(self.model.expert_of_chunk)))
         return bool((self._on_disk | on_peers)[list(numbers)].all())
 
-    def take_on(self, numbers: Sequence[int], job: Job) -> bool:
+    def take_over(self, numbers: Sequence[int], job: Job) -> bool:
         """Loads the experts, if they fit and can be had."""
         size = int(self.model.pack.expert_bytes[list(numbers)].sum())
         if size > self._spare_ram or not self.can_obtain(numbers):
@@ -79,9 +79,7 @@ class LocalHost(ExpertHost):
             coming |= union((holding.share, holding.slow_share), count) & ~union((holding.running,), count)
         return bool(coming[list(numbers)].all())
 
-    def missing_error(self, covered: set[int], causes: Sequence[str]) -> PotluckError:
+    def missing_error(self, covered: set[int], causes: Sequence[Message]) -> PotluckError:
         missing = np.ones(self.model.expert_count, np.bool_)
         missing[list(covered)] = False
-        return missing_experts(
-            self.model.pack.expert_bytes, missing, "".join(f"{cause}. " for cause in causes)
-        )
+        return missing_experts(self.model.pack.expert_bytes, missing, causes)

@@ -1,0 +1,150 @@
+"""Plans where a reply runs, and starts the executor of that split."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+
+from app.engine.experts import LocalExperts, expert_tables
+from app.engine.kernels.operations import Kernels
+from app.engine.model import Model
+from app.engine.session import BaseSession, Session
+from app.jobs import Job
+from app.schema.requests import RunOptions
+from app.schema.results import PlanInfo, Reply
+from app.swarm.client.disputes import DisagreementError
+from app.swarm.client.executor import Executor, LocalExecutor
+from app.swarm.client.experts.executor import ExpertExecutor
+from app.swarm.client.experts.hedging import HedgePolicy
+from app.swarm.client.experts.local_host import LocalHost
+from app.swarm.client.layers.executor import LayerExecutor
+from app.swarm.client.layers.local_stage import LocalStages
+from app.swarm.client.layers.session import LayerSession
+from app.swarm.client.loader import ModelLoader
+from app.swarm.client.verify_policy import VerifyPolicy
+from app.swarm.ingest.pull import peek
+from app.swarm.models.chunk_index import ChunkIndex
+from app.swarm.models.registry import ModelRegistry
+from app.swarm.models.weights import USUAL_POSITIONS, LoadedWeights, PackedModel
+from app.swarm.plan.local_experts import ram_budget
+from app.swarm.plan.planner import Planner, PlanRequest
+from app.swarm.plan.split import Plan
+
+
+class ModelRunner:
+    """Owns the loaded model and the last conversation's cache.
+
+    It is for one thread at a time, except that `preview` may be called from any.
+    """
+
+    def __init__(self, registry: ModelRegistry) -> None:
+        self._registry, self._network = registry, registry.network
+        self._planner = Planner(registry)
+        self.loader = ModelLoader(registry, self._planner)
+        self.passed_checks: Counter[str] = Counter()  # by donor's key
+        self._previewed: ChunkIndex | None = None
+        self._kernels: Kernels | None = None
+        self._threads = 0
+        self._session: BaseSession | None = None
+        self._session_is_checked = True  # every result in its cache was computed here, or confirmed
+        self._bans_seen = 0
+
+    def open(self, root: str, job: Job) -> PackedModel:
+        if not self.loader.holds(root):
+            self.unload()
+        return self.loader.open(root, job)
+
+    def unload(self) -> None:
+        self._session = None
+        self.loader.unload()
+
+    def preview(self, root: str, options: RunOptions, donated: LoadedWeights, job: Job) -> PlanInfo:
+        """How a reply would run. It stores nothing, and changes nothing that a reply uses."""
+        chunk_index = self._previewed
+        if not chunk_index or chunk_index.root != root:
+            chunk_index = self._previewed = peek(self._registry, root, job)
+        request = PlanRequest(chunk_index, options, USUAL_POSITIONS // 2, donated, self.loader.loaded_bytes)
+        return self._planner.report(chunk_index, self._planner.plan(request, job))
+
+    @contextlib.contextmanager
+    def start(
+        self, packed: PackedModel, options: RunOptions, donated: LoadedWeights, positions: int, job: Job
+    ) -> Iterator[Executor]:
+        """`positions` is how long the conversation is expected to grow."""
+        if self._kernels is None or self._threads != options.threads:
+            self._kernels, self._threads = Kernels(options.threads), options.threads
+        places = self._session.places if isinstance(self._session, LayerSession) else ()
+        request = PlanRequest(packed, options, max(positions, 1), donated, self.loader.loaded_bytes, places)
+        plan = self._planner.plan(request, job)
+        is_private = self._network.membership.is_private
+        verification = VerifyPolicy(options.verify_percent, is_private, self.passed_checks, job)
+        is_local = plan.split == "local"
+        self._drop_untrusted_session(needs_checked=is_local or verification.is_total)
+
+        build = self._by_layer if plan.partition else self._with_local_layers
+        with contextlib.closing(build(packed, request, plan, self._kernels, verification, job)) as executor:
+            self._session, self._session_is_checked = executor.session, is_local
+            try:
+                executor.open()
+                yield executor
+                executor.finish()
+            except DisagreementError:
+                self._session = None
+                raise
+        self._session_is_checked = is_local or verification.has_confirmed_all
+
+    def describe(self, executor: Executor, reply: Reply) -> None:
+        """Completes the record of a finished reply, whose speed also corrects later estimates."""
+        executor.describe(reply)
+        reply.weight_bytes_fetched = self.loader.puller.fetched_bytes
+        if plan := self.loader.plan:
+            reply.expected_tokens_per_s = plan.tokens_per_s
+            self._planner.learn(plan, reply)
+
+    def _drop_untrusted_session(self, needs_checked: bool) -> None:
+        """A cache is not reused if a peer that has since been blocked may have computed some of it."""
+        bans = self._network.bans.changes
+        if bans != self._bans_seen or (needs_checked and not self._session_is_checked):
+            self._session = None
+        self._bans_seen = bans
+
+    def _with_local_layers(
+        self,
+        packed: PackedModel,
+        request: PlanRequest,
+        plan: Plan,
+        kernels: Kernels,
+        verification: VerifyPolicy,
+        job: Job,
+    ) -> Executor:
+        """The local and the expert split differ only in who runs the routed experts."""
+        loaded = self.loader.load(packed, plan, request.donated, job)
+        layers = tuple(loaded.trunks[number] for number in range(packed.shape.layers))
+        model = Model(self.loader.ends(packed, job), layers)
+        session = self._session if isinstance(self._session, Session) else Session(model, packed.shape)
+        session.model = model
+        if plan.split == "local":
+            experts = LocalExperts(kernels, expert_tables(packed.shape, loaded.experts))
+            return LocalExecutor(session, kernels, experts, job)
+
+        _, facts = self._planner.facts(request)
+        kept_bytes = int(facts.sizes[plan.kept & ~facts.donated].sum())
+        spare_ram = ram_budget(request.options, facts.free_ram) - kept_bytes
+        on_disk, supply = facts.on_disk | plan.kept, self.loader.supply(packed, job)
+        local = LocalHost(self._network.view, packed, kernels, loaded.experts, on_disk, supply, spare_ram)
+        hedging = HedgePolicy(request.options.hedge_ms)
+        return ExpertExecutor(session, kernels, self._network, local, verification, hedging, job)
+
+    def _by_layer(
+        self,
+        packed: PackedModel,
+        request: PlanRequest,
+        plan: Plan,
+        kernels: Kernels,
+        verification: VerifyPolicy,
+        job: Job,
+    ) -> Executor:
+        if not isinstance(session := self._session, LayerSession):
+            self._session = session = None  # which frees its layers before others are loaded
+            session = LayerSession(self.loader.ends(packed, job), packed.shape)
+        local = LocalStages(self.loader, packed, kernels, job)
+        return LayerExecutor(session, self._network, self._planner, request, plan, local, verification, job)
