@@ -7,14 +7,16 @@ import secrets
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import filelock
 import msgspec
 
 from app.errors import PotluckError
 from app.messages.config import ConfigCode
 from app.sizes import format_size
+
+if TYPE_CHECKING:
+    import filelock
 
 Record = TypeVar("Record", bound=msgspec.Struct)
 Result = TypeVar("Result")
@@ -38,20 +40,28 @@ def patiently(action: Callable[[], Result]) -> Result:
     return action()
 
 
+def encoding_of(start: bytes) -> str:
+    """UTF-8, unless a byte-order mark names another Unicode encoding."""
+    return next((name for mark, name in _MARKS if start.startswith(mark)), "utf-8-sig")
+
+
+def decode_text(data: bytes) -> str | None:
+    """None if it is not text. Every kind of line end becomes \\n."""
+    try:
+        text = data.decode(encoding_of(data))
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def read_text(path: Path, limit: int) -> str:
-    """UTF-8, or any Unicode encoding with a byte-order mark. Every kind of line end becomes \\n."""
     with patiently(lambda: path.open("rb")) as file:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise PotluckError(ConfigCode.FILE_TOO_LARGE(path=path, limit=format_size(limit)))
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
+    if (text := decode_text(data)) is None:
         raise PotluckError(ConfigCode.NOT_TEXT(path=path))
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text
 
 
 def read_json_object(path: Path, limit: int) -> dict[str, Any]:
@@ -110,8 +120,10 @@ def write_record(path: Path, record: msgspec.Struct) -> None:
     write_whole(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
 
 
-def try_lock(path: Path) -> filelock.BaseFileLock | None:
+def try_lock(path: Path) -> "filelock.BaseFileLock | None":
     """The system releases the lock when its process ends, however that happens."""
+    import filelock  # slow to import, and a client needs no lock
+
     lock = filelock.FileLock(path, thread_local=False)
     try:
         lock.acquire(blocking=False)

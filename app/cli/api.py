@@ -7,20 +7,21 @@ import time
 
 from app.api.key import api_key
 from app.api.server import ApiServer
-from app.cli.arguments import UsageError, network_wish
+from app.cli.arguments import UsageError
 from app.cli.chat import PRIVACY, placement_of
-from app.cli.connect import node_for
+from app.cli.connect import network_wish, node_for
 from app.cli.terminal import warn
 from app.config.addresses import parse_address
 from app.config.settings import Profile, load_settings
 from app.control.client import is_running
+from app.typed import unquote
 
 
 def api(profile: Profile, arguments: argparse.Namespace) -> int:
     if arguments.api_key is not None and not re.fullmatch(r"[!-~]{1,1000}", arguments.api_key):
         raise UsageError("An API key is ASCII letters, digits and signs, without spaces. Choose another.")
     profile.create()
-    listen = (arguments.api_listen or "127.0.0.1").strip()
+    listen = unquote(arguments.api_listen or "127.0.0.1")
     listen = re.sub(r"^:?(\d+)\Z", r"127.0.0.1:\1", listen)
     host, port = parse_address(listen, load_settings(profile).api_port)
     placement, wish = placement_of(arguments), network_wish(arguments)

@@ -1,17 +1,12 @@
 """The command line's grammar."""
 
 import argparse
-import math
-import os
-from collections.abc import Callable
 from typing import NoReturn
 
 from app import VERSION
-from app.control.commands import Connect
-from app.errors import PotluckError
-from app.net.discovery.bootstrap import BootstrapServers
-from app.schema.requests import Sampling, strict_builds
-from app.sizes import parse_size
+from app.cli import values
+from app.schema.requests import Sampling
+from app.typed import unquote
 
 MODEL_HELP = "a name, a hub id or a root in hex"
 
@@ -22,27 +17,7 @@ class UsageError(Exception):
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. See `{self.prog} --help`.")
-
-
-def _size(text: str) -> int:
-    try:
-        return parse_size(text)
-    except PotluckError as error:
-        raise argparse.ArgumentTypeError(str(error).rstrip(".")) from None
-
-
-def _number(kind: Callable[[str], float], lowest: float, highest: float) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        try:
-            value = kind(text)
-        except ValueError:
-            value = math.nan
-        if not lowest <= value <= highest:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a number from {lowest} to {highest}")
-        return value
-
-    return parse
+        raise UsageError(f"{message:.300}. See `{self.prog} --help`.")
 
 
 def _network_flags(parser: argparse.ArgumentParser, hidden: bool = False) -> None:
@@ -66,33 +41,37 @@ def _network_flags(parser: argparse.ArgumentParser, hidden: bool = False) -> Non
 
 def _computing_flags(parser: argparse.ArgumentParser, placed: bool = False) -> None:
     parser.add_argument(
-        "--threads", type=_number(int, 1, 256), default=0, metavar="N", help="default: the cores"
+        "--threads", type=values.whole_number(1, 256), default=0, metavar="N", help="default: the cores"
     )
     if placed:
         parser.add_argument(
             "--split",
+            type=values.word,
             choices=("auto", "local", "experts", "layers"),
             default="auto",
             help="how the model is shared out",
         )
         parser.add_argument(
-            "--ram", type=_size, metavar="SIZE", help="for experts or layers on this PC; 0 keeps none"
+            "--ram",
+            type=values.size("ram"),
+            metavar="SIZE",
+            help="for experts or layers on this PC; 0 keeps none",
         )
 
 
 def _chat_flags(chat: argparse.ArgumentParser) -> None:
-    chat.add_argument("model", nargs="?", metavar="MODEL", help=MODEL_HELP)
+    chat.add_argument("model", nargs="?", type=unquote, metavar="MODEL", help=MODEL_HELP)
     chat.add_argument("--prompt", metavar="TEXT", help="give one reply to this, instead of a conversation")
     chat.add_argument("--system", metavar="TEXT", help="the system prompt")
     chat.add_argument("--raw", action="store_true", help="continue the text, without the chat template")
-    chat.add_argument("--max-tokens", type=_number(int, 0, 1 << 31), metavar="N")
-    chat.add_argument("--seed", type=_number(int, 0, (1 << 63) - 1), metavar="S")
+    chat.add_argument("--max-tokens", type=values.whole_number(0, 1 << 31), metavar="N")
+    chat.add_argument("--seed", type=values.whole_number(0, (1 << 63) - 1), metavar="S")
     for flag, kind in (
-        ("temperature", _number(float, 0, 100)),
-        ("top_k", _number(int, 0, 1 << 31)),
-        ("top_p", _number(float, 0, 1)),
-        ("min_p", _number(float, 0, 1)),
-        ("repetition_penalty", _number(float, 0.01, 100)),
+        ("temperature", values.number(0, 100)),
+        ("top_k", values.whole_number(0, 1 << 31)),
+        ("top_p", values.number(0, 1)),
+        ("min_p", values.number(0, 1)),
+        ("repetition_penalty", values.number(0.01, 100)),
     ):
         default = getattr(Sampling(), flag)
         chat.add_argument(
@@ -102,14 +81,24 @@ def _chat_flags(chat: argparse.ArgumentParser) -> None:
 
 
 def _serve_flags(serve: argparse.ArgumentParser) -> None:
-    serve.add_argument("--model", action="append", default=[], metavar="MODEL", help="donate only to these")
-    serve.add_argument("--ram", type=_size, metavar="SIZE", help="for experts; with 0 it serves only bytes")
-    serve.add_argument("--disk", type=_size, metavar="SIZE", help="for chunks of others' models")
+    serve.add_argument(
+        "--model", action="append", default=[], type=unquote, metavar="MODEL", help="donate only to these"
+    )
+    serve.add_argument(
+        "--ram", type=values.size("ram"), metavar="SIZE", help="for experts; with 0 it serves only bytes"
+    )
+    serve.add_argument(
+        "--disk", type=values.size("disk"), metavar="SIZE", help="for chunks of others' models"
+    )
     serve.add_argument(
         "--from-disk", action="store_true", default=None, help="also run experts from the disk"
     )
-    serve.add_argument("--upload-limit", type=_size, metavar="SIZE", help="model bytes a second")
-    serve.add_argument("--download-limit", type=_size, metavar="SIZE", help="model bytes a second")
+    serve.add_argument(
+        "--upload-limit", type=values.size("upload-limit"), metavar="SIZE", help="model bytes a second"
+    )
+    serve.add_argument(
+        "--download-limit", type=values.size("download-limit"), metavar="SIZE", help="model bytes a second"
+    )
     serve.add_argument(
         "--relay",
         action="store_true",
@@ -146,28 +135,38 @@ def build_parser() -> Parser:
         "source", metavar="SOURCE", help="a folder, a GGUF file, a hub id, or ID:Q4_K_M for its GGUF"
     )
     add.add_argument(
-        "--keep", type=_size, metavar="SIZE", help="store only this much; others get the rest from the hub"
+        "--keep",
+        type=values.size("keep"),
+        metavar="SIZE",
+        help="store only this much; others get the rest from the hub",
     )
-    add.add_argument("--name", metavar="N")
-    add.add_argument("--precision", choices=("q8", "q4"), help="default: q8 up to 2 billion weights, then q4")
+    add.add_argument("--name", type=unquote, metavar="N")
+    add.add_argument(
+        "--precision",
+        type=values.word,
+        choices=("q8", "q4"),
+        help="default: q8 up to 2 billion weights, then q4",
+    )
     _computing_flags(add)
     publish = command("publish", "share a folder of model files as it is")
-    publish.add_argument("folder", metavar="FOLDER")
-    publish.add_argument("--name", metavar="N")
+    publish.add_argument("folder", type=values.path, metavar="FOLDER")
+    publish.add_argument("--name", type=unquote, metavar="N")
     get = command("get", "fetch all of a model from peers", online=True)
-    get.add_argument("model", metavar="MODEL", help=MODEL_HELP)
-    get.add_argument("--output", metavar="FOLDER", help="also write its files there")
+    get.add_argument("model", type=unquote, metavar="MODEL", help=MODEL_HELP)
+    get.add_argument("--output", type=values.path, metavar="FOLDER", help="also write its files there")
     command("models", "list the models on this PC and on the network", online=True)
-    command("remove", "remove a model from this PC").add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    command("remove", "remove a model from this PC").add_argument(
+        "model", type=unquote, metavar="MODEL", help=MODEL_HELP
+    )
     _serve_flags(command("serve", "donate, without a window", online=True))
     _chat_flags(command("chat", "talk to a model", online=True))
     score = command("score", "how likely a model finds each token of a text", online=True)
-    score.add_argument("model", metavar="MODEL", help=MODEL_HELP)
-    score.add_argument("file", metavar="FILE")
+    score.add_argument("model", type=unquote, metavar="MODEL", help=MODEL_HELP)
+    score.add_argument("file", type=values.path, metavar="FILE")
     _computing_flags(score, placed=True)
     run = command("run", "start a program to which a model looks like a local folder", online=True)
     run.usage = "%(prog)s MODEL [flags] -- COMMAND...   ({} in an argument stands for the folder)"
-    run.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    run.add_argument("model", type=unquote, metavar="MODEL", help=MODEL_HELP)
     run.add_argument("program", nargs="*", help=argparse.SUPPRESS)
     api = command("api", "serve an OpenAI-compatible API to this PC's programs", online=True)
     api.add_argument("--api-listen", metavar="HOST:PORT", help="on loopback; default: the setting api_port")
@@ -177,7 +176,11 @@ def build_parser() -> Parser:
     command("doctor", "how other PCs can reach this one, and what stands in the way", online=True)
     bench = command("bench", "measure this PC's speed")
     bench.add_argument(
-        "model", nargs="?", metavar="MODEL", help="default: random weights, so nothing is downloaded"
+        "model",
+        nargs="?",
+        type=unquote,
+        metavar="MODEL",
+        help="default: random weights, so nothing is downloaded",
     )
     _computing_flags(bench)
 
@@ -187,20 +190,22 @@ def build_parser() -> Parser:
     store = command("store", "check or move the store").add_subparsers(dest="action", required=True)
     command("verify", "read every chunk, and drop the damaged", group=store)
     command("move", "move the store to another folder or drive", group=store).add_argument(
-        "folder", metavar="FOLDER"
+        "folder", type=values.path, metavar="FOLDER"
     )
 
     key = command("key", "show the key that signs this PC's models").add_subparsers(dest="action")
-    command("new", "make a key in a file, to be kept offline", group=key).add_argument("file", metavar="FILE")
+    command("new", "make a key in a file, to be kept offline", group=key).add_argument(
+        "file", type=values.path, metavar="FILE"
+    )
     sign = command("sign", "print a signed claim that a name means a root", group=key)
-    sign.add_argument("name", metavar="NAME")
-    sign.add_argument("root", metavar="ROOT")
-    sign.add_argument("--key", metavar="FILE", help="default: this PC's key")
+    sign.add_argument("name", type=unquote, metavar="NAME")
+    sign.add_argument("root", type=unquote, metavar="ROOT")
+    sign.add_argument("--key", type=values.path, metavar="FILE", help="default: this PC's key")
     command("attach", "give a model a claim from `key sign`", group=key).add_argument(
-        "claim", metavar="CLAIM"
+        "claim", type=unquote, metavar="CLAIM"
     )
     trust = command("trust", "list the publishers whose names count here, or add or remove one")
-    trust.add_argument("key", nargs="?", metavar="KEY")
+    trust.add_argument("key", nargs="?", type=unquote, metavar="KEY")
     trust.add_argument("--label", default="", metavar="TEXT")
     trust.add_argument("--remove", action="store_true")
     invite = command("invite", "make this PC's swarm private, and print the link that lets others in")
@@ -210,7 +215,7 @@ def build_parser() -> Parser:
     join.add_argument("--no-trust", action="store_true", help="do not trust the inviter's model names")
     command("leave", "go back to the open swarm")
     block = command("block", "refuse to work with a peer")
-    block.add_argument("key", metavar="KEY")
+    block.add_argument("key", type=unquote, metavar="KEY")
     block.add_argument("--remove", action="store_true", help="lift the block")
     command("quit", "end the app, or whatever else is this profile's node")
     uninstall = command("uninstall", "quit, and undo the start at login and any port mapping")
@@ -221,21 +226,3 @@ def build_parser() -> Parser:
     top.add_parser("register")  # for the Windows installer
     _network_flags(top.add_parser("node"))  # the window's child process
     return parser
-
-
-def network_wish(arguments: argparse.Namespace) -> Connect:
-    discover = getattr(arguments, "discover", os.environ.get("POTLUCK_DISCOVER", "")).strip().lower()
-    if discover not in ("", "off", "lan", "internet"):
-        raise UsageError(f"Potluck cannot discover peers by {discover!r}. Use off, lan or internet.")
-    stun, bootstrap = (tuple(getattr(arguments, name, ())) for name in ("stun", "dht_bootstrap"))
-    BootstrapServers.parse(stun, bootstrap)  # refuses a wrong one before a node is started
-    return Connect(
-        "off" if discover == "off" else "internet" if discover == "internet" else "lan",
-        bool(discover),
-        getattr(arguments, "listen", None),
-        getattr(arguments, "peer", []),
-        os.environ.get("POTLUCK_KERNELS", "").strip().lower(),
-        strict_builds(),
-        stun,
-        bootstrap,
-    )

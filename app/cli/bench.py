@@ -2,7 +2,7 @@
 
 import argparse
 
-from app.cli.models import run
+from app.cli.connect import run_command
 from app.cli.terminal import table
 from app.config.settings import Profile
 from app.control.commands import Bench
@@ -27,4 +27,4 @@ def _describe(result: Benchmark) -> str:
 
 
 def bench(profile: Profile, arguments: argparse.Namespace) -> None:
-    run(profile, arguments, Bench(arguments.model, arguments.threads), _describe)
+    run_command(profile, arguments, Bench(arguments.model, arguments.threads), _describe)

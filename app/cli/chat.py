@@ -8,10 +8,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from app.chat.history import split_reasoning
-from app.cli.arguments import UsageError, network_wish
-from app.cli.connect import ask, node_for
+from app.cli import standard_input
+from app.cli.arguments import UsageError
+from app.cli.connect import ask, network_wish, node_for
+from app.cli.progress import ProgressDisplay
 from app.cli.signals import handling
-from app.cli.terminal import ProgressDisplay, show, show_json, warn
+from app.cli.terminal import show, show_json, warn
 from app.cli.wording import counted, describe_reply
 from app.config.settings import Profile
 from app.control.client import Request, is_running
@@ -107,20 +109,30 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
         history.extend([ChatMessage("user", text), ChatMessage("assistant", said)])
         return reply
 
+    only_message = arguments.prompt
+    if only_message == "-":
+        only_message = standard_input.read_message()
+    elif only_message is not None and standard_input.has_unread_input():
+        warn("Standard input is not read when --prompt has a text. To send it instead, use `--prompt -`.")
+
     with contextlib.ExitStack() as nodes:
         nodes.enter_context(node_for(profile, network_wish(arguments)))
         if placement.use_peers and sys.stderr.isatty():
             warn(PRIVACY)
-        if arguments.prompt is not None:
-            return 130 if answer(arguments.prompt).finish == "cancelled" else 0
+        if only_message is not None:
+            return 130 if answer(only_message).finish == "cancelled" else 0
         interactive, asked = sys.stdin.isatty(), ""
         if interactive:
-            with contextlib.suppress(ImportError):
-                import readline  # noqa: F401 (gives `input` line editing)
-            warn("Type a message. Ctrl+C stops a reply, /again asks anew, /new starts afresh, /quit leaves.")
-        while (text := _next_message(interactive)) not in (None, "/quit"):
+            warn(
+                "Type a message. Ctrl+C stops a reply, /again redoes it, /new clears the chat, /quit leaves."
+            )
+        for text in standard_input.messages():
+            if text == "/quit":
+                break
             if text == "/new":
                 del history[arguments.system is not None :]
+            elif text == "/again" and not asked:
+                warn("There is no message to ask again yet.")
             elif text:
                 if text != "/again":
                     asked = text
@@ -133,13 +145,6 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
                         raise
                     warn(explain(error))
     return 0
-
-
-def _next_message(interactive: bool) -> str | None:
-    try:
-        return input("> " if interactive else "").removeprefix("\ufeff").strip()
-    except EOFError:
-        return None
 
 
 def score(profile: Profile, arguments: argparse.Namespace) -> int:

@@ -1,21 +1,51 @@
 """Reaches the profile's node, or runs one for the length of a command."""
 
+import argparse
 import contextlib
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 
-from app.cli.terminal import ProgressDisplay, warn
+from app.cli.arguments import UsageError
+from app.cli.progress import ProgressDisplay
+from app.cli.terminal import show, show_json, warn
+from app.config.addresses import parse_address
 from app.config.settings import Profile
 from app.control import client
 from app.control.commands import CONTROL_REVISION, Command, Connect, Result
 from app.errors import BusyError
+from app.schema.requests import strict_builds
+from app.typed import unquote
 
 _HANDOVER_S = 15.0  # for another process's node to finish starting or stopping
 _OLDER_NODE = (
     "The Potluck that is running is an older release, which ignores newer options. "
     "End it with `potluck quit`, and start it again."
 )
+
+
+def network_wish(arguments: argparse.Namespace) -> Connect:
+    """What the flags and the variables ask of the network."""
+    discover = unquote(getattr(arguments, "discover", os.environ.get("POTLUCK_DISCOVER", ""))).lower()
+    if discover not in ("", "off", "lan", "internet"):
+        raise UsageError(f"Potluck cannot discover peers by {discover!r:.80}. Use off, lan or internet.")
+    stun, bootstrap = (tuple(getattr(arguments, name, ())) for name in ("stun", "dht_bootstrap"))
+    for address in (*stun, *bootstrap):
+        parse_address(address)  # refuses a wrong one before a node is started
+    listen = getattr(arguments, "listen", None)
+    if listen and unquote(listen).isdecimal():  # a port alone
+        listen = f":{unquote(listen)}"
+    return Connect(
+        "off" if discover == "off" else "internet" if discover == "internet" else "lan",
+        bool(discover),
+        listen,
+        getattr(arguments, "peer", []),
+        os.environ.get("POTLUCK_KERNELS", "").strip().lower(),
+        strict_builds(),
+        stun,
+        bootstrap,
+    )
 
 
 def ask(profile: Profile, command: Command[Result]) -> Result:
@@ -63,3 +93,20 @@ def node_for(profile: Profile, wish: Connect | None = None) -> Iterator[None]:
     finally:
         if own:
             own.close()
+
+
+def run_command(
+    profile: Profile,
+    arguments: argparse.Namespace,
+    command: Command[Result],
+    describe: Callable[[Result], str],
+    online: bool = False,
+) -> Result:
+    """Sends one command to the node, and prints its result as text or as JSON."""
+    with node_for(profile, network_wish(arguments) if online else None):
+        result = ask(profile, command)
+    if arguments.json:
+        show_json({} if result is None else result)
+    else:
+        show(describe(result))
+    return result

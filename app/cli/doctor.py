@@ -3,7 +3,7 @@
 import argparse
 import textwrap
 
-from app.cli.models import run
+from app.cli.connect import run_command
 from app.cli.terminal import table
 from app.cli.wording import remarks
 from app.config.settings import Profile
@@ -48,4 +48,4 @@ def describe(status: results.Status) -> str:
 
 
 def doctor(profile: Profile, arguments: argparse.Namespace) -> None:
-    run(profile, arguments, commands.Diagnose(), describe, online=True)
+    run_command(profile, arguments, commands.Diagnose(), describe, online=True)

@@ -4,7 +4,8 @@ import argparse
 import contextlib
 from pathlib import Path
 
-from app.cli.models import describe_added, run
+from app.cli.connect import run_command
+from app.cli.models import describe_added
 from app.cli.terminal import show, show_json, table
 from app.config.keys import create_key, lasting_key, public_key, read_key
 from app.config.settings import Profile
@@ -30,7 +31,7 @@ def _print(arguments: argparse.Namespace, name: str, value: str) -> None:
 def key(profile: Profile, arguments: argparse.Namespace) -> None:
     """Making a key and signing need no node, no store and no network."""
     if arguments.action == "attach":
-        run(profile, arguments, commands.AttachClaim(arguments.claim), describe_added)
+        run_command(profile, arguments, commands.AttachClaim(arguments.claim), describe_added)
         return
     if arguments.action == "new":
         signer = create_key(Path(arguments.file))
@@ -74,4 +75,4 @@ def trust(profile: Profile, arguments: argparse.Namespace) -> None:
 def block(profile: Profile, arguments: argparse.Namespace) -> None:
     command = commands.Block(_hex(arguments.key, ConfigCode.NOT_A_KEY), not arguments.remove)
     text = "Blocked. To keep it out of a private swarm under a new key too, use `potluck invite --replace`."
-    run(profile, arguments, command, lambda _: "The block is lifted." if arguments.remove else text)
+    run_command(profile, arguments, command, lambda _: "The block is lifted." if arguments.remove else text)

@@ -13,10 +13,11 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from app import shim
-from app.cli.arguments import UsageError, network_wish
-from app.cli.connect import node_for
+from app.cli.arguments import UsageError
+from app.cli.connect import network_wish, node_for
+from app.cli.progress import ProgressDisplay
 from app.cli.signals import handling
-from app.cli.terminal import ProgressDisplay, warn
+from app.cli.terminal import warn
 from app.config.settings import Profile
 from app.control.client import NoNodeError, Request
 from app.control.commands import Event, Mount

@@ -5,8 +5,9 @@ import contextlib
 import sys
 import time
 
-from app.cli.arguments import network_wish
-from app.cli.terminal import ProgressDisplay, warn
+from app.cli.connect import network_wish
+from app.cli.progress import ProgressDisplay
+from app.cli.terminal import warn
 from app.cli.wording import remarks
 from app.config.settings import Profile
 from app.errors import PotluckError

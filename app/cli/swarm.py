@@ -2,7 +2,7 @@
 
 import argparse
 
-from app.cli.models import run
+from app.cli.connect import run_command
 from app.cli.terminal import warn
 from app.config.settings import Profile
 from app.control import commands
@@ -12,7 +12,7 @@ _FROM_AFAR = "Members in different homes each need `--discover internet`."
 
 
 def invite(profile: Profile, arguments: argparse.Namespace) -> None:
-    run(profile, arguments, commands.MakeInvite(arguments.replace), lambda made: made.invite)
+    run_command(profile, arguments, commands.MakeInvite(arguments.replace), lambda made: made.invite)
     if not arguments.json:
         warn("Whoever has this link can use `potluck join` to enter. This PC now works only with members.")
         warn(_FROM_AFAR)
@@ -23,9 +23,11 @@ def join(profile: Profile, arguments: argparse.Namespace) -> None:
     publisher, text = Invite.parse(link).publisher, "Joined. This PC now works only with members."
     if not arguments.no_trust:
         text += f"\nThe inviter's model names are trusted; `potluck trust --remove {publisher}` ends that."
-    run(profile, arguments, commands.Join(link, not arguments.no_trust), lambda _: f"{text}\n{_FROM_AFAR}")
+    run_command(
+        profile, arguments, commands.Join(link, not arguments.no_trust), lambda _: f"{text}\n{_FROM_AFAR}"
+    )
 
 
 def leave(profile: Profile, arguments: argparse.Namespace) -> None:
     text = "Left. While this PC contributes, it does so to every PC on its network."
-    run(profile, arguments, commands.Leave(), lambda _: text)
+    run_command(profile, arguments, commands.Leave(), lambda _: text)

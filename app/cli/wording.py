@@ -1,22 +1,11 @@
 """The command line's English for the states and figures that a node reports."""
 
-from app.jobs import Progress
 from app.schema.results import PeerInfo, Reply, ShareInfo, Status
 from app.sizes import format_size
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def describe_progress(progress: Progress) -> str:
-    amount = format_size if progress.unit == "B" else "{:,.0f}".format
-    unit = "" if progress.unit == "B" else f" {progress.unit}"
-    text = f"{amount(progress.done)} of {amount(progress.total)}{unit}"
-    if progress.rate > 0 and progress.done < progress.total:
-        minutes, seconds = divmod(round((progress.total - progress.done) / progress.rate), 60)
-        text += f", {amount(progress.rate)}{unit}/s, {minutes}:{seconds:02} left"
-    return text
 
 
 def describe_reply(reply: Reply) -> str:

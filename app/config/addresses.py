@@ -4,12 +4,14 @@ import re
 
 from app.errors import PotluckError
 from app.messages.config import ConfigCode
+from app.typed import unquote
 
 DEFAULT_PORT = 41527
 
 
 def parse_address(text: str, default_port: int = DEFAULT_PORT) -> tuple[str, int]:
-    match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]{0,253}))(?::(\d{1,5}))?", text.strip())
-    if not match or not text.strip() or int(match[3] or 0) > 65535:
+    tidy = unquote(text)
+    match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]{0,253}))(?::(\d{1,5}))?", tidy)
+    if not match or not tidy or int(match[3] or 0) > 65535:
         raise PotluckError(ConfigCode.NOT_AN_ADDRESS(text=text, port=default_port))
     return match[1] or match[2] or "0.0.0.0", int(match[3] or default_port)

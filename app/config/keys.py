@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-import filelock
 import msgspec
 from nacl.exceptions import CryptoError
 from nacl.signing import SigningKey, VerifyKey
@@ -40,6 +39,8 @@ def lasting_key(path: Path) -> SigningKey:
     """Made on first use."""
     if path.exists():
         return read_key(path)
+    import filelock  # slow to import
+
     with filelock.FileLock(path.with_suffix(".lock")):
         return read_key(path) if path.exists() else create_key(path)
 

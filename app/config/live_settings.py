@@ -8,10 +8,12 @@ from typing import Any
 
 import msgspec
 
+from app.config.likely_mistakes import unit_warning, warnings_about_file
 from app.config.settings import Profile, Settings, load_settings, save_settings
 from app.errors import PotluckError
 from app.jobs import Job
 from app.messages.config import ConfigCode
+from app.messages.message import Message
 
 
 class LiveSettings:
@@ -25,7 +27,12 @@ class LiveSettings:
         self._lock = threading.Lock()
         self.chosen = self._in_file = load_settings(profile)  # they differ if the file could not be written
         self._overrides: dict[str, Any] = {}
+        self._warnings = warnings_about_file(profile)  # by setting
         self.current = self.chosen
+
+    def warnings(self) -> list[Message]:
+        """About what settings.json had, for the settings that were not changed or overridden since."""
+        return [warning for name, warning in self._warnings.items() if name not in self._overrides]
 
     def override(self, overrides: dict[str, Any]) -> None:
         """These values are never saved. Each holds until the node ends, or until its setting is changed."""
@@ -45,6 +52,10 @@ class LiveSettings:
                 after = after.changed({"networks": after.networks | {network: True}})
             names = set(map(Settings.spelling, changes))
             self._adopt(after, {name: value for name, value in self._overrides.items() if name not in names})
+            self._warnings = {name: warning for name, warning in self._warnings.items() if name not in names}
+            missing = (unit_warning(name, text) for name, text in changes.items() if isinstance(text, str))
+            for warning in (*filter(None, missing), *self.warnings()):
+                job.notify(warning)
             if changes:
                 self._save(after, job)
 
@@ -66,9 +77,14 @@ class LiveSettings:
                 and (read := load_settings(self._profile)) != self._in_file
             ):
                 self.chosen = self._in_file = read
+                self._warnings = warnings_about_file(self._profile)
         return self.chosen
 
     def _save(self, settings: Settings, job: Job) -> None:
         if kept := save_settings(self._profile, settings):
             job.notify(ConfigCode.SETTINGS_SET_ASIDE(path=kept))
         self._in_file = settings
+        # The new file has each setting once.
+        self._warnings = {
+            n: w for n, w in self._warnings.items() if w.code is not ConfigCode.REPEATED_SETTING
+        }

@@ -1,5 +1,6 @@
 """Where a profile's files are, and what its owner has chosen."""
 
+import errno
 import functools
 import os
 import re
@@ -9,7 +10,6 @@ from typing import Annotated, Any, Literal
 
 import appdirs
 import msgspec
-import psutil
 
 from app.config.addresses import parse_address
 from app.config.schedule import parse_schedule
@@ -18,14 +18,18 @@ from app.files import check_format, read_json_object, set_aside, write_record
 from app.messages.config import ConfigCode
 from app.messages.message import Message
 from app.schema.requests import Natural
-from app.sizes import parse_size
+from app.sizes import parse_rate, parse_size
+from app.typed import typed_path, unquote
 
 SETTINGS_FORMAT = 1
 API_PORT = 41580
-_MAX_SETTINGS_BYTES = 1 << 20
-SIZES = ("ram", "disk", "upload_limit", "download_limit", "relay_limit")
+MAX_SETTINGS_BYTES = 1 << 20
+_RATES = ("upload_limit", "download_limit", "relay_limit")
+SIZES = ("ram", "disk", *_RATES)
 _WORDS = ("audience", "language", "theme")
-_SWITCHES = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
+_SWITCHES = dict.fromkeys(("on", "yes", "y", "true", "enable", "enabled"), True) | dict.fromkeys(
+    ("off", "no", "n", "false", "disable", "disabled"), False
+)
 
 Audience = Literal["undecided", "me", "network", "friends", "open"]
 
@@ -38,7 +42,10 @@ class Profile:
     @classmethod
     def current(cls) -> "Profile":
         if home := os.environ.get("POTLUCK_HOME"):
-            folder = Path(home).expanduser().absolute()
+            path = typed_path(home)
+            if not path or (path.startswith("~") and not os.path.lexists(path)):
+                raise PotluckError(ConfigCode.WRONG_HOME(text=home))
+            folder = Path(path).absolute()
             return cls(folder, folder)
         return cls(
             Path(appdirs.user_config_dir("Potluck", False)), Path(appdirs.user_data_dir("Potluck", False))
@@ -46,7 +53,12 @@ class Profile:
 
     def create(self) -> None:
         for folder in (self.config, self.data):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            try:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            except (FileExistsError, NotADirectoryError):
+                raise PotluckError(ConfigCode.PROFILE_IS_NO_FOLDER(path=folder)) from None
+            except RecursionError:
+                raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG), str(folder)) from None
 
     @property
     def contact_file(self) -> Path:
@@ -63,6 +75,8 @@ class Profile:
 
 @functools.cache  # asking Windows is slow
 def _quarter_of_the_ram() -> int:
+    import psutil  # slow to import, and most clients never need the default
+
     return round(psutil.virtual_memory().total // 4, -8)
 
 
@@ -96,7 +110,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @staticmethod
     def spelling(typed_name: str) -> str:
-        return typed_name.strip().lower().replace("-", "_")
+        return re.sub(r"[- ]", "_", unquote(typed_name).lower())
 
     def changed(self, changes: dict[str, Any]) -> "Settings":
         """Takes names and values as people type them: `RAM`, `1,5 GB`, `on`."""
@@ -106,28 +120,38 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             if name not in values:
                 raise PotluckError(ConfigCode.UNKNOWN_SETTING(name=typed_name))
             try:
-                value = _understood(name, value, values[name]) if isinstance(value, str) else value
+                value = _parse(name, value, values[name]) if isinstance(value, str) else value
                 values[name] = getattr(msgspec.convert({name: value}, Settings, strict=False), name)
+                msgspec.json.encode(values[name])  # refuses half a surrogate pair, which could not be saved
                 for address in values[name] if name == "peers" else ():
                     parse_address(address)
             except PotluckError as error:
                 raise PotluckError(ConfigCode.WRONG_SETTING(name=name, reason=error.message)) from None
-            except msgspec.ValidationError as error:
+            except (msgspec.ValidationError, UnicodeError) as error:
                 reason = _why_refused(name, value, error)
                 raise PotluckError(ConfigCode.WRONG_SETTING(name=name, reason=reason)) from None
         return Settings(**values)
 
 
-def _understood(name: str, text: str, current: object) -> object:
+def parse_amount(name: str, text: str) -> int:
+    """The value of one of SIZES, or of the flag for it."""
+    return parse_rate(text) if name in _RATES else parse_size(text)
+
+
+def _parse(name: str, text: str, current: object) -> object:
     if name in SIZES:
-        return parse_size(re.sub(r"/s\s*$", "", text))
+        return parse_amount(name, text)
+    if name == "store":  # not tidied, since Potluck wrote it and its drive may be away
+        return text
+    text = unquote(text)
     if isinstance(current, bool):
-        return _SWITCHES.get(text.strip().lower(), text)
+        return _SWITCHES.get(text.lower(), text)
     if isinstance(current, tuple):
-        return [word for word in text.replace(",", " ").split() if word.lower() != "none"]
+        words = map(unquote, re.split(r"[,;\s]+", text))
+        return [word for word in words if word.lower() not in ("", "none")]
     if name == "schedule":
         parse_schedule(text)
-    return text.strip().lower() if name in _WORDS else text
+    return text.lower() if name in _WORDS else text
 
 
 def _why_refused(name: str, value: object, error: Exception) -> Message:
@@ -150,7 +174,7 @@ def load_settings(profile: Profile) -> Settings:
     path = profile.settings_file
     if not path.exists():
         return Settings()
-    raw = read_json_object(path, _MAX_SETTINGS_BYTES)
+    raw = read_json_object(path, MAX_SETTINGS_BYTES)
     for name in [name for name in raw if Settings.spelling(name) == "format"]:
         check_format(path, raw.pop(name), SETTINGS_FORMAT)
     try:

@@ -71,7 +71,8 @@ class ControlServer:
         if sys.platform == "win32":
             return rf"\\.\pipe\potluck-{secrets.token_hex(16)}"
         path = profile.data / "node.sock"
-        if len(os.fsencode(path)) > _MAX_SOCKET_PATH:
+        # The contact file holds the address as JSON, which cannot carry a name that is not Unicode.
+        if len(os.fsencode(path)) > _MAX_SOCKET_PATH or not str(path).isprintable():
             self._temporary = Path(tempfile.mkdtemp(prefix="potluck-"))
             path = self._temporary / "node.sock"
         path.unlink(missing_ok=True)
@@ -102,10 +103,12 @@ class ControlServer:
         while not self._closed:
             with contextlib.suppress(OSError):
                 client = self._listener.accept()
-                threading.Thread(target=self._attend, args=(client,), name="client", daemon=True).start()
+                threading.Thread(
+                    target=self._serve_client, args=(client,), name="client", daemon=True
+                ).start()
 
-    def _attend(self, client: Any) -> None:
-        """Anything more from the client, or its leaving, cancels its command."""
+    def _serve_client(self, client: Any) -> None:
+        """The command is cancelled when the client sends anything more, or disconnects."""
         sending = threading.Lock()
 
         def send(message: Event | Done | Failed) -> None:

@@ -19,7 +19,18 @@ class ConfigCode(Code):
     )
     UNUSABLE_VALUE = "{text!r:.80} cannot be used ({reason}). Correct it."
 
+    UNIT_MISSING = (
+        "Without a unit, {name} {number} is {size}. If you meant {number} {unit}, write {number}{unit}."
+    )
+    NAME_NOT_UNICODE = "A name in {path} is not valid Unicode. Rename that file or folder."
+
     # Settings
+    WRONG_HOME = "POTLUCK_HOME is {text!r:.80}, which names no folder. Set it to a folder's full path."
+    PROFILE_IS_NO_FOLDER = (
+        "Potluck keeps its files in {path}, but a file or a broken link is in the way. "
+        "Move that away, or set POTLUCK_HOME to a folder."
+    )
+    REPEATED_SETTING = "{path} has the setting {name} more than once, and only the last counts. Keep one."
     UNKNOWN_SETTING = "There is no setting {name!r:.80}. See `potluck set` for their names."
     WRONG_SETTING = "The setting {name} is wrong: {reason}"
     FIXED_SETTING = "That setting cannot be set. Move the store with `potluck store move`."

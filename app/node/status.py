@@ -87,6 +87,7 @@ class StatusReporter:
                 *troubles,
                 *filter(None, [api.trouble]),
                 *map(as_message, network.discovery.problems()),
+                *self.settings.warnings(),
             ],
             swarm="private" if network.membership.is_private else "open",
             reachability=network.discovery.reachability(),

@@ -1,6 +1,5 @@
 """What a user may choose for one reply. Front ends import this without loading the engine."""
 
-import math
 import os
 from typing import Annotated, Literal
 
@@ -8,6 +7,7 @@ import msgspec
 
 from app.errors import PotluckError
 from app.messages.chat import ChatCode
+from app.typed import typed_float
 
 MAX_TEXT_CHARACTERS = 4_000_000  # about a million tokens
 
@@ -24,13 +24,10 @@ class Sampling(msgspec.Struct, frozen=True):
     seed: Natural | None = None
 
 
-def _from_environment(name: str, largest: float) -> float | None:
+def _from_environment(name: str, largest: float, unit: str) -> float | None:
     for variable in (f"POTLUCK_{name}", f"LUMABRI_{name}"):
         if text := os.environ.get(variable, "").strip():
-            try:
-                value = float(text.removesuffix("%"))
-            except ValueError:
-                value = math.nan
+            value = typed_float(text, unit)
             if not 0 <= value <= largest:
                 raise PotluckError(
                     ChatCode.VARIABLE_OUT_OF_RANGE(variable=variable, value=f"{text!r:.40}", largest=largest)
@@ -50,8 +47,12 @@ class RunOptions(msgspec.Struct, frozen=True):
     ram: Natural | None = None  # for experts or layers on this PC
     use_peers: bool = False  # the user's consent to compute on other PCs
     threads: Natural = 0
-    verify_percent: float | None = msgspec.field(default_factory=lambda: _from_environment("VERIFY", 100))
-    hedge_ms: float | None = msgspec.field(default_factory=lambda: _from_environment("HEDGE_MS", 600_000))
+    verify_percent: float | None = msgspec.field(
+        default_factory=lambda: _from_environment("VERIFY", 100, "%")
+    )
+    hedge_ms: float | None = msgspec.field(
+        default_factory=lambda: _from_environment("HEDGE_MS", 600_000, "ms")
+    )
     may_fetch: bool = True  # what donors run, if it is faster here
 
     @property

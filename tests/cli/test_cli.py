@@ -1,4 +1,4 @@
-"""The `potluck` command, as separate processes."""
+"""The `potluck` command. Only `serve` needs a process of its own."""
 
 import json
 import math
@@ -9,8 +9,9 @@ import sys
 import pytest
 
 from app.engine.kernels.library import kernel_sets
+from tests.support.in_process import failure, potluck, potluck_json
 from tests.support.nodes import EXPERT_BYTES, EXPERTS, eventually
-from tests.support.processes import Serving, failure, potluck, potluck_json
+from tests.support.processes import Serving
 
 GREEDY = ("--prompt", "Hello", "--max-tokens", 16, "--temperature", 0)
 

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from app.cli.wording import describe_progress
+from app.cli.progress import describe_progress
 from app.control import client, commands
 from app.errors import PotluckError
 from app.jobs import Progress

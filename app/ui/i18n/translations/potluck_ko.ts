@@ -1759,12 +1759,24 @@
 <context>
     <name>ConfigCode</name>
     <message>
+        <source>A name in {path} is not valid Unicode. Rename that file or folder.</source>
+        <translation>{path} 경로에 올바른 유니코드가 아닌 이름이 있습니다. 그 파일이나 폴더의 이름을 바꾸세요.</translation>
+    </message>
+    <message>
         <source>In {path}, the format {text!r:.40} is not one that Potluck writes. Set it to {format}.</source>
         <translation>{path}의 format 값({text!r:.40})은 Potluck이 쓰는 형식이 아닙니다. 값을 {format}(으)로 고치세요.</translation>
     </message>
     <message>
         <source>In {path}: {reason}</source>
         <translation>{path} 파일: {reason}</translation>
+    </message>
+    <message>
+        <source>POTLUCK_HOME is {text!r:.80}, which names no folder. Set it to a folder&apos;s full path.</source>
+        <translation>POTLUCK_HOME 값({text!r:.80})은 폴더를 가리키지 않습니다. 폴더의 전체 경로로 설정하세요.</translation>
+    </message>
+    <message>
+        <source>Potluck keeps its files in {path}, but a file or a broken link is in the way. Move that away, or set POTLUCK_HOME to a folder.</source>
+        <translation>Potluck은 {path}에 파일을 보관하는데, 그 자리에 파일이나 끊어진 링크가 있습니다. 그것을 옮기거나 POTLUCK_HOME을 폴더로 설정하세요.</translation>
     </message>
     <message>
         <source>That setting cannot be set. Move the store with `potluck store move`.</source>
@@ -1787,8 +1799,16 @@
         <translation>{name!r:.80} 설정은 없습니다. 설정 이름은 `potluck set`으로 확인하세요.</translation>
     </message>
     <message>
+        <source>Without a unit, {name} {number} is {size}. If you meant {number} {unit}, write {number}{unit}.</source>
+        <translation>단위가 없어 {name} {number} 값은 {size}입니다. {number} {unit}를 뜻했다면 {number}{unit}로 입력하세요.</translation>
+    </message>
+    <message>
         <source>{path} already exists, and a key is never overwritten. Choose another file.</source>
         <translation>{path} 파일이 이미 있으며, 키는 덮어쓰지 않습니다. 다른 파일을 고르세요.</translation>
+    </message>
+    <message>
+        <source>{path} has the setting {name} more than once, and only the last counts. Keep one.</source>
+        <translation>{path}에 {name} 설정이 여러 번 있어 마지막 값만 적용됩니다. 하나만 남기세요.</translation>
     </message>
     <message>
         <source>{path} is damaged ({reason}). Restore it from a backup, or move it away.</source>

@@ -1,0 +1,48 @@
+"""`potluck status`."""
+
+import argparse
+
+from app.cli.connect import run_command
+from app.cli.terminal import table
+from app.cli.wording import describe_peer, describe_share, remarks
+from app.config.settings import Profile
+from app.control import commands
+from app.schema import results
+from app.sizes import format_size
+
+
+def _plan_rows(plan: results.PlanInfo) -> list[list[str]]:
+    rows = [["split", f"{plan.split}, about {plan.tokens_per_s:.1f} tokens a second"]]
+    return rows + [[f"layers {s.first + 1} to {s.last + 1}", s.name or "this PC"] for s in plan.stages]
+
+
+def _describe_status(status: results.Status) -> str:
+    ram, disk = format_size(status.settings.ram), format_size(status.settings.disk)
+    facts = [
+        ["key", status.key],
+        ["swarm", status.swarm],
+        ["listening", status.listening or "no"],
+        ["discovery", status.discover],
+        ["kernels", status.kernels],
+        ["store", status.store],
+    ]
+    if status.contributing:
+        facts.append(["RAM", f"{format_size(status.ram_used)} of {ram}"])
+        facts.append(["disk", f"{format_size(status.disk_used)} of {disk}"])
+        facts.append(["given", f"{status.calls_served:,} calls, {format_size(status.bytes_served)}"])
+    sections = {
+        str(status.activity): table(facts),
+        "Shares": table([[share.name, describe_share(share)] for share in status.shares]),
+        "The last chat": table(_plan_rows(status.plan)) if status.plan else "",
+        "Peers": table(
+            [[p.name, p.address, f"{p.latency_ms:.1f} ms", describe_peer(p), p.key] for p in status.peers]
+        )
+        or "  none",
+        "Blocked": table([[key, str(reason)] for key, reason in status.blocked.items()]),
+        "Problems": table([[problem] for problem in remarks(status)]),
+    }
+    return "\n".join(f"{title}\n{rows}" for title, rows in sections.items() if rows)
+
+
+def status(profile: Profile, arguments: argparse.Namespace) -> None:
+    run_command(profile, arguments, commands.GetStatus(), _describe_status, online=True)
