@@ -18,7 +18,7 @@ from statistics import median
 import psutil
 
 from app.errors import PotluckError
-from app.net.discovery.dht import Dht, Place
+from app.net.discovery.dht import Dht, DhtEndpoint
 from app.net.discovery.dht_records import SwarmKeys
 from app.net.nat.netcheck import lasting_port
 from app.net.transport.address import DEFAULT_PORT, Address
@@ -41,7 +41,7 @@ def look_up(host: str, bootstrap: str, topics: list[str]) -> dict[str, list[str]
     found: dict[str, set[str]] = {topic: set() for topic in topics}
     with contextlib.closing(Dht([Address.parse(bootstrap)], b"", lambda: None)) as dht:
         dht.on_peers = lambda key, addresses: found[names[key]].update(map(str, addresses))
-        dht.move_to(Place((host,), 0, answers=False))
+        dht.move_to(DhtEndpoint((host,), 0, answers=False))
         while not dht.joined_at:
             time.sleep(0.05)
         for key in names:

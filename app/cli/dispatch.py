@@ -8,7 +8,8 @@ import sys
 from app.cli.connect import network_wish
 from app.cli.terminal import warn
 from app.config.settings import Profile
-from app.schema.reachability import INTERNET_FILE, PUBLIC_NOTICE
+from app.messages.net import ReachabilityCode
+from app.schema.reachability import INTERNET_FILE
 from app.schema.requests import RunOptions
 
 # Imported on use, so that a command pays only for what it needs.
@@ -50,4 +51,4 @@ def _warn_of_public_dht(profile: Profile, arguments: argparse.Namespace) -> None
     """Before a profile first uses it."""
     wish = network_wish(arguments)
     if wish.discover == "internet" and not wish.dht_bootstrap and not (profile.data / INTERNET_FILE).exists():
-        warn(PUBLIC_NOTICE)
+        warn(str(ReachabilityCode.PUBLIC_NOTICE()))

@@ -8,6 +8,7 @@ from app.cli.terminal import table
 from app.cli.wording import remarks
 from app.config.settings import Profile
 from app.control import commands
+from app.messages.net import ReachabilityCode
 from app.schema import reachability, results
 
 _WIDTH = 100
@@ -23,11 +24,13 @@ def _paragraph(text: str, first: str = "") -> str:
 
 def describe(status: results.Status) -> str:
     found = status.reachability
-    summary, facts = [reachability.STATES[found.state]], []
+    summary, facts = [str(reachability.STATES[found.state])], []
     if found.state == "off":
         summary += [_HOME_NETWORK.get(status.discover, ""), "To change that, use --discover internet."]
     elif found.state in ("public", "mapped", "forwarded"):
-        summary.append(reachability.CONFIRMED if found.confirmed else reachability.UNCONFIRMED)
+        summary.append(
+            str(ReachabilityCode.CONFIRMED()) if found.confirmed else str(ReachabilityCode.UNCONFIRMED())
+        )
     if found.state not in ("off", "offline"):
         facts = [
             ["internet address", found.outside_address or "unknown"],
@@ -37,14 +40,16 @@ def describe(status: results.Status) -> str:
             ["directory (DHT)", "joined" if found.in_dht else "not joined"],
             ["relaying", "on" if found.relaying else "off"],
         ]
-    troubles = [*(reachability.OBSTACLES[code] for code in found.obstacles), *remarks(status)]
+    troubles = [*(str(reachability.OBSTACLES[code]) for code in found.obstacles), *remarks(status)]
     sections = {
         "In the way": "\n".join(_paragraph(text, "  - ") for text in troubles),
         "Peers": table([[p.name, p.address, f"reached {reachability.WAYS[p.way]}"] for p in status.peers]),
         "Details": table(facts),
     }
     parts = [_paragraph(" ".join(summary)), *(f"{title}\n{rows}" for title, rows in sections.items() if rows)]
-    return "\n\n".join([*parts, _paragraph(reachability.PUBLIC_NOTICE)] if found.public_dht else parts)
+    return "\n\n".join(
+        [*parts, _paragraph(str(ReachabilityCode.PUBLIC_NOTICE()))] if found.public_dht else parts
+    )
 
 
 def doctor(profile: Profile, arguments: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""How far a node shows itself: what its flags ask for, and else what its owner's audience needs."""
+"""Whether a node listens and where it looks for peers: by its flags, or else by its owner's audience."""
 
 from typing import Literal
 
@@ -7,6 +7,7 @@ from app.config.settings import Settings
 from app.control.commands import Connect
 from app.errors import PotluckError
 from app.jobs import Job
+from app.messages.net import NetCode
 from app.net.transport.address import Address
 from app.schema.requests import Discovery
 from app.swarm.peers.network import Network
@@ -17,37 +18,42 @@ class NetworkMode:
 
     def __init__(self, network: Network) -> None:
         self._network, self._mesh = network, network.mesh
-        self._wish: Connect | None = None  # the first one decides
+        self._flags: Connect | None = None  # the first Connect command decides
         self._saved_peers: set[str] = set()
 
-    def connect(self, wish: Connect, settings: Settings, job: Job) -> None:
-        listen = Address.parse(wish.listen) if wish.listen else None
-        peers = [Address.parse(peer) for peer in wish.peers]
+    def connect(self, flags: Connect, settings: Settings, job: Job) -> None:
+        listen = Address.parse(flags.listen) if flags.listen else None
+        peers = [Address.parse(peer) for peer in flags.peers]
         if listen and self._mesh.address is None:
             self._mesh.listen(listen)
         elif listen and listen != self._mesh.address:
-            job.notify(f"The running node listens on {self._mesh.address}, so --listen is not honoured.")
-        if self._wish is None:
-            self._wish = wish
+            job.notify(NetCode.LISTEN_IGNORED(address=str(self._mesh.address)))
+        if self._flags is None:
+            self._flags = flags
             self.apply(settings, may_relay=False)
         for address in peers:
             self._network.discovery.seek(str(address), address)
 
         identity, mode = self._mesh.identity, self.mode(settings)
-        for differs, fact, asked in (
-            (bool(peers) and self._network.admission.is_alone, "works with nobody else", "--peer"),
-            (wish.discover_was_given and wish.discover != mode, f"has --discover {mode}", wish.discover),
-            (wish.stun not in ((), self._wish.stun), "has other servers", "--stun"),
+        for differs, notice in (
+            (bool(peers) and self._network.admission.is_alone, NetCode.PEER_IGNORED()),
             (
-                wish.dht_bootstrap not in ((), self._wish.dht_bootstrap),
-                "has other servers",
-                "--dht-bootstrap",
+                flags.discover_was_given and flags.discover != mode,
+                NetCode.DISCOVER_IGNORED(mode=mode, asked=flags.discover),
             ),
-            (wish.kernels not in ("", identity.build.isa), f"uses {identity.build.isa}", "POTLUCK_KERNELS"),
-            (wish.strict_builds and not identity.strict, "takes other builds", "POTLUCK_STRICT_BUILDS"),
+            (flags.stun not in ((), self._flags.stun), NetCode.SERVERS_IGNORED(flag="--stun")),
+            (
+                flags.dht_bootstrap not in ((), self._flags.dht_bootstrap),
+                NetCode.SERVERS_IGNORED(flag="--dht-bootstrap"),
+            ),
+            (
+                flags.kernels not in ("", identity.build.isa),
+                NetCode.KERNELS_IGNORED(kernels=identity.build.isa),
+            ),
+            (flags.strict_builds and not identity.strict, NetCode.STRICT_BUILDS_IGNORED()),
         ):
             if differs:
-                job.notify(f"The running node {fact}, so {asked} is not honoured.")
+                job.notify(notice)
 
     def listen(self) -> None:
         if self._mesh.address is None:
@@ -57,10 +63,10 @@ class NetworkMode:
                 self._mesh.listen(Address("0.0.0.0", 0))
 
     def mode(self, settings: Settings) -> Literal["off", "lan", "internet"]:
-        wish = self._wish or Connect("off")
-        if wish.discover_was_given or wish.discover != "lan":
-            return wish.discover
-        if wish.after_first_run and settings.audience == "undecided" and not settings.contribute:
+        flags = self._flags or Connect("off")
+        if flags.discover_was_given or flags.discover != "lan":
+            return flags.discover
+        if flags.after_first_run and settings.audience == "undecided" and not settings.contribute:
             return "off"
         # Without a private swarm, looking for friends on the internet would find strangers.
         among_friends = settings.audience == "friends" and self._network.membership.is_private
@@ -69,18 +75,20 @@ class NetworkMode:
         return "off" if settings.audience == "me" else "lan"
 
     def apply(self, settings: Settings, may_relay: bool) -> None:
-        if self._wish is None:
+        if self._flags is None:
             return
         if (mode := self.mode(settings)) == "internet":
             self.listen()
         relay_limit = settings.relay_limit if settings.relay and may_relay else 0
         self._network.discovery.set_alone(
-            settings.audience == "me" and mode == "off" and not self._wish.peers
+            settings.audience == "me" and mode == "off" and not self._flags.peers
         )
-        self._network.discovery.apply(Discovery(mode, self._wish.stun, self._wish.dht_bootstrap, relay_limit))
+        self._network.discovery.apply(
+            Discovery(mode, self._flags.stun, self._flags.dht_bootstrap, relay_limit)
+        )
         wanted = set(settings.peers if settings.audience != "me" else ())
         for text in self._saved_peers - wanted:
-            self._mesh.forget(f"saved {text}")
+            self._mesh.targets.forget(f"saved {text}")
         for text in wanted - self._saved_peers:
             self._network.discovery.seek(f"saved {text}", Address.parse(text))
         self._saved_peers = wanted

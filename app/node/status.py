@@ -82,11 +82,11 @@ class StatusReporter:
             bytes_served=service.usage.bytes,
             shares=service.shares(),
             peers=[describe_peer(peer) for peer in network.view.peers()],
-            blocked={key: as_message(ban.reason) for key, ban in network.bans.entries.items()},
+            blocked={key: ban.message for key, ban in network.bans.entries.items()},
             problems=[
                 *troubles,
                 *filter(None, [api.trouble]),
-                *map(as_message, network.discovery.problems()),
+                *network.discovery.problems(),
                 *self.settings.warnings(),
             ],
             swarm="private" if network.membership.is_private else "open",

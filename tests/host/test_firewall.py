@@ -48,7 +48,7 @@ def test_mending_changes_only_the_rules_of_this_program():
 
 
 @pytest.fixture
-def walled(nodes, origin):
+def firewalled(nodes, origin):
     """A donor that refuses every connection, and has called a chatter."""
     donor, chatter = nodes("donor", origin).serve(origin.root, ram=10**9), nodes("chatter")
     donor.network.mesh._listener.close()
@@ -57,8 +57,8 @@ def walled(nodes, origin):
     return donor, chatter
 
 
-def test_a_donor_that_cannot_be_dialled_dials_its_lanes_and_says_why(walled, origin):
-    donor, chatter = walled
+def test_a_donor_that_cannot_be_dialled_dials_its_channels_and_says_why(firewalled, origin):
+    donor, chatter = firewalled
     assert donor.status().firewall != "blocked"
     for _ in range(2):
         reply = chatter.chat(origin.root, split="experts", ram=0)
@@ -68,15 +68,15 @@ def test_a_donor_that_cannot_be_dialled_dials_its_lanes_and_says_why(walled, ori
     eventually(lambda: donor.status().firewall != "blocked")
 
 
-def test_a_call_that_nobody_asked_for_is_closed(walled):
-    donor, chatter = walled
+def test_a_call_that_nobody_asked_for_is_closed(firewalled):
+    donor, chatter = firewalled
     call = Channel.dial(chatter.address, donor.network.mesh.identity, "return")
     with contextlib.closing(call), pytest.raises(LinkError, match="closed the connection"):
         call.receive(1000, 20)
 
 
-def test_only_the_peer_that_asked_is_served(walled, nodes):
-    donor, chatter = walled
+def test_only_the_peer_that_asked_is_served(firewalled, nodes):
+    donor, chatter = firewalled
     stranger, calls = nodes("stranger"), []
     stranger.network.mesh.reverse_dialer.take = calls.append
     link = chatter.network.view.peers()[0].freshest_link

@@ -16,8 +16,8 @@ from nacl.signing import SigningKey
 
 from app.control import commands
 from app.net.discovery import peer_manager
-from app.net.discovery.address_book import MAX_LEADS, AddressBook
-from app.net.discovery.dht import MAX_ITEM_BYTES, Dht, Place
+from app.net.discovery.address_book import MAX_CANDIDATES, AddressBook
+from app.net.discovery.dht import MAX_ITEM_BYTES, Dht, DhtEndpoint
 from app.net.discovery.dht_records import DhtRecords, SwarmKeys
 from app.net.mesh import signal_messages
 from app.net.mesh.invite import Invite
@@ -55,9 +55,13 @@ ROOT, FAR, TICKET = "ab" * 32, Address("45.1.0.2", 41527), bytes(16)
 )
 def test_what_a_stranger_may_not_name(host):
     assert is_public(FAR.host) and is_public("2a0f::1") and not is_public(host)
-    for card in ([ROOT, [host, 80]], [ROOT, FAR, [[host, 80]]], [ROOT, FAR, [], False, "cone", [host, 80]]):
+    for contact in (
+        [ROOT, [host, 80]],
+        [ROOT, FAR, [[host, 80]]],
+        [ROOT, FAR, [], False, "cone", [host, 80]],
+    ):
         with pytest.raises(ProtocolError, match="not public"):
-            signal_messages.read_card(encode(card))
+            signal_messages.read_contact(encode(contact))
 
 
 @pytest.fixture
@@ -96,7 +100,7 @@ class Stranger:
         self.identity = Identity(SigningKey.generate(), "stranger", node.network.mesh.identity.build)
         if links:
             self.link = self.dial("link")
-            self.link.send(b"C" + encode(signal_messages.Card(self.identity.key)))
+            self.link.send(b"C" + encode(signal_messages.Contact(self.identity.key)))
             self.link.send(b"A" + encode(Announcement()))
             eventually(lambda: node.network.mesh.peer(self.identity.key))
 
@@ -106,7 +110,7 @@ class Stranger:
 
     def ask_for_relay(self):
         channel = self.dial("errand")
-        channel.send(encode(signal_messages.Errand("relay", TICKET)))
+        channel.send(encode(signal_messages.TicketHeader("relay", TICKET)))
         return channel
 
 
@@ -119,7 +123,7 @@ def sprung(*traps):
     return len(select.select(traps, [], [], 0)[0])
 
 
-@pytest.mark.parametrize("kind", ["call me", "punch", "card", "test me"])
+@pytest.mark.parametrize("kind", ["call me", "punch", "contact", "test me"])
 def test_a_peer_cannot_make_a_node_dial_its_own_network(online, stack, trap, kind):
     node, server = online("node"), trap()
     stranger, place = Stranger(stack, node), server.getsockname()
@@ -127,7 +131,7 @@ def test_a_peer_cannot_make_a_node_dial_its_own_network(online, stack, trap, kin
     note = {
         "call me": [4, key, node.key, [1, TICKET, "lane", [place]]],
         "punch": [4, key, node.key, [2, TICKET, place, False]],
-        "card": [5, [[ROOT, place, [place]]]],
+        "contact": [5, [[ROOT, place, [place]]]],
         "test me": [6, TICKET, place[1]],
     }[kind]
     stranger.link.send(b"N" + encode(note))
@@ -138,15 +142,22 @@ def test_a_peer_cannot_make_a_node_dial_its_own_network(online, stack, trap, kin
     assert not sprung(server)
 
 
-def test_a_flood_of_cards_brings_only_a_few_dials(online, stack, trap, loopback_is_the_internet):
-    stranger, traps = Stranger(stack, online("node")), [trap() for _ in range(3 * signal_messages.MAX_CARDS)]
-    cards = [
-        signal_messages.Card(f"{n:064x}", at := Address(*t.getsockname()), (at,)) for n, t in enumerate(traps)
+def test_a_flood_of_contacts_brings_only_a_few_dials(online, stack, trap, loopback_is_the_internet):
+    stranger, traps = (
+        Stranger(stack, online("node")),
+        [trap() for _ in range(3 * signal_messages.MAX_CONTACTS)],
+    )
+    contacts = [
+        signal_messages.Contact(f"{n:064x}", at := Address(*t.getsockname()), (at,))
+        for n, t in enumerate(traps)
     ]
     started = time.monotonic()
-    for first in range(0, len(cards), signal_messages.MAX_CARDS):
+    for first in range(0, len(contacts), signal_messages.MAX_CONTACTS):
         stranger.link.send(
-            b"N" + encode(signal_messages.Neighbours(tuple(cards[first : first + signal_messages.MAX_CARDS])))
+            b"N"
+            + encode(
+                signal_messages.Neighbours(tuple(contacts[first : first + signal_messages.MAX_CONTACTS]))
+            )
         )
     eventually(lambda: sprung(*traps) >= peer_manager.MAX_ATTEMPTS)
     time.sleep(0.8)
@@ -158,20 +169,20 @@ def test_a_flood_of_requests_brings_only_a_few_dials(online, stack, trap, loopba
     node, traps = online("node"), [trap() for _ in range(60)]
     stranger, started = Stranger(stack, node), time.monotonic()
     for server in traps:
-        wish = signal_messages.CallMe(os.urandom(16), "lane", (Address(*server.getsockname()),))
-        stranger.link.send(b"N" + encode(signal_messages.Signal(stranger.identity.key, node.key, wish)))
+        request = signal_messages.CallMe(os.urandom(16), "lane", (Address(*server.getsockname()),))
+        stranger.link.send(b"N" + encode(signal_messages.Signal(stranger.identity.key, node.key, request)))
     stranger.link.send(b"Nthe end")
     eventually(lambda: not node.network.view.peers())
     eventually(lambda: sprung(*traps) >= 20)
     assert sprung(*traps) <= 20 + 3 * (time.monotonic() - started)
 
 
-def test_the_leads_are_bounded():
-    leads = AddressBook()
-    leads.note(FAR, 0).tried_at = 1
-    for port in range(1, 2 * MAX_LEADS):
-        leads.note(Address("45.2.0.2", port), port)
-    assert len(leads.all(0)) == MAX_LEADS and leads.all(0)[0].listing == FAR
+def test_the_address_book_is_bounded():
+    book = AddressBook()
+    book.note(FAR, 0).tried_at = 1
+    for port in range(1, 2 * MAX_CANDIDATES):
+        book.note(Address("45.2.0.2", port), port)
+    assert len(book.all(0)) == MAX_CANDIDATES and book.all(0)[0].listing == FAR
 
 
 def test_a_relay_joins_two_neighbours_within_its_limit_and_cannot_read_them(online, stack, monkeypatch):
@@ -205,32 +216,32 @@ def test_only_a_volunteer_relays_and_only_for_its_neighbours(online, stack, rela
             end.receive(0, 10)
 
 
-def test_a_card_goes_through_a_real_dht_and_only_its_swarm_can_read_it(stack):
+def test_a_contact_goes_through_a_real_dht_and_only_its_swarm_can_read_it(stack):
     seed = Address("127.0.0.1", free_port())
     running = dht_nodes.start([str(seed)])
     dht = stack.enter_context(contextlib.closing(Dht([seed], b"not a state", lambda: None)))
-    dht.move_to(Place(("127.0.0.1",), 0, answers=True))
+    dht.move_to(DhtEndpoint(("127.0.0.1",), 0, answers=True))
     eventually(lambda: dht.joined_at)
-    keys, listings, cards = SwarmKeys(b"sixteen bytes..."), [], []
-    directory = DhtRecords(dht, keys, lambda *listing: listings.append(listing), cards.append)
+    keys, listings, contacts = SwarmKeys(b"sixteen bytes..."), [], []
+    records = DhtRecords(dht, keys, lambda *listing: listings.append(listing), contacts.append)
     v6 = Address("2a0f:1111:2222:3333:4444:5555:6666:7777", 65535)
-    fullest = signal_messages.Card(
+    fullest = signal_messages.Contact(
         ROOT, v6, (v6, v6), True, "symmetric", v6, 65535, True, (signal_messages.Helper(ROOT, v6),) * 3
     )
     assert len(keys.seal(fullest)) <= MAX_ITEM_BYTES
-    directory.publish(fullest)
-    eventually(lambda: directory.ask_for_card(v6) or time.sleep(0.1) or cards)
-    assert cards[0] == fullest
+    records.publish(fullest)
+    eventually(lambda: records.ask_for_contact(v6) or time.sleep(0.1) or contacts)
+    assert contacts[0] == fullest
     for others in (SwarmKeys(None), SwarmKeys(b"another secret..")):
         assert others.topic(ROOT) != keys.topic(ROOT) and others.salt(v6) != keys.salt(v6)
         with pytest.raises(ProtocolError, match="does not decrypt"):
             others.unseal(keys.seal(fullest))
 
-    # The DHT lists this machine under its loopback address, which is no lead.
+    # The DHT lists this machine under its loopback address, which is never dialled.
     heard, hear = [], dht.on_peers
     dht.on_peers = lambda key, addresses: (hear(key, addresses), heard.extend(addresses))
-    directory.offer(FAR, {"members": True})
-    eventually(lambda: directory.look_for({"members": 0.1}) or heard)
+    records.offer(FAR, {"members": True})
+    eventually(lambda: records.look_for({"members": 0.1}) or heard)
     assert (heard[0], listings) == (("127.0.0.1", FAR.port), [])
     assert running[0].is_dht_running()
 
@@ -252,7 +263,7 @@ def test_a_node_offers_the_parts_that_it_holds_and_wants_those_that_its_neighbou
 
 def test_the_internet_can_be_turned_on_and_off_while_a_node_runs(online, deaf, stack, monkeypatch):
     def threads():
-        return sorted(t.name for t in threading.enumerate() if t.name in ("internet", "dht", "survey"))
+        return sorted(t.name for t in threading.enumerate() if t.name in ("internet", "dht", "netcheck"))
 
     monkeypatch.setattr("app.net.nat.stun._WAITS_S", (0.05,))
     eventually(lambda: not threads())
@@ -261,7 +272,7 @@ def test_the_internet_can_be_turned_on_and_off_while_a_node_runs(online, deaf, s
         for _ in range(2):
             node.network.discovery.apply(Discovery("internet", (deaf,), (deaf,)))
         eventually(lambda: node.network.discovery.reachability().obstacles == ["local_only", "no_stun"])
-        assert threads() == ["dht", "internet", "survey"]
+        assert threads() == ["dht", "internet", "netcheck"]
         Stranger(stack, node)
         node.network.discovery.apply(Discovery("lan"))
         eventually(lambda: not threads())
@@ -277,7 +288,7 @@ def test_an_invites_outside_address_is_not_dialled_while_the_internet_is_off(nod
 
 def test_a_node_off_the_internet_loads_none_of_its_libraries(tmp_path):
     program = (
-        "import sys; from tests.nodes import LiveNode; import app.cli.main, pathlib;"
+        "import sys; from tests.support.nodes import LiveNode; import app.cli.main, pathlib;"
         "LiveNode(pathlib.Path(sys.argv[1])).serve().close();"
         "print({'libtorrent', 'miniupnpc', 'aioice', 'numpy'} & set(sys.modules))"
     )
@@ -289,5 +300,5 @@ def test_a_node_off_the_internet_loads_none_of_its_libraries(tmp_path):
 
 def test_the_doctor_on_a_pc_that_keeps_to_itself(tmp_path):
     text = " ".join(potluck(tmp_path, "doctor").stdout.split())
-    assert reachability.STATES["off"] in text and "--discover internet" in text
+    assert str(reachability.STATES["off"]) in text and "--discover internet" in text
     assert "not an address" in failure(tmp_path, "doctor", "--stun", "http://a")

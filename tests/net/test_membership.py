@@ -93,7 +93,7 @@ def test_replacing_the_invite_keeps_the_members_and_shuts_out_the_blocked(nodes,
     eventually(lambda: linked(stays) == {origin.key} and not linked(blocked))
     with pytest.raises(PotluckError, match="Only the PC that founded"):
         stays.call(commands.MakeInvite(replace=True))
-    stays.network.mesh.hand_out(bytes(16))
+    stays.network.mesh.send_secret(bytes(16))
     assert Invite.parse(stays.call(commands.MakeInvite()).invite).secret == Invite.parse(new).secret
     late = nodes("late")
     late.call(commands.Join(old))

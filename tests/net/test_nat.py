@@ -97,7 +97,7 @@ def mapped(stack, router, tmp_path):
         mapper = stack.enter_context(
             contextlib.closing(PortMapper(tmp_path / "mapping.json", "Potluck test"))
         )
-        mapper.aim("127.0.0.1", 4000)
+        mapper.set_target("127.0.0.1", 4000)
         eventually(lambda: mapper.report)
         return mapper
 

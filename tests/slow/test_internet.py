@@ -299,7 +299,7 @@ def the_doctor_names_what_is_in_the_way(scene):
     for pc, (_, *expected) in zip(pcs, cases, strict=True):
         until(lambda pc=pc: diagnosis(pc), expected)
     text = " ".join(potluck(pc.home, "doctor", prefix=pc.host.prefix).stdout.split())
-    assert reachability.STATES["shielded"] in text and reachability.OBSTACLES["carrier_nat"] in text
+    assert str(reachability.STATES["shielded"]) in text and str(reachability.OBSTACLES["carrier_nat"]) in text
 
 
 @story

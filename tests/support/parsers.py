@@ -37,8 +37,8 @@ ROOT, KEY = "ab" * 32, SigningKey(bytes(32))
 IDENTITY = Identity(KEY, "pc", Build(1, "a", "b", "c", "d"))
 CLAIM = Claim.sign("name", ROOT, KEY)
 FAR = Address("45.1.0.2", 41527)
-CARD = signal_messages.Card(
-    ROOT, FAR, (FAR,), door=FAR, helpers=(signal_messages.Helper(ROOT, FAR),), tags=b"abcd"
+CONTACT = signal_messages.Contact(
+    ROOT, FAR, (FAR,), punch_address=FAR, helpers=(signal_messages.Helper(ROOT, FAR),), tags=b"abcd"
 )
 CONFIG = granitemoe.Config.from_checkpoint(
     COMMON | GRANITE | {"num_hidden_layers": 1, "num_local_experts": 3}
@@ -106,15 +106,18 @@ PARSERS = [
     (as_text(Claim.from_token), CLAIM.token().encode()),
     (as_text(Invite.parse), Invite(bytes(16), ROOT, ROOT, (Address("10.0.0.1", 1),)).link().encode()),
     (as_text(Address.parse), b"[::1]:80"),
-    (signal_messages.read_card, signal_messages.encode(CARD)),
-    (signal_messages.read_note, signal_messages.encode(signal_messages.Neighbours((CARD,), (ROOT,)))),
+    (signal_messages.read_contact, signal_messages.encode(CONTACT)),
+    (signal_messages.read_note, signal_messages.encode(signal_messages.Neighbours((CONTACT,), (ROOT,)))),
     (
         signal_messages.read_note,
         signal_messages.encode(
             signal_messages.Signal(ROOT, ROOT, signal_messages.CallMe(bytes(16), "lane", (FAR,)))
         ),
     ),
-    (signal_messages.read_errand, signal_messages.encode(signal_messages.Errand("relay", bytes(16)))),
+    (
+        signal_messages.read_ticket_header,
+        signal_messages.encode(signal_messages.TicketHeader("relay", bytes(16))),
+    ),
     (
         lambda data: stun.read_answer(data, bytes(20)),
         bytes.fromhex("0101000c2112a442") + bytes(12) + bytes.fromhex("002000080001a1470c13a440"),

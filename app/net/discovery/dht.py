@@ -35,7 +35,7 @@ _SETTINGS: dict[str, Any] = {
 }
 
 
-class Place(NamedTuple):
+class DhtEndpoint(NamedTuple):
     hosts: tuple[str, ...]
     port: int  # libtorrent takes a later one if it is in use
     answers: bool  # a node behind a router only asks (BEP 43), since others would wait for it in vain
@@ -79,29 +79,29 @@ class Dht:
         self.on_put: Callable[[bool], None] = lambda is_stored: None
         self.joined_at: float | None = None
         self.outside_host: str | None = None  # as other nodes report it
-        self._place: Place | None = None
+        self._place: DhtEndpoint | None = None
         self._session: Any = None
         self._newest: dict[bytes, tuple[int, float]] = {}
         self._closed = False
-        self._bell, self._ringer = socket.socketpair()
-        self._ringer.setblocking(False)
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._wake_writer.setblocking(False)
         self._thread = threading.Thread(target=self._run, name="dht", daemon=True)
         self._thread.start()
 
-    def move_to(self, place: Place | None) -> None:
+    def move_to(self, place: DhtEndpoint | None) -> None:
         if place != self._place:
             self._place = place
-            self._ring()
+            self._wake()
 
     def close(self) -> None:
         self._closed = True
-        self._ring()
+        self._wake()
         if self._session:
             self._thread.join(_QUIT_S)
 
-    def _ring(self) -> None:
+    def _wake(self) -> None:
         with contextlib.suppress(OSError):
-            self._ringer.send(b"!")
+            self._wake_writer.send(b"!")
 
     def look_up(self, key: bytes) -> None:
         if session := self._session:
@@ -122,7 +122,7 @@ class Dht:
 
     def _run(self) -> None:
         patience_s = _FIRST_RESTART_S
-        with self._bell, self._ringer:
+        with self._wake_reader, self._wake_writer:
             while not self._closed:
                 if (place := self._place) is None:
                     self._wait(None)
@@ -136,11 +136,11 @@ class Dht:
                 self._changed()
 
     def _wait(self, seconds: float | None) -> None:
-        self._bell.settimeout(seconds)
+        self._wake_reader.settimeout(seconds)
         with contextlib.suppress(TimeoutError):
-            self._bell.recv(256)
+            self._wake_reader.recv(256)
 
-    def _start(self, place: Place) -> None:
+    def _start(self, place: DhtEndpoint) -> None:
         # Resolved here, since a session that waits for DNS cannot be closed.
         servers = self._chosen or PUBLIC_BOOTSTRAP
         routers = [found for server in servers for found in resolve(server, socket.AF_UNSPEC)]
@@ -151,7 +151,7 @@ class Dht:
         alerts = _libtorrent().alert_category
         settings["alert_mask"] = alerts.dht | alerts.dht_operation | alerts.status
         session = _libtorrent().session(settings, flags=0)
-        session.set_alert_fd(self._ringer.fileno())
+        session.set_alert_fd(self._wake_writer.fileno())
         allowed = _libtorrent().ip_filter()
         for network in map(ipaddress.ip_network, _NOT_PUBLIC):
             allowed.add_rule(str(network[0]), str(network[-1]), 1)
@@ -165,7 +165,7 @@ class Dht:
         session.apply_settings({"dht_bootstrap_nodes": public, "enable_dht": True})
         self._session = session
 
-    def _stay_at(self, place: Place, patience_s: float) -> bool:
+    def _stay_at(self, place: DhtEndpoint, patience_s: float) -> bool:
         """Until the place changes, or no node has been known for that long. Whether one ever was."""
         has_joined, known_at, count_at = False, time.monotonic(), 0.0
         while not self._closed and place == self._place and time.monotonic() - known_at < patience_s:

@@ -1,9 +1,8 @@
-"""What a swarm keeps in the DHT: addresses under topics, and a sealed card under each address."""
+"""What a swarm keeps in the DHT: addresses under topics, and a sealed contact under each address."""
 
 import functools
 import hmac
 import random
-import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
@@ -12,8 +11,10 @@ from nacl.exceptions import CryptoError
 from nacl.secret import SecretBox
 from nacl.signing import SigningKey
 
+from app.clock import SYSTEM_CLOCK, Clock
+from app.messages.net import LinkCode
 from app.net.discovery.dht import Dht
-from app.net.mesh.signal_messages import TAG_BYTES, Card, encode, may_dial, read_card
+from app.net.mesh.signal_messages import TAG_BYTES, Contact, encode, may_dial, read_contact
 from app.net.transport.address import Address
 from app.net.transport.errors import ProtocolError
 from app.net.transport.rate_limit import RateLimit
@@ -50,26 +51,26 @@ class SwarmKeys:
     def salt(self, listing: Address) -> bytes:
         return self._derive(f"card {listing}")[:16]
 
-    def seal(self, card: Card) -> bytes:
-        return bytes(self._box.encrypt(encode(card)))
+    def seal(self, contact: Contact) -> bytes:
+        return bytes(self._box.encrypt(encode(contact)))
 
-    def unseal(self, data: bytes) -> Card:
+    def unseal(self, data: bytes) -> Contact:
         try:
-            return read_card(self._box.decrypt(data))
+            return read_contact(self._box.decrypt(data))
         except CryptoError:
-            raise ProtocolError("left a card that does not decrypt") from None
+            raise ProtocolError(LinkCode.UNDECRYPTABLE()) from None
 
 
 @dataclass
-class _Turn:
+class _Schedule:
     """Something that is repeated, ever more rarely."""
 
     gap_s: float
     last: float = 0.0  # by the wall clock, which runs while the PC sleeps
     heard: set[Address] = field(default_factory=set)
 
-    def take(self, longest_s: float, growth: float, budget: RateLimit) -> bool:
-        gap_s, now = min(self.gap_s, longest_s), time.time()
+    def take(self, longest_s: float, growth: float, budget: RateLimit, now: float) -> bool:
+        gap_s = min(self.gap_s, longest_s)
         if 0 <= now - self.last < gap_s or not budget.take():
             return False
         self.gap_s, self.last = gap_s * growth if self.last else gap_s, now
@@ -82,15 +83,16 @@ class DhtRecords:
         dht: Dht,
         keys: SwarmKeys,
         on_listing: Callable[[Address, bytes], None],
-        on_card: Callable[[Card], None],
+        on_contact: Callable[[Contact], None],
+        clock: Clock = SYSTEM_CLOCK,
     ) -> None:
-        self._dht, self._keys, self._on_listing, self._on_card = dht, keys, on_listing, on_card
-        self._budget = RateLimit(4, 40)
-        self._lookups: dict[bytes, _Turn] = {}
-        self._announcements: dict[bytes, _Turn] = {}
+        self._dht, self._keys, self._on_listing, self._on_contact = dht, keys, on_listing, on_contact
+        self._clock, self._budget = clock, RateLimit(4, 40, clock)
+        self._lookups: dict[bytes, _Schedule] = {}
+        self._announcements: dict[bytes, _Schedule] = {}
         self._listed: tuple[Address, float | None] | None = None
-        self._card: Card | None = None
-        self._card_turn = _Turn(_FIRST_RENEW_S)
+        self._contact: Contact | None = None
+        self._contact_schedule = _Schedule(_FIRST_RENEW_S)
         self._putting_until = 0.0
         self._patience = random.uniform(1, _CROWDED_RENEWALS)
         dht.on_peers, dht.on_item, dht.on_put = self._hear_peers, self._hear_item, self._hear_put
@@ -102,57 +104,65 @@ class DhtRecords:
         """Each topic is looked up at once, and then less and less often, down to once in its seconds."""
         wanted = {self._keys.topic(name): seconds for name, seconds in topics.items()}
         known = self._lookups if self._dht.joined_at else {}
-        self._lookups = lookups = {key: known.get(key) or _Turn(_FIRST_LOOK_S) for key in wanted}
-        for key, turn in sorted(lookups.items(), key=lambda item: item[1].last):
+        self._lookups = lookups = {key: known.get(key) or _Schedule(_FIRST_LOOK_S) for key in wanted}
+        for key, schedule in sorted(lookups.items(), key=lambda item: item[1].last):
             growth = 1.2 if wanted[key] < _PATIENT_S else 2
-            if self._dht.joined_at and turn.take(wanted[key], growth, self._budget):
+            if self._dht.joined_at and schedule.take(wanted[key], growth, self._budget, self._clock.time()):
                 self._dht.look_up(key)
 
     def offer(self, listing: Address, topics: Mapping[str, bool]) -> None:
         """A topic's flag says that it must be announced even if it is crowded."""
         if (listed := (listing, self._dht.joined_at)) != self._listed:
-            self._listed, self._announcements, self._card = listed, {}, None
+            self._listed, self._announcements, self._contact = listed, {}, None
         offered = {self._keys.topic(name): is_rare for name, is_rare in topics.items()}
-        self._announcements = {key: self._announcements.get(key) or _Turn(_FIRST_RENEW_S) for key in offered}
-        for key, turn in sorted(self._announcements.items(), key=lambda item: item[1].last):
-            crowded = len(turn.heard) >= CROWD and not offered[key]
+        self._announcements = {
+            key: self._announcements.get(key) or _Schedule(_FIRST_RENEW_S) for key in offered
+        }
+        for key, schedule in sorted(self._announcements.items(), key=lambda item: item[1].last):
+            crowded = len(schedule.heard) >= CROWD and not offered[key]
             if crowded:
-                turn.gap_s = RENEW_S * self._patience
-            if self._dht.joined_at and turn.take(turn.gap_s if crowded else RENEW_S, 8, self._budget):
-                turn.heard = set()
+                schedule.gap_s = RENEW_S * self._patience
+            if self._dht.joined_at and schedule.take(
+                schedule.gap_s if crowded else RENEW_S, 8, self._budget, self._clock.time()
+            ):
+                schedule.heard = set()
                 self._dht.announce(key, listing.port)
 
-    def publish(self, card: Card) -> None:
-        card = msgspec.structs.replace(card, tags=b"", headlines=0)
-        if card != self._card:
-            self._card, self._card_turn = card, _Turn(_FIRST_RENEW_S)
+    def publish(self, contact: Contact) -> None:
+        contact = msgspec.structs.replace(contact, tags=b"", headlines=0)
+        if contact != self._contact:
+            self._contact, self._contact_schedule = contact, _Schedule(_FIRST_RENEW_S)
         # Two puts at once would choose the same sequence number, and the later one would lose.
-        is_free = self._dht.joined_at and time.monotonic() > self._putting_until
-        if card.listing and is_free and self._card_turn.take(RENEW_S, 8, self._budget):
-            self._putting_until = time.monotonic() + _PUT_S
-            self._dht.put(self._keys.signing, self._keys.salt(card.listing), self._keys.seal(card))
+        is_free = self._dht.joined_at and self._clock.monotonic() > self._putting_until
+        if (
+            contact.listing
+            and is_free
+            and self._contact_schedule.take(RENEW_S, 8, self._budget, self._clock.time())
+        ):
+            self._putting_until = self._clock.monotonic() + _PUT_S
+            self._dht.put(self._keys.signing, self._keys.salt(contact.listing), self._keys.seal(contact))
 
-    def ask_for_card(self, listing: Address) -> None:
+    def ask_for_contact(self, listing: Address) -> None:
         """The caller bounds how often."""
         self._dht.get(self._keys.signing, self._keys.salt(listing))
 
     def _hear_put(self, is_stored: bool) -> None:
-        self._putting_until = time.monotonic() + (_FIRST_LOOK_S if is_stored else _FIRST_RENEW_S)
+        self._putting_until = self._clock.monotonic() + (_FIRST_LOOK_S if is_stored else _FIRST_RENEW_S)
         if not is_stored:
-            self._card = None
+            self._contact = None
 
     def _hear_peers(self, key: bytes, addresses: Collection[Address]) -> None:
         addresses = list(filter(may_dial, addresses))
-        if (turn := self._announcements.get(key)) and len(turn.heard) < CROWD:
-            turn.heard.update(addresses)
+        if (schedule := self._announcements.get(key)) and len(schedule.heard) < CROWD:
+            schedule.heard.update(addresses)
         if key in self._lookups:
             for address in addresses:
                 self._on_listing(address, key[:TAG_BYTES])
 
     def _hear_item(self, salt: bytes, data: bytes) -> None:
         try:
-            card = self._keys.unseal(data)
+            contact = self._keys.unseal(data)
         except ProtocolError:
             return
-        if card.listing and self._keys.salt(card.listing) == salt:
-            self._on_card(card)
+        if contact.listing and self._keys.salt(contact.listing) == salt:
+            self._on_contact(contact)

@@ -11,30 +11,32 @@ from typing import Any
 
 import zeroconf
 
-from app.net.discovery.mdns_unicast import canvass
+from app.messages.common import NO_MESSAGE
+from app.messages.net import NetCode
+from app.net.discovery.mdns_unicast import query_unicast
 from app.net.mesh.mesh import Mesh
 from app.net.transport.address import Address, local_networks
 
 SERVICE = "_potluck._tcp.local."
 _LOOK_EVERY_S = 2.0  # zeroconf notices neither a change of network nor waking from sleep
-_IDLE_CANVASS_S = 10.0
+_IDLE_QUERY_S = 10.0
 _RESOLVE_MS = 1500
 _MAX_ADDRESSES = 8
 log = logging.getLogger(__name__)
 
 
 class Mdns:
-    def __init__(self, mesh: Mesh[Any], is_walled: Callable[[], bool]) -> None:
-        """`is_walled` says whether a firewall keeps the network's questions and adverts from this machine."""
-        self._mesh, self._is_walled = mesh, is_walled
+    def __init__(self, mesh: Mesh[Any], is_firewalled: Callable[[], bool]) -> None:
+        """`is_firewalled` says whether a firewall keeps mDNS questions and adverts out."""
+        self._mesh, self._is_firewalled = mesh, is_firewalled
         self._instance = f"potluck-{secrets.token_hex(6)}"  # says nothing about this PC or its owner
         self._wake = threading.Event()
         self._visible = self._closed = False
         self._found: set[str] = set()
-        self._canvassed: set[str] = set()
-        self._canvassed_at = float("-inf")
+        self._answered: set[str] = set()
+        self._queried_at = float("-inf")
         self._unreachable: set[str] = set()
-        self.problem = ""
+        self.problem = NO_MESSAGE
         self._thread = threading.Thread(target=self._run, name="mdns", daemon=True)
         self._thread.start()
 
@@ -42,9 +44,9 @@ class Mdns:
         self._visible = visible
         self._wake.set()
 
-    def beckon(self) -> bool:
+    def advertise_to_unreachable(self) -> bool:
         """Shows this machine to donors that cannot be dialled, so that they dial it. True if one is new."""
-        if new := set(filter(self._mesh.cannot_reach, self._found - self._unreachable)):
+        if new := set(filter(self._mesh.targets.cannot_reach, self._found - self._unreachable)):
             self._unreachable |= new
             self._wake.set()
         return bool(new)
@@ -80,16 +82,16 @@ class Mdns:
     def _run(self) -> None:
         while not self._closed:
             try:
-                self._stay_on(self._networks(), self._properties())
+                self._run_on(self._networks(), self._properties())
             except (OSError, RuntimeError, zeroconf.Error) as error:
                 if not self.problem:
                     log.warning("mDNS failed: %r", error)
                 cause = str(error) or type(error).__name__
-                self.problem = f"mDNS does not work here ({cause}), so name peers with --peer"
+                self.problem = NetCode.MDNS_FAILED(reason=cause)
                 self._wake.wait(_LOOK_EVERY_S)
                 self._wake.clear()
 
-    def _stay_on(self, networks: list[ipaddress.IPv4Interface], properties: dict[bytes, bytes]) -> None:
+    def _run_on(self, networks: list[ipaddress.IPv4Interface], properties: dict[bytes, bytes]) -> None:
         """Returns when the networks or the properties have changed, or the PC has slept."""
         hosts = [str(network.ip) for network in networks]
 
@@ -100,7 +102,7 @@ class Mdns:
             zeroconf.Zeroconf(interfaces=hosts) as responder,
             zeroconf.ServiceBrowser(responder, SERVICE, handlers=[changed]),
         ):
-            self.problem, advert = "", None
+            self.problem, advert = NO_MESSAGE, None
             while not self._closed and (networks, properties) == (self._networks(), self._properties()):
                 port = self._port_to_show()
                 if advert and advert.port != port:
@@ -117,34 +119,34 @@ class Mdns:
                     )
                     # The name is random, so probing for a clash would only delay it.
                     responder.register_service(advert, cooperating_responders=True)
-                if self._is_walled():
-                    self._speak_up(responder, advert, networks)
+                if self._is_firewalled():
+                    self._advertise_and_query(responder, advert, networks)
                 before = time.time()
                 self._wake.wait(_LOOK_EVERY_S)
-                self.beckon()
+                self.advertise_to_unreachable()
                 self._wake.clear()
                 if time.time() - before > 5 * _LOOK_EVERY_S:
                     break
-        for names in (self._found, self._canvassed):
+        for names in (self._found, self._answered):
             while names:
-                self._mesh.forget(names.pop())
+                self._mesh.targets.forget(names.pop())
 
-    def _speak_up(
+    def _advertise_and_query(
         self,
         responder: zeroconf.Zeroconf,
         advert: zeroconf.ServiceInfo | None,
         networks: list[ipaddress.IPv4Interface],
     ) -> None:
-        """It hears no question, so it answers unasked; and no advert, so it keeps asking."""
-        if time.monotonic() - self._canvassed_at < (_LOOK_EVERY_S / 2 if advert else _IDLE_CANVASS_S):
+        """Behind a firewall no multicast arrives, so this machine keeps advertising and asking."""
+        if time.monotonic() - self._queried_at < (_LOOK_EVERY_S / 2 if advert else _IDLE_QUERY_S):
             return
-        self._canvassed_at = time.monotonic()
+        self._queried_at = time.monotonic()
         if advert:
             responder.send(responder.generate_service_broadcast(advert, None))
-        heard = {f"asked {found.name}": found for found in canvass(SERVICE, networks)}
-        for label in self._canvassed - heard.keys():
-            self._mesh.forget(label)
-        self._canvassed = set(heard)
+        heard = {f"asked {found.name}": found for found in query_unicast(SERVICE, networks)}
+        for label in self._answered - heard.keys():
+            self._mesh.targets.forget(label)
+        self._answered = set(heard)
         for label, found in heard.items():
             if not found.name.startswith(self._instance):
                 self._seek(label, [found.address], found.properties)
@@ -152,7 +154,7 @@ class Mdns:
     def _seek(self, label: str, addresses: list[Address], properties: Mapping[bytes, bytes | None]) -> None:
         if properties.get(b"swarm") == self._properties()[b"swarm"]:
             key = (properties.get(b"key") or b"").decode(errors="replace")
-            self._mesh.seek(label, addresses[:_MAX_ADDRESSES], key)
+            self._mesh.targets.seek(label, addresses[:_MAX_ADDRESSES], key)
 
     def _service_changed(
         self,
@@ -163,7 +165,7 @@ class Mdns:
     ) -> None:
         if change is zeroconf.ServiceStateChange.Removed:
             self._found.discard(name)
-            self._mesh.forget(name)
+            self._mesh.targets.forget(name)
         elif not name.startswith(self._instance):
             with contextlib.suppress(zeroconf.Error):
                 info = responder.get_service_info(SERVICE, name, _RESOLVE_MS)

@@ -33,7 +33,7 @@ def _adverts_in(packet: bytes, host: str, service: str) -> Iterator[Advert]:
                 yield Advert(record.name, Address(host, record.port), info.properties)
 
 
-def canvass(service: str, networks: Sequence[ipaddress.IPv4Interface]) -> list[Advert]:
+def query_unicast(service: str, networks: Sequence[ipaddress.IPv4Interface]) -> list[Advert]:
     """A question from a port other than 5353 is answered to that port alone (RFC 6762, 6.7)."""
     question = zeroconf.DNSOutgoing(0, multicast=False)
     question.add_question(zeroconf.DNSQuestion(service, _POINTER, _INTERNET_CLASS))

@@ -6,14 +6,20 @@ import threading
 import time
 from collections.abc import Callable, Collection
 
-from app.net.discovery.address_book import AddressBook, Candidate, rank
-from app.net.mesh.signal_messages import Card
-from app.net.nat.dialer import NO_WAY, Dialer, NoWayError, can_punch, expect_key
-from app.net.nat.rendezvous import NO_ANSWER, Rendezvous
+from app.clock import SYSTEM_CLOCK, Clock
+from app.messages.common import NO_MESSAGE
+from app.messages.message import Message
+from app.messages.net import LinkCode, NetCode
+from app.net.discovery.address_book import AddressBook, rank
+from app.net.mesh.signal_messages import Contact
+from app.net.nat.candidate import Candidate
+from app.net.nat.dialer import Dialer, can_punch
+from app.net.nat.rendezvous import Rendezvous
 from app.net.nat.signaling import CONNECT_S, Signaling
 from app.net.transport.address import Address
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError, RefusedError
+from app.net.transport.handshake import Purpose
 
 USUAL_LINKS, MAX_LINKS = 16, 40  # of those that this machine opens
 MAX_ATTEMPTS = 16
@@ -27,136 +33,165 @@ log = logging.getLogger(__name__)
 class PeerManager:
     """Serves one swarm."""
 
-    def __init__(self, board: Signaling, dialer: Dialer, changed: Callable[[], None]) -> None:
-        self._is_private = board.mesh.identity.secret is not None
+    def __init__(
+        self,
+        signaling: Signaling,
+        dialer: Dialer,
+        address_book: AddressBook,
+        ask_for_contact: Callable[[Address], None],
+        changed: Callable[[], None],
+        clock: Clock = SYSTEM_CLOCK,
+    ) -> None:
+        self._is_private = signaling.mesh.identity.secret is not None
         self._wanted: Collection[bytes] = ()
-        self._board, self._mesh, self._dialer, self._changed = board, board.mesh, dialer, changed
-        self.leads = AddressBook()
-        self.ask_for_card: Callable[[Address], None] = lambda listing: None
+        self._signaling, self._mesh, self._dialer, self._changed = signaling, signaling.mesh, dialer, changed
+        self._address_book, self._ask_for_contact, self._clock = address_book, ask_for_contact, clock
         self.retired = False
-        self._rendezvous = Rendezvous(board, lambda: self.retired)
+        self._rendezvous = Rendezvous(signaling, lambda: self.retired)
 
-    def problems(self) -> list[str]:
+    def problems(self) -> list[Message]:
         keys = {peer.key for peer in self._mesh.peers()}
-        stuck = [x for x in self.leads.all(time.monotonic()) if x.problem and not x.is_among(keys)]
-        missed = [lead for lead in stuck if lead.tags.intersection(self._wanted)]
-        return [f"The PC at {lead.listing.host} {lead.problem}" for lead in missed[:3]]
+        stuck = [
+            it
+            for it in self._address_book.all(self._clock.monotonic())
+            if it.problem and not it.is_among(keys)
+        ]
+        missed = [candidate for candidate in stuck if candidate.tags.intersection(self._wanted)]
+        return [NetCode.ABOUT_PEER(peer=it.listing.host, problem=it.problem) for it in missed[:3]]
 
     def advance(self, wanted: Collection[bytes], needed: Collection[str], longest_wait_s: float) -> bool:
-        """`wanted` has tags, and `needed` the keys of neighbours to keep. True while attempts are young."""
-        now, peers, own = time.monotonic(), self._mesh.peers(), self._board.card
+        """Links to those that offer a `wanted` tag, and keeps the `needed` keys. True while it is busy."""
+        now, peers, own = self._clock.monotonic(), self._mesh.peers(), self._signaling.contact
         self._wanted = wanted
-        cards = [own, *(peer.card for peer in peers if peer.card)]
-        keys, listings = {own.key, *(peer.key for peer in peers)}, {card.listing for card in cards}
-        leads = self.leads.all(now)
-        linked = [lead for lead in leads if lead.linked_at]
-        begun = [lead.tried_at for lead in leads if lead.tried_at and not lead.linked_at]
+        contacts = [own, *(peer.contact for peer in peers if peer.contact)]
+        keys, listings = {own.key, *(peer.key for peer in peers)}, {contact.listing for contact in contacts}
+        candidates = self._address_book.all(now)
+        linked = [candidate for candidate in candidates if candidate.linked_at]
+        begun = [
+            candidate.tried_at for candidate in candidates if candidate.tried_at and not candidate.linked_at
+        ]
         young = sum(now - tried_at < _SLOW_S for tried_at in begun)
-        for lead in leads:
-            if lead.listing in listings or lead.is_among(keys):
-                lead.heard_at, lead.failures, lead.problem = now, 0, ""
+        for candidate in candidates:
+            if candidate.listing in listings or candidate.is_among(keys):
+                candidate.heard_at, candidate.failures, candidate.problem = now, 0, NO_MESSAGE
         due = [
-            x
-            for x in leads
-            if x.is_due(now, longest_wait_s) and x.listing not in listings and not x.is_among(keys)
+            it
+            for it in candidates
+            if it.is_due(now, longest_wait_s) and it.listing not in listings and not it.is_among(keys)
         ]
         # A few links go to whoever offers what no neighbour does, so that more models are listed.
-        known = set().union(*(card.tag_list for card in cards)) if len(linked) < USUAL_LINKS else None
+        known = (
+            set().union(*(contact.tag_list for contact in contacts)) if len(linked) < USUAL_LINKS else None
+        )
         best = rank(due, wanted, known)
         room = min(_AT_ONCE - young, MAX_ATTEMPTS - len(begun), MAX_LINKS - len(linked) - len(begun))
-        for lead in best[: max(room, 0)]:
-            self._start(lead)
+        for candidate in best[: max(room, 0)]:
+            self._start(candidate)
         if not self._is_private and len(linked) > USUAL_LINKS:
             is_full = bool(best) and len(linked) >= MAX_LINKS
             self._trim(linked, needed, now - (_SETTLED_S if is_full else _SPARE_S))
         return bool(young or (best and room > 0))
 
     def _trim(self, linked: list[Candidate], needed: Collection[str], before: float) -> None:
-        spare = [lead for lead in linked if lead.key not in needed and (lead.linked_at or before) < before]
+        spare = [
+            candidate
+            for candidate in linked
+            if candidate.key not in needed and (candidate.linked_at or before) < before
+        ]
         if spare and (peer := self._mesh.peer(spare[0].key)):
-            spare[0].rests_until = time.monotonic() + _REST_S
+            spare[0].rests_until = self._clock.monotonic() + _REST_S
             for link in peer.links:
                 link.channel.hang_up()
 
-    def _start(self, lead: Candidate) -> None:
-        lead.tried_at = time.monotonic()
-        threading.Thread(target=self._pursue, args=(lead,), name="scout", daemon=True).start()
+    def _start(self, candidate: Candidate) -> None:
+        candidate.tried_at = self._clock.monotonic()
+        threading.Thread(target=self._keep_linked, args=(candidate,), name="peer link", daemon=True).start()
 
-    def _pursue(self, lead: Candidate) -> None:
+    def _keep_linked(self, candidate: Candidate) -> None:
         def linked() -> None:
-            lead.linked_at = lead.linked_at or time.monotonic()
+            candidate.linked_at = candidate.linked_at or self._clock.monotonic()
 
-        card = lead.card
+        contact = candidate.contact
         try:
-            if lead.failures or not card:
-                self.ask_for_card(lead.listing)
-            channel = self._reach(lead, card) if card else self._board.dial(lead.listing, "link")
-            lead.key = channel.peer.key
+            if candidate.failures or not contact:
+                self._ask_for_contact(candidate.listing)
+            channel = (
+                self._reach(candidate, contact)
+                if contact
+                else self._signaling.dial(candidate.listing, Purpose.LINK)
+            )
+            candidate.key = channel.peer.key
             if self.retired:
                 channel.hang_up()
-            self._mesh.keep_link(channel, linked)
+            with self._mesh.admitted(channel):
+                self._mesh.run_link(channel, linked)
         except LinkError as error:
-            log.debug("%s %s", lead.listing, error)
-            has_lasted = lead.linked_at and time.monotonic() - lead.linked_at > _SETTLED_S
+            log.debug("%s: %s", candidate.listing, error)
+            has_lasted = candidate.linked_at and self._clock.monotonic() - candidate.linked_at > _SETTLED_S
             if isinstance(error, RefusedError):
-                lead.rests_until = time.monotonic() + _REST_S
-                lead.problem = "" if self._mesh.admission.is_blocked(lead.key) else str(error)
-            elif card and not lead.linked_at and lead.failures >= 2:
-                lead.problem = self._explain(card, error)
-            if lead.linked_at and not has_lasted:
-                lead.rests_until = max(lead.rests_until, time.monotonic() + _SLOW_S)
-            lead.failures = 0 if has_lasted or lead.card != card else lead.failures + 1
-            lead.failed_at = time.monotonic()
+                candidate.rests_until = self._clock.monotonic() + _REST_S
+                candidate.problem = NO_MESSAGE if error.message.code is LinkCode.BLOCKED else error.message
+            elif contact and not candidate.linked_at and candidate.failures >= 2:
+                candidate.problem = self._explain(contact, error)
+            if candidate.linked_at and not has_lasted:
+                candidate.rests_until = max(candidate.rests_until, self._clock.monotonic() + _SLOW_S)
+            candidate.failures = 0 if has_lasted or candidate.contact != contact else candidate.failures + 1
+            candidate.failed_at = self._clock.monotonic()
         finally:
-            lead.tried_at = lead.linked_at = None
+            candidate.tried_at = candidate.linked_at = None
             self._changed()
 
-    def _explain(self, card: Card, error: LinkError) -> str:
+    def _explain(self, contact: Contact, error: LinkError) -> Message:
         """Says nothing of a stranger that may simply have left."""
-        introducers = self._board.introducers(card)
-        if card.addresses or any(peer.card and peer.card.relays for peer in introducers):
-            return ""
-        if isinstance(error, NoWayError) or introducers:
-            return NO_WAY
-        return NO_ANSWER if self._is_private else ""
+        introducers = self._signaling.introducers(contact)
+        if contact.addresses or any(peer.relays for peer in introducers):
+            return NO_MESSAGE
+        if error.message.code is LinkCode.NO_ROUTE or introducers:
+            return LinkCode.NO_ROUTE()
+        return LinkCode.OFF_OR_NO_ROUTE() if self._is_private else NO_MESSAGE
 
-    def _reach(self, lead: Candidate, card: Card) -> Channel:
-        if not card.addresses or lead.failures:
-            self._meet_helpers(card)
+    def _reach(self, candidate: Candidate, contact: Contact) -> Channel:
+        if not contact.addresses or candidate.failures:
+            self._meet_helpers(contact)
         try:
-            return self._dialer.connect(card, "link")
+            return self._dialer.connect(contact, Purpose.LINK)
         except RefusedError:
             raise
         except LinkError:
-            if self._board.introducers(card):
+            if self._signaling.introducers(contact):
                 raise
-            if channel := self._reach_unaided(lead, card):
+            if channel := self._reach_unaided(candidate, contact):
                 return channel
             raise
 
-    def _meet_helpers(self, card: Card) -> None:
-        """Links to a neighbour of the card's owner, unless one of ours can already do what is needed."""
-        own = self._board.card
+    def _meet_helpers(self, contact: Contact) -> None:
+        """Links to a neighbour of the contact's owner, unless one of ours can already do what is needed."""
+        own = self._signaling.contact
 
         def is_enough() -> bool:
-            introducers = self._board.introducers(card)
-            needs_relay = not own.addresses and not can_punch(own, card)
-            return any(not needs_relay or (peer.card and peer.card.relays) for peer in introducers)
+            introducers = self._signaling.introducers(contact)
+            needs_relay = not own.addresses and not can_punch(own, contact)
+            return any(not needs_relay or peer.relays for peer in introducers)
 
-        for helper in card.helpers:
-            lead = self.leads.note(helper.address, now := time.monotonic())
+        for helper in contact.helpers:
+            candidate = self._address_book.note(helper.address, now := self._clock.monotonic())
             if is_enough() or helper.key == own.key or self._mesh.peer(helper.key):
                 continue
-            leads = self.leads.all(now)
-            if lead.is_due(now, _REST_S) and sum(bool(x.tried_at) for x in leads) < MAX_LINKS:
-                lead.card = lead.card or Card(helper.key, helper.address, (helper.address,))
-                self._start(lead)
-            while lead.tried_at and not lead.linked_at and time.monotonic() - now < CONNECT_S:
+            candidates = self._address_book.all(now)
+            if candidate.is_due(now, _REST_S) and sum(bool(it.tried_at) for it in candidates) < MAX_LINKS:
+                candidate.contact = candidate.contact or Contact(
+                    helper.key, helper.address, (helper.address,)
+                )
+                self._start(candidate)
+            while (
+                candidate.tried_at and not candidate.linked_at and self._clock.monotonic() - now < CONNECT_S
+            ):
                 time.sleep(0.02)
 
-    def _reach_unaided(self, lead: Candidate, card: Card) -> Channel | None:
-        can = can_punch(self._board.card, card)
-        if not card.addresses and card.port and (lead.failures % 4 == 3 or not can):
+    def _reach_unaided(self, candidate: Candidate, contact: Contact) -> Channel | None:
+        can = can_punch(self._signaling.contact, contact)
+        if not contact.addresses and contact.port and (candidate.failures % 4 == 3 or not can):
             with contextlib.suppress(LinkError):  # its owner may have forwarded the port by hand
-                return expect_key(self._board.dial(Address(lead.listing.host, card.port), "link"), card.key)
-        return self._rendezvous.wait_for(lead, card, self.ask_for_card) if can else None
+                address = Address(candidate.listing.host, contact.port)
+                return self._signaling.dial(address, Purpose.LINK).expect_key(contact.key)
+        return self._rendezvous.wait_for(candidate, contact, self._ask_for_contact) if can else None

@@ -6,6 +6,7 @@ import ipaddress
 from dataclasses import dataclass
 
 from app.errors import PotluckError
+from app.messages.net import NetCode
 from app.net.transport.address import Address
 
 SECRET_BYTES = 16
@@ -48,9 +49,9 @@ class Invite:
             raw = b""
         body = raw[:-2]
         if body and _checksum(body) == raw[-2:] and body[0] != _VERSION:
-            raise PotluckError("That invite was made by a newer Potluck. Update this one.")
+            raise PotluckError(NetCode.NEWER_INVITE())
         if len(body) < _FIXED_BYTES or (len(body) - _FIXED_BYTES) % 6 or _checksum(body) != raw[-2:]:
-            raise PotluckError("That is not a whole invite. Copy all of the link from `potluck invite`.")
+            raise PotluckError(NetCode.BROKEN_INVITE())
         places = (body[at : at + 6] for at in range(_FIXED_BYTES, len(body), 6))
         addresses = tuple(
             Address(str(ipaddress.IPv4Address(p[:4])), int.from_bytes(p[4:], "big")) for p in places

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from app.net.mesh.signal_messages import Card
+from app.net.mesh.signal_messages import Contact
 from app.net.transport.address import is_far
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError
@@ -18,7 +18,7 @@ _PROBE_EVERY_S = 0.5
 SILENCE_S = 3 * PING_EVERY_S
 _PAUSE_S = 0.01  # after each message, which bounds the work that a peer can cause
 _MAX_UNSENT_NOTES = 64
-ANNOUNCEMENT, CALL_BACK, CARD, NOTE, SECRET, TWIN = b"A", b"B", b"C", b"N", b"S", b"T"
+ANNOUNCEMENT, CALL_BACK, CONTACT, NOTE, SECRET, DUPLICATE_KEY = b"A", b"B", b"C", b"N", b"S", b"T"
 _PING, _PONG = b"?", b"!"
 
 
@@ -27,8 +27,8 @@ class Link:
         """`current` gives the kinds and bodies that the peer must always have the newest of."""
         self.channel, self._current = channel, current
         self.is_far = channel.way != "direct" or is_far(channel.host)
-        self.card: Card | None = None  # the peer's, while it uses the internet
-        self.acquaintances: set[str] = set()  # the keys that the peer says it is linked to
+        self.contact: Contact | None = None  # the peer's, while it uses the internet
+        self.neighbour_keys: set[str] = set()  # the keys that the peer says it is linked to
         self.latency_s = channel.round_trip_s
         self._wake = threading.Event()
         self._ended = self._owes_pong = False
@@ -37,8 +37,8 @@ class Link:
         self._ping_every_s = PING_EVERY_S
         self._notes: deque[bytes] = deque(maxlen=_MAX_UNSENT_NOTES)
 
-    def poke(self) -> None:
-        """What is current has changed."""
+    def wake(self) -> None:
+        """Call it when what `current` gives has changed."""
         self._wake.set()
 
     def probe(self) -> None:
@@ -52,8 +52,8 @@ class Link:
 
     def run(self, hear: Callable[[bytes, bytes], None]) -> None:
         """Passes on the kind and body of each message until the link fails, which raises LinkError."""
-        speaker = threading.Thread(target=self._speak, name="link", daemon=True)
-        speaker.start()
+        sender = threading.Thread(target=self._send_loop, name="link", daemon=True)
+        sender.start()
         try:
             while True:
                 message = self.channel.receive(MAX_ANNOUNCEMENT_BYTES, SILENCE_S)
@@ -70,11 +70,11 @@ class Link:
             self._ended = True
             self._wake.set()
             self.channel.hang_up()
-            speaker.join()
+            sender.join()
 
-    def _speak(self) -> None:
+    def _send_loop(self) -> None:
         """On a thread of its own, so that a slow peer holds up nobody else."""
-        told = {CARD: b""}
+        told = {CONTACT: b""}
         with contextlib.suppress(LinkError):
             while not self._ended:
                 if self._owes_pong:

@@ -15,9 +15,11 @@ import msgspec
 from app.config.keys import create_key
 from app.errors import PotluckError
 from app.files import read_record, write_record
+from app.messages.net import NetCode
 from app.net.mesh.events import DuplicateKeyFound, PeersChanged, SecretReceived
 from app.net.mesh.invite import PIN_BYTES, SECRET_BYTES, Invite
-from app.net.mesh.mesh import MAX_PEERS, Mesh
+from app.net.mesh.mesh import Mesh
+from app.net.mesh.peer_table import MAX_PEERS
 from app.net.transport.address import Address, is_far, local_networks
 
 IDENTITY_FILE = "identity.key"
@@ -59,30 +61,37 @@ class Membership:
     def seek_members(self) -> bool:
         """At a member's address, only its key is accepted."""
         members = dict(self._swarm.members) if self._swarm else {}
-        near = {pin: _near(places) for pin, places in members.items()}
+        near = {pin: _near(addresses) for pin, addresses in members.items()}
         return (
-            sum(self._mesh.seek(f"member {pin}", places, pin) for pin, places in near.items() if places) > 0
+            sum(
+                self._mesh.targets.seek(f"member {pin}", addresses, pin)
+                for pin, addresses in near.items()
+                if addresses
+            )
+            > 0
         )
 
     def far_addresses(self) -> list[Address]:
         """From an invite. They are dialled only once the owner has turned the internet on."""
         members = list(self._swarm.members.values()) if self._swarm else []
-        return [place for places in members for place in places if is_far(place.host)]
+        return [address for addresses in members for address in addresses if is_far(address.host)]
 
     def forget_members(self) -> None:
         """Stops dialling them."""
         for pin in self._swarm.members if self._swarm else ():
-            self._mesh.forget(f"member {pin}")
+            self._mesh.targets.forget(f"member {pin}")
 
     def _remember_peers(self) -> None:
         with self._lock, contextlib.suppress(OSError):
             if swarm := self._swarm:
                 met = {peer.key[: 2 * PIN_BYTES]: _near(peer.addresses)[:1] for peer in self._mesh.peers()}
-                if news := {
-                    pin: places for pin, places in met.items() if places and swarm.members.get(pin) != places
+                if moved := {
+                    pin: addresses
+                    for pin, addresses in met.items()
+                    if addresses and swarm.members.get(pin) != addresses
                 }:
-                    older = [item for item in swarm.members.items() if item[0] not in news]
-                    swarm.members = dict([*older, *news.items()][-MAX_PEERS // 2 :])
+                    older = [item for item in swarm.members.items() if item[0] not in moved]
+                    swarm.members = dict([*older, *moved.items()][-MAX_PEERS // 2 :])
                     write_record(self._path, swarm)
 
     def _enter(self, swarm: _SwarmFile | None) -> None:
@@ -93,7 +102,7 @@ class Membership:
                 self._path.unlink(missing_ok=True)
             self.forget_members()
             self._swarm, self._mesh.identity.secret = swarm, swarm.secret if swarm else None
-            self._mesh.start_afresh()
+            self._mesh.reset_connections()
             self.seek_members()
 
     def invite(self, publisher: str, replace: bool) -> Invite:
@@ -101,13 +110,13 @@ class Membership:
         swarm = self._swarm
         if swarm and swarm.founder:
             if replace:
-                raise PotluckError("Only the PC that founded this swarm can replace its invite. Do it there.")
+                raise PotluckError(NetCode.NOT_FOUNDER())
             return Invite(
                 swarm.secret, swarm.founder, publisher, _ipv4_only(swarm.members.get(swarm.founder, ()))
             )
         if swarm is None or replace:
             secret = secrets.token_bytes(SECRET_BYTES)
-            if swarm and self._mesh.hand_out(secret):
+            if swarm and self._mesh.send_secret(secret):
                 time.sleep(_DELIVERY_S)
             self._enter(swarm := _SwarmFile(secret, "", swarm.members if swarm else {}))
         return Invite(swarm.secret, self._mesh.identity.key, publisher, self._own_addresses())
@@ -117,7 +126,7 @@ class Membership:
         inside = [address] if address else []
         if address and address.host in ("0.0.0.0", "::"):
             inside = [Address(str(network.ip), address.port) for network in local_networks()]
-        outside = internet.addresses() if (internet := self._mesh.outside) else ()
+        outside = internet.addresses() if (internet := self._mesh.internet) else ()
         return _ipv4_only(dict.fromkeys([*outside, *inside]))
 
     def join(self, invite: Invite) -> None:
@@ -131,11 +140,11 @@ class Membership:
 
     def leave(self) -> None:
         if self._swarm is None:
-            raise PotluckError("This PC is in no private swarm, so there is none to leave.")
+            raise PotluckError(NetCode.NO_PRIVATE_SWARM())
         self._enter(None)
 
     def _follow(self, sender: str, secret: bytes) -> None:
-        """The founder has replaced the invite. If any member could, a blocked one could take the swarm."""
+        """Only the founder may replace the secret, or else a blocked member could take over the swarm."""
         swarm = self._swarm
         if swarm and swarm.founder == sender[: 2 * PIN_BYTES] and len(secret) == SECRET_BYTES:
             with contextlib.suppress(OSError):
@@ -149,4 +158,4 @@ class Membership:
                 path.replace(self._folder / f"identity-{shared_key[:8]}.key")
                 self._mesh.identity.signing_key = create_key(path)
                 log.warning("another PC has this PC's identity, so this one has taken a new one")
-                self._mesh.start_afresh()
+                self._mesh.reset_connections()

@@ -4,17 +4,19 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from app.net.mesh.link import Link
-from app.net.mesh.signal_messages import Card
+from app.net.mesh.signal_messages import Contact
 from app.net.transport.address import Address
 from app.schema.reachability import WAYS, Way
 
-News = TypeVar("News")
+Announced = TypeVar("Announced")
 
 
 @dataclass(frozen=True)
-class Sighting(Generic[News]):
-    news: News
-    address: Address | None
+class LinkState(Generic[Announced]):
+    """What one link has told of the peer."""
+
+    announced: Announced
+    address: Address | None  # where it listens
 
 
 def _way_of(link: Link) -> Way:
@@ -23,24 +25,24 @@ def _way_of(link: Link) -> Way:
         return channel.way
     if channel.dialled is None:
         return "reversed"
-    return link.card.way_to(channel.dialled) if link.card else "direct"
+    return link.contact.way_to(channel.dialled) if link.contact else "direct"
 
 
-class Peer(Generic[News]):
-    """A key. If two processes hold it, as just after a restart, the one that linked last counts."""
+class Peer(Generic[Announced]):
+    """The holder of a key. If two processes hold it, as after a restart, the last to link counts."""
 
     def __init__(self) -> None:
-        self.sightings: dict[Link, Sighting[News]] = {}
+        self.link_states: dict[Link, LinkState[Announced]] = {}
         self.links: list[Link] = []
-        self.lane_way: Way | None = None  # by which the last lane across the internet was opened
-        self.calls_back = False  # it is near, and its last lane had to be dialled from its side
+        self.channel_way: Way | None = None  # by which the last channel across the internet was opened
+        self.calls_back = False  # it is nearby, and had to dial the last channel itself
 
     def refresh(self) -> None:
-        newest = next(reversed(self.sightings))
-        self.links = [link for link in self.sightings if link.channel.run_id == newest.channel.run_id]
-        self.hello, self.announced = newest.channel.peer, self.sightings[newest].news
+        newest = next(reversed(self.link_states))
+        self.links = [link for link in self.link_states if link.channel.run_id == newest.channel.run_id]
+        self.hello, self.announced = newest.channel.peer, self.link_states[newest].announced
         self.addresses = list(
-            dict.fromkeys(filter(None, (self.sightings[link].address for link in self.links)))
+            dict.fromkeys(filter(None, (self.link_states[link].address for link in self.links)))
         )
 
     @property
@@ -52,8 +54,12 @@ class Peer(Generic[News]):
         return min((link.latency_s for link in self.links), default=float("inf"))
 
     @property
-    def card(self) -> Card | None:
-        return self.links[-1].card
+    def contact(self) -> Contact | None:
+        return self.links[-1].contact
+
+    @property
+    def relays(self) -> bool:
+        return bool((contact := self.contact) and contact.relays)
 
     @property
     def is_far(self) -> bool:
@@ -61,11 +67,11 @@ class Peer(Generic[News]):
 
     @property
     def way(self) -> Way:
-        """That of its last lane, or else of its best link."""
+        """How its last channel for requests was opened, or else its best link."""
         if not self.is_far:
             return "direct"
         ways = set(map(_way_of, self.links))
-        return self.lane_way or next(way for way in WAYS if way in ways)
+        return self.channel_way or next(way for way in WAYS if way in ways)
 
     @property
     def freshest_link(self) -> Link:

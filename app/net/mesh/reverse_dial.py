@@ -1,4 +1,4 @@
-"""Lanes to a neighbour whose firewall lets nothing in: it is asked over its own link to dial them."""
+"""Reaches a nearby peer whose firewall lets nothing in, by asking it over its link to call back."""
 
 import contextlib
 import logging
@@ -14,6 +14,7 @@ from app.net.mesh.peer import Peer
 from app.net.transport.address import Address
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError
+from app.net.transport.handshake import Purpose
 from app.net.transport.listener import Listener
 from app.net.transport.rate_limit import RateLimit
 
@@ -33,10 +34,12 @@ class ReverseDialer:
         self._closed = False
         self._awaited: list[tuple[str, queue.SimpleQueue[Channel]]] = []
         self._dials, self._calls = RateLimit(10, 40), threading.Semaphore(_MAX_CALLS)
-        self.shut_out: weakref.WeakSet[Link] = weakref.WeakSet()  # whose peers could not dial this machine
+        self.failed_callers: weakref.WeakSet[Link] = (
+            weakref.WeakSet()
+        )  # whose peers could not dial this machine
 
     def port(self) -> int:
-        """Where this machine can be called. Beginning to listen in earnest would end every connection."""
+        """Where this machine can be called. A spare listener does, since `Mesh.listen` ends every link."""
         if address := self._mesh.address:
             return address.port
         with self._lock:
@@ -52,8 +55,8 @@ class ReverseDialer:
             if self._spare:
                 self._spare.close()
 
-    def is_shut_in(self) -> bool:
-        return any(link in self.shut_out for peer in self._mesh.peers() for link in peer.links)
+    def is_unreachable(self) -> bool:
+        return any(link in self.failed_callers for peer in self._mesh.peers() for link in peer.links)
 
     def ask(self, peer: Peer[Any], has_tried: bool) -> Channel | None:
         """`has_tried` tells the peer that dialling it has just failed."""
@@ -62,7 +65,7 @@ class ReverseDialer:
             self._awaited.append(awaited := (peer.key, answers))
         link.tell(CALL_BACK, self.port().to_bytes(2, "big") + bytes([has_tried]))
         deadline = time.monotonic() + _CALL_S
-        while time.monotonic() < deadline and link in peer.sightings:
+        while time.monotonic() < deadline and link in peer.link_states:
             with contextlib.suppress(queue.Empty):
                 return answers.get(timeout=0.05)
         with self._lock:
@@ -72,7 +75,7 @@ class ReverseDialer:
         return answers.get()
 
     def take(self, channel: Channel) -> None:
-        """A call that was asked for becomes a lane, and any other is closed."""
+        """A call that was asked for goes to whoever asked, and any other is closed."""
         with self._lock:
             if awaited := next((entry for entry in self._awaited if entry[0] == channel.peer.key), None):
                 self._awaited.remove(awaited)
@@ -85,7 +88,7 @@ class ReverseDialer:
         if len(request) < 3 or link.is_far or not self._mesh.address:
             return
         if request[2]:
-            self.shut_out.add(link)
+            self.failed_callers.add(link)
         address = Address(link.channel.host, int.from_bytes(request[:2], "big"))
         if address.port and self._dials.take() and self._calls.acquire(blocking=False):
             threading.Thread(
@@ -94,10 +97,12 @@ class ReverseDialer:
 
     def _call(self, address: Address, key: str) -> None:
         try:
-            with contextlib.closing(Channel.dial(address, self._mesh.identity, "return", _CALL_S)) as channel:
+            with contextlib.closing(
+                Channel.dial(address, self._mesh.identity, Purpose.CALL_BACK, _CALL_S)
+            ) as channel:
                 if channel.peer.key == key:
-                    self._mesh.serve(channel, "lane")
+                    self._mesh.serve(channel, Purpose.REQUESTS)
         except LinkError as error:
-            log.debug("a peer that asked to be called %s", error)
+            log.debug("a peer that asked to be called: %s", error)
         finally:
             self._calls.release()

@@ -1,6 +1,6 @@
 """What peers tell each other in order to meet across the internet. No I/O.
 
-All of it is hearsay: an address to try, never proof of who is there or of what they hold.
+None of it is verified: it gives addresses to try, never proof of who is there or of what they hold.
 """
 
 import functools
@@ -9,12 +9,14 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 
 from app.config.keys import Hex32
+from app.messages.net import LinkCode
 from app.net.transport.address import Address, is_public
-from app.net.transport.decoding import Message, decode
+from app.net.transport.decoding import Decoded, decode
 from app.net.transport.errors import ProtocolError
+from app.net.transport.handshake import Purpose
 from app.schema.reachability import Nat, Way
 
-MAX_CARDS = 32  # in one note
+MAX_CONTACTS = 32  # in one note
 MAX_HELPERS = 3
 MAX_TAGS = 96
 MAX_NOTE_BYTES = 64 << 10
@@ -23,7 +25,6 @@ TAG_BYTES, TICKET_BYTES = 4, 16
 Ticket = Annotated[bytes, msgspec.Meta(min_length=TICKET_BYTES, max_length=TICKET_BYTES)]
 Addresses = Annotated[tuple[Address, ...], msgspec.Meta(max_length=2)]
 Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
-Use = Literal["link", "lane"]
 
 
 def may_dial(address: Address) -> bool:
@@ -42,7 +43,7 @@ class Helper(NamedTuple):
     address: Address
 
 
-class Card(msgspec.Struct, frozen=True, array_like=True, dict=True):
+class Contact(msgspec.Struct, frozen=True, array_like=True, dict=True):
     """How to reach one machine."""
 
     key: Hex32
@@ -50,15 +51,16 @@ class Card(msgspec.Struct, frozen=True, array_like=True, dict=True):
     addresses: Addresses = ()  # where it believes that it can be dialled
     mapped: bool = False  # the IPv4 one is a port of its router
     nat: Nat = "unknown"
-    door: Address | None = None  # from where it punches without being asked
+    # The outside address from which it punches holes without being asked.
+    punch_address: Address | None = msgspec.field(default=None, name="door")
     port: Port = 0  # on which it listens, which its owner may have forwarded
     relays: bool = False
     helpers: Annotated[tuple[Helper, ...], msgspec.Meta(max_length=MAX_HELPERS)] = ()
     tags: Annotated[bytes, msgspec.Meta(max_length=MAX_TAGS * TAG_BYTES)] = b""  # of the topics it offers
-    headlines: Annotated[int, msgspec.Meta(ge=0, le=MAX_TAGS)] = 0  # how many of the tags, from the first
+    headlines: Annotated[int, msgspec.Meta(ge=0, le=MAX_TAGS)] = 0  # the first so many tags name models
 
     def __post_init__(self) -> None:
-        _require_public(self.listing, self.door, *self.addresses, *(h.address for h in self.helpers))
+        _require_public(self.listing, self.punch_address, *self.addresses, *(h.address for h in self.helpers))
 
     @functools.cached_property
     def tag_list(self) -> list[bytes]:
@@ -66,8 +68,8 @@ class Card(msgspec.Struct, frozen=True, array_like=True, dict=True):
 
     @property
     def ways(self) -> object:
-        """What decides whether another attempt could end differently."""
-        return self.key, self.listing, self.addresses, self.door, self.relays
+        """The fields that decide whether another attempt to connect could end differently."""
+        return self.key, self.listing, self.addresses, self.punch_address, self.relays
 
     def way_to(self, address: Address) -> Way:
         return "mapped" if self.mapped and ":" not in address.host else "direct"
@@ -75,20 +77,22 @@ class Card(msgspec.Struct, frozen=True, array_like=True, dict=True):
 
 class CallMe(msgspec.Struct, tag=1, array_like=True):
     ticket: Ticket
-    use: Use
+    use: Purpose
     addresses: Addresses
 
     def __post_init__(self) -> None:
         _require_public(*self.addresses)
+        if self.use not in (Purpose.LINK, Purpose.REQUESTS):
+            raise ValueError("a call back is for a link or for requests")
 
 
 class Punch(msgspec.Struct, tag=2, array_like=True):
     ticket: Ticket
-    door: Address
+    punch_address: Address = msgspec.field(name="door")
     is_answer: bool
 
     def __post_init__(self) -> None:
-        _require_public(self.door)
+        _require_public(self.punch_address)
 
 
 class MeetAt(msgspec.Struct, tag=3, array_like=True):
@@ -101,12 +105,14 @@ class Signal(msgspec.Struct, tag=4, array_like=True):
 
     sender: Hex32
     recipient: Hex32
-    wish: CallMe | Punch | MeetAt
+    request: CallMe | Punch | MeetAt = msgspec.field(name="wish")
 
 
 class Neighbours(msgspec.Struct, tag=5, array_like=True):
-    cards: Annotated[tuple[Card, ...], msgspec.Meta(max_length=MAX_CARDS)]
-    gone: Annotated[tuple[Hex32, ...], msgspec.Meta(max_length=MAX_CARDS)] = ()
+    contacts: Annotated[tuple[Contact, ...], msgspec.Meta(max_length=MAX_CONTACTS)] = msgspec.field(
+        name="cards"
+    )
+    gone: Annotated[tuple[Hex32, ...], msgspec.Meta(max_length=MAX_CONTACTS)] = ()
 
 
 class TestMe(msgspec.Struct, tag=6, array_like=True):
@@ -124,7 +130,9 @@ class Tested(msgspec.Struct, tag=7, array_like=True):
         _require_public(self.address)
 
 
-class Errand(msgspec.Struct, array_like=True):
+class TicketHeader(msgspec.Struct, array_like=True):
+    """Begins a connection that a note has arranged: a call back, a reachability test, or a relay."""
+
     kind: Literal["return", "test", "relay"]
     ticket: Ticket
 
@@ -132,26 +140,26 @@ class Errand(msgspec.Struct, array_like=True):
 Note = Signal | Neighbours | TestMe | Tested
 
 encode = msgspec.msgpack.encode
-_CARDS = msgspec.msgpack.Decoder(Card)
-_ERRANDS = msgspec.msgpack.Decoder(Errand)
+_CONTACTS = msgspec.msgpack.Decoder(Contact)
+_TICKET_HEADERS = msgspec.msgpack.Decoder(TicketHeader)
 _NOTES: msgspec.msgpack.Decoder[Note] = msgspec.msgpack.Decoder(Note)
 
 
-def _read(decoder: msgspec.msgpack.Decoder[Message], data: bytes) -> Message:
+def _read(decoder: msgspec.msgpack.Decoder[Decoded], data: bytes) -> Decoded:
     if len(data) > MAX_NOTE_BYTES:
-        raise ProtocolError("sent a note that is too long")
-    return decode(decoder, data, "note")
+        raise ProtocolError(LinkCode.TOO_LONG(size=len(data), limit=MAX_NOTE_BYTES))
+    return decode(decoder, data)
 
 
-def read_card(data: bytes, key: str | None = None) -> Card:
-    card = _read(_CARDS, data)
-    if key and card.key != key:
-        raise ProtocolError("sent somebody else's card")
-    return card
+def read_contact(data: bytes, key: str | None = None) -> Contact:
+    contact = _read(_CONTACTS, data)
+    if key and contact.key != key:
+        raise ProtocolError(LinkCode.FALSE_CONTACT())
+    return contact
 
 
-def read_errand(data: bytes) -> Errand:
-    return _read(_ERRANDS, data)
+def read_ticket_header(data: bytes) -> TicketHeader:
+    return _read(_TICKET_HEADERS, data)
 
 
 def read_note(data: bytes) -> Note:

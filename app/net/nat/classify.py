@@ -24,9 +24,9 @@ class NatFacts:
     port: int = 0  # on which it listens
     ipv4: str | None = None  # its own addresses that lead out
     ipv6: str | None = None
-    surveyed: bool = False  # the STUN servers have had their time
+    stun_finished: bool = False  # the STUN servers have had their time
     reflection: Reflection | None = None
-    rumoured_host: str | None = None  # by the DHT
+    dht_reported_host: str | None = None  # by the DHT
     router: RouterReport | None = None  # none while it is being looked for
     verdicts: Mapping[Address, bool] = field(default_factory=dict)  # whether a peer's dial got through
 
@@ -46,7 +46,7 @@ class NatFacts:
     def outside_host(self) -> str | None:
         if self.reflection:
             return self.reflection.host
-        hosts = (self.ipv4, self.rumoured_host, self.router and self.router.outside_host)
+        hosts = (self.ipv4, self.dht_reported_host, self.router and self.router.outside_host)
         return next((host for host in hosts if host and is_public(host)), None)
 
     @property
@@ -85,7 +85,7 @@ def _state(facts: NatFacts) -> State:
     # Most routers also shield IPv6 addresses, so one counts only once it has been tested.
     if any(facts.verdicts.get(address) for address in facts.addresses()) or not facts.ipv4:
         return "public" if facts.addresses() else "shielded"
-    return "checking" if not facts.surveyed or (facts.has_router and not facts.router) else "shielded"
+    return "checking" if not facts.stun_finished or (facts.has_router and not facts.router) else "shielded"
 
 
 def _why_shielded(facts: NatFacts) -> Obstacle:
@@ -108,7 +108,7 @@ def assess(facts: NatFacts, has_relay: bool) -> Reachability:
         obstacles.append(_why_shielded(facts))
         if facts.nat == "symmetric":
             obstacles += ["symmetric_nat"] if has_relay else ["symmetric_nat", "no_relay"]
-    if facts.ipv4 and facts.surveyed and not facts.reflection:
+    if facts.ipv4 and facts.stun_finished and not facts.reflection:
         obstacles.append("no_stun")
     return Reachability(
         state,

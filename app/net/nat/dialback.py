@@ -3,11 +3,11 @@
 import random
 import secrets
 import threading
-import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from app.clock import SYSTEM_CLOCK, Clock
 from app.net.mesh.link import NOTE, Link
 from app.net.mesh.signal_messages import TICKET_BYTES, Tested, TestMe, encode
 from app.net.nat.classify import NatFacts
@@ -28,7 +28,8 @@ class _Test:
 
 
 class DialBack:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._clock = clock
         self.verdicts: dict[Address, bool] = {}
         self._tested_at: dict[Address, float] = {}
         self._failures: Counter[Address] = Counter()
@@ -49,11 +50,11 @@ class DialBack:
             if (setting := (facts.candidates(), facts.router)) != self._setting:
                 self._setting, self.verdicts, self._tested_at, self._test = setting, {}, {}, None
                 self._failures.clear()
-            if self._test and time.monotonic() < self._test.deadline and self._test.link in links:
+            if self._test and self._clock.monotonic() < self._test.deadline and self._test.link in links:
                 return
             self._test = None
             for address in facts.candidates():
-                if time.monotonic() - self._tested_at.get(address, float("-inf")) > _AGAIN_S:
+                if self._clock.monotonic() - self._tested_at.get(address, float("-inf")) > _AGAIN_S:
                     self._ask(address, links)
 
     def _ask(self, address: Address, links: Sequence[Link]) -> None:
@@ -66,7 +67,9 @@ class DialBack:
         if able and not self._test:
             link = random.choice([link for link in able if link.channel.peer.key != self._last_asked] or able)
             self._last_asked = link.channel.peer.key
-            self._test = _Test(secrets.token_bytes(TICKET_BYTES), address, link, time.monotonic() + _ANSWER_S)
+            self._test = _Test(
+                secrets.token_bytes(TICKET_BYTES), address, link, self._clock.monotonic() + _ANSWER_S
+            )
             link.tell(NOTE, encode(TestMe(self._test.ticket, address.port)))
 
     def note_arrival(self, ticket: bytes) -> None:
@@ -81,4 +84,4 @@ class DialBack:
                 self._failures[address] = 0 if worked else self._failures[address] + 1
                 if worked or self._failures[address] >= _FAILURES:
                     self.verdicts = self.verdicts | {address: worked}
-                    self._tested_at[address] = time.monotonic()
+                    self._tested_at[address] = self._clock.monotonic()

@@ -1,4 +1,4 @@
-"""The two languages in which a home router is asked to pass a port on: UPnP and NAT-PMP."""
+"""The two protocols in which a home router is asked to forward a port: UPnP and NAT-PMP."""
 
 import contextlib
 import ipaddress
@@ -8,7 +8,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from app.errors import PotluckError
 from app.net.transport.address import Address, local_networks
 from app.schema.reachability import MappedBy
 
@@ -17,15 +16,22 @@ _SSDP_MS = 1000  # for each of four kinds of device, until one answers
 _NAT_PMP_WAITS_S = (0.25, 0.5, 1.0)
 
 
-class GatewayError(PotluckError):
-    """The router does not answer, or says no."""
+class GatewayError(Exception):
+    """The router does not answer, or refuses. Users see only the resulting reachability."""
+
+
+class _LeaseRefusedError(GatewayError):
+    """The router knows only mappings that last for ever."""
 
 
 def _call(function: Callable[..., Any], *arguments: object) -> Any:
     try:
         return function(*arguments)
     except Exception as error:  # miniupnpc raises nothing narrower
-        raise GatewayError(str(error)) from None
+        # It gives the name of a UPnP error instead of its number. The standard's error for a lease is the
+        # first, and some routers answer with the second.
+        is_about_lease = error.args in (("OnlyPermanentLeasesSupported",), ("Invalid Args",))
+        raise (_LeaseRefusedError if is_about_lease else GatewayError)(*error.args) from None
 
 
 class Upnp:
@@ -66,10 +72,7 @@ class Upnp:
         request = (self._client.addportmapping, outside_port, "TCP", self._host, port, self._label, "")
         try:
             _call(*request, lease_s)
-        except GatewayError as error:
-            # The first is the standard's word for it. Some routers say the second.
-            if str(error) not in ("OnlyPermanentLeasesSupported", "Invalid Args"):
-                raise
+        except _LeaseRefusedError:
             _call(*request, 0)
         return outside_port
 

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 
+from app.messages.net import LinkCode
 from app.net.nat.stun import reflect_tcp
 from app.net.transport.address import Address
 from app.net.transport.errors import LinkError
@@ -16,11 +17,11 @@ _STUN_S = 1.5
 _MAX_REFUSALS = 12
 _REDIAL_S = 15.0  # by then the system repeats its SYN too rarely
 _PAUSE_S = 0.25  # also after a router has answered with a reset
-# Closing with a reset frees the pair of ports at once, for the next punch between the same two doors.
+# Closing with a reset frees the pair of ports at once, for the next punch between the same two ports.
 _NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
 
 
-class JammedError(LinkError):
+class SpoiledPortError(LinkError):
     """Dials are refused.
 
     A router that has let a dial in when its PC had stopped dialling out spoils those ports for minutes.
@@ -66,9 +67,9 @@ class PunchPort:
                     return connection
             except OSError as error:
                 if (refusals := refusals + isinstance(error, ConnectionRefusedError)) >= _MAX_REFUSALS:
-                    raise JammedError("refuses to be reached through the two routers") from None
+                    raise SpoiledPortError(LinkCode.PUNCH_FAILED()) from None
                 time.sleep(_PAUSE_S)
-        raise LinkError("could not be reached through the two routers")
+        raise LinkError(LinkCode.PUNCH_FAILED())
 
     def _dial(self, other: Address, deadline: float, is_wanted: Callable[[], bool]) -> socket.socket | None:
         with contextlib.ExitStack() as undo, selectors.DefaultSelector() as selector:

@@ -1,4 +1,4 @@
-"""Keeps learning where this machine stands: its addresses, its router, and how STUN servers see it."""
+"""Keeps checking this machine's addresses, its router, and how STUN servers see it."""
 
 import contextlib
 import dataclasses
@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from app.errors import PotluckError
+from app.messages.net import LinkCode
 from app.net.nat import stun
 from app.net.nat.classify import NatFacts
 from app.net.nat.holepunch import PunchPort
@@ -19,12 +20,12 @@ from app.net.transport.listener import Listener
 _LOOK_EVERY_S = 1.0  # at this machine's own addresses
 _SOONEST_S, _ALONE_S, _LINKED_S = 3.0, 30.0, 600.0  # between two rounds of STUN
 _FIRST_STAY_S = 30.0
-_FIRST_DOOR, _DOORS = 10000, 22000  # below the ports that systems hand out
+_FIRST_PUNCH_PORT, _PUNCH_PORTS = 10000, 22000  # below the ports that systems hand out
 
 
 def lasting_port(key: str) -> int:
     """The same in every run, so that an old entry in the DHT stays right."""
-    return _FIRST_DOOR + int(key[:8], 16) % _DOORS
+    return _FIRST_PUNCH_PORT + int(key[:8], 16) % _PUNCH_PORTS
 
 
 class Netcheck:
@@ -42,18 +43,18 @@ class Netcheck:
         mapper.on_change = changed
         self._servers: list[Address] = []
         self._tcp_servers: list[Address] = []
-        self._door_port = lasting_port(key)
-        self._door_is_jammed, self._may_move_at, self._stay_s = False, 0.0, _FIRST_STAY_S
+        self._punch_port_number = lasting_port(key)
+        self._is_spoiled, self._may_move_at, self._stay_s = False, 0.0, _FIRST_STAY_S
         self._listener6: Listener | None = None
-        self.door: PunchPort | None = None
-        self.door_outside: Address | None = None
+        self.punch_port: PunchPort | None = None
+        self.punch_address: Address | None = None
         self.is_alone = True  # then no broken link would tell of a new address
         self.rounds = 0
         self._is_due = self._closed = False
         self._lock = threading.Lock()
         self._wake = threading.Event()
-        self._facts = self._look_around()
-        threading.Thread(target=self._run, name="survey", daemon=True).start()
+        self._facts = self._own_addresses()
+        threading.Thread(target=self._run, name="netcheck", daemon=True).start()
 
     @property
     def facts(self) -> NatFacts:
@@ -64,35 +65,35 @@ class Netcheck:
         self._wake.set()
         self._mapper.look_now()
 
-    def move_door(self) -> None:
-        """Ever more rarely, since some routers refuse every door."""
+    def move_punch_port(self) -> None:
+        """Moves ever more rarely, since some routers refuse every port."""
         if time.monotonic() > self._may_move_at:
             self._may_move_at = time.monotonic() + self._stay_s
             self._stay_s = min(2 * self._stay_s, _LINKED_S)
-            self._door_is_jammed = self._is_due = True
+            self._is_spoiled = self._is_due = True
             self._wake.set()
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            self._mapper.aim(self._facts.ipv4, None)
+            self._mapper.set_target(self._facts.ipv4, None)
             if self._listener6:
                 self._listener6.close()
         self._wake.set()
 
-    def new_door(self) -> tuple[PunchPort, Address]:
-        """With its outside address. The caller closes it."""
+    def new_punch_port(self) -> tuple[PunchPort, Address]:
+        """Returns the port and its outside address. The caller closes the port."""
         facts = self._facts
         if not (facts.ipv4 and facts.reflection):
-            raise LinkError("cannot be reached while this PC does not know its own address")
+            raise LinkError(LinkCode.OWN_ADDRESS_UNKNOWN())
         try:
-            door = PunchPort(Address(facts.ipv4, 0))
+            punch_port = PunchPort(Address(facts.ipv4, 0))
         except OSError:
-            raise LinkError("cannot be reached while this PC's network is changing") from None
-        guess = Address(facts.reflection.host, door.inside.port)
-        return door, next(filter(None, map(door.locate, self._tcp_servers)), guess)
+            raise LinkError(LinkCode.OWN_ADDRESS_UNKNOWN()) from None
+        guess = Address(facts.reflection.host, punch_port.inside.port)
+        return punch_port, next(filter(None, map(punch_port.locate, self._tcp_servers)), guess)
 
-    def _look_around(self) -> NatFacts:
+    def _own_addresses(self) -> NatFacts:
         host, port = self._listening
         if host in ("0.0.0.0", "::"):
             ipv4, ipv6 = outgoing_host(socket.AF_INET), outgoing_host(socket.AF_INET6)
@@ -109,13 +110,13 @@ class Netcheck:
                     ipv6 = None
             facts = NatFacts(port, ipv4, ipv6)
             if not self._closed:
-                self._mapper.aim(ipv4, port if facts.has_router else None)
+                self._mapper.set_target(ipv4, port if facts.has_router else None)
         return facts
 
     def _run(self) -> None:
         asked_at, router = float("-inf"), None
         while not self._closed:
-            here = self._look_around()
+            here = self._own_addresses()
             if (here.ipv4, here.ipv6) != (self._facts.ipv4, self._facts.ipv6):
                 self._facts, asked_at = here, float("-inf")
                 self._changed()
@@ -131,8 +132,8 @@ class Netcheck:
                 self._changed()
             self._wake.wait(_LOOK_EVERY_S)
             self._wake.clear()
-        if self.door:
-            self.door.close()
+        if self.punch_port:
+            self.punch_port.close()
 
     def _ask_servers(self, here: NatFacts) -> None:
         reflection = None
@@ -141,23 +142,23 @@ class Netcheck:
             with contextlib.suppress(OSError):
                 if self._servers and not self._closed:
                     reflection = stun.reflect(here.ipv4, self._servers)
-        self._open_door(here.ipv4)
-        self.door_outside = self._locate_door(reflection) if reflection else None
-        self._facts = dataclasses.replace(here, surveyed=True, reflection=reflection)
+        self._open_punch_port(here.ipv4)
+        self.punch_address = self._locate_punch_port(reflection) if reflection else None
+        self._facts = dataclasses.replace(here, stun_finished=True, reflection=reflection)
 
-    def _open_door(self, host: str | None) -> None:
-        if self.door and (self.door.inside.host != host or self._door_is_jammed):
-            self.door.close()
-            self.door, self._door_port, self._door_is_jammed = None, 0, False
-        for port in (self._door_port, 0):
-            if host and not self.door:
+    def _open_punch_port(self, host: str | None) -> None:
+        if self.punch_port and (self.punch_port.inside.host != host or self._is_spoiled):
+            self.punch_port.close()
+            self.punch_port, self._punch_port_number, self._is_spoiled = None, 0, False
+        for port in (self._punch_port_number, 0):
+            if host and not self.punch_port:
                 with contextlib.suppress(OSError):
-                    self.door = PunchPort(Address(host, port), standing=True)
+                    self.punch_port = PunchPort(Address(host, port), standing=True)
 
-    def _locate_door(self, reflection: stun.Reflection) -> Address | None:
+    def _locate_punch_port(self, reflection: stun.Reflection) -> Address | None:
         """Few STUN servers speak TCP, so they are asked only behind a router that changes ports."""
-        if not self.door or reflection.nat == "symmetric":
+        if not self.punch_port or reflection.nat == "symmetric":
             return None
-        answers = {} if reflection.keeps_ports else {s: self.door.locate(s) for s in self._servers}
+        answers = {} if reflection.keeps_ports else {s: self.punch_port.locate(s) for s in self._servers}
         self._tcp_servers = [server for server, answer in answers.items() if answer]
-        return next(filter(None, answers.values()), Address(reflection.host, self.door.inside.port))
+        return next(filter(None, answers.values()), Address(reflection.host, self.punch_port.inside.port))

@@ -48,7 +48,7 @@ class _MappingFile(msgspec.Struct):
 
 def remove_leftover(path: Path) -> bool:
     """For when no node runs. False if the mapping of that file may still exist."""
-    with contextlib.suppress(OSError, PotluckError):
+    with contextlib.suppress(OSError, PotluckError, GatewayError):
         record = read_record(path, _MappingFile)
         if host := outgoing_host(socket.AF_INET):
             find_gateway(record.kind, host, record.label).remove(record.outside_port, record.port)
@@ -75,7 +75,7 @@ class PortMapper:
         self._thread = threading.Thread(target=self._run, name="mapping", daemon=True)
         self._thread.start()
 
-    def aim(self, local_host: str | None, port: int | None) -> None:
+    def set_target(self, local_host: str | None, port: int | None) -> None:
         """Without a port, it only removes what there is."""
         wanted = (local_host, port) if local_host and port else None
         if (local_host, wanted) != (self._host, self._wanted):

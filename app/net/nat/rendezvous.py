@@ -1,34 +1,40 @@
-"""Meets a peer with nobody to carry a signal: each reads the other's card in the DHT, and both punch."""
+"""Meets a peer with nobody to carry a signal: each reads the other's contact in the DHT, and both punch."""
 
 import threading
 import time
 from collections.abc import Callable
 
-from app.net.discovery.address_book import Candidate
-from app.net.mesh.signal_messages import Card, Use
-from app.net.nat.dialer import REMEDY, expect_key
-from app.net.nat.holepunch import JammedError
+from app.messages.net import LinkCode
+from app.net.mesh.signal_messages import Contact
+from app.net.nat.candidate import Candidate
+from app.net.nat.holepunch import SpoiledPortError
 from app.net.nat.signaling import Signaling
 from app.net.transport.address import Address
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError
+from app.net.transport.handshake import Purpose
 
 MAX_AT_ONCE = 6
-NO_ANSWER = f"is off, or the two routers let no connection through. {REMEDY}"
-# Nobody knows when the other side will begin, and a pause can jam the door, so a punch goes on for long.
+# Nobody knows when the other side will begin, and a pause can spoil the port, so a punch goes on for long.
 _LONGEST_S, _TURN_S = 600.0, 20.0
 _HOPEFUL_S = 60.0
-_REREAD_S, _LATER_REREAD_S = 4.0, 20.0  # the card, since the door may have moved
+_REREAD_S, _LATER_REREAD_S = 4.0, 20.0  # the contact, since its port may have moved
 
 
 class Rendezvous:
-    def __init__(self, board: Signaling, is_retired: Callable[[], bool]) -> None:
-        self._board, self._mesh, self._is_retired = board, board.mesh, is_retired
-        self._places = threading.Semaphore(MAX_AT_ONCE)
+    def __init__(self, signaling: Signaling, is_retired: Callable[[], bool]) -> None:
+        self._signaling, self._mesh, self._is_retired = signaling, signaling.mesh, is_retired
+        self._slots = threading.Semaphore(MAX_AT_ONCE)
         self._is_queued_for = False
 
-    def wait_for(self, lead: Candidate, card: Card, ask_for_card: Callable[[Address], None]) -> Channel:
-        board, door, own_door = self._board, self._board.netcheck.door, self._board.netcheck.door_outside
+    def wait_for(
+        self, candidate: Candidate, contact: Contact, ask_for_contact: Callable[[Address], None]
+    ) -> Channel:
+        signaling, port, own_address = (
+            self._signaling,
+            self._signaling.netcheck.punch_port,
+            self._signaling.netcheck.punch_address,
+        )
         started = read_at = time.monotonic()
 
         def is_wanted() -> bool:
@@ -36,26 +42,29 @@ class Rendezvous:
             age = (now := time.monotonic()) - started
             if now - read_at > (_REREAD_S if age < _HOPEFUL_S else _LATER_REREAD_S):
                 read_at = now
-                ask_for_card(lead.listing)
+                ask_for_contact(candidate.listing)
             if age > _HOPEFUL_S and self._mesh.identity.secret:  # a stranger may simply have left
-                lead.problem = NO_ANSWER
+                candidate.problem = LinkCode.OFF_OR_NO_ROUTE()
             if age > _TURN_S and self._is_queued_for:
                 self._is_queued_for = False
                 return False
-            doors = lead.card and lead.card.door, board.netcheck.door_outside
-            is_met = self._mesh.peer(card.key) or board.introducers(card)
-            return doors == (card.door, own_door) and not is_met and not self._is_retired()
+            addresses = (
+                candidate.contact and candidate.contact.punch_address,
+                signaling.netcheck.punch_address,
+            )
+            is_met = self._mesh.peer(contact.key) or signaling.introducers(contact)
+            return addresses == (contact.punch_address, own_address) and not is_met and not self._is_retired()
 
-        if not (door and card.door and self._places.acquire(blocking=False)):
+        if not (port and contact.punch_address and self._slots.acquire(blocking=False)):
             self._is_queued_for = True
-            raise LinkError("has to wait its turn")
+            raise LinkError(LinkCode.PUNCH_QUEUED())
         try:
-            board.dials.wait_and_take()
-            connection = door.punch(card.door, _LONGEST_S, is_wanted)
-        except JammedError:
-            board.netcheck.move_door()
+            signaling.dials.wait_and_take()
+            connection = port.punch(contact.punch_address, _LONGEST_S, is_wanted)
+        except SpoiledPortError:
+            signaling.netcheck.move_punch_port()
             raise
         finally:
-            self._places.release()
-        purpose: Use | None = "link" if self._mesh.identity.key < card.key else None
-        return expect_key(Channel(connection, self._mesh.identity, purpose, "punched"), card.key)
+            self._slots.release()
+        purpose: Purpose | None = Purpose.LINK if self._mesh.identity.key < contact.key else None
+        return Channel(connection, self._mesh.identity, purpose, "punched").expect_key(contact.key)

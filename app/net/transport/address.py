@@ -8,6 +8,7 @@ import ifaddr
 
 from app.config.addresses import DEFAULT_PORT, parse_address
 
+_LOOPBACK = ipaddress.IPv4Network("127.0.0.0/8")
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
 
 
@@ -49,6 +50,13 @@ def is_public(host: str) -> bool:
 def is_far(host: str) -> bool:
     """Whether the way there leads across the internet."""
     return is_public(host) and not any(ipaddress.ip_address(host) in n.network for n in local_networks())
+
+
+def share_a_network(first: str, second: str) -> bool:
+    """Whether both IP addresses lie in one of the networks that this machine is attached to."""
+    hosts = ipaddress.ip_address(first), ipaddress.ip_address(second)
+    networks = [_LOOPBACK, *(interface.network for interface in local_networks())]
+    return any(all(host in network for host in hosts) for network in networks)
 
 
 def outgoing_host(family: socket.AddressFamily) -> str | None:

@@ -9,21 +9,21 @@ from collections.abc import Callable, Collection, Sequence
 
 import msgspec
 
+from app.messages.net import LinkCode
 from app.net.transport.address import Address
 from app.net.transport.errors import LinkError, RefusedError
 from app.net.transport.frames import FrameReader, as_record, seal_message
-from app.net.transport.handshake import PROLOGUE, Hello, Identity, Purpose, objection, read_hello
+from app.net.transport.handshake import PROLOGUE, Hello, Identity, Purpose, read_hello, refusal_reason
 from app.net.transport.noise import Handshake
 from app.schema.reachability import Way
 from app.throttle import Throttle
 
 HANDSHAKE_S = 5.0  # a few round trips on the worst link, with a lost packet
+NEARBY_CONNECT_S = 2.0  # for each of a nearby peer's addresses, of which some lead nowhere
 _SEND_S = 20.0  # for the peer to take one record
 _CHECK_EVERY_S = 0.1
-_SLOWEST_RATE = 1000  # bytes a second; a peer that trickles less is only holding the line
+_SLOWEST_RATE = 1000  # bytes a second; a slower peer counts as silent
 _READ_BYTES = 100_000  # above 128 KiB, the C library would map memory for every read
-UNREACHABLE = "cannot be reached"
-_SILENT, _CLOSED = "stopped answering", "closed the connection"
 
 
 def wait_ready(
@@ -73,7 +73,7 @@ class Channel:
             self.peer = self._shake_hands(identity, purpose)
         except BaseException as error:
             connection.close()
-            raise (LinkError(_CLOSED) if isinstance(error, OSError) else error) from None
+            raise (LinkError(LinkCode.CLOSED()) if isinstance(error, OSError) else error) from None
 
     @classmethod
     def dial(
@@ -82,22 +82,29 @@ class Channel:
         try:
             connection = socket.create_connection(address, timeout)
         except (OSError, UnicodeError) as error:
-            raise LinkError(f"{UNREACHABLE} ({getattr(error, 'strerror', None) or error})") from None
+            raise LinkError(LinkCode.UNREACHABLE(reason=getattr(error, "strerror", None) or error)) from None
         channel = cls(connection, identity, purpose)
         channel.dialled = address
         return channel
+
+    def expect_key(self, key: str) -> "Channel":
+        """Returns the channel if it leads to that key, and otherwise closes it."""
+        if self.peer.key != key:
+            self.close()
+            raise LinkError(LinkCode.MOVED())
+        return self
 
     def tunnel(self, identity: Identity, purpose: Purpose | None) -> "Channel":
         """Shakes hands anew, with whoever a relay has joined this connection to."""
         return Channel(self._socket, identity, purpose, "relayed", self._reader)
 
-    def bare(self) -> socket.socket:
+    def raw_socket(self) -> socket.socket:
         """For a relay, which from here on passes bytes that it cannot read."""
         return self._socket
 
     def _shake_hands(self, identity: Identity, purpose: Purpose | None) -> Hello:
         noise = Handshake(purpose is not None, identity.static, PROLOGUE, identity.derive("handshake"))
-        ours = identity.hello(purpose or "link")
+        ours = identity.hello(purpose or Purpose.LINK)
         deadline = time.perf_counter() + HANDSHAKE_S
 
         def write(payload: bytes) -> None:
@@ -108,32 +115,30 @@ class Channel:
                 if time.perf_counter() > deadline or not wait_ready(
                     [self], [], deadline - time.perf_counter()
                 ):
-                    raise LinkError(_SILENT)
+                    raise LinkError(LinkCode.SILENT())
                 self._read()
             return noise.read(record)
 
         if purpose:
             write(b"")
         elif read():
-            raise LinkError("is in a private swarm")
+            raise LinkError(LinkCode.PRIVATE_SWARM())
         else:
             write(msgspec.msgpack.encode(ours))
         started = time.perf_counter()
         try:
             payload = read()
         except LinkError as error:
-            raise (
-                LinkError("hung up at once, so it is full or in another swarm")
-                if str(error) == _CLOSED
-                else error
-            ) from None
+            if error.message.code is LinkCode.CLOSED:
+                raise LinkError(LinkCode.HUNG_UP()) from None
+            raise
         self.round_trip_s = time.perf_counter() - started
         theirs = read_hello(payload, noise.their_static)
         if purpose:
             write(msgspec.msgpack.encode(ours))
         self.run_id = noise.their_static
         self._sending, self._receiving = noise.finish()
-        if reason := objection(ours, theirs):
+        if reason := refusal_reason(ours, theirs):
             raise RefusedError(reason)
         return theirs
 
@@ -143,7 +148,7 @@ class Channel:
         except BlockingIOError:
             return 0
         except OSError:
-            raise LinkError(_CLOSED) from None
+            raise LinkError(LinkCode.CLOSED()) from None
         self.traffic += count
         return count
 
@@ -153,7 +158,7 @@ class Channel:
         rest, deadline = memoryview(data)[sent:], time.perf_counter() + _SEND_S
         while rest := rest[self._write(rest) :]:
             if time.perf_counter() > deadline or not wait_ready([], [self], deadline - time.perf_counter()):
-                raise LinkError(_SILENT)
+                raise LinkError(LinkCode.SILENT())
 
     def _read(self) -> int:
         try:
@@ -163,7 +168,7 @@ class Channel:
         except OSError:
             data = b""
         if not data:
-            raise LinkError(_CLOSED)
+            raise LinkError(LinkCode.CLOSED())
         self._reader.feed(data)
         self.traffic += len(data)
         return len(data)
@@ -177,14 +182,14 @@ class Channel:
             self._write_all(record)
 
     def receive(self, limit: int, patience_s: float, progress: Callable[[int], None] | None = None) -> bytes:
-        """Gives up after `patience_s` of silence, or of a mere trickle.
+        """Gives up after `patience_s` of silence, or of less than the slowest rate.
 
         `progress` hears of arriving bytes, at least ten times a second, and may raise to stop the wait.
         """
         left_s = patience_s
         while (message := self.take(limit)) is None:
             if left_s <= 0:
-                raise LinkError(_SILENT)
+                raise LinkError(LinkCode.SILENT())
             before = time.perf_counter()
             count = self._read() if wait_ready([self], [], _CHECK_EVERY_S if progress else left_s) else 0
             left_s = min(patience_s, left_s - (time.perf_counter() - before) + count / _SLOWEST_RATE)

@@ -4,13 +4,14 @@ from typing import TypeVar
 
 import msgspec
 
+from app.messages.net import LinkCode
 from app.net.transport.errors import ProtocolError
 
-Message = TypeVar("Message")
+Decoded = TypeVar("Decoded")
 
 
-def decode(decoder: msgspec.msgpack.Decoder[Message], data: bytes, noun: str = "message") -> Message:
+def decode(decoder: msgspec.msgpack.Decoder[Decoded], data: bytes) -> Decoded:
     try:
         return decoder.decode(data)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-        raise ProtocolError(f"sent a {noun} that makes no sense ({error!s:.100})") from None
+        raise ProtocolError(LinkCode.MALFORMED(detail=str(error)[:100])) from None

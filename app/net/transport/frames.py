@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from app.messages.net import LinkCode
 from app.net.transport.errors import ProtocolError
 from app.net.transport.noise import MAX_RECORD_BYTES, TAG_BYTES, Cipher
 
@@ -42,16 +43,14 @@ class FrameReader:
         while self._unread and (record := self.next_record()) is not None:
             part = cipher.open(record)
             if len(part) < (1 if self._missing else 4):
-                raise ProtocolError("sent a record that is too short")
+                raise ProtocolError(LinkCode.WRONG_RECORD_LENGTH())
             if not self._missing:
                 self._missing, part = int.from_bytes(part[:4], "big"), part[4:]
                 if self._missing > limit:
-                    raise ProtocolError(
-                        f"sent a message of {self._missing:,} bytes, where {limit:,} is the limit"
-                    )
+                    raise ProtocolError(LinkCode.TOO_LONG(size=self._missing, limit=limit))
             self._missing -= len(part)
             if self._missing < 0:
-                raise ProtocolError("sent more than it announced")
+                raise ProtocolError(LinkCode.WRONG_RECORD_LENGTH())
             if not self._missing and not self._begun:
                 return part
             self._begun += part

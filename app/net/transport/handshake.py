@@ -1,13 +1,16 @@
 """What two machines tell each other in the handshake, and whether they can then work together."""
 
+import enum
 import hmac
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 from nacl.signing import SigningKey
 
 from app.config.keys import Hex32, is_signed, public_key
+from app.messages.message import Message
+from app.messages.net import LinkCode
 from app.net.transport.errors import ProtocolError
 from app.net.transport.noise import KeyPair
 
@@ -16,9 +19,15 @@ PROLOGUE = b"potluck"
 _BINDING = b"potluck noise key\n"
 
 Label = Annotated[str, msgspec.Meta(max_length=200)]
-# A link carries announcements both ways. A lane carries one side's requests. An errand's first message
-# says what it is for. A return is a lane that the callee has asked for, and carries the callee's requests.
-Purpose = Literal["link", "lane", "errand", "return"]
+
+
+class Purpose(enum.StrEnum):
+    """What the caller wants a connection for. The values go on the wire."""
+
+    LINK = "link"  # announcements and pings, both ways
+    REQUESTS = "lane"  # the caller's requests and their answers
+    TICKETED = "errand"  # arranged by a signal; its first message is a TicketHeader
+    CALL_BACK = "return"  # the callee has asked for it, and sends its requests on it
 
 
 class Build(msgspec.Struct, frozen=True):
@@ -50,9 +59,8 @@ class Identity:
     strict: bool = False
     port: int = 0
     secret: bytes | None = None  # of its private swarm
-    static: KeyPair = field(
-        default_factory=KeyPair
-    )  # new in each run, so it tells two holders of a key apart
+    # The Noise key is new in each run, so it tells two holders of the signing key apart.
+    static: KeyPair = field(default_factory=KeyPair)
 
     def derive(self, use: str) -> bytes | None:
         return hmac.digest(self.secret, f"potluck {use}".encode(), "sha256") if self.secret else None
@@ -72,26 +80,29 @@ def read_hello(payload: bytes, their_static: bytes) -> Hello:
     try:
         hello = msgspec.msgpack.decode(payload, type=Hello)
     except (msgspec.MsgspecError, ValueError, RecursionError):
-        raise ProtocolError("sent a greeting that makes no sense") from None
+        raise ProtocolError(LinkCode.BAD_HANDSHAKE()) from None
     if not is_signed(hello.key, _BINDING + their_static, hello.signature):
-        raise ProtocolError("could not prove its identity")
+        raise ProtocolError(LinkCode.UNPROVEN_IDENTITY())
     return hello
 
 
-def objection(ours: Hello, theirs: Hello) -> str | None:
-    """Both sides reach the same verdict from the same two greetings."""
-    for name, mine, other in (
-        ("protocol version", ours.protocol, theirs.protocol),
-        ("arithmetic version", ours.build.arithmetic, theirs.build.arithmetic),
+def refusal_reason(ours: Hello, theirs: Hello) -> Message | None:
+    """Both sides reach the same verdict from the same two hellos."""
+    here, there = ours.build, theirs.build
+    for mine, other, newer, older in (
+        (ours.protocol, theirs.protocol, LinkCode.NEWER_PROTOCOL, LinkCode.OLDER_PROTOCOL),
+        (here.arithmetic, there.arithmetic, LinkCode.NEWER_ARITHMETIC, LinkCode.OLDER_ARITHMETIC),
     ):
         if mine != other:
-            older = "this PC" if mine < other else "that PC"
-            return f"has {name} {other}, and this PC has {mine}: update Potluck on {older}"
-    if ours.build.known_answer != theirs.build.known_answer:
-        return "has another known-answer digest, so one of the two computes wrongly: reinstall Potluck"
+            return (newer if other > mine else older)(ours=mine, theirs=other)
+    if here.known_answer != there.known_answer:
+        return LinkCode.OTHER_KNOWN_ANSWER()
     if ours.strict or theirs.strict:
-        for name, attribute in (("source hash", "source"), ("ISA", "isa"), ("compiler", "compiler")):
-            here, there = getattr(ours.build, attribute), getattr(theirs.build, attribute)
-            if here != there:
-                return f"has the {name} {there!r}, and this PC {here!r}: unset POTLUCK_STRICT_BUILDS on both"
+        for our_label, their_label, code in (
+            (here.source, there.source, LinkCode.OTHER_SOURCE),
+            (here.isa, there.isa, LinkCode.OTHER_ISA),
+            (here.compiler, there.compiler, LinkCode.OTHER_COMPILER),
+        ):
+            if our_label != their_label:
+                return code(ours=our_label, theirs=their_label)
     return None

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from app.errors import PotluckError
+from app.messages.net import NetCode
 from app.net.transport.address import Address
 
 MAX_CONNECTIONS = 256
@@ -24,9 +25,7 @@ class Listener:
             self._socket = socket.create_server(address, family=family, backlog=128, dualstack_ipv6=both)
         except (OSError, UnicodeError) as error:
             reason = str(getattr(error, "strerror", None) or error).split(" (while")[0]
-            raise PotluckError(
-                f"Cannot listen on {address}: {reason}. Choose another address or port with --listen."
-            ) from None
+            raise PotluckError(NetCode.CANNOT_LISTEN(address=str(address), reason=reason)) from None
         self.address = Address(address.host, self._socket.getsockname()[1])
         self._serve = serve
         self._open: Counter[str] = Counter()

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from nacl import bindings
 from nacl.exceptions import CryptoError
 
+from app.messages.net import LinkCode
 from app.net.transport.errors import LinkError, ProtocolError
 
 KEY_BYTES = 32
@@ -27,7 +28,7 @@ class KeyPair:
         try:
             return bindings.crypto_scalarmult(self._secret, public)
         except CryptoError:
-            raise ProtocolError("sent a key that is not valid") from None
+            raise ProtocolError(LinkCode.BAD_HANDSHAKE()) from None
 
 
 class Cipher:
@@ -46,7 +47,7 @@ class Cipher:
             return self._aead.decrypt(next(self._nonces).to_bytes(12, "little"), sealed, context)
         except InvalidTag:
             # Anyone on the way could have done this, so it is not held against the peer.
-            raise LinkError("sent something that does not decrypt") from None
+            raise LinkError(LinkCode.UNDECRYPTABLE()) from None
 
 
 def _derive(chain: bytes, material: bytes, count: int) -> list[bytes]:
@@ -121,7 +122,7 @@ class Handshake:
                 continue
             length = KEY_BYTES + (TAG_BYTES if token == "s" else 0)
             if len(message) < length:
-                raise ProtocolError("sent a handshake that is too short")
+                raise ProtocolError(LinkCode.BAD_HANDSHAKE())
             part, message = message[:length], message[length:]
             self._theirs[token] = self._open(part) if token == "s" else self._absorb_ephemeral(part)
         return self._open(message)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from app.errors import PotluckError
 from app.messages.client import ClientCode
+from app.messages.net import LinkCode
 from app.swarm.peers.view import Neighbour, PeerView
 
 
@@ -19,5 +20,5 @@ def ban_liars(view: PeerView, liars: Sequence[Neighbour]) -> DisagreementError:
     """Returns the error that ends the reply."""
     liars = list(dict.fromkeys(liars))
     for peer in liars:
-        view.ban(peer, "gave a wrong result")
+        view.ban(peer, LinkCode.WRONG_RESULT())
     return DisagreementError(ClientCode.WRONG_RESULT(donors=liars) if liars else ClientCode.UNTRACED_RESULT())

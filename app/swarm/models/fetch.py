@@ -12,6 +12,7 @@ import numpy as np
 from app.errors import CancelledError, PotluckError
 from app.jobs import Job, Meter
 from app.messages.common import Activity
+from app.messages.net import LinkCode
 from app.messages.store import StoreCode
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError, ProtocolError
@@ -73,13 +74,13 @@ def fetch_manifest(network: Network, root: str, job: Job) -> Manifest:
                     if isinstance(piece, Refusal):
                         raise LinkError(f"refused: {piece.message}")
                     if len(piece) != min(MAX_CHUNK_BYTES, holding.manifest_bytes - len(data)):
-                        raise ProtocolError("sent a manifest of the wrong length")
+                        raise ProtocolError(LinkCode.FALSE_MANIFEST())
                     data += piece
             if digest_of(memoryview(data)) != root:
-                raise ProtocolError("sent a false manifest")
+                raise ProtocolError(LinkCode.FALSE_MANIFEST())
             return Manifest(bytes(data))
         except ProtocolError as error:
-            network.view.ban(peer, str(error))
+            network.view.ban(peer, error.message)
         except LinkError as error:
             log.info("%s %s", peer, error)
     raise UnavailableError(StoreCode.NO_PEER_HAS_MODEL(root=root[:12], hint=network.search.hint()))
@@ -185,7 +186,7 @@ class Fetch:
                     asked.popleft()
                     count += 1
         except ProtocolError as error:
-            self._network.view.ban(peer, str(error))
+            self._network.view.ban(peer, error.message)
         except LinkError as error:
             log.info("%s %s", peer, error)
             self._note_failure(peer, error)
@@ -208,7 +209,7 @@ class Fetch:
             raise (_BusyError if data.busy else _DeclinedError)(f"refused a chunk: {data.message}")
         digest = self._manifest.digests[index]
         if digest_of(data) != digest:
-            raise ProtocolError("sent a false chunk")
+            raise ProtocolError(LinkCode.FALSE_CHUNK())
         if len(data) != self._manifest.sizes[index]:
             raise PotluckError(StoreCode.WRONG_CHUNK_SIZE())
         self._failures.pop(peer.key, None)

@@ -1,17 +1,22 @@
-"""The peers that this machine no longer believes."""
+"""The peers that this machine has blocked, for cheating or at its owner's request."""
 
 import contextlib
 import logging
 import threading
-import time
 from pathlib import Path
+from typing import Any, cast
 
 import msgspec
 
+from app.clock import SYSTEM_CLOCK, Clock
 from app.config.keys import Hex32
 from app.errors import PotluckError
 from app.events import EventBus
 from app.files import read_record, write_record
+from app.messages import codec
+from app.messages.common import CommonCode
+from app.messages.message import Message
+from app.messages.net import NetCode
 from app.swarm.events import BansChanged
 
 MAX_BANS = 1000
@@ -19,8 +24,17 @@ log = logging.getLogger(__name__)
 
 
 class Ban(msgspec.Struct, frozen=True):
-    reason: str
+    reason: str  # in English, which is all that release 0.1 writes and reads
     since: float
+    coded: dict[str, Any] | None = None  # the same as a code with its arguments
+
+    @property
+    def message(self) -> Message:
+        """The code if it still gives the stored English, since another release may have written it."""
+        with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError):
+            if self.coded and str(message := codec.from_builtins(Message, self.coded)) == self.reason:
+                return cast(Message, message)
+        return CommonCode.VERBATIM(text=self.reason)
 
 
 class _BanFile(msgspec.Struct):
@@ -29,8 +43,8 @@ class _BanFile(msgspec.Struct):
 
 
 class BanList:
-    def __init__(self, folder: Path, events: EventBus) -> None:
-        self._path, self._events = folder / "banned.json", events
+    def __init__(self, folder: Path, events: EventBus, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._path, self._events, self._clock = folder / "banned.json", events, clock
         self._lock = threading.Lock()
         self.changes = 0
         self.entries = read_record(self._path, _BanFile).bans if self._path.exists() else {}
@@ -38,24 +52,26 @@ class BanList:
     def __contains__(self, key: str) -> bool:
         return key in self.entries
 
-    def ban(self, key: str, reason: str) -> None:
+    def ban(self, key: str, reason: Message) -> None:
         log.warning("banned %s: %s", key, reason)
+        coded = msgspec.to_builtins(reason, enc_hook=codec.to_builtins)
+        ban = Ban(str(reason), self._clock.time(), coded)
         with self._lock:
-            # Keys cost nothing, so the oldest make way.
-            self._replace(dict([*self.entries.items(), (key, Ban(reason, time.time()))][-MAX_BANS:]))
+            # Anyone can make new keys, so the list is bounded, and the oldest bans go first.
+            self._replace(dict([*self.entries.items(), (key, ban)][-MAX_BANS:]))
         self._events.publish(BansChanged())
 
     def pardon(self, key: str) -> None:
         with self._lock:
             if key not in self.entries:
-                raise PotluckError(f"The key {key} is not blocked. `potluck status` lists those that are.")
+                raise PotluckError(NetCode.NOT_BLOCKED(key=key))
             self._replace({other: ban for other, ban in self.entries.items() if other != key})
         self._events.publish(BansChanged())
 
     def set_blocked(self, key: str, blocked: bool) -> None:
         """At the owner's request."""
         if blocked:
-            self.ban(key, "blocked by you")
+            self.ban(key, NetCode.BLOCKED_BY_OWNER())
         else:
             self.pardon(key)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from app.events import Event, EventBus
 from app.host.firewall import Firewall
+from app.messages.message import Message
 from app.net.discovery.bootstrap import BootstrapServers
 from app.net.mesh.events import PeersChanged, ReachabilityChanged, TargetTried
 from app.net.mesh.membership import Membership
@@ -45,7 +46,7 @@ class PeerDiscovery:
         events.on(TargetTried, self._follow_mesh)
 
     def _follow_mesh(self, event: Event) -> None:
-        if (mdns := self.mdns) and mdns.beckon():
+        if (mdns := self.mdns) and mdns.advertise_to_unreachable():
             self.note_beginning()
         if internet := self.internet:
             internet.wake()
@@ -55,7 +56,7 @@ class PeerDiscovery:
         self.began_at = time.monotonic()
 
     def seek(self, label: str, address: Address) -> None:
-        if self._mesh.seek(label, [address]):
+        if self._mesh.targets.seek(label, [address]):
             self.note_beginning()
 
     def set_alone(self, alone: bool) -> None:
@@ -63,7 +64,7 @@ class PeerDiscovery:
         if alone:
             self._membership.forget_members()
         if alone != was_alone:
-            self._mesh.start_afresh()
+            self._mesh.reset_connections()
 
     def apply(self, choice: Discovery) -> None:
         """May be called again whenever the owner's choice changes."""
@@ -103,7 +104,9 @@ class PeerDiscovery:
         if self.internet:
             self.internet.set_relay_limit(choice.relay_limit)
         elif not self._mapper and (self._data / MAPPING_FILE).exists():
-            self._port_mapper().aim(outgoing_host(socket.AF_INET), None)  # a crash has left a mapping behind
+            self._port_mapper().set_target(
+                outgoing_host(socket.AF_INET), None
+            )  # a crash has left a mapping behind
 
     def _port_mapper(self) -> "PortMapper":
         from app.net.nat.portmap import PortMapper
@@ -129,16 +132,16 @@ class PeerDiscovery:
         state, address = self._firewall.state(), self._mesh.address
         if state != self._firewall_was:
             self._firewall_was = state
-            self._mesh.reverse_dialer.shut_out.clear()
-        if self._mesh.reverse_dialer.is_shut_in():
+            self._mesh.reverse_dialer.failed_callers.clear()
+        if self._mesh.reverse_dialer.is_unreachable():
             return "blocked"
         return "" if state == "blocked" and (not address or address.host.startswith("127.")) else state
 
-    def problems(self) -> list[str]:
+    def problems(self) -> list[Message]:
         mdns, internet = self.mdns, self.internet
         return [
             *(internet.problems() if internet else ()),
-            *self._mesh.problems(),
+            *self._mesh.targets.problems(),
             *([mdns.problem] if mdns and mdns.problem else []),
         ]
 

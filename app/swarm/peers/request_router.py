@@ -1,6 +1,6 @@
 """Passes the requests of peers to the donor, while this machine is one."""
 
-from app.net.mesh.mesh import RequestServer
+from app.net.mesh.interfaces import RequestServer
 from app.net.transport.channel import Channel
 
 

@@ -6,6 +6,9 @@ from typing import Any
 
 from app.events import EventBus, Subscription
 from app.jobs import Job
+from app.messages.common import NO_MESSAGE
+from app.messages.message import Message
+from app.messages.net import NetCode
 from app.net.mesh.events import PeersChanged, TargetTried
 from app.net.mesh.membership import Membership
 from app.net.mesh.mesh import Mesh
@@ -18,8 +21,8 @@ from app.swarm.peers.view import Neighbour, PeerView
 DISCOVERY_S = 3.0
 _FIRST_SIGHT_S = 1.0
 _BROWSING_S = 10.0  # to join the DHT, look a topic up and connect
-_INTERNET_S = 20.0  # the same, and then to read a peer's record and punch a hole
-_FIRST_MEMBER_S = 60.0  # for a member to read this machine's record as well
+_INTERNET_S = 20.0  # the same, and then to read a peer's contact and punch a hole
+_FIRST_MEMBER_S = 60.0  # for a member to read this machine's contact as well
 # For a model that was wanted long ago. It is rare, since it also delays a reply that needs no more holders.
 _SECOND_LOOK_S, _SECOND_LOOK_EVERY_S = 5.0, 300.0
 _RECONNECT_S = 30.0  # to notice a dead link, and to make another
@@ -53,9 +56,10 @@ class PeerSearch:
         """How much longer than on a LAN a lost donor may take to come back."""
         return _RECONNECT_S if self._discovery.is_online else 0.0
 
-    def hint(self) -> str:
+    def hint(self) -> Message:
         """To end a message about something that was not found."""
-        return "".join(f" Also, {problem}." for problem in self._discovery.problems()[:3])
+        problems = self._discovery.problems()[:3]
+        return NetCode.ALSO(problems=problems) if problems else NO_MESSAGE
 
     def meet_peers(self, job: Job) -> None:
         """A node that has only just started gives its neighbours a moment to turn up."""
@@ -85,7 +89,7 @@ class PeerSearch:
             if found():
                 return True
             if not is_told and self._age_s() > _BROWSING_S and not self._view.peers():
-                job.notify("Still looking for other PCs on the internet.")
+                job.notify(NetCode.STILL_LOOKING())
                 is_told = True
             job.check()
             changes.wait(_POLL_S)
@@ -117,7 +121,7 @@ class PeerSearch:
         while True:
             changes.take()
             age = self._age_s()
-            if self._mesh.is_settled() or age > max(patience_s, DISCOVERY_S) + DISCOVERY_S:
+            if self._mesh.targets.is_settled() or age > max(patience_s, DISCOVERY_S) + DISCOVERY_S:
                 if found():
                     return True
                 if age > patience_s:

@@ -15,7 +15,7 @@ MAX_OFFERED, MAX_WANTED = 256, 64
 _ENOUGH_DONORS = 6
 _REPLICAS = 2
 
-News = Mapping[str, Holding]
+Holdings = Mapping[str, Holding]
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ def part_topics(holding: Holding, outline: Outline) -> list[str]:
 
 
 def _lacking(
-    root: str, outline: Outline, neighbours: Sequence[tuple[str, News]]
+    root: str, outline: Outline, neighbours: Sequence[tuple[str, Holdings]]
 ) -> tuple[list[str], set[str]]:
     """The topics that too few neighbours hold, and the keys of those that hold the rest."""
     experts, chunks = np.zeros(outline.experts, np.int64), np.zeros(outline.chunks, np.int64)
     needed: set[str] = set()
-    for key, news in neighbours:
-        if holding := news.get(root):
+    for key, holdings in neighbours:
+        if holding := holdings.get(root):
             runs, has = _shared(holding, outline), from_bitmap(holding.chunks, outline.chunks)
             adds = (experts[runs] < _REPLICAS).any() or (chunks[has] < _REPLICAS).any()
             if adds or len(needed) < _REPLICAS:
@@ -71,12 +71,14 @@ def _lacking(
     return [root, *topics] if least == 1 or len(needed) < _REPLICAS else topics, needed
 
 
-def interests(own: News, outlines: Mapping[str, Outline], neighbours: Sequence[tuple[str, News]]) -> Topics:
+def interests(
+    own: Holdings, outlines: Mapping[str, Outline], neighbours: Sequence[tuple[str, Holdings]]
+) -> Topics:
     """`outlines` has the models that matter here, the most urgent first. `neighbours` are nearest first."""
     parts = [
         topic for root, held in own.items() for topic in part_topics(held, outlines.get(root, Outline()))
     ]
-    donors = [key for key, news in neighbours if news]
+    donors = [key for key, holdings in neighbours if holdings]
     wanted, needed = [DONORS] if len(donors) < _ENOUGH_DONORS else [], set(donors[:_ENOUGH_DONORS])
     for root, outline in outlines.items():
         topics, keys = _lacking(root, outline, neighbours)

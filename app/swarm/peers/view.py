@@ -3,7 +3,8 @@
 import threading
 
 from app.events import EventBus, Subscription
-from app.messages.message import printable
+from app.messages.message import Message
+from app.messages.net import NetCode
 from app.net.mesh.events import PeersChanged
 from app.net.mesh.mesh import Mesh
 from app.net.mesh.peer import Peer
@@ -44,8 +45,8 @@ class PeerView:
         """A new connection for requests to the peer. The caller closes it."""
         return self._mesh.open_channel(peer)
 
-    def ban(self, peer: Neighbour, reason: str) -> None:
-        self._bans.ban(peer.key, f"{printable(str(peer))} {reason}")
+    def ban(self, peer: Neighbour, reason: Message) -> None:
+        self._bans.ban(peer.key, NetCode.ABOUT_PEER(peer=peer, problem=reason))
 
     def _publish_differences(self) -> None:
         with self._lock:

@@ -11,7 +11,7 @@ import psutil
 from app.engine.bench import weight_rate
 from app.engine.kernels.cores import usable_cores
 from app.engine.kernels.operations import chosen_kernel_set
-from app.errors import PotluckError, as_message
+from app.errors import PotluckError
 from app.jobs import Job
 from app.messages.common import sentences
 from app.messages.donor import stepping_aside
@@ -146,7 +146,7 @@ class Planner:
                 for peer, holding in network.view.holders(chunk_index.root)[:3]
                 if holding.leaving
             ]
-            raise type(error)(sentences(error.message, *leavers, as_message(network.search.hint()))) from None
+            raise type(error)(sentences(error.message, *leavers, network.search.hint())) from None
 
     def _has_met_enough(self, request: PlanRequest) -> bool:
         chunk_index, holdings = (

@@ -6,12 +6,10 @@ from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QComboBox, QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from app.control.commands import Block, Overview
+from app.messages.net import ReachabilityCode
 from app.schema.reachability import (
-    CONFIRMED,
     OBSTACLES,
-    PUBLIC_NOTICE,
     STATES,
-    UNCONFIRMED,
     WAYS,
     Reachability,
 )
@@ -40,10 +38,14 @@ def _describe_circle(status: Status) -> str:
 def _describe_reach(found: Reachability) -> str:
     if found.state == "off":
         return ""
-    tested = [CONFIRMED if found.confirmed else UNCONFIRMED] if found.addresses else []
+    tested = (
+        [ReachabilityCode.CONFIRMED() if found.confirmed else ReachabilityCode.UNCONFIRMED()]
+        if found.addresses
+        else []
+    )
     paragraphs = [[STATES[found.state], *tested], *([OBSTACLES[code]] for code in found.obstacles)]
-    paragraphs += [[PUBLIC_NOTICE]] if found.public_dht else []
-    return "\n\n".join(" ".join(map(tr, sentences)) for sentences in paragraphs)
+    paragraphs += [[ReachabilityCode.PUBLIC_NOTICE()]] if found.public_dht else []
+    return "\n\n".join(" ".join(map(describe, sentences)) for sentences in paragraphs)
 
 
 def _cells(peer: PeerInfo, status: Status) -> list[str]:
@@ -57,7 +59,7 @@ def _cells(peer: PeerInfo, status: Status) -> list[str]:
     share = tr("{count} experts", count=f"{experts:,}") if experts else tr("No experts")
     if layers := sum(peer.layers.values()):
         share = tr("{count} layers", count=layers) + (f", {share}" if experts else "")
-    place = peer.address or peer.key[:8] if peer.way == "direct" else tr(WAYS[peer.way])
+    place = peer.address or peer.key[:8] if peer.way == "direct" else describe(WAYS[peer.way])
     return [f"{peer.name} ({place})", f"{peer.latency_ms:.0f} ms", share, trust]
 
 

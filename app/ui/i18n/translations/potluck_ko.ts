@@ -196,10 +196,6 @@
         <translation>모델을 보관할 빈 폴더</translation>
     </message>
     <message>
-        <source>Another PC has tested that.</source>
-        <translation>다른 PC가 확인했습니다.</translation>
-    </message>
-    <message>
         <source>Any program that can talk to OpenAI works with this address and key. Its chats go to other PCs only where you have agreed not to be asked again.</source>
         <translation>OpenAI와 통신할 수 있는 프로그램은 이 주소와 키로 사용할 수 있습니다. 그 대화는 다시 묻지 않기로 동의한 곳에서만 다른 PC로 전송됩니다.</translation>
     </message>
@@ -388,10 +384,6 @@
         <translation>파일만 있어 대화할 수 없습니다</translation>
     </message>
     <message>
-        <source>Finding out how other PCs can reach this one.</source>
-        <translation>다른 PC가 이 PC에 연결할 수 있는 방법을 확인하는 중입니다.</translation>
-    </message>
-    <message>
         <source>Finishing a reply. {reason}</source>
         <translation>답변을 마무리하는 중. {reason}</translation>
     </message>
@@ -540,16 +532,8 @@
         <translation>제한 없음</translation>
     </message>
     <message>
-        <source>No other PC has tested that yet.</source>
-        <translation>아직 다른 PC가 확인하지 않았습니다.</translation>
-    </message>
-    <message>
         <source>No other PC offers a model that you do not have.</source>
         <translation>다른 PC가 제공하는 새로운 모델이 없습니다.</translation>
-    </message>
-    <message>
-        <source>No volunteer is passing traffic on. It would help if somebody whose PC can be connected to turned on relaying.</source>
-        <translation>중계하는 PC가 없습니다. 연결을 받을 수 있는 PC에서 중계를 켜면 도움이 됩니다.</translation>
     </message>
     <message>
         <source>None in sight. A PC shows up here once it contributes.</source>
@@ -600,10 +584,6 @@
         <translation>배터리를 사용할 때</translation>
     </message>
     <message>
-        <source>On the internet, Potluck finds other PCs through the public directory that BitTorrent programs use (the Mainline DHT). It shares no files there, but anyone who looks can see your IP address.</source>
-        <translation>Potluck은 인터넷에서 BitTorrent 프로그램이 쓰는 공개 디렉터리(Mainline DHT)로 다른 PC를 찾습니다. 그곳에 파일을 공유하지는 않지만 누구나 내 IP 주소를 볼 수 있습니다.</translation>
-    </message>
-    <message>
         <source>On the network</source>
         <translation>네트워크</translation>
     </message>
@@ -642,18 +622,6 @@
     <message>
         <source>Other PCs are loading their layers</source>
         <translation>다른 PC들이 레이어를 불러오는 중</translation>
-    </message>
-    <message>
-        <source>Other PCs can connect straight to this one.</source>
-        <translation>다른 PC가 이 PC에 바로 연결할 수 있습니다.</translation>
-    </message>
-    <message>
-        <source>Other PCs cannot connect to this one by themselves, so Potluck arranges each connection.</source>
-        <translation>다른 PC가 이 PC에 직접 연결할 수 없어 Potluck이 연결을 주선합니다.</translation>
-    </message>
-    <message>
-        <source>Other PCs tried to connect to this one, and did not get through. Allowing Potluck in this PC&apos;s firewall would help.</source>
-        <translation>다른 PC가 연결을 시도했지만 실패했습니다. 이 PC의 방화벽에서 Potluck을 허용해 보세요.</translation>
     </message>
     <message>
         <source>Other programs</source>
@@ -746,10 +714,6 @@
     <message>
         <source>Potluck remembers on which networks you agreed to contribute and to chat.</source>
         <translation>Potluck은 어느 네트워크에서 기여와 대화에 동의했는지 기억합니다.</translation>
-    </message>
-    <message>
-        <source>Potluck was told to accept only programs on this PC. Start it without --listen.</source>
-        <translation>이 PC의 프로그램만 받도록 실행되었습니다. --listen 없이 시작하세요.</translation>
     </message>
     <message>
         <source>Potluck {version} is out.</source>
@@ -964,10 +928,6 @@
         <translation>앱</translation>
     </message>
     <message>
-        <source>The directory in which PCs find each other does not answer, so only PCs that were met before can be found. This network may block it. Another network would help.</source>
-        <translation>PC들이 서로를 찾는 디렉터리가 응답하지 않아 전에 만난 PC만 찾을 수 있습니다. 네트워크가 막고 있을 수 있으니 다른 네트워크를 사용해 보세요.</translation>
-    </message>
-    <message>
         <source>The estimate counts {watts} W for each core while it computes for others.</source>
         <translation>다른 PC를 위해 계산하는 동안 코어당 {watts} W를 쓴다고 보고 추정합니다.</translation>
     </message>
@@ -1020,10 +980,6 @@
         <translation>답변을 새로 작성합니다.</translation>
     </message>
     <message>
-        <source>The servers that tell a PC its internet address do not answer. This network may block them, as offices and hotels often do. Another network would help.</source>
-        <translation>인터넷 주소를 알려 주는 서버가 응답하지 않습니다. 회사나 호텔처럼 네트워크가 막고 있을 수 있으니 다른 네트워크를 사용해 보세요.</translation>
-    </message>
-    <message>
         <source>The swarm runs them all.</source>
         <translation>스웜이 모두 실행하고 있습니다.</translation>
     </message>
@@ -1048,14 +1004,6 @@
         <translation>이 PC</translation>
     </message>
     <message>
-        <source>This PC cannot relay for others, because they cannot connect to it.</source>
-        <translation>다른 PC가 이 PC에 연결할 수 없어 중계할 수 없습니다.</translation>
-    </message>
-    <message>
-        <source>This PC does not look for others on the internet.</source>
-        <translation>이 PC는 인터넷에서 다른 PC를 찾지 않습니다.</translation>
-    </message>
-    <message>
         <source>This PC first fetches {size}.</source>
         <translation>이 PC가 먼저 {size}를 받습니다.</translation>
     </message>
@@ -1074,10 +1022,6 @@
     <message>
         <source>This PC is in the open swarm, and works with anyone.</source>
         <translation>이 PC는 공개 스웜에 속해 있으며 누구와도 함께합니다.</translation>
-    </message>
-    <message>
-        <source>This PC is not connected to the internet.</source>
-        <translation>이 PC는 인터넷에 연결되어 있지 않습니다.</translation>
     </message>
     <message>
         <source>This PC is on a new network. Contribute here only if you trust everyone on it.</source>
@@ -1248,10 +1192,6 @@
         <translation>대화가 여기에 표시됩니다.</translation>
     </message>
     <message>
-        <source>Your internet provider shares one address among many homes, which keeps other PCs out. Many providers give you a public address, or IPv6, if you ask.</source>
-        <translation>통신사가 주소 하나를 여러 집에 나누어 주고 있어 다른 PC가 들어오지 못합니다. 요청하면 공인 IP 주소나 IPv6를 주는 통신사가 많습니다.</translation>
-    </message>
-    <message>
         <source>Your invite</source>
         <translation>내 초대장</translation>
     </message>
@@ -1268,36 +1208,8 @@
         <translation>이전 설정은 다음 위치에 보관했습니다: {path}</translation>
     </message>
     <message>
-        <source>Your router does not offer to let other PCs in. Turning on UPnP in its settings would help.</source>
-        <translation>공유기가 다른 PC의 연결을 열어 주지 않습니다. 공유기 설정에서 UPnP를 켜 보세요.</translation>
-    </message>
-    <message>
-        <source>Your router has agreed to let other PCs connect to this one.</source>
-        <translation>공유기가 다른 PC의 연결을 허용했습니다.</translation>
-    </message>
-    <message>
-        <source>Your router is behind a second one, which keeps other PCs out. If both are yours, connect this PC to the one nearest the wall. If the second is your provider&apos;s, ask it for a public address.</source>
-        <translation>공유기 앞에 공유기가 하나 더 있어 다른 PC가 들어오지 못합니다. 둘 다 내 것이면 벽 단자에 가까운 공유기에 이 PC를 연결하세요. 통신사 장비라면 공인 IP 주소를 요청하세요.</translation>
-    </message>
-    <message>
-        <source>Your router is of a strict kind. PCs that cannot be connected to either are reached only through a volunteer, which is slower.</source>
-        <translation>공유기가 엄격한 방식입니다. 역시 연결을 받지 못하는 PC와는 중계를 거쳐야 해서 더 느립니다.</translation>
-    </message>
-    <message>
-        <source>Your router is set up to let other PCs connect to this one.</source>
-        <translation>공유기가 다른 PC의 연결을 허용하도록 설정되어 있습니다.</translation>
-    </message>
-    <message>
-        <source>Your router refused to let other PCs in. Allowing this PC in its UPnP settings would help.</source>
-        <translation>공유기가 다른 PC의 연결을 거부했습니다. 공유기의 UPnP 설정에서 이 PC를 허용해 보세요.</translation>
-    </message>
-    <message>
         <source>added by you</source>
         <translation>직접 추가함</translation>
-    </message>
-    <message>
-        <source>by a connection from its side</source>
-        <translation>상대 쪽에서 연결</translation>
     </message>
     <message>
         <source>calculations</source>
@@ -1318,10 +1230,6 @@
     <message>
         <source>cut off: the model&apos;s context is full</source>
         <translation>모델의 문맥이 가득 차서 끊김</translation>
-    </message>
-    <message>
-        <source>directly</source>
-        <translation>직접 연결</translation>
     </message>
     <message>
         <source>from Potluck&apos;s catalogue</source>
@@ -1390,18 +1298,6 @@
     <message>
         <source>ternary: the best of its size for weak PCs</source>
         <translation>3진 모델: 같은 크기 중 저사양 PC에 가장 적합</translation>
-    </message>
-    <message>
-        <source>through a volunteer</source>
-        <translation>중계를 통해</translation>
-    </message>
-    <message>
-        <source>through both routers</source>
-        <translation>양쪽 공유기를 통해</translation>
-    </message>
-    <message>
-        <source>through its router</source>
-        <translation>상대 공유기를 통해</translation>
     </message>
     <message>
         <source>to download</source>
@@ -2157,6 +2053,244 @@
     </message>
 </context>
 <context>
+    <name>LinkCode</name>
+    <message>
+        <source>That is this PC itself.</source>
+        <translation>그 주소는 이 PC 자신입니다.</translation>
+    </message>
+    <message>
+        <source>The PC at that address has another key than the one that was known there.</source>
+        <translation>그 주소에 있는 PC의 키가 알고 있던 키와 다릅니다.</translation>
+    </message>
+    <message>
+        <source>The other PC asked for a relay that is off or full.</source>
+        <translation>상대 PC가 중계를 요청했지만 중계가 꺼져 있거나 가득 찼습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC broke the protocol ({detail}).</source>
+        <translation>상대 PC가 프로토콜을 어겼습니다({detail}).</translation>
+    </message>
+    <message>
+        <source>The other PC cannot be reached ({reason}).</source>
+        <translation>상대 PC에 연결할 수 없습니다({reason}).</translation>
+    </message>
+    <message>
+        <source>The other PC cannot be reached while this PC does not know its own address.</source>
+        <translation>이 PC의 주소를 알아내기 전에는 상대 PC에 연결할 수 없습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC cannot be reached: neither its router nor this PC&apos;s lets a connection in, and nobody relays. Turn on UPnP in either router, or run `potluck serve --relay` on a PC that can be connected to.</source>
+        <translation>상대 PC에 연결할 수 없습니다. 양쪽 공유기 모두 연결을 받지 않고, 중계하는 PC도 없습니다. 어느 한쪽 공유기에서 UPnP를 켜거나, 연결을 받을 수 있는 PC에서 `potluck serve --relay`를 실행하세요.</translation>
+    </message>
+    <message>
+        <source>The other PC closed the connection.</source>
+        <translation>상대 PC가 연결을 끊었습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC could not be reached through a volunteer.</source>
+        <translation>중계를 통해 상대 PC에 연결하지 못했습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC could not be reached through the two routers.</source>
+        <translation>두 공유기를 거쳐 상대 PC에 연결하지 못했습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC could not prove its identity.</source>
+        <translation>상대 PC가 신원을 증명하지 못했습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC did not answer a request to connect.</source>
+        <translation>상대 PC가 연결 요청에 응답하지 않았습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC does not accept connections.</source>
+        <translation>상대 PC가 연결을 받지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC gave a wrong result.</source>
+        <translation>상대 PC가 틀린 결과를 보냈습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC has another known-answer digest, so one of the two computes wrongly: reinstall Potluck.</source>
+        <translation>상대 PC와 자체 검사 결과가 다릅니다. 둘 중 하나가 잘못 계산하고 있으니 Potluck을 다시 설치하세요.</translation>
+    </message>
+    <message>
+        <source>The other PC has arithmetic version {theirs}, and this PC has {ours}: update Potluck on that PC.</source>
+        <translation>상대 PC의 연산 버전은 {theirs}, 이 PC는 {ours}입니다. 상대 PC의 Potluck을 업데이트하세요.</translation>
+    </message>
+    <message>
+        <source>The other PC has arithmetic version {theirs}, and this PC has {ours}: update Potluck on this PC.</source>
+        <translation>상대 PC의 연산 버전은 {theirs}, 이 PC는 {ours}입니다. 이 PC의 Potluck을 업데이트하세요.</translation>
+    </message>
+    <message>
+        <source>The other PC has protocol version {theirs}, and this PC has {ours}: update Potluck on that PC.</source>
+        <translation>상대 PC의 프로토콜 버전은 {theirs}, 이 PC는 {ours}입니다. 상대 PC의 Potluck을 업데이트하세요.</translation>
+    </message>
+    <message>
+        <source>The other PC has protocol version {theirs}, and this PC has {ours}: update Potluck on this PC.</source>
+        <translation>상대 PC의 프로토콜 버전은 {theirs}, 이 PC는 {ours}입니다. 이 PC의 Potluck을 업데이트하세요.</translation>
+    </message>
+    <message>
+        <source>The other PC has the ISA {theirs!r}, and this PC {ours!r}: unset POTLUCK_STRICT_BUILDS on both.</source>
+        <translation>상대 PC의 명령어 집합은 {theirs!r}, 이 PC는 {ours!r}입니다. 양쪽에서 POTLUCK_STRICT_BUILDS를 해제하세요.</translation>
+    </message>
+    <message>
+        <source>The other PC has the compiler {theirs!r}, and this PC {ours!r}: unset POTLUCK_STRICT_BUILDS on both.</source>
+        <translation>상대 PC의 컴파일러는 {theirs!r}, 이 PC는 {ours!r}입니다. 양쪽에서 POTLUCK_STRICT_BUILDS를 해제하세요.</translation>
+    </message>
+    <message>
+        <source>The other PC has the source hash {theirs!r}, and this PC {ours!r}: unset POTLUCK_STRICT_BUILDS on both.</source>
+        <translation>상대 PC의 소스 해시는 {theirs!r}, 이 PC는 {ours!r}입니다. 양쪽에서 POTLUCK_STRICT_BUILDS를 해제하세요.</translation>
+    </message>
+    <message>
+        <source>The other PC has this PC&apos;s identity, so one of the two is taking a new one.</source>
+        <translation>상대 PC의 키가 이 PC와 같아서 둘 중 하나가 새 키를 만듭니다.</translation>
+    </message>
+    <message>
+        <source>The other PC has to wait until this PC has finished connecting to others.</source>
+        <translation>다른 PC와의 연결을 마친 뒤에 상대 PC에 연결합니다.</translation>
+    </message>
+    <message>
+        <source>The other PC hung up at once, so it is full or in another swarm.</source>
+        <translation>상대 PC가 곧바로 연결을 끊었습니다. 연결이 가득 찼거나 다른 스웜에 속해 있습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC is blocked.</source>
+        <translation>상대 PC는 차단되어 있습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC is in a private swarm.</source>
+        <translation>상대 PC는 비공개 스웜에 속해 있습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC is in the swarm that this PC has left.</source>
+        <translation>상대 PC는 이 PC가 나온 스웜에 속해 있습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC is no longer at its address.</source>
+        <translation>상대 PC가 더 이상 그 주소에 없습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC is off, or the two routers let no connection through. Turn on UPnP in either router, or run `potluck serve --relay` on a PC that can be connected to.</source>
+        <translation>상대 PC가 꺼져 있거나 두 공유기가 연결을 통과시키지 않습니다. 어느 한쪽 공유기에서 UPnP를 켜거나, 연결을 받을 수 있는 PC에서 `potluck serve --relay`를 실행하세요.</translation>
+    </message>
+    <message>
+        <source>The other PC is on the internet, which this PC does not use.</source>
+        <translation>상대 PC는 인터넷에 있는데, 이 PC는 인터넷을 사용하지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC sent a false chunk.</source>
+        <translation>상대 PC가 거짓 청크를 보냈습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC sent a false manifest.</source>
+        <translation>상대 PC가 거짓 매니페스트를 보냈습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC sent a handshake that makes no sense.</source>
+        <translation>상대 PC가 잘못된 핸드셰이크를 보냈습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC sent a message of {size:,} bytes, where {limit:,} is the limit.</source>
+        <translation>상대 PC가 한도인 {limit:,}바이트를 넘는 {size:,}바이트의 메시지를 보냈습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC sent a message that makes no sense ({detail}).</source>
+        <translation>상대 PC가 알 수 없는 메시지를 보냈습니다({detail}).</translation>
+    </message>
+    <message>
+        <source>The other PC sent a record of the wrong length.</source>
+        <translation>상대 PC가 길이가 잘못된 데이터를 보냈습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC sent somebody else&apos;s contact details as its own.</source>
+        <translation>상대 PC가 다른 PC의 연결 정보를 자신의 것처럼 보냈습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC sent something that does not decrypt.</source>
+        <translation>상대 PC가 복호화할 수 없는 데이터를 보냈습니다.</translation>
+    </message>
+    <message>
+        <source>The other PC stopped answering.</source>
+        <translation>상대 PC가 응답을 멈췄습니다.</translation>
+    </message>
+    <message>
+        <source>This PC has as many peers as it takes.</source>
+        <translation>이 PC는 더 많은 PC와 연결할 수 없습니다.</translation>
+    </message>
+</context>
+<context>
+    <name>NetCode</name>
+    <message>
+        <source>Also: {problems}</source>
+        <translation>참고: {problems}</translation>
+    </message>
+    <message>
+        <source>Cannot listen on {address}: {reason}. Choose another address or port with --listen.</source>
+        <translation>{address}에서 연결을 받을 수 없습니다: {reason}. --listen으로 다른 주소나 포트를 지정하세요.</translation>
+    </message>
+    <message>
+        <source>Only the PC that founded this swarm can replace its invite. Do it there.</source>
+        <translation>초대장은 이 스웜을 만든 PC에서만 교체할 수 있습니다. 그 PC에서 교체하세요.</translation>
+    </message>
+    <message>
+        <source>Still looking for other PCs on the internet.</source>
+        <translation>인터넷에서 다른 PC를 계속 찾고 있습니다.</translation>
+    </message>
+    <message>
+        <source>That invite was made by a newer Potluck. Update this one.</source>
+        <translation>더 새로운 Potluck에서 만든 초대장입니다. Potluck을 업데이트하세요.</translation>
+    </message>
+    <message>
+        <source>That is not a whole invite. Copy all of the link from `potluck invite`.</source>
+        <translation>완전한 초대장이 아닙니다. `potluck invite`가 보여 준 링크 전체를 복사하세요.</translation>
+    </message>
+    <message>
+        <source>The key {key} is not blocked. `potluck status` lists those that are.</source>
+        <translation>키 {key}은(는) 차단되어 있지 않습니다. 차단된 키는 `potluck status`에서 볼 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>The running node has --discover {mode}, so {asked} is not honoured.</source>
+        <translation>실행 중인 노드가 --discover {mode} 상태여서 {asked}은(는) 적용되지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The running node has other servers, so {flag} is not honoured.</source>
+        <translation>실행 중인 노드가 다른 서버를 쓰고 있어 {flag}은(는) 적용되지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The running node listens on {address}, so --listen is not honoured.</source>
+        <translation>실행 중인 노드가 {address}에서 연결을 받고 있어 --listen은 적용되지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The running node takes other builds, so POTLUCK_STRICT_BUILDS is not honoured.</source>
+        <translation>실행 중인 노드가 다른 빌드도 받아들이고 있어 POTLUCK_STRICT_BUILDS는 적용되지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The running node uses {kernels}, so POTLUCK_KERNELS is not honoured.</source>
+        <translation>실행 중인 노드가 {kernels}을(를) 쓰고 있어 POTLUCK_KERNELS는 적용되지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The running node works with nobody else, so --peer is not honoured.</source>
+        <translation>실행 중인 노드가 다른 PC와 함께하지 않아 --peer는 적용되지 않습니다.</translation>
+    </message>
+    <message>
+        <source>This PC is in no private swarm, so there is none to leave.</source>
+        <translation>이 PC는 비공개 스웜에 속해 있지 않아 나갈 스웜이 없습니다.</translation>
+    </message>
+    <message>
+        <source>blocked by you</source>
+        <translation>직접 차단함</translation>
+    </message>
+    <message>
+        <source>mDNS does not work here ({reason}), so name peers with --peer.</source>
+        <translation>여기서는 mDNS가 동작하지 않습니다({reason}). --peer로 다른 PC를 지정하세요.</translation>
+    </message>
+    <message>
+        <source>{peer}: {problem}</source>
+        <translation>{peer}: {problem}</translation>
+    </message>
+</context>
+<context>
     <name>NodeCode</name>
     <message>
         <source>An argument is not valid Unicode, or is too large a number. Correct it.</source>
@@ -2260,6 +2394,113 @@
     <message>
         <source>its owner needs it</source>
         <translation>소유자가 PC를 사용해야 합니다</translation>
+    </message>
+</context>
+<context>
+    <name>ReachabilityCode</name>
+    <message>
+        <source>Another PC has tested that.</source>
+        <translation>다른 PC가 확인했습니다.</translation>
+    </message>
+    <message>
+        <source>Finding out how other PCs can reach this one.</source>
+        <translation>다른 PC가 이 PC에 연결할 수 있는 방법을 확인하는 중입니다.</translation>
+    </message>
+    <message>
+        <source>No other PC has tested that yet.</source>
+        <translation>아직 다른 PC가 확인하지 않았습니다.</translation>
+    </message>
+    <message>
+        <source>No volunteer is passing traffic on. It would help if somebody whose PC can be connected to turned on relaying.</source>
+        <translation>중계하는 PC가 없습니다. 연결을 받을 수 있는 PC에서 중계를 켜면 도움이 됩니다.</translation>
+    </message>
+    <message>
+        <source>On the internet, Potluck finds other PCs through the public directory that BitTorrent programs use (the Mainline DHT). It shares no files there, but anyone who looks can see your IP address.</source>
+        <translation>Potluck은 인터넷에서 BitTorrent 프로그램이 쓰는 공개 디렉터리(Mainline DHT)로 다른 PC를 찾습니다. 그곳에 파일을 공유하지는 않지만 누구나 내 IP 주소를 볼 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>Other PCs can connect straight to this one.</source>
+        <translation>다른 PC가 이 PC에 바로 연결할 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>Other PCs cannot connect to this one by themselves, so Potluck arranges each connection.</source>
+        <translation>다른 PC가 이 PC에 직접 연결할 수 없어 Potluck이 연결을 주선합니다.</translation>
+    </message>
+    <message>
+        <source>Other PCs tried to connect to this one, and did not get through. Allowing Potluck in this PC&apos;s firewall would help.</source>
+        <translation>다른 PC가 연결을 시도했지만 실패했습니다. 이 PC의 방화벽에서 Potluck을 허용해 보세요.</translation>
+    </message>
+    <message>
+        <source>Potluck was told to accept only programs on this PC. Start it without --listen.</source>
+        <translation>이 PC의 프로그램만 받도록 실행되었습니다. --listen 없이 시작하세요.</translation>
+    </message>
+    <message>
+        <source>The directory in which PCs find each other does not answer, so only PCs that were met before can be found. This network may block it. Another network would help.</source>
+        <translation>PC들이 서로를 찾는 디렉터리가 응답하지 않아 전에 만난 PC만 찾을 수 있습니다. 네트워크가 막고 있을 수 있으니 다른 네트워크를 사용해 보세요.</translation>
+    </message>
+    <message>
+        <source>The servers that tell a PC its internet address do not answer. This network may block them, as offices and hotels often do. Another network would help.</source>
+        <translation>인터넷 주소를 알려 주는 서버가 응답하지 않습니다. 회사나 호텔처럼 네트워크가 막고 있을 수 있으니 다른 네트워크를 사용해 보세요.</translation>
+    </message>
+    <message>
+        <source>This PC cannot relay for others, because they cannot connect to it.</source>
+        <translation>다른 PC가 이 PC에 연결할 수 없어 중계할 수 없습니다.</translation>
+    </message>
+    <message>
+        <source>This PC does not look for others on the internet.</source>
+        <translation>이 PC는 인터넷에서 다른 PC를 찾지 않습니다.</translation>
+    </message>
+    <message>
+        <source>This PC is not connected to the internet.</source>
+        <translation>이 PC는 인터넷에 연결되어 있지 않습니다.</translation>
+    </message>
+    <message>
+        <source>Your internet provider shares one address among many homes, which keeps other PCs out. Many providers give you a public address, or IPv6, if you ask.</source>
+        <translation>통신사가 주소 하나를 여러 집에 나누어 주고 있어 다른 PC가 들어오지 못합니다. 요청하면 공인 IP 주소나 IPv6를 주는 통신사가 많습니다.</translation>
+    </message>
+    <message>
+        <source>Your router does not offer to let other PCs in. Turning on UPnP in its settings would help.</source>
+        <translation>공유기가 다른 PC의 연결을 열어 주지 않습니다. 공유기 설정에서 UPnP를 켜 보세요.</translation>
+    </message>
+    <message>
+        <source>Your router has agreed to let other PCs connect to this one.</source>
+        <translation>공유기가 다른 PC의 연결을 허용했습니다.</translation>
+    </message>
+    <message>
+        <source>Your router is behind a second one, which keeps other PCs out. If both are yours, connect this PC to the one nearest the wall. If the second is your provider&apos;s, ask it for a public address.</source>
+        <translation>공유기 앞에 공유기가 하나 더 있어 다른 PC가 들어오지 못합니다. 둘 다 내 것이면 벽 단자에 가까운 공유기에 이 PC를 연결하세요. 통신사 장비라면 공인 IP 주소를 요청하세요.</translation>
+    </message>
+    <message>
+        <source>Your router is of a strict kind. PCs that cannot be connected to either are reached only through a volunteer, which is slower.</source>
+        <translation>공유기가 엄격한 방식입니다. 역시 연결을 받지 못하는 PC와는 중계를 거쳐야 해서 더 느립니다.</translation>
+    </message>
+    <message>
+        <source>Your router is set up to let other PCs connect to this one.</source>
+        <translation>공유기가 다른 PC의 연결을 허용하도록 설정되어 있습니다.</translation>
+    </message>
+    <message>
+        <source>Your router refused to let other PCs in. Allowing this PC in its UPnP settings would help.</source>
+        <translation>공유기가 다른 PC의 연결을 거부했습니다. 공유기의 UPnP 설정에서 이 PC를 허용해 보세요.</translation>
+    </message>
+    <message>
+        <source>by a connection from its side</source>
+        <translation>상대 쪽에서 연결</translation>
+    </message>
+    <message>
+        <source>directly</source>
+        <translation>직접 연결</translation>
+    </message>
+    <message>
+        <source>through a volunteer</source>
+        <translation>중계를 통해</translation>
+    </message>
+    <message>
+        <source>through both routers</source>
+        <translation>양쪽 공유기를 통해</translation>
+    </message>
+    <message>
+        <source>through its router</source>
+        <translation>상대 공유기를 통해</translation>
     </message>
 </context>
 <context>

@@ -1,0 +1,44 @@
+from app.messages.net import LinkCode
+from app.swarm.peers.protocol import Announcement, Holding, encode
+from app.swarm.peers.topics import Outline
+from app.swarm.peers.wantlist import Wantlist
+from tests.support.clock import FakeClock
+from tests.support.nodes import eventually
+
+FIRST, SECOND = "ab" * 32, "cd" * 32
+
+
+def announce(node, **chunks):
+    roots = {"first": FIRST, "second": SECOND}
+    holdings = tuple(Holding(roots[name], "pack", 1, 1, chunks=bits) for name, bits in chunks.items())
+    node.network.mesh.announce(encode(Announcement(holdings)))
+
+
+def test_a_model_is_watched_apart_from_the_others(nodes):
+    holder = nodes("holder")
+    view = nodes("watcher", holder).network.view
+    first, second = view.watch_holders(FIRST), view.watch_holders(SECOND)
+    assert first.take() and second.take()
+
+    announce(holder, first=b"\1", second=b"\1")
+    eventually(lambda: first.pending and second.pending)
+    assert first.take() and second.take()
+
+    announce(holder, first=b"\1", second=b"\3")
+    eventually(second.take)
+    ((peer, holding),) = view.holders(SECOND)
+    assert holding.chunks == b"\3" and not first.pending
+
+    view.ban(peer, LinkCode.WRONG_RESULT())
+    eventually(lambda: first.pending and second.pending)
+    assert view.holders(FIRST) == [] and view.peer(peer.key) is None
+
+
+def test_a_wanted_model_is_looked_for_during_half_an_hour():
+    wantlist = Wantlist(clock := FakeClock())
+    assert wantlist.add(FIRST, Outline()) and not wantlist.add(FIRST, Outline())
+    clock.advance(1000)
+    assert wantlist.add(SECOND, Outline(chunks=4))
+    assert list(wantlist.outlines({})) == [SECOND, FIRST]
+    clock.advance(1000)
+    assert list(wantlist.outlines({})) == [SECOND] and wantlist.add(FIRST, Outline())
