@@ -214,6 +214,29 @@ def test_another_holder_takes_over_from_a_stage_in_mid_reply(swarm_of, case, fau
     assert victim not in swarm.stages(chatter)
 
 
+def test_a_score_goes_on_when_a_stage_is_lost(swarm):
+    swarm.start(12, 12)
+    swarm.chat(chatter := swarm.chatter(), "Warming up", 1)
+    (victim,) = swarm.stages(chatter)
+    meddle(victim, lambda count, values: (count == 2 and victim.network.mesh.close()) or values)
+    scores = chatter.call(commands.Score(swarm.root, PROMPT, RunOptions(**QUIET)))
+    assert scores == swarm.origin.call(commands.Score(swarm.root, PROMPT, RunOptions("local")))
+    assert victim not in swarm.stages(chatter)
+
+
+def test_a_plan_is_told_during_a_reply_and_leaves_it_alone(swarm):
+    (donor,), chatter, previews = swarm.start(12), swarm.chatter(), []
+
+    def preview(count, values):
+        if count == 10:
+            previews.append(chatter.call(commands.PlanChat(swarm.root, RunOptions("local"))))
+        return values
+
+    meddle(donor, preview)
+    assert swarm.chat(chatter).logits_sha256 == swarm.expected
+    assert ([plan.split for plan in previews], chatter.status().plan.split) == (["local"], "layers")
+
+
 def test_without_another_holder_the_reply_stops_with_the_reason(swarm):
     victim, _ = swarm.start(6, 6)
     meddle(victim, lambda count, values: (count == 20 and victim.network.mesh.close()) or values)
