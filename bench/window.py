@@ -124,8 +124,8 @@ def stopping(window: Window, title: str, donor: Serving | None = None) -> None:
         ask(window, question)
         longest_stall(due)
         started = time.perf_counter()
-        window.chat.writer.stop()
-        longest_stall(lambda: not window.chat.writer)
+        window.chat.pending.stop()
+        longest_stall(lambda: not window.chat.pending)
         while donor and client.call(Profile(donor.home, donor.home), commands.GetStatus()).replies:
             pass
         return 1000 * (time.perf_counter() - started)
@@ -133,7 +133,7 @@ def stopping(window: Window, title: str, donor: Serving | None = None) -> None:
     writing = max(delay(QUESTION, lambda: window.chat.entries[-1].text) for _ in range(3))
     long = SAMPLE.read_text("utf-8") * 6
     reading = max(
-        delay(f"{n} {long}", lambda: getattr(window.chat.writer.progress, "done", 0)) for n in range(3)
+        delay(f"{n} {long}", lambda: getattr(window.chat.pending.progress, "done", 0)) for n in range(3)
     )
     print(f"Stop, {title}: {writing:.0f} ms while it writes, {reading:.0f} ms while it reads a long prompt")
 
@@ -157,7 +157,7 @@ def in_use(stack: contextlib.ExitStack, home: Path) -> None:
     longest_stall(lambda: status().settings.chat_circles)
     stopping(window, "with the donor's end included", origin)
 
-    window.turn_to("models")
+    window.show_page("models")
     window.transfers.fetch(chat.choice)
     print(f"The longest stall in a download: {longest_stall(lambda: not window.transfers.all):.0f} ms")
     node, started = psutil.Process(origin.process.pid), time.perf_counter()
@@ -168,7 +168,7 @@ def in_use(stack: contextlib.ExitStack, home: Path) -> None:
     longest_stall(lambda: node.memory_info().rss < held - 600e6)
     print(f"A donor gives its experts' RAM back after {time.perf_counter() - started:.2f} s")
     origin.close()
-    window.turn_to("chat")
+    window.show_page("chat")
     stopping(window, "on this PC")
 
     bar = chat.transcript.verticalScrollBar()
@@ -183,7 +183,7 @@ def in_use(stack: contextlib.ExitStack, home: Path) -> None:
         terminal = potluck_json(home, "chat", root, "--prompt", QUESTION, "--temperature", 0)
         chat.open(None)
         ask(window, QUESTION)
-        stalls.append(longest_stall(lambda: not chat.writer, every_ms=50))
+        stalls.append(longest_stall(lambda: not chat.pending, every_ms=50))
         assert chat.entries[-1].text == terminal["text"]
         speeds.append((chat.entries[-1].outcome.tokens_per_s, terminal["tokens_per_s"]))
     ours, theirs = map(median, zip(*speeds, strict=True))

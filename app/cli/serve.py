@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import sys
 import time
 
@@ -10,8 +11,9 @@ from app.cli.progress import ProgressDisplay
 from app.cli.terminal import warn
 from app.cli.wording import remarks
 from app.config.settings import Profile
-from app.errors import PotluckError
+from app.errors import PotluckError, explain
 from app.jobs import Job
+from app.messages.codec import to_builtins
 from app.node.node import Node
 from app.sizes import format_size
 
@@ -39,7 +41,17 @@ def serve(profile: Profile, arguments: argparse.Namespace) -> int:
 
 
 def child_node(profile: Profile, arguments: argparse.Namespace) -> int:
-    """Lives until its parent closes its input, which a crash of the parent does too."""
+    """Prints `ready`, or else why not: as a Message in JSON, which the window puts into its language."""
+    try:
+        _run_until_input_closes(profile, arguments)
+    except (PotluckError, OSError) as error:
+        print(json.dumps(explain(error), default=to_builtins), flush=True)
+        return 1
+    return 0
+
+
+def _run_until_input_closes(profile: Profile, arguments: argparse.Namespace) -> None:
+    """The parent closes it, also by crashing."""
     with contextlib.closing(Node(profile, resident=True)) as node, contextlib.suppress(KeyboardInterrupt):
         wish = network_wish(arguments)
         # The first run explains Windows' firewall question.
@@ -49,4 +61,3 @@ def child_node(profile: Profile, arguments: argparse.Namespace) -> int:
             node.controller.apply_settings()
         print("ready", flush=True)
         sys.stdin.read()
-    return 0

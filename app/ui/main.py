@@ -22,24 +22,25 @@ from app.errors import PotluckError
 from app.files import try_lock
 from app.host.login import BACKGROUND_FLAG, own_command
 from app.logs import start_log
+from app.messages.window import WindowCode
 from app.ui.i18n.language import use_language
 from app.ui.node_client import NodeClient
 from app.ui.single_instance import SingleInstance
 from app.ui.theme import apply_theme
 
-_TRAY_PATIENCE_MS = 10_000  # at login, the tray may start after us
+_TRAY_WAIT_MS = 10_000  # at login, the tray may start after us
 _RESTART = 75
 log = logging.getLogger(__name__)
 
 
 def _log_crash(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-    """Without the error's own words, which could quote a chat."""
+    """Leaves out the error's message, which could quote a chat."""
     log.error("%s\n%s", kind.__name__, "".join(traceback.format_tb(trace)))
     sys.__excepthook__(kind, error, trace)
 
 
 def _report_metering(node_client: NodeClient) -> None:
-    """Compared with every overview, so that a restarted node learns it too."""
+    """Tells the node whether the network is metered, and tells it again after it has restarted."""
     if sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
         return  # Qt crashes on an interface that Wine lacks
     if QNetworkInformation.loadBackendByFeatures(QNetworkInformation.Feature.Metered):
@@ -54,7 +55,7 @@ def _report_metering(node_client: NodeClient) -> None:
 
 
 def _quit_on_signals(application: QApplication) -> tuple[object, ...]:
-    """Python runs a signal's handler only when it is called, so the signal must wake Qt. Keep the result."""
+    """A handler runs only while Python code does, so a signal must wake Qt. The caller keeps the result."""
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     signal.set_wakeup_fd(writer.fileno())
@@ -65,13 +66,13 @@ def _quit_on_signals(application: QApplication) -> tuple[object, ...]:
     return reader, writer, notifier
 
 
-def run_app(profile: Profile, wish: Connect, flags: Sequence[str], background: bool, invite: str) -> int:
+def run_app(profile: Profile, connect: Connect, flags: Sequence[str], background: bool, invite: str) -> int:
     profile.create()
-    while not (only_one := try_lock(profile.data / single_instance.LOCK_FILE)):
+    while not (lock := try_lock(profile.data / single_instance.LOCK_FILE)):
         if single_instance.ring(profile, single_instance.Ring(invite=invite)):
             return 0
         if single_instance.has_window(profile):
-            raise PotluckError("Potluck is already running, and does not answer. End it, and start it again.")
+            raise PotluckError(WindowCode.NOT_ANSWERING())
 
     application = QApplication(sys.argv[:1])
     application.setApplicationName("Potluck")
@@ -84,7 +85,7 @@ def run_app(profile: Profile, wish: Connect, flags: Sequence[str], background: b
         settings = load_settings(profile)
     use_language(application, settings.language)
     apply_theme(settings.theme)
-    node_client = NodeClient(profile, wish, [flag for flag in flags if flag != BACKGROUND_FLAG])
+    node_client = NodeClient(profile, connect, [flag for flag in flags if flag != BACKGROUND_FLAG])
     node_client.start()
 
     from app.ui.window import Window  # while the node starts
@@ -100,31 +101,31 @@ def run_app(profile: Profile, wish: Connect, flags: Sequence[str], background: b
             window.present()
             window.offer_invite(ring.invite)
 
-    door = SingleInstance(profile)
-    door.rung.connect(answer)
+    listener = SingleInstance(profile)
+    listener.rung.connect(answer)
     if sys.platform == "darwin":  # where a second launch only activates the first
-        application.installEventFilter(door)
+        application.installEventFilter(listener)
         active = Qt.ApplicationState.ApplicationActive
         application.applicationStateChanged.connect(
             lambda state: window.present() if state == active else None
         )
     window.quit_wanted.connect(application.exit)
-    window.notices.restart_wanted.connect(lambda: application.exit(_RESTART))
+    window.banners.restart_wanted.connect(lambda: application.exit(_RESTART))
     _kept = _quit_on_signals(application)
     window.tray.show()
     if background:
-        QTimer.singleShot(_TRAY_PATIENCE_MS, window.stay_reachable)
+        QTimer.singleShot(_TRAY_WAIT_MS, window.stay_reachable)
     else:
         answer(single_instance.Ring(invite=invite))
     try:
         status = application.exec()
     finally:
-        door.close()
+        listener.close()
         window.hide()
         window.tray.hide()
         window.finish()
         node_client.quit()
-        only_one.release()
+        lock.release()
     if status == _RESTART:
         command = [*own_command(), *(flag for flag in flags if flag != BACKGROUND_FLAG)]
         os.execv(command[0], command)

@@ -9,14 +9,14 @@ from app.schema.results import CatalogueEntry, ModelInfo, Models
 from app.sizes import format_size
 from app.ui.i18n.language import tr
 
-_SYSTEM_BYTES = 3 * 10**9  # of RAM that the system and the usual programs take, at most
+_SYSTEM_BYTES = 3 * 10**9  # the most RAM that is left to the system and everyday programs
 
 
 @dataclass(frozen=True)
 class ModelChoice:
     group: Literal["here", "network", "catalogue"]
     model: ModelInfo
-    download_bytes: int = 0  # if it must come from the hub
+    download_bytes: int = 0  # 0 unless it must be downloaded from the hub
     entry: CatalogueEntry | None = None
 
     @property
@@ -32,9 +32,13 @@ class ModelChoice:
         return self.model.bytes <= usable_ram()
 
     @property
+    def ram_bytes(self) -> int:
+        return self.entry.ram_bytes if self.entry else self.model.bytes
+
+    @property
     def lacking_bytes(self) -> int:
-        needed = self.entry.ram_bytes if self.entry else self.model.bytes
-        return max(0, needed - self.model.covered_bytes - usable_ram())
+        """The RAM that other PCs would still have to contribute."""
+        return max(0, self.ram_bytes - self.model.covered_bytes - usable_ram())
 
     @property
     def offers_peers(self) -> bool:
@@ -45,7 +49,7 @@ class ModelChoice:
             return tr("on this PC")
         if self.download_bytes:
             return tr("to download")
-        return tr("on the network") if self.model.peers else tr("not in sight")
+        return tr("on the network") if self.model.peers else tr("not available now")
 
     def facts(self) -> str:
         signer = {
@@ -58,24 +62,32 @@ class ModelChoice:
             tr("{name} licence", name=self.model.licence) if self.model.licence else tr("licence not stated")
         )
         size = format_size(self.model.bytes) if self.model.bytes else ""
-        size = tr("{size} once prepared", size=size) if self.download_bytes else size
+        size = tr("{size} on disk", size=size) if self.download_bytes else size  # the download is larger
         notes = [size, licence, signer]
-        if entry := self.entry:
-            notes += [tr("needs {size} of RAM in all", size=format_size(entry.ram_bytes))]
-            notes += [tr("ternary: the best of its size for weak PCs")] * entry.is_ternary
-            notes += [] if entry.is_tested else [tr("not yet tested with its real weights")]
+        if self.entry and self.entry.is_ternary:
+            notes.insert(0, tr("Fast on old PCs"))
+        if self.entry and not self.entry.is_tested:
+            notes.append(tr("not yet tested with Potluck"))
         return " · ".join(filter(None, notes))
 
     def fit(self) -> str:
         if self.model.kind != "pack":
-            return tr("Files only: it cannot be chatted with")
+            return tr("These are only files, so you cannot chat with them")
         if not (self.model.complete or self.model.peers or self.download_bytes):
-            return tr("The PCs that have it are not in sight")
+            return tr("No PC that has this model is connected now")
         if self.lacking_bytes:
-            return tr("Lacks {size} of RAM: more PCs must contribute", size=format_size(self.lacking_bytes))
+            return tr(
+                "Needs {total} of RAM, so other PCs must contribute {size} more",
+                total=format_size(self.ram_bytes),
+                size=format_size(self.lacking_bytes),
+            )
         if not self.fits_here:
-            return tr("Needs the swarm, which can run it now")
-        return tr("Fits this PC, and other PCs can help") if self.offers_peers else tr("Fits this PC")
+            return tr("Too large for this PC alone, but other PCs can help now")
+        return (
+            tr("Runs on this PC, or with the help of other PCs")
+            if self.offers_peers
+            else tr("Runs on this PC")
+        )
 
 
 _TOTAL_RAM = psutil.virtual_memory().total

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import msgspec
 from PySide6.QtCore import QObject, Signal
 
 from app.config.settings import Profile, load_settings
@@ -13,6 +14,9 @@ from app.control import client
 from app.control.commands import Command, Configure, Connect, Event, Overview, Text, Watch
 from app.errors import ConsentError, PotluckError, explain
 from app.host.login import own_command
+from app.messages.codec import from_builtins
+from app.messages.message import Message
+from app.messages.window import WindowCode
 from app.ui.i18n.language import tr
 from app.ui.i18n.wording import describe
 
@@ -25,7 +29,7 @@ class Task(QObject):
 
     heard = Signal(object)  # a Progress or a Notice
     finished = Signal(object)  # the command's result
-    failed = Signal(object, bool)  # a Message, and whether consent to peers would help
+    failed = Signal(object, bool)  # a Message, and whether it could run on peers if the user agreed
     ended = Signal(object)  # itself, after either of those
 
     def __init__(self, profile: Profile, command: Command[Any]) -> None:
@@ -76,9 +80,9 @@ class NodeClient(QObject):
     refused = Signal(str)
     _seen = Signal(object)
 
-    def __init__(self, profile: Profile, wish: Connect, flags: Sequence[str]) -> None:
+    def __init__(self, profile: Profile, connect: Connect, flags: Sequence[str]) -> None:
         super().__init__()
-        self.profile, self._wish, self._flags = profile, wish, flags
+        self.profile, self._connect, self._flags = profile, connect, flags
         self.overview: Overview | None = None
         self._tasks: set[Task] = set()
         self._changes: dict[str, Any] = {}
@@ -126,7 +130,7 @@ class NodeClient(QObject):
         self._changing = False
         if refusal:
             if self.overview:
-                self.changed.emit(self.overview)  # which puts the controls back
+                self.changed.emit(self.overview)  # so that the controls show the old settings again
             self.refused.emit(refusal)
         self.configure({})
 
@@ -159,7 +163,7 @@ class NodeClient(QObject):
             try:
                 if not client.is_running(self.profile):
                     self._start_child()
-                client.call(self.profile, self._wish)
+                client.call(self.profile, self._connect)
                 with contextlib.closing(client.Request(self.profile, Watch())) as self._watching:
                     if not self._quitting.is_set():
                         self._watching.wait(self._relay)
@@ -190,14 +194,17 @@ class NodeClient(QObject):
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         assert child.stdout
-        last = "Potluck's engine did not start. See potluck.log."
-        for line in child.stdout:
-            if line.strip() == "ready":
-                # A pipe that nobody empties would one day stop the node.
+        reason = WindowCode.NODE_DID_NOT_START()
+        for line in filter(None, map(str.strip, child.stdout)):
+            if line == "ready":
+                # The node would block on a full pipe, so its output is read and dropped.
                 threading.Thread(target=all, args=(child.stdout,), daemon=True).start()
                 return
-            last = line.strip().removeprefix("potluck: ") or last
-        raise PotluckError(last)
+            try:
+                reason = from_builtins(Message, msgspec.json.decode(line, type=dict))
+            except msgspec.DecodeError:  # a traceback, whose last line names the error
+                reason = WindowCode.NODE_CRASHED(output=line)
+        raise PotluckError(reason)
 
     def _end_child(self) -> None:
         if child := self.child:

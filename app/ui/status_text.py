@@ -22,7 +22,7 @@ def describe_state(status: Status) -> tuple[State, str]:
             "paused": tr(
                 "Paused until {time}", time=QLocale().toString(until, QLocale.FormatType.ShortFormat)
             ),
-            "network": tr("Paused: not agreed to on this network"),
+            "network": tr("Paused: you have not agreed to contribute on this network"),
             "memory": tr("Paused: this PC is short of memory"),
             "schedule": tr("Paused: outside the schedule"),
             "battery": tr("Paused: on battery"),
@@ -44,6 +44,6 @@ def in_an_hour() -> int:
 
 
 def tomorrow() -> int:
-    """For someone who is still up at two, that is the coming morning."""
+    """The next morning. Before 4:00 that is the morning of the same date."""
     day = (datetime.datetime.now() + datetime.timedelta(hours=20)).date()
     return int(datetime.datetime.combine(day, _MORNING).timestamp())

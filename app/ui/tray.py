@@ -14,7 +14,7 @@ _LINE_CHARACTERS = 70
 
 
 class Tray(QSystemTrayIcon):
-    settings_chosen = Signal(object)  # values by name
+    settings_chosen = Signal(object)  # a dict of the changed settings
     page_wanted = Signal(str)
     quit_wanted = Signal()
 
@@ -48,16 +48,15 @@ class Tray(QSystemTrayIcon):
         self.settings_chosen.emit({"paused_until": until})
 
     def _clicked(self, reason: QSystemTrayIcon.ActivationReason) -> None:
-        if (
-            reason == QSystemTrayIcon.ActivationReason.Trigger and sys.platform != "darwin"
-        ):  # there it opens the menu
+        # On macOS a click opens the menu.
+        if reason == QSystemTrayIcon.ActivationReason.Trigger and sys.platform != "darwin":
             self.page_wanted.emit("")
 
     def show_status(self, status: Status) -> None:
         self._display(*describe_state(status), status)
 
-    def show_loss(self) -> None:
-        self._display("trouble", tr("Not running: see the window"), None)
+    def show_node_failure(self) -> None:
+        self._display("trouble", tr("Not running. The window says why."), None)
 
     def _display(self, state: State, line: str, status: Status | None) -> None:
         if state != self.state:

@@ -54,13 +54,13 @@ class Window(QWidget):
         """`undecided` hides the pages until the node has said whether this is the first run."""
         super().__init__(acceptDrops=True, windowTitle="Potluck", windowIcon=pot_icon("working"))
         self.node_client, self._undecided = node_client, undecided
-        self.archive, self.transfers, self.tray = (
+        self.history, self.transfers, self.tray = (
             HistoryStore(node_client.profile.data / "chats.db"),
             Transfers(node_client),
             Tray(),
         )
         self.chat, self.models = (
-            ChatPage(node_client, self.archive, self.transfers),
+            ChatPage(node_client, self.history, self.transfers),
             ModelsPage(node_client, self.transfers),
         )
         self.swarm, self.contribute, self.settings = (
@@ -69,27 +69,31 @@ class Window(QWidget):
             SettingsPage(node_client),
         )
         self.first_run: FirstRun | None = None
-        self.lost, self.complaint, self.question = Banner("alarm"), Banner("alarm"), Banner("notice")
-        self.notices, self._invite = InstallationBanners(), ""
+        self.node_banner, self.error_banner, self.network_banner = (
+            Banner("alarm"),
+            Banner("alarm"),
+            Banner("notice"),
+        )
+        self.banners, self._invite = InstallationBanners(), ""
         self._lay_out()
 
         node_client.changed.connect(self._show_overview)
-        node_client.lost.connect(self._show_loss)
+        node_client.lost.connect(self._show_node_failure)
         for source in (
             node_client.refused,
-            self.archive.failed,
-            self.chat.complained,
-            self.notices.complained,
+            self.history.failed,
+            self.chat.failed,
+            self.banners.failed,
         ):
-            source.connect(self._complain)
+            source.connect(self._show_error)
         self.models.chat_wanted.connect(self._chat_with)
         self.tray.settings_chosen.connect(self._change_from_tray)
         self.tray.page_wanted.connect(self.present)
         self.tray.quit_wanted.connect(self.quit_wanted)
         QShortcut(QKeySequence("Ctrl+Q"), self).activated.connect(self.quit_wanted)
-        if self.archive.warning:
-            self._complain(self.archive.warning)
-        self.turn_to("chat")
+        if self.history.warning:
+            self._show_error(self.history.warning)
+        self.show_page("chat")
 
     def _lay_out(self) -> None:
         self.pages: dict[str, AnyPage] = {
@@ -98,7 +102,7 @@ class Window(QWidget):
         titles = tr("Chat"), tr("Models"), tr("Swarm"), tr("Contribute"), tr("Settings")
         self._stack, self._tabs = QStackedWidget(), {}
         for number, (name, title) in enumerate(zip(self.pages, titles, strict=True), 1):
-            tab = self._tabs[name] = _rail_button(name, title, lambda name=name: self.turn_to(name))  # type: ignore[misc]
+            tab = self._tabs[name] = _rail_button(name, title, lambda name=name: self.show_page(name))  # type: ignore[misc]
             tab.setCheckable(True)
             tab.setShortcut(QKeySequence(f"Ctrl+{number}"))
             tab.setToolTip(tab.shortcut().toString(QKeySequence.SequenceFormat.NativeText))
@@ -106,7 +110,13 @@ class Window(QWidget):
         leave = _rail_button("quit", tr("Quit"), self.quit_wanted.emit)
         self._rail = frame(padded(column(*self._tabs.values(), None, leave, spacing=2), 6, 8), "rail")
         main = column(
-            self.lost, self.complaint, self.question, self.notices, self._stack, spacing=0, grow=self._stack
+            self.node_banner,
+            self.error_banner,
+            self.network_banner,
+            self.banners,
+            self._stack,
+            spacing=0,
+            grow=self._stack,
         )
         self.setLayout(row(self._rail, main, spacing=0, grow=main))
         self._rail.setHidden(self._undecided)
@@ -114,7 +124,7 @@ class Window(QWidget):
         self.setMinimumSize(600, 340)
         self.resize(QSize(1080, 720).boundedTo(self.screen().availableSize() - QSize(20, 50)))
 
-    def turn_to(self, name: str) -> None:
+    def show_page(self, name: str) -> None:
         if not self.first_run:
             self._stack.setCurrentWidget(self.pages[name])
             for other, tab in self._tabs.items():
@@ -124,20 +134,20 @@ class Window(QWidget):
 
     def present(self, page: str = "") -> None:
         if page:
-            self.turn_to(page)
+            self.show_page(page)
         self.showNormal() if self.isMinimized() else self.show()
         self.raise_()
         self.activateWindow()
 
     def offer_invite(self, link: str) -> None:
-        """It is kept until the node has said whether this is the first run."""
+        """The link waits until the node has said whether this is the first run."""
         self._invite = link or self._invite
         if self._invite and self.node_client.overview and not self._undecided:
             link, self._invite = self._invite, ""
             if self.first_run:
                 self.first_run.offer_invite(link)
             else:
-                self.turn_to("swarm")
+                self.show_page("swarm")
                 invites.join(self, self.node_client, link)
 
     def stay_reachable(self) -> None:
@@ -145,9 +155,9 @@ class Window(QWidget):
             self.present()
 
     def finish(self) -> None:
-        if self.chat.writer:
-            self.chat.writer.abandon()
-        self.archive.close()
+        if self.chat.pending:
+            self.chat.pending.abandon()
+        self.history.close()
 
     def follow_theme(self) -> None:
         if self.node_client.overview and apply_theme(self.node_client.overview.status.settings.theme):
@@ -172,7 +182,7 @@ class Window(QWidget):
             event.accept()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        self.turn_to("models")
+        self.show_page("models")
         self.models.add(dropped_source(event.mimeData()))
 
     def _refresh_page(self) -> None:
@@ -182,20 +192,20 @@ class Window(QWidget):
 
     def _show_overview(self, overview: Overview) -> None:
         status = overview.status
-        self.lost.hide()
+        self.node_banner.hide()
         self.follow_theme()
         self.tray.show_status(status)
         if self._undecided:
             self._undecided = False
             self._begin(overview)
-        self.notices.show_status(status)
+        self.banners.show_status(status)
         self.offer_invite("")
         if self.isVisible():
             self._refresh_page()
         if status.resting == "network" and status.settings.networks.get(status.network) is None:
             self._ask_about_network(status.settings.networks, status.network)
         else:
-            self.question.hide()
+            self.network_banner.hide()
 
     def _begin(self, overview: Overview) -> None:
         self._stack.show()
@@ -212,7 +222,7 @@ class Window(QWidget):
             self.first_run.deleteLater()
         self.first_run = None
         self._rail.show()
-        self.turn_to("chat")
+        self.show_page("chat")
         if choice:
             self._chat_with(choice)
             if choice.download_bytes:
@@ -221,21 +231,21 @@ class Window(QWidget):
     def _chat_with(self, choice: ModelChoice) -> None:
         self.chat.open(None)
         self.chat.choose(choice)
-        self.turn_to("chat")
+        self.show_page("chat")
 
     def _ask_about_network(self, networks: dict[str, bool], network: str) -> None:
         question = tr("This PC is on a new network. Contribute here only if you trust everyone on it.")
-        if self.question.isHidden() and not self.isActiveWindow():
+        if self.network_banner.isHidden() and not self.isActiveWindow():
             self.tray.showMessage("Potluck", question, pot_icon("paused"))
 
         def answer(agreed: bool) -> None:
             if (overview := self.node_client.overview) and overview.status.network == network:
                 self.node_client.configure({"networks": networks | {network: agreed}})
 
-        if self.question.property("network") != network:
-            self.question.setProperty("network", network)
-            self.question.hide()
-        self.question.say(
+        if self.network_banner.property("network") != network:
+            self.network_banner.setProperty("network", network)
+            self.network_banner.hide()
+        self.network_banner.display(
             question, (tr("Not here"), lambda: answer(False)), (tr("Contribute here"), lambda: answer(True))
         )
 
@@ -245,17 +255,17 @@ class Window(QWidget):
         if changes.get("contribute") and overview and overview.status.settings.audience == "me":
             self.present("settings")
 
-    def _complain(self, message: str) -> None:
-        self.complaint.say(message, (tr("Close"), self.complaint.hide))
+    def _show_error(self, message: str) -> None:
+        self.error_banner.display(message, (tr("Close"), self.error_banner.hide))
         if self.node_client.overview and not self.isVisible():
             self.present()
 
-    def _show_loss(self, message: str, settings_are_damaged: bool) -> None:
+    def _show_node_failure(self, message: str, settings_are_damaged: bool) -> None:
         file = self.node_client.profile.settings_file
 
         def start_afresh() -> None:
             with contextlib.suppress(OSError):
-                self._complain(tr("Your old settings are kept as {path}.", path=set_aside(file)))
+                self._show_error(tr("Your old settings are kept as {path}.", path=set_aside(file)))
             self._undecided = True
             self._rail.hide()
             self.node_client.retry_now()
@@ -264,5 +274,5 @@ class Window(QWidget):
             (tr("Open the file"), lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(file))),
             (tr("Start with new settings"), start_afresh),
         ]
-        self.lost.say(message, *actions * settings_are_damaged)
-        self.tray.show_loss()
+        self.node_banner.display(message, *actions * settings_are_damaged)
+        self.tray.show_node_failure()

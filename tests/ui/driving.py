@@ -55,9 +55,9 @@ def say(window, text):
 
 
 def stop_once_it_streams(window):
-    until(lambda: window.chat.writer and len(window.chat.entries[-1].text) > 5)
+    until(lambda: window.chat.pending and len(window.chat.entries[-1].text) > 5)
     press(window.chat, "Stop")
-    until(lambda: not window.chat.writer)
+    until(lambda: not window.chat.pending)
 
 
 def settings(window):

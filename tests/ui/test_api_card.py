@@ -23,7 +23,7 @@ def test_the_copied_address_and_key_work_until_the_key_is_replaced(chatty):
         return QApplication.clipboard().text()
 
     card = chatty.settings.api
-    chatty.turn_to("settings")
+    chatty.show_page("settings")
     assert not buttons(chatty, "Copy the key")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         choose_port(taken.getsockname()[1])
@@ -31,7 +31,7 @@ def test_the_copied_address_and_key_work_until_the_key_is_replaced(chatty):
         see(chatty, "another program has it")
     choose_port(free_port())
     client = openai.OpenAI(base_url=copied("address"), api_key=copied("key"), max_retries=0)
-    assert [model.id for model in client.models.list()] == ["tiny"] and card.trouble.isHidden()
+    assert [model.id for model in client.models.list()] == ["tiny"] and card.error.isHidden()
 
     press(chatty, "Replace the key")
     press(dialog(chatty), "Replace it")

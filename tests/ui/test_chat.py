@@ -15,7 +15,7 @@ from tests.ui.driving import dialog, press, say, see, settings, stop_once_it_str
 
 
 def saved(window):
-    window.archive.entries(window.chat.conversation)  # waits for the writes before it
+    window.history.entries(window.chat.conversation)  # waits for the writes before it
     history = History(window.node_client.profile.data / "chats.db")
     try:
         return {c.title: history.entries(c.id) for c in history.conversations() if c.id}
@@ -46,7 +46,7 @@ def test_a_chat_on_peers_needs_consent_in_each_conversation_until_it_is_remember
     say(window, "<b>Hello</b>")
     press(dialog(window), "Use other PCs")
     stop_once_it_streams(window)
-    see(window, "computed with 1 other PC · unchecked · stopped")
+    see(window, "computed with 1 other PC · no second PC checked this reply · stopped")
     assert "<b>Hello</b>" in words(window.chat.transcript)
     until(lambda: donor.status().replies == 0)
     chat(window, "No second question in this conversation")
@@ -64,7 +64,7 @@ def test_a_chat_on_peers_needs_consent_in_each_conversation_until_it_is_remember
     until(lambda: window.chat.entries[-1].text)
     pc.call(commands.Configure({"audience": "me"}))
     see(window, "network or swarm has changed")
-    until(lambda: not (window.chat.writer or donor.status().peers or donor.status().replies))
+    until(lambda: not (window.chat.pending or donor.status().peers or donor.status().replies))
     calls = donor.status().calls_served
     say(window, "This stays here")
     see(window, "of the model are missing here")
@@ -116,7 +116,7 @@ def test_a_failed_regeneration_keeps_the_old_reply(chatty, pc):
     chat(chatty, "First")
     before = saved(chatty)
     pc.call(commands.Remove("tiny"))
-    until(lambda: "not in sight" in chatty.chat.picker.currentText())
+    until(lambda: "not available now" in chatty.chat.picker.currentText())
     press(chatty, "Regenerate")
     see(chatty, "No PC in sight has this model")
     assert saved(chatty) == before and chatty.chat.entries[1].text == before["First"][1].text
@@ -159,9 +159,9 @@ def test_search_rename_export_and_delete(chatty, tmp_path, monkeypatch):
 
 def test_a_reply_goes_on_while_another_chat_is_read(chatty):
     say(chatty, "Long")
-    writer = chatty.chat.writer
+    pending = chatty.chat.pending
     press(chatty, "New chat")
-    until(lambda: len(writer.entries[-1].text) > 5)
+    until(lambda: len(pending.entries[-1].text) > 5)
     assert chatty.chat.entries == []
     chatty.chat.sidebar.list.setCurrentRow(0)
     see(chatty, "Writing…")
@@ -174,8 +174,8 @@ def test_a_chat_that_outgrows_the_context_says_what_was_left_out(window, pc, moe
     until(lambda: window.chat.choice.name == "tiny")
     for text in ("a" * 2900, "b" * 2900):
         say(window, text)
-        until(lambda: not window.chat.writer)
-    see(window, "cut off: the model's context is full")
+        until(lambda: not window.chat.pending)
+    see(window, "cut off, because the chat is too long for this model")
     see(window, "its first 2 messages were left out")
     say(window, "c" * 5000)
     see(window, "this model takes 4,095. Shorten it.")

@@ -20,7 +20,7 @@ from tests.ui.driving import buttons, dialog, press, see, until, words
 
 
 @pytest.mark.parametrize("folder", ["short", "long" * 20])
-def test_the_door_hears_links_whole(qtbot, tmp_path, stack, folder):
+def test_the_running_window_hears_links_whole(qtbot, tmp_path, stack, folder):
     (profile := Profile(tmp_path / folder, tmp_path / folder)).create()
     assert not single_instance.ring(profile, single_instance.Ring())
     stack.callback(try_lock(profile.data / single_instance.LOCK_FILE).release)
@@ -30,10 +30,10 @@ def test_the_door_hears_links_whole(qtbot, tmp_path, stack, folder):
     )
     caller = threading.Thread(target=lambda: [single_instance.ring(profile, ring) for ring in rings])
     caller.start()
-    stack.callback((door := SingleInstance(profile)).close)
-    door.rung.connect(heard.append)
+    stack.callback((listener := SingleInstance(profile)).close)
+    listener.rung.connect(heard.append)
     until(lambda: not caller.is_alive())
-    door.eventFilter(door, QFileOpenEvent(QUrl("potluck://join/abc")))
+    listener.eventFilter(listener, QFileOpenEvent(QUrl("potluck://join/abc")))
     assert heard == [*rings, single_instance.Ring(invite="potluck://join/abc")]
 
 
@@ -64,13 +64,13 @@ def test_a_firewall_in_the_way_is_named_until_that_is_dismissed(window, pc, monk
     see(window, "firewall keeps other PCs out")
     assert bool(buttons(window, "Allow Potluck")) == (sys.platform == "win32")
     press(window, "Not now")
-    window.notices.show_status(pc.status())
+    window.banners.show_status(pc.status())
     assert "firewall keeps other PCs out" not in words(window)
 
 
 def test_a_newer_release_is_only_told_of(site, window, monkeypatch):  # noqa: F811
     monkeypatch.setattr(QDesktopServices, "openUrl", (opened := []).append)
-    window.turn_to("settings")
+    window.show_page("settings")
     press(window, "Look for a newer release")
     see(window, "Potluck 10.0.1 is out.")
     assert not opened
@@ -86,6 +86,6 @@ def test_an_upgrade_beneath_the_app_asks_for_a_restart(open_window, pc, tmp_path
     window = open_window(pc.home)
     assert not buttons(window, "Restart")
     (tmp_path / "new").replace(sys.executable)
-    with qtbot.waitSignal(window.notices.restart_wanted):
-        window.notices.look_at_program()
+    with qtbot.waitSignal(window.banners.restart_wanted):
+        window.banners.check_for_upgrade()
         press(window, "Restart")

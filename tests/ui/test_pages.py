@@ -98,8 +98,8 @@ def test_the_tray_and_the_sliders_steer_the_donation(window, pc, moe):
 
 
 def test_the_schedule_by_mouse_and_keyboard(window):
-    window.turn_to("contribute")
-    week, left = window.contribute.week, Qt.MouseButton.LeftButton
+    window.show_page("contribute")
+    week, left = window.contribute.schedule_grid, Qt.MouseButton.LeftButton
     QTest.mousePress(week, left, pos=week.cell(9).center().toPoint())
     QTest.mouseMove(week, week.cell(4 * 24 + 16).center().toPoint())
     QTest.mouseRelease(week, left)
@@ -110,7 +110,7 @@ def test_the_schedule_by_mouse_and_keyboard(window):
 
 
 def test_working_trouble_and_what_was_given(chatty, pc, nodes, tmp_path, monkeypatch):
-    chatty.turn_to("contribute")
+    chatty.show_page("contribute")
     chatty.contribute.switch.click()
     root = until(lambda: [s.root for s in pc.status().shares if s.experts == EXPERTS])[0]
     guest = nodes("guest", pc)
@@ -118,7 +118,7 @@ def test_working_trouble_and_what_was_given(chatty, pc, nodes, tmp_path, monkeyp
     with contextlib.closing(client.Request(guest.profile, command)):
         until(lambda: chatty.tray.state == "working")
     until(lambda: chatty.tray.state == "ready")
-    until(lambda: chatty.contribute.given.figures[0].text() == f"{pc.status().calls_served:,}" != "0")
+    until(lambda: chatty.contribute.usage.figures[0].text() == f"{pc.status().calls_served:,}" != "0")
 
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "drive"))
     press(chatty, "Move…")
@@ -146,7 +146,7 @@ def test_a_new_network_is_asked_about(window, pc, monkeypatch):
     see(window, "a new network")
     assert not pc.status().contributing
     press(window, "Not here")
-    until(window.question.isHidden)
+    until(window.network_banner.isHidden)
     move_to("office")
     press(window, "Contribute here")
     until(lambda: pc.status().contributing)
@@ -159,7 +159,7 @@ def test_a_download_is_paused_resumed_and_removed(open_window, hub, tmp_path, mo
     hub.alter = lambda data: data[: len(data) // 2]
     hub.may_close.clear()
     window = open_window(home := tmp_path / "own")
-    window.turn_to("models")
+    window.show_page("models")
     window.models.source.setText(" https://huggingface.co/acme/tiny/blob/main/config.json?x=1 ")
     QTest.keyClick(window.models.source, Qt.Key.Key_Return)
     until(lambda: any(part.stat().st_size for part in home.glob(f"store/downloads/*/{WEIGHTS}.part")))
@@ -171,7 +171,7 @@ def test_a_download_is_paused_resumed_and_removed(open_window, hub, tmp_path, mo
     hub.alter = lambda data: data
     hub.may_close.set()
     window = open_window(home)
-    window.turn_to("models")
+    window.show_page("models")
     press(window, "Resume")
     see(window, "added by you")
     assert hub.starts[0] == 0 < hub.starts[-1]
@@ -196,14 +196,14 @@ def test_a_dropped_folder_is_added(window, moe):
 def test_a_strangers_model_is_marked_and_its_fit_follows_the_swarm(window, pc, origin, monkeypatch):
     monkeypatch.setattr(model_choices, "usable_ram", lambda: 300_000)
     pc.meet(origin)
-    window.turn_to("models")
+    window.show_page("models")
     row = until(lambda: window.models.rows.get(("tiny", origin.root)))
     see(row, "not signed by anyone you trust")
-    see(row, "Lacks")
+    see(row, "other PCs must contribute")
     assert model_choices.choices_from(window.node_client.overview.models)[-1].name == "tiny"
     origin.serve(ram=10**9)
-    see(row, "Needs the swarm")
-    press(row, "Trust its signer")
+    see(row, "other PCs can help now")
+    press(row, "Trust its publisher")
     press(dialog(window), "Trust")
     see(row, "whom you trust")
     press(row, "Download")
@@ -214,7 +214,7 @@ def test_the_swarm_page_pictures_adds_and_blocks_peers(window, pc, origin, moe):
     pc.add(moe)
     pc.call(commands.Configure({"contribute": True, "ram": 200_000}))
     origin.serve(ram=10**9)
-    window.turn_to("swarm")
+    window.show_page("swarm")
     page = window.swarm
     press(page, "Add by address")
     for text in ("not an address!", str(origin.address)):
@@ -222,13 +222,13 @@ def test_the_swarm_page_pictures_adds_and_blocks_peers(window, pc, origin, moe):
         press(form := dialog(window), "Save")
         if "!" in text:
             see(form, "is not an address")
-    see(page, f"The swarm runs {EXPERTS} of {EXPERTS}, of which this PC runs 10.")
-    assert sorted(page.picture.coverage.holders) == [1] * 14 + [2] * 10
+    see(page, f"the PCs run {EXPERTS} of the {EXPERTS}. This PC runs 10.")
+    assert sorted(page.coverage_grid.coverage.holders) == [1] * 14 + [2] * 10
     assert [page.peers.topLevelItem(0).text(n) for n in (2, 3)] == [f"{EXPERTS} experts", "Not checked yet"]
     page.peers.setCurrentItem(page.peers.topLevelItem(0))
     press(page, "Block")
     press(dialog(window), "Block")
-    see(page, f"The swarm runs 10 of {EXPERTS}")
+    see(page, f"the PCs run 10 of the {EXPERTS}")
     press(page, "Unblock")
     until(lambda: pc.status().peers)
 
@@ -237,24 +237,24 @@ def test_the_swarm_page_says_what_stands_in_the_way(window, pc, monkeypatch):
     monkeypatch.setattr(
         pc.network.discovery, "reachability", lambda: Reachability("shielded", ["no_mapping"])
     )
-    window.turn_to("swarm")
+    window.show_page("swarm")
     see(window, "Turning on UPnP in its settings would help.")
 
 
 def test_inviting_joining_and_leaving(window, pc, open_window, nodes):
-    window.turn_to("swarm")
+    window.show_page("swarm")
     press(window, "Invite")
     press(dialog(window), "Make an invite")
     press(until(lambda: [d for d in [dialog(window)] if "Your invite" in words(d)])[0], "Copy")
     friend = open_window(nodes("friend").home)
-    friend.turn_to("swarm")
+    friend.show_page("swarm")
     press(friend, "Join")
     dialog(friend).findChild(QLineEdit).setText(QGuiApplication.clipboard().text())
     press(dialog(friend), "Join")
     until(lambda: friend.swarm.peers.topLevelItemCount() and settings(friend).audience == "friends")
     assert friend.swarm.peers.topLevelItem(0).text(3) == "Invited"
 
-    friend.turn_to("settings")
+    friend.show_page("settings")
     press(friend, "My home network")
     see(dialog(friend), "leaves its private swarm")
     press(dialog(friend), "Cancel")
@@ -266,7 +266,7 @@ def test_inviting_joining_and_leaving(window, pc, open_window, nodes):
 
 def test_the_theme_and_starting_at_login(window, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
-    window.turn_to("settings")
+    window.show_page("settings")
     window.settings.lists["theme"].activated.emit(2)
     until(lambda: colours() is DARK)
     assert (
@@ -304,7 +304,7 @@ def test_every_control_has_a_name_and_is_reached_by_tab(chatty, page):
     if page == "chat":
         say(chatty, "Hello")
         stop_once_it_streams(chatty)
-    chatty.turn_to(page)
+    chatty.show_page(page)
     until(chatty.isActiveWindow)
     reached = set()
     for _ in range(80):

@@ -9,7 +9,7 @@ from tests.ui.driving import dialog, press, say, see, until, words
 
 
 def test_a_chat_on_this_pc_is_told_with_its_speed(chatty):
-    see(chatty.chat, "Runs on this PC. Expect about")
+    see(chatty.chat, "The chat runs on this PC. Expect about")
     assert "whole layers" not in words(chatty.chat)
 
 
@@ -19,20 +19,20 @@ def test_a_split_by_layer_is_told_before_the_chat_and_drawn_after_it(window, pc,
     donor.serve(ram=10**9)
     pc.call(commands.Trust(donor.node.registry.publisher(), ""))
     pc.meet(donor)
-    see(window.chat, "Split by layer. Other PCs helping: 1. Expect about")
-    see(window.chat, "holds more of a chat")
+    see(window.chat, "split by layer. Other PCs helping: 1. Expect about")
+    see(window.chat, "sees every word of the chat")
     assert donor.status().calls_served == 0
 
     say(window, "Hello")
-    see(dialog(window), "holds more of a chat")
+    see(dialog(window), "sees every word of the chat")
     press(dialog(window), "Use other PCs")
     until(lambda: window.chat.entries and window.chat.entries[-1].text)
     press(window, "Swarm")
-    see(window.swarm, "Split by layer")
-    assert [(stage.first, stage.last, stage.key) for stage in window.swarm.pipeline.stages] == [
+    see(window.swarm, "split by layer")
+    assert [(stage.first, stage.last, stage.key) for stage in window.swarm.stage_bar.stages] == [
         (0, 3, donor.key)
     ]
-    assert window.swarm.pipeline.isVisible()
+    assert window.swarm.stage_bar.isVisible()
 
 
 def test_a_model_of_lm_studio_is_added_with_one_click(open_window, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""How much this PC gives, when, and what has come of it."""
+"""The Contribute page: how much this PC gives, when, and how much it has given."""
 
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QLabel
 
@@ -13,7 +13,7 @@ from app.ui.icons import pot_icon
 from app.ui.node_client import NodeClient
 from app.ui.status_text import describe_state, in_an_hour, tomorrow
 from app.ui.widgets.budgets import Amount, Budgets, core_count
-from app.ui.widgets.controls import Gauge, Page, button, card, column, label, row, show_text
+from app.ui.widgets.controls import Page, ProgressView, button, card, column, label, row, show_text
 from app.ui.widgets.schedule_grid import ScheduleGrid
 from app.ui.widgets.usage_chart import UsageView
 
@@ -29,8 +29,8 @@ def _describe_share(share: ShareInfo) -> str:
     else:
         count, total = str(len(share.layers)), str(share.all_layers)
         runs = tr("{name}: runs {count} of its {total} layers.", name=share.name, count=count, total=total)
-    gap = tr("{count} run on no PC yet.", count=f"{share.uncovered_experts:,}")
-    return " ".join([runs, gap if share.uncovered_experts else tr("The swarm runs them all.")])
+    gap = tr("No PC runs {count} of them yet.", count=f"{share.uncovered_experts:,}")
+    return " ".join([runs, gap if share.uncovered_experts else tr("Together, the PCs run all of them.")])
 
 
 class ContributePage(Page):
@@ -42,26 +42,31 @@ class ContributePage(Page):
         self.switch.clicked.connect(lambda on: change({"contribute": on, "paused_until": 0}))
         self._pauses = [
             button(tr("Pause for an hour"), lambda: change({"paused_until": in_an_hour()})),
-            button(tr("Until tomorrow"), lambda: change({"paused_until": tomorrow()})),
+            button(tr("Pause until tomorrow"), lambda: change({"paused_until": tomorrow()})),
         ]
         self.resume = button(tr("Resume"), lambda: change({"paused_until": 0}))
-        self.budgets, self.shares, self.given, self.week = Budgets(), label(), UsageView(), ScheduleGrid()
+        self.budgets, self.shares, self.usage, self.schedule_grid = (
+            Budgets(),
+            label(),
+            UsageView(),
+            ScheduleGrid(),
+        )
         self.budgets.ram.chosen.connect(lambda size: change({"ram": size}))
         self.budgets.disk.chosen.connect(lambda size: change({"disk": size}))
         self.budgets.cores.chosen.connect(lambda count: change({"cores": count * (count != core_count())}))
-        self.week.chosen.connect(lambda schedule: change({"schedule": schedule}))
-        self.reshape = QCheckBox(tr("Change this PC's share when that makes a chat faster"))
+        self.schedule_grid.chosen.connect(lambda schedule: change({"schedule": schedule}))
+        self.reshape = QCheckBox(tr("Let Potluck swap the layers that this PC runs, if a chat gets faster"))
         self.reshape.clicked.connect(lambda on: change({"reshape": on}))
-        self.manners = {
+        self.pause_conditions = {
             "on_battery": QCheckBox(tr("On battery")),
             "on_metered": QCheckBox(tr("On a metered network")),
             "when_busy": QCheckBox(tr("When this PC is busy or short of memory")),
         }
-        for name, box in self.manners.items():
-            box.clicked.connect(lambda steps_aside, name=name: change({name: not steps_aside}))
+        for name, box in self.pause_conditions.items():
+            box.clicked.connect(lambda pauses, name=name: change({name: not pauses}))
         self.caps = {
-            "upload_limit": Amount(tr("Sending models"), 10**6, " MB/s", slides=False),
-            "download_limit": Amount(tr("Fetching models"), 10**6, " MB/s", slides=False),
+            "upload_limit": Amount(tr("Uploading models"), 10**6, " MB/s", slides=False),
+            "download_limit": Amount(tr("Downloading models"), 10**6, " MB/s", slides=False),
         }
         for name, cap in self.caps.items():
             cap.number.setSpecialValueText(tr("No limit"))
@@ -69,7 +74,7 @@ class ContributePage(Page):
         self.folder, self.move_folder, self._moving = (
             label(role="note"),
             button(tr("Move…"), self._move),
-            Gauge(),
+            ProgressView(),
         )
 
         words = column(self.switch, self.state, spacing=2)
@@ -77,12 +82,14 @@ class ContributePage(Page):
             tr("Contribute"),
             card(row(self._pot, words, *self._pauses, self.resume, spacing=12, grow=words)),
             card(label(tr("What to give"), "heading"), self.budgets, self.reshape, self.shares),
-            card(label(tr("Given so far"), "heading"), self.given),
+            card(label(tr("Given so far"), "heading"), self.usage),
             card(
-                label(tr("When to step aside"), "heading"),
-                *self.manners.values(),
-                label(tr("It contributes in the green hours. Drag over the grid to change them."), "note"),
-                self.week,
+                label(tr("When to pause"), "heading"),
+                *self.pause_conditions.values(),
+                label(
+                    tr("This PC contributes in the green hours. Drag over the grid to change them."), "note"
+                ),
+                self.schedule_grid,
             ),
             card(label(tr("Speed limits"), "heading"), *self.caps.values()),
             card(
@@ -105,10 +112,10 @@ class ContributePage(Page):
         self.budgets.display(status, settings.ram, settings.disk, settings.cores)
         show_text(self.shares, "\n".join(map(_describe_share, status.shares)))
         self.reshape.setChecked(settings.reshape)
-        self.given.display(overview.given)
-        for name, box in self.manners.items():
+        self.usage.display(overview.given)
+        for name, box in self.pause_conditions.items():
             box.setChecked(not getattr(settings, name))
-        self.week.display(parse_schedule(settings.schedule))
+        self.schedule_grid.display(parse_schedule(settings.schedule))
         for name, cap in self.caps.items():
             cap.display(getattr(settings, name), _FASTEST_CAP)
         self.folder.setText(status.store)

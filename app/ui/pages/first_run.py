@@ -33,7 +33,7 @@ _SHEET_HEIGHT = 600
 
 
 class FirstRun(QWidget):
-    finished = Signal(object)  # the chosen Choice, if any
+    finished = Signal(object)  # a ModelChoice, or None
 
     def __init__(self, node_client: NodeClient, overview: Overview) -> None:
         super().__init__()
@@ -46,10 +46,10 @@ class FirstRun(QWidget):
         )
         self._opened = label(clicked_notice(), "note")
         self.audience = AudienceChooser(self.invite, self._opened)
-        self._seeking = label(
+        self._searching = label(
             tr(
                 "Looking for your friend's PC, which can take a minute. Potluck must be running there. "
-                "Its models will be listed here, and need no whole download."
+                "Its models will be listed here, and you can chat with them without downloading them whole."
             )
         )
         self._firewall = label(
@@ -68,13 +68,13 @@ class FirstRun(QWidget):
 
         self.steps = QStackedWidget()
         welcome = tr(
-            "Potluck lets home PCs run large AI models together. Each brings a part, and everyone can chat."
+            "Potluck lets home PCs run large AI models together. Each PC runs a part, and everyone can chat."
         )
-        later = tr("It steps aside while you need the PC. You can change all of this later.")
+        later = tr("Potluck pauses while you need the PC. You can change all of this later.")
         for title, *parts in (
             (tr("Welcome to Potluck"), label(welcome), card(explained(self.give, later), self.budgets)),
-            (tr("With whom?"), card(self.audience), self._firewall),
-            (tr("Choose a model to chat with"), self._seeking, card(self._models)),
+            (tr("Who should this PC work with?"), card(self.audience), self._firewall),
+            (tr("Choose a model to chat with"), self._searching, card(self._models)),
         ):
             self.steps.addWidget(page := Page())
             page.fill(title, *parts)
@@ -143,7 +143,7 @@ class FirstRun(QWidget):
         with_friends = self.audience.value == "friends"
         self.invite.setVisible(with_friends)
         self._opened.setVisible(self._invite_was_clicked and with_friends)
-        self._seeking.setVisible(with_friends and bool(self.invite.text().strip()) and not self._has_peers)
+        self._searching.setVisible(with_friends and bool(self.invite.text().strip()) and not self._has_peers)
         self._firewall.setVisible(self._firewall_will_ask and self.audience.value != "me")
         self.problem.setVisible(bool(self.problem.text()))
         if step < 2:

@@ -18,8 +18,8 @@ from app.ui.node_client import NodeClient
 from app.ui.transfers import Transfer, Transfers
 from app.ui.widgets.controls import (
     Dialog,
-    Gauge,
     Page,
+    ProgressView,
     button,
     column,
     frame,
@@ -31,12 +31,12 @@ from app.ui.widgets.controls import (
     show_text,
 )
 
-_MAX_ROWS = 30  # in a section: strangers can announce any number of models
+_MAX_ROWS = 30  # for each section, since strangers can announce any number of models
 Actions = dict[str, Callable[[], object]]
 
 
 def dropped_source(data: QMimeData) -> str:
-    """A folder, a GGUF file, the folder of another of a model's files, or a link."""
+    """The folder, GGUF file or hub id to add. Any other file of a model stands for its folder."""
     if data.hasUrls() and data.urls()[0].isLocalFile():
         path = Path(data.urls()[0].toLocalFile())
         return str(path.parent if path.suffix in (".safetensors", ".json") else path)
@@ -48,16 +48,20 @@ class ModelRow(QFrame):
         super().__init__()
         self.setProperty("role", "card")
         self.name, self._actions = name, Actions()
-        self.facts, self.fit, self.error, self.gauge = (
+        self.facts, self.fit, self.error, self.progress_view = (
             label(role="note"),
             label(),
             label(role="problem"),
-            Gauge(),
+            ProgressView(),
         )
         self.buttons = [button("", lambda n=n: list(self._actions.values())[n]()) for n in range(3)]  # type: ignore[misc]
         foot = row(self.fit, *self.buttons, grow=self.fit)
         self.setLayout(
-            padded(column(label(name, "name"), self.facts, self.gauge, self.error, foot, spacing=4), 16, 12)
+            padded(
+                column(label(name, "name"), self.facts, self.progress_view, self.error, foot, spacing=4),
+                16,
+                12,
+            )
         )
 
     def display(self, choice: ModelChoice | None, transfer: Transfer | None, actions: Actions) -> None:
@@ -68,7 +72,7 @@ class ModelRow(QFrame):
         )
         set_role(self.fit, "note" if not choice else "problem" if choice.lacking_bytes else "good")
         show_text(self.error, transfer.error if transfer else "")
-        self.gauge.display(transfer.progress if transfer and not transfer.error else None)
+        self.progress_view.display(transfer.progress if transfer and not transfer.error else None)
         self.offer(actions)
 
     def display_found(self, model: FoundModel, actions: Actions) -> None:
@@ -88,7 +92,7 @@ class ModelRow(QFrame):
 
 
 class ModelsPage(Page):
-    chat_wanted = Signal(object)  # a Choice
+    chat_wanted = Signal(object)  # a ModelChoice
 
     def __init__(self, node_client: NodeClient, transfers: Transfers) -> None:
         super().__init__()
@@ -186,21 +190,23 @@ class ModelsPage(Page):
                     layout.insertWidget(place, view)
                 transfer = self._transfers.all.get(name)
                 actions = (
-                    self._steering(name, transfer) if name in coming or not member else self._uses(member)
+                    self._transfer_actions(name, transfer)
+                    if name in coming or not member
+                    else self._model_actions(member)
                 )
                 view.display(member, transfer, actions)
         for view in old.values():
             view.hide()
             view.deleteLater()
 
-    def _steering(self, name: str, transfer: Transfer | None) -> Actions:
+    def _transfer_actions(self, name: str, transfer: Transfer | None) -> Actions:
         transfers = self._transfers
         if transfer and transfer.task:
             return {tr("Pause"): lambda: transfers.pause(name), tr("Cancel"): lambda: transfers.discard(name)}
         again = tr("Try again") if transfer and transfer.error else tr("Resume")
         return {again: lambda: transfers.resume(name), tr("Remove"): lambda: transfers.discard(name)}
 
-    def _uses(self, choice: ModelChoice) -> Actions:
+    def _model_actions(self, choice: ModelChoice) -> Actions:
         model, actions = choice.model, Actions()
         if model.kind == "pack" and (model.complete or model.peers):
             actions[tr("Chat")] = lambda: self.chat_wanted.emit(choice)
@@ -209,11 +215,11 @@ class ModelsPage(Page):
             actions[tr("Download {size}", size=size)] = lambda: self._transfers.fetch(choice)
         if choice.entry and not choice.fits_here and (overview := self._node_client.overview):
             part = Add(choice.name, keep=min(overview.status.settings.disk, overview.status.settings.ram))
-            actions[tr("Keep only a part")] = lambda: self._transfers.start(choice.name, part)
+            actions[tr("Download only this PC's part")] = lambda: self._transfers.start(choice.name, part)
         if model.mine:
             actions[tr("Remove")] = lambda: self._confirm_removal(choice)
         elif model.signer == "untrusted" and model.key:
-            actions[tr("Trust its signer…")] = lambda: self._confirm_trust(choice)
+            actions[tr("Trust its publisher…")] = lambda: self._confirm_trust(choice)
         return actions
 
     def _confirm_removal(self, choice: ModelChoice) -> None:
@@ -235,5 +241,5 @@ class ModelsPage(Page):
             "and may store and run those models for others. Ask its owner whether this is their key:"
         )
         spaced = label(" ".join(key[start : start + 8] for start in range(0, len(key), 8)), "name")
-        dialog = Dialog(self, tr("Trust this signer?"), label(effect), spaced)
+        dialog = Dialog(self, tr("Trust this publisher?"), label(effect), spaced)
         dialog.offer(tr("Trust"), lambda: self._node_client.run(Trust(key, f"signed {choice.name}"))).open()

@@ -11,6 +11,7 @@ from app.host.login import set_start_at_login, starts_at_login
 from app.node.update_check import release_address
 from app.sizes import format_size
 from app.ui.i18n.language import LANGUAGES, tr
+from app.ui.i18n.wording import describe
 from app.ui.node_client import NodeClient
 from app.ui.widgets.api_card import ApiCard
 from app.ui.widgets.audience import AudienceChooser, set_audience
@@ -24,7 +25,7 @@ class SettingsPage(Page):
         self.audience, self.relay = AudienceChooser(), QCheckBox()
         self.audience.chosen.connect(self._choose_audience)
         self.relay.clicked.connect(lambda on: change({"relay": on}))
-        self.forget = button(tr("Ask me again"), lambda: change({"networks": {}, "chat_circles": []}))
+        self.forget = button(tr("Forget my answers"), lambda: change({"networks": {}, "chat_circles": []}))
         self.login = check_box(tr("Start Potluck when I &log in"), starts_at_login())
         self.first_control = self.login
         self.login.clicked.connect(self._set_login)
@@ -33,7 +34,7 @@ class SettingsPage(Page):
         form, self.lists = QFormLayout(), dict[str, QComboBox]()
         for name, title, options in (
             ("theme", tr("Theme"), {"light": tr("Light"), "dark": tr("Dark")}),
-            ("language", tr("Language (from the next start)"), LANGUAGES),
+            ("language", tr("Language (after a restart)"), LANGUAGES),
         ):
             box = self.lists[name] = without_wheel(named(QComboBox(), title))
             for value, text in {"system": tr("Same as the system"), **options}.items():
@@ -50,7 +51,7 @@ class SettingsPage(Page):
         self.fill(
             tr("Settings"),
             card(
-                label(tr("With whom"), "heading"),
+                label(tr("Who this PC works with"), "heading"),
                 self.audience,
                 self.relay,
                 row(remembered, self.forget, grow=remembered),
@@ -72,7 +73,7 @@ class SettingsPage(Page):
         self.audience.display(settings.audience)
         self.relay.setText(
             tr(
-                "Relay for PCs that cannot reach each other, up to {size}/s",
+                "Relay traffic for PCs that cannot reach each other, up to {size}/s",
                 size=format_size(settings.relay_limit),
             )
         )
@@ -84,7 +85,7 @@ class SettingsPage(Page):
             box.setCurrentIndex(box.findData(getattr(settings, name)))
 
     def _choose_audience(self, audience: str) -> None:
-        """An arrow key is enough to choose, so whatever lets more PCs in is confirmed."""
+        """A stray arrow key can change the choice, so any that lets other PCs in must be confirmed."""
         if not (overview := self._node_client.overview) or audience == overview.status.settings.audience:
             return
         if audience == "me":
@@ -93,7 +94,7 @@ class SettingsPage(Page):
         leaves = overview.status.swarm == "private" and audience != "friends"
         effects = [self.audience.buttons[audience].accessibleDescription()]
         effects += [tr("This PC leaves its private swarm, and needs an invite to come back.")] * leaves
-        dialog = Dialog(self, tr("Change with whom this PC works?"), *map(label, effects))
+        dialog = Dialog(self, tr("Change who this PC works with?"), *map(label, effects))
         dialog.rejected.connect(lambda: self.show_overview(self._node_client.overview or overview))
         dialog.offer(tr("&Agree"), lambda: set_audience(self._node_client, audience)).open()
 
@@ -101,5 +102,5 @@ class SettingsPage(Page):
         try:
             set_start_at_login(wanted)
         except OSError as error:
-            self._node_client.refused.emit(str(explain(error)))
+            self._node_client.refused.emit(describe(explain(error)))
         self.login.setChecked(starts_at_login())

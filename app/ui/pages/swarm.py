@@ -27,7 +27,7 @@ _KEY = Qt.ItemDataRole.UserRole
 _MAX_LINES = 8
 
 
-def _describe_circle(status: Status) -> str:
+def _describe_audience(status: Status) -> str:
     return {
         "": tr("This PC works alone. You can change that under Settings."),
         "friends": tr("This PC is in a private swarm, and works only with its members."),
@@ -67,42 +67,42 @@ class SwarmPage(Page):
     def __init__(self, node_client: NodeClient) -> None:
         super().__init__()
         self._node_client = node_client
-        self.circle, self.reach, self.problems = label(), label(role="note"), label(role="problem")
+        self.audience, self.reach, self.problems = label(), label(role="note"), label(role="problem")
         self.invite = button(tr("&Invite…"), self._given_status(invites.invite), "main")
         self.join = button(tr("&Join…"), lambda: invites.join(self, node_client))
         self.add = button(tr("&Add by address…"), self._given_status(invites.add_by_address))
-        self.model, self.picture, self.covered = (
+        self.model, self.coverage_grid, self.covered = (
             without_wheel(named(QComboBox(), tr("Model"))),
             CoverageGrid(),
             label(role="note"),
         )
         self.model.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.model.activated.connect(
-            lambda: self._show_picture(node_client.overview) if node_client.overview else None
+            lambda: self._show_coverage(node_client.overview) if node_client.overview else None
         )
         self.peers, self._nobody = (
             named(QTreeWidget(), tr("Other PCs")),
             label(role="note"),
         )
         self.peers.setRootIsDecorated(False)
-        self.peers.setHeaderLabels([tr("PC"), tr("Latency"), tr("Share"), tr("Trust")])
+        self.peers.setHeaderLabels([tr("PC"), tr("Latency"), tr("What it runs"), tr("Trust level")])
         self.peers.header().setStretchLastSection(False)
         self.peers.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         self.peers.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.peers.itemSelectionChanged.connect(self._offer_block)
         self.block = button("", self._block)
-        self.plan, self.pipeline, self.layer_warning = label(), StageBar(), label(layer_warning(), "note")
+        self.plan, self.stage_bar, self.layer_warning = label(), StageBar(), label(layer_warning(), "note")
         self._last_chat = card(
-            label(tr("Your last chat"), "heading"), self.plan, self.pipeline, self.layer_warning
+            label(tr("Your last chat"), "heading"), self.plan, self.stage_bar, self.layer_warning
         )
         self.fill(
             tr("Swarm"),
-            card(self.circle, self.reach, self.problems, row(self.invite, self.join, self.add, None)),
+            card(self.audience, self.reach, self.problems, row(self.invite, self.join, self.add, None)),
             card(
                 row(label(tr("Other PCs"), "heading", wrap=False), None, self.block), self._nobody, self.peers
             ),
             self._last_chat,
-            card(label(tr("Who runs what"), "heading"), self.model, self.covered, self.picture),
+            card(label(tr("Who runs what"), "heading"), self.model, self.covered, self.coverage_grid),
         )
         self.first_control = self.invite
 
@@ -114,41 +114,46 @@ class SwarmPage(Page):
 
     def show_overview(self, overview: Overview) -> None:
         status = overview.status
-        self.circle.setText(_describe_circle(status))
+        self.audience.setText(_describe_audience(status))
         show_text(self.reach, _describe_reach(status.reachability))
         show_text(self.problems, "\n".join(map(describe, status.problems[:5])))
         self._last_chat.setVisible(bool(status.plan))
         if plan := status.plan:
             self.plan.setText(describe_plan(plan))
-            self.pipeline.display(plan.stages)
+            self.stage_bar.display(plan.stages)
             self.layer_warning.setVisible(plan.split == "layers")
-        self._show_picture(overview)
+        self._show_coverage(overview)
         self._show_peers(status)
 
-    def _show_picture(self, overview: Overview) -> None:
+    def _show_coverage(self, overview: Overview) -> None:
         names = {model.root: model.name for model in (*overview.models.network, *overview.models.models)}
-        pictures = sorted(
+        coverages = sorted(
             overview.coverage, key=lambda c: (not any(c.mine), not any(c.holders), names.get(c.root, ""))
         )
-        items, chosen = [(names.get(c.root, c.root[:12]), c.root) for c in pictures], self.model.currentData()
+        items, chosen = (
+            [(names.get(c.root, c.root[:12]), c.root) for c in coverages],
+            self.model.currentData(),
+        )
         if items != [(self.model.itemText(n), self.model.itemData(n)) for n in range(self.model.count())]:
             self.model.clear()
             for name, root in items:
                 self.model.addItem(name, root)
             self.model.setCurrentIndex(max(self.model.findData(chosen), 0))
-        self.model.setVisible(bool(pictures))
-        self.picture.setVisible(bool(pictures))
-        if not pictures:
-            self.covered.setText(tr("No PC runs a model for others yet. Add one, and switch Contribute on."))
+        self.model.setVisible(bool(coverages))
+        self.coverage_grid.setVisible(bool(coverages))
+        if not coverages:
+            self.covered.setText(
+                tr("No PC runs a model for others yet. Add a model, and switch Contribute on.")
+            )
             return
-        coverage = pictures[self.model.currentIndex()]
-        self.picture.display(coverage)
+        coverage = coverages[self.model.currentIndex()]
+        self.coverage_grid.display(coverage)
         if coverage.is_dense:
             made_of = tr("This model has no experts: each row here is one of its layers.")
         else:
             made_of = tr("A model is made of experts: each is a cell here, and each row is a layer.")
         runs = tr(
-            "The swarm runs {count} of {total}, of which this PC runs {mine}.",
+            "Together, the PCs run {count} of the {total}. This PC runs {mine}.",
             count=f"{len(coverage.holders) - coverage.holders.count(0):,}",
             total=f"{len(coverage.holders):,}",
             mine=f"{sum(coverage.mine):,}",
@@ -178,7 +183,10 @@ class SwarmPage(Page):
             self.peers.header().sizeHint().height() + line * min(len(lines), _MAX_LINES) + 6
         )
         self.peers.setVisible(bool(lines))
-        show_text(self._nobody, "" if lines else tr("None in sight. A PC shows up here once it contributes."))
+        show_text(
+            self._nobody,
+            "" if lines else tr("No other PC is connected. A PC shows up here once it contributes."),
+        )
         self._offer_block()
 
     def _chosen(self) -> str:

@@ -34,7 +34,7 @@ class ApiCard:
         self.port.editingFinished.connect(lambda: node_client.configure({"api_port": self.port.value()}))
         self.address = named(QLineEdit(readOnly=True), tr("Address"))
         self.key = named(QLineEdit(readOnly=True, echoMode=QLineEdit.EchoMode.Password), tr("Key"))
-        self.trouble = label(role="problem")
+        self.error = label(role="problem")
         copy_address = button(tr("Copy the address"), lambda: _copy(self.address))
         copy_key = button(tr("Copy the key"), lambda: _copy(self.key))
         replace = button(tr("Replace the key"), self._ask_to_replace)
@@ -45,13 +45,13 @@ class ApiCard:
         form.addRow(tr("Port"), row(self.port, None))
         self._details = frame(form)
         self._details.hide()
-        self.trouble.hide()
+        self.error.hide()
         note = tr(
             "Any program that can talk to OpenAI works with this address and key. "
-            "Its chats go to other PCs only where you have agreed not to be asked again."
+            "Its chats go to other PCs only if you have ticked “Do not ask again” for those PCs."
         )
         self.widget = card(
-            label(tr("Other programs"), "heading"), explained(self.switch, note), self._details, self.trouble
+            label(tr("Other programs"), "heading"), explained(self.switch, note), self._details, self.error
         )
 
     def display(self, status: Status) -> None:
@@ -61,7 +61,7 @@ class ApiCard:
             self.port.setValue(status.settings.api_port)
         if self.address.text() != status.api_url:
             self.address.setText(status.api_url)
-        show_text(self.trouble, describe(status.api_trouble))
+        show_text(self.error, describe(status.api_trouble))
         if status.api_url and not self.key.text():
             self._show_key(replace=False)
 
@@ -69,7 +69,7 @@ class ApiCard:
         try:
             self.key.setText(api_key(self._node_client.profile, replace))
         except (PotluckError, OSError) as error:
-            show_text(self.trouble, describe(explain(error)))
+            show_text(self.error, describe(explain(error)))
 
     def _ask_to_replace(self) -> None:
         effect = label(tr("Programs that have the old key stop working until you give them the new one."))

@@ -1,4 +1,4 @@
-"""With whom this PC works."""
+"""The choice of who this PC works with."""
 
 from collections.abc import Callable
 
@@ -22,7 +22,7 @@ def set_audience(
     then: Callable[[], object] = lambda: None,
     otherwise: Callable[[str], object] | None = None,
 ) -> None:
-    """Friends need a private swarm first, and the others none."""
+    """First joins or founds a private swarm for "friends", or leaves it for "network" and "open"."""
 
     def configure(result: object = None) -> None:
         node_client.run(Configure({"audience": audience}), lambda _: then(), otherwise)

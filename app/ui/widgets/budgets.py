@@ -13,13 +13,13 @@ from app.sizes import format_size
 from app.ui.i18n.language import tr
 from app.ui.widgets.controls import NumberBox, column, label, named, row, show_text, without_wheel
 
-_SETTLE_MS = 400  # so that dragging does not make the node plan for every position
+_DEBOUNCE_MS = 400  # so that dragging does not make the node plan for every position
 
 
 class Amount(QWidget):
     """A number, with a slider unless it is only a cap. `unit` is what the number 1 stands for."""
 
-    chosen = Signal(object)  # which outgrows Qt's int
+    chosen = Signal(object)  # an int, which may not fit Qt's 32 bits
 
     def __init__(self, title: str, unit: int, suffix: str = "", lowest: int = 0, slides: bool = True) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class Amount(QWidget):
             self.setLayout(column(heading, row(self.slider, self.number, spacing=14), self.use, spacing=2))
         else:
             self.setLayout(column(row(heading, None, self.number), self.use))
-        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self._timer = QTimer(self, singleShot=True, interval=_DEBOUNCE_MS)
         self.slider.valueChanged.connect(lambda steps: self.number.setValue(steps * self._step / unit))
         self.number.valueChanged.connect(self._edited)
         self._timer.timeout.connect(lambda: self.chosen.emit(self.value))
@@ -63,7 +63,7 @@ class Amount(QWidget):
                 self.slider.setMaximum(steps)
                 self.slider.setPageStep(max(steps // 10, 1))
                 self.slider.setValue(min(round(given / self._step), steps))
-                # Setting either anew would take away a selection.
+                # Setting the maximum or the value again would clear the user's selection.
                 if abs(self.number.maximum() * self._unit - max(most, given)) > self._step:
                     self.number.setMaximum(max(most, given) / self._unit)
                 if self.value != given:
@@ -99,7 +99,10 @@ class Budgets(QWidget):
             for size in (status.ram_used, status.disk_used)
         ]
         self.ram.display(ram, memory, used[0] + tr("This PC has {size}.", size=format_size(memory)))
-        spare = tr("{size} free. Your own models do not count.", size=format_size(free))
+        spare = tr(
+            "The disk has {size} free. Models that you added do not count towards this limit.",
+            size=format_size(free),
+        )
         self.disk.display(disk, free + status.disk_used, used[1] + spare)
-        yielding = tr("This PC has {count}. Your own programs always come first.", count=core_count())
-        self.cores.display(cores or core_count(), core_count(), yielding)
+        priority = tr("This PC has {count} cores. Your own programs always come first.", count=core_count())
+        self.cores.display(cores or core_count(), core_count(), priority)

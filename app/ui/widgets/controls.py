@@ -31,8 +31,8 @@ from app.ui.i18n.wording import describe_progress
 from app.ui.icons import line_icon
 
 Widget = TypeVar("Widget", bound=QWidget)
-Part = QWidget | QLayout | None  # none takes up the spare room
-NOTE_INDENT = 30  # to the text of a check box
+Part = QWidget | QLayout | None  # None is a stretch, which takes up the spare room
+NOTE_INDENT = 30  # aligns a note with the text of a check box
 COLUMN_WIDTH = 780
 
 
@@ -148,7 +148,7 @@ def card(*parts: Part) -> QFrame:
 
 
 def explained(control: QWidget, note: str) -> QBoxLayout:
-    """A check box or a radio button, whose own text cannot wrap, above what it means."""
+    """Puts a note under a check box or a radio button, whose own text cannot wrap."""
     control.setAccessibleDescription(note)
     explanation = label(note, "note")
     explanation.setIndent(NOTE_INDENT)
@@ -179,19 +179,19 @@ class Page(QScrollArea):
         self.setAccessibleName(title)
 
 
-class Gauge(QWidget):
+class ProgressView(QWidget):
     """The progress of a long command, hidden while there is none."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.words, self._bar = label(role="note"), named(QProgressBar(textVisible=False), tr("Progress"))
-        self.setLayout(column(self.words, self._bar, spacing=4))
+        self.text, self._bar = label(role="note"), named(QProgressBar(textVisible=False), tr("Progress"))
+        self.setLayout(column(self.text, self._bar, spacing=4))
         self.hide()
 
     def display(self, progress: Progress | None) -> None:
         self.setVisible(progress is not None)
         if progress:
-            self.words.setText(describe_progress(progress))
+            self.text.setText(describe_progress(progress))
             self._bar.setValue(100 * progress.done // max(progress.total, 1))
 
 
@@ -201,23 +201,23 @@ class Banner(QFrame):
     def __init__(self, role: str) -> None:
         super().__init__()
         self.setProperty("role", role)
-        self.words, self._buttons = label(), row()
-        self.setLayout(padded(row(self.words, self._buttons, grow=self.words), 18, 10))
+        self.text, self._buttons = label(), row()
+        self.setLayout(padded(row(self.text, self._buttons, grow=self.text), 18, 10))
         self.hide()
 
-    def say(self, text: str, *actions: tuple[str, Callable[[], object]]) -> None:
-        if self.isHidden() or text != self.words.text():
+    def display(self, text: str, *actions: tuple[str, Callable[[], object]]) -> None:
+        if self.isHidden() or text != self.text.text():
             for old in self.findChildren(QPushButton):
                 old.setParent(None)
                 old.deleteLater()
             for name, action in actions:
                 self._buttons.addWidget(button(name, action))
-            self.words.setText(text)
+            self.text.setText(text)
             self.show()
 
 
 class Dialog(QDialog):
-    """It opens at once, and does not hold up the event loop."""
+    """A modal dialog that does not block the event loop."""
 
     def __init__(self, parent: QWidget, title: str, *parts: Part, cancel: str = "") -> None:
         super().__init__(parent.window())
@@ -236,7 +236,7 @@ class Dialog(QDialog):
 
     def open(self) -> None:
         width = self.minimumSizeHint().expandedTo(self.minimumSize()).width()
-        self.resize(width, self.heightForWidth(width))  # Qt would reckon with a narrower dialog
+        self.resize(width, self.heightForWidth(width))  # Qt would compute the height for a narrower one
         super().open()
 
     def offer(
@@ -251,12 +251,12 @@ class Dialog(QDialog):
         choice.setDefault(role == "main" and not closes)  # Enter fills in a form, but never agrees
         return self
 
-    def settle(self) -> None:
-        """Like `complain`, for the node's answer, by which time the dialog may have been closed."""
+    def accept_if_open(self) -> None:
+        """The user may have closed the dialog before the node answered."""
         if shiboken6.isValid(self):
             self.accept()
 
-    def complain(self, message: str) -> None:
+    def show_error(self, message: str) -> None:
         if shiboken6.isValid(self):
             show_text(self.problem, message)
             self.adjustSize()

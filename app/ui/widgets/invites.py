@@ -22,13 +22,15 @@ def _show_invite(parent: QWidget, node_client: NodeClient, invitation: Invitatio
     link.setFixedHeight(90)
     advice = tr(
         "Send this to a friend, who installs Potluck and then clicks it or pastes it there. "
-        "Anyone who has it can come in. "
+        "Anyone who has it can join. "
         "Replacing it makes the old one useless, and keeps the members that are connected now."
     )
     dialog = Dialog(parent, tr("Your invite"), link, label(advice, "note"), cancel=tr("Close"))
 
     def replace() -> None:
-        node_client.run(MakeInvite(replace=True), lambda new: link.setPlainText(new.invite), dialog.complain)
+        node_client.run(
+            MakeInvite(replace=True), lambda new: link.setPlainText(new.invite), dialog.show_error
+        )
 
     dialog.offer(tr("Replace it"), replace, role="", closes=False)
     dialog.offer(tr("&Copy"), lambda: QGuiApplication.clipboard().setText(link.toPlainText())).open()
@@ -64,7 +66,7 @@ def clicked_notice() -> str:
 
 
 def join(parent: QWidget, node_client: NodeClient, clicked: str = "") -> None:
-    """Any web page can offer a link, so one that was `clicked` still needs the owner's own word."""
+    """Any web page can offer a link, so one that was `clicked` must still be confirmed with a click."""
     link = named(QLineEdit(clicked, placeholderText="potluck://join/…"), tr("Invite"))
     link.setCursorPosition(0)
     internet = _over_the_internet()
@@ -81,9 +83,9 @@ def join(parent: QWidget, node_client: NodeClient, clicked: str = "") -> None:
 
         def joined(result: None) -> None:
             node_client.configure(changes)
-            dialog.settle()
+            dialog.accept_if_open()
 
-        node_client.run(Join(link.text(), trust.isChecked()), joined, dialog.complain)
+        node_client.run(Join(link.text(), trust.isChecked()), joined, dialog.show_error)
 
     dialog.offer(tr("&Join"), go, role="" if clicked else "main", closes=False).open()
 
@@ -91,10 +93,14 @@ def join(parent: QWidget, node_client: NodeClient, clicked: str = "") -> None:
 def add_by_address(parent: QWidget, node_client: NodeClient, status: Status) -> None:
     addresses = named(QLineEdit(", ".join(status.settings.peers)), tr("Addresses"))
     addresses.setPlaceholderText(f"192.168.1.20:{DEFAULT_PORT}")
-    advice = label(tr("For PCs that are not found by themselves. Put commas between their addresses."))
+    advice = label(
+        tr("Add the PCs that Potluck does not find by itself. Put commas between their addresses.")
+    )
     dialog = Dialog(parent, tr("Add PCs by address"), advice, addresses)
 
     def save() -> None:
-        node_client.run(Configure({"peers": addresses.text()}), lambda _: dialog.settle(), dialog.complain)
+        node_client.run(
+            Configure({"peers": addresses.text()}), lambda _: dialog.accept_if_open(), dialog.show_error
+        )
 
     dialog.offer(tr("&Save"), save, closes=False).open()

@@ -31,7 +31,7 @@ class _Chart(QWidget):
         super().__init__()
         self.seconds = [0.0] * _DAYS
         self.setFixedHeight(120)
-        self.setAccessibleName(tr("Computing given on each of the last 30 days"))
+        self.setAccessibleName(tr("CPU time given on each of the last 30 days"))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         theme, line, most = colours(), self.fontMetrics().height() + 4, max(self.seconds)
@@ -40,7 +40,7 @@ class _Chart(QWidget):
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(QColor(theme.soft))
             caption = (
-                tr("Computing each day, up to {time}", time=_duration(most))
+                tr("CPU time for each day. The tallest bar is {time}.", time=_duration(most))
                 if most
                 else tr("Nothing in the last 30 days")
             )
@@ -61,7 +61,7 @@ class UsageView(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.figures, self._chart = [label(role="heading") for _ in range(4)], _Chart()
-        titles = tr("calculations"), tr("of CPU time"), tr("of models sent"), tr("of energy, an estimate")
+        titles = tr("calculations"), tr("of CPU time"), tr("of models sent"), tr("of energy (estimated)")
         totals = row(
             *(column(f, label(t, "note"), None, spacing=0) for f, t in zip(self.figures, titles, strict=True))
         )

@@ -40,12 +40,12 @@
         <translation>제공할 디스크(&amp;D)</translation>
     </message>
     <message>
-        <source>&amp;Download {size}</source>
-        <translation>{size} 다운로드(&amp;D)</translation>
+        <source>&amp;Download the model and run it here</source>
+        <translation>모델을 다운로드해 이 PC에서 실행(&amp;D)</translation>
     </message>
     <message>
-        <source>&amp;Fetch it and run it here</source>
-        <translation>가져와서 여기서 실행(&amp;F)</translation>
+        <source>&amp;Download {size}</source>
+        <translation>{size} 다운로드(&amp;D)</translation>
     </message>
     <message>
         <source>&amp;Friends by invite</source>
@@ -136,8 +136,8 @@
         <translation>3대 이상</translation>
     </message>
     <message>
-        <source>A PC that runs whole layers holds more of a chat than one that runs experts: it sees every token, and remembers them for up to five minutes.</source>
-        <translation>레이어 전체를 실행하는 PC는 전문가만 실행하는 PC보다 대화를 더 많이 갖습니다. 모든 토큰을 보고, 최대 5분 동안 기억합니다.</translation>
+        <source>A PC that runs whole layers of the model sees every word of the chat, and keeps the chat in its memory for up to five minutes.</source>
+        <translation>모델의 레이어를 통째로 실행하는 PC는 대화의 모든 단어를 보며, 대화를 최대 5분 동안 메모리에 보관합니다.</translation>
     </message>
     <message>
         <source>A model is made of experts: each is a cell here, and each row is a layer.</source>
@@ -162,6 +162,10 @@
     <message>
         <source>Add a &amp;folder…</source>
         <translation>폴더 추가(&amp;F)…</translation>
+    </message>
+    <message>
+        <source>Add the PCs that Potluck does not find by itself. Put commas between their addresses.</source>
+        <translation>Potluck이 자동으로 찾지 못하는 PC를 추가하세요. 주소는 쉼표로 구분합니다.</translation>
     </message>
     <message>
         <source>Address</source>
@@ -196,16 +200,12 @@
         <translation>모델을 보관할 빈 폴더</translation>
     </message>
     <message>
-        <source>Any program that can talk to OpenAI works with this address and key. Its chats go to other PCs only where you have agreed not to be asked again.</source>
-        <translation>OpenAI와 통신할 수 있는 프로그램은 이 주소와 키로 사용할 수 있습니다. 그 대화는 다시 묻지 않기로 동의한 곳에서만 다른 PC로 전송됩니다.</translation>
+        <source>Any program that can talk to OpenAI works with this address and key. Its chats go to other PCs only if you have ticked “Do not ask again” for those PCs.</source>
+        <translation>OpenAI와 통신할 수 있는 프로그램이라면 이 주소와 키로 사용할 수 있습니다. 그 대화는 ‘다시 묻지 않기’를 선택한 PC에만 전송됩니다.</translation>
     </message>
     <message>
         <source>Anyone who runs Potluck.</source>
         <translation>Potluck을 쓰는 누구나 참여합니다.</translation>
-    </message>
-    <message>
-        <source>Ask me again</source>
-        <translation>다시 묻기</translation>
     </message>
     <message>
         <source>Block</source>
@@ -228,6 +228,14 @@
         <translation>제공할 CPU 코어(&amp;O)</translation>
     </message>
     <message>
+        <source>CPU time for each day. The tallest bar is {time}.</source>
+        <translation>날짜별 CPU 시간입니다. 가장 긴 막대는 {time}입니다.</translation>
+    </message>
+    <message>
+        <source>CPU time given on each of the last 30 days</source>
+        <translation>최근 30일 동안 날마다 기여한 CPU 시간</translation>
+    </message>
+    <message>
         <source>Cancel</source>
         <translation>취소</translation>
     </message>
@@ -236,11 +244,7 @@
         <translation>카탈로그</translation>
     </message>
     <message>
-        <source>Change this PC&apos;s share when that makes a chat faster</source>
-        <translation>대화가 더 빨라진다면 이 PC가 맡은 몫을 바꾸기</translation>
-    </message>
-    <message>
-        <source>Change with whom this PC works?</source>
+        <source>Change who this PC works with?</source>
         <translation>함께할 대상을 바꿀까요?</translation>
     </message>
     <message>
@@ -278,14 +282,6 @@
     <message>
         <source>Compute this chat on other PCs?</source>
         <translation>이 대화를 다른 PC에서 계산할까요?</translation>
-    </message>
-    <message>
-        <source>Computing each day, up to {time}</source>
-        <translation>하루 계산 시간, 최대 {time}</translation>
-    </message>
-    <message>
-        <source>Computing given on each of the last 30 days</source>
-        <translation>최근 30일 동안 날마다 기여한 계산</translation>
     </message>
     <message>
         <source>Contribute</source>
@@ -348,8 +344,16 @@
         <translation>이 네트워크에서는 다시 묻지 않기</translation>
     </message>
     <message>
+        <source>Download only this PC&apos;s part</source>
+        <translation>이 PC의 몫만 다운로드</translation>
+    </message>
+    <message>
         <source>Download {size}</source>
         <translation>{size} 다운로드</translation>
+    </message>
+    <message>
+        <source>Downloading models</source>
+        <translation>모델 다운로드</translation>
     </message>
     <message>
         <source>Edit</source>
@@ -372,32 +376,20 @@
         <translation>내보내기…</translation>
     </message>
     <message>
+        <source>Fast on old PCs</source>
+        <translation>오래된 PC에서도 빠름</translation>
+    </message>
+    <message>
         <source>Fetching from other PCs</source>
         <translation>다른 PC에서 받는 중</translation>
-    </message>
-    <message>
-        <source>Fetching models</source>
-        <translation>모델 받기</translation>
-    </message>
-    <message>
-        <source>Files only: it cannot be chatted with</source>
-        <translation>파일만 있어 대화할 수 없습니다</translation>
     </message>
     <message>
         <source>Finishing a reply. {reason}</source>
         <translation>답변을 마무리하는 중. {reason}</translation>
     </message>
     <message>
-        <source>Fits this PC</source>
-        <translation>이 PC에서 실행할 수 있습니다</translation>
-    </message>
-    <message>
-        <source>Fits this PC, and other PCs can help</source>
-        <translation>이 PC에서 실행할 수 있고, 다른 PC도 도울 수 있습니다</translation>
-    </message>
-    <message>
-        <source>For PCs that are not found by themselves. Put commas between their addresses.</source>
-        <translation>자동으로 찾지 못하는 PC를 추가합니다. 주소는 쉼표로 구분하세요.</translation>
+        <source>Forget my answers</source>
+        <translation>동의 기록 지우기</translation>
     </message>
     <message>
         <source>Given so far</source>
@@ -424,36 +416,16 @@
         <translation>초대됨</translation>
     </message>
     <message>
-        <source>It contributes in the green hours. Drag over the grid to change them.</source>
-        <translation>초록색 시간에 기여합니다. 칸 위를 드래그해서 바꾸세요.</translation>
-    </message>
-    <message>
-        <source>It goes into a copy of this chat, so the later messages are kept.</source>
-        <translation>이 대화의 사본에서 이어지므로 뒤의 메시지는 그대로 남습니다.</translation>
-    </message>
-    <message>
-        <source>It steps aside while you need the PC. You can change all of this later.</source>
-        <translation>내가 PC를 써야 할 때는 알아서 쉽니다. 모든 설정은 나중에 바꿀 수 있습니다.</translation>
-    </message>
-    <message>
         <source>Join a friend&apos;s swarm</source>
         <translation>친구의 스웜에 참여</translation>
-    </message>
-    <message>
-        <source>Keep only a part</source>
-        <translation>일부만 보관</translation>
     </message>
     <message>
         <source>Key</source>
         <translation>키</translation>
     </message>
     <message>
-        <source>Lacks {size} of RAM: more PCs must contribute</source>
-        <translation>RAM {size} 부족: 더 많은 PC의 기여가 필요합니다</translation>
-    </message>
-    <message>
-        <source>Language (from the next start)</source>
-        <translation>언어(다음 시작부터 적용)</translation>
+        <source>Language (after a restart)</source>
+        <translation>언어(다시 시작하면 적용)</translation>
     </message>
     <message>
         <source>Latency</source>
@@ -468,6 +440,10 @@
         <translation>이 PC의 프로그램이 내 모델을 사용하도록 허용(&amp;P)</translation>
     </message>
     <message>
+        <source>Let Potluck swap the layers that this PC runs, if a chat gets faster</source>
+        <translation>대화가 빨라진다면 이 PC가 실행하는 레이어를 바꾸도록 허용</translation>
+    </message>
+    <message>
         <source>Light</source>
         <translation>밝게</translation>
     </message>
@@ -476,8 +452,8 @@
         <translation>하루에 한 번 새 버전 확인(&amp;R)</translation>
     </message>
     <message>
-        <source>Looking for your friend&apos;s PC, which can take a minute. Potluck must be running there. Its models will be listed here, and need no whole download.</source>
-        <translation>친구의 PC를 찾고 있습니다. 1분쯤 걸릴 수 있고, 그 PC에서 Potluck이 실행 중이어야 합니다. 친구의 모델은 여기에 표시되며, 전체를 내려받지 않아도 됩니다.</translation>
+        <source>Looking for your friend&apos;s PC, which can take a minute. Potluck must be running there. Its models will be listed here, and you can chat with them without downloading them whole.</source>
+        <translation>친구의 PC를 찾고 있습니다. 1분쯤 걸릴 수 있고, 그 PC에서 Potluck이 실행 중이어야 합니다. 친구의 모델은 여기에 표시되며, 전체를 다운로드하지 않아도 대화할 수 있습니다.</translation>
     </message>
     <message>
         <source>MMM d</source>
@@ -508,16 +484,24 @@
         <translation>우리 집 네트워크(&amp;H)</translation>
     </message>
     <message>
-        <source>Needs the swarm, which can run it now</source>
-        <translation>스웜이 필요하며, 지금 실행할 수 있습니다</translation>
+        <source>Needs {total} of RAM, so other PCs must contribute {size} more</source>
+        <translation>RAM {total}가 필요해 다른 PC가 {size}를 더 기여해야 합니다</translation>
     </message>
     <message>
         <source>No PC</source>
         <translation>없음</translation>
     </message>
     <message>
-        <source>No PC runs a model for others yet. Add one, and switch Contribute on.</source>
+        <source>No PC runs a model for others yet. Add a model, and switch Contribute on.</source>
         <translation>아직 다른 PC를 위해 모델을 실행하는 PC가 없습니다. 모델을 추가하고 기여를 켜세요.</translation>
+    </message>
+    <message>
+        <source>No PC runs {count} of them yet.</source>
+        <translation>그중 {count}개는 아직 실행하는 PC가 없습니다.</translation>
+    </message>
+    <message>
+        <source>No PC that has this model is connected now</source>
+        <translation>이 모델을 가진 PC가 지금 연결되어 있지 않습니다</translation>
     </message>
     <message>
         <source>No chat has those words.</source>
@@ -532,12 +516,12 @@
         <translation>제한 없음</translation>
     </message>
     <message>
-        <source>No other PC offers a model that you do not have.</source>
-        <translation>다른 PC가 제공하는 새로운 모델이 없습니다.</translation>
+        <source>No other PC is connected. A PC shows up here once it contributes.</source>
+        <translation>연결된 다른 PC가 없습니다. 기여를 켠 PC가 여기에 표시됩니다.</translation>
     </message>
     <message>
-        <source>None in sight. A PC shows up here once it contributes.</source>
-        <translation>보이는 PC가 없습니다. 기여를 켠 PC가 여기에 표시됩니다.</translation>
+        <source>No other PC offers a model that you do not have.</source>
+        <translation>다른 PC가 제공하는 새로운 모델이 없습니다.</translation>
     </message>
     <message>
         <source>None yet. Download one below, or chat with one on the network.</source>
@@ -564,8 +548,8 @@
         <translation>나중에</translation>
     </message>
     <message>
-        <source>Not running: see the window</source>
-        <translation>실행 중이 아님: 창을 확인하세요</translation>
+        <source>Not running. The window says why.</source>
+        <translation>실행 중이 아닙니다. 창에서 이유를 확인하세요.</translation>
     </message>
     <message>
         <source>Nothing in the last 30 days</source>
@@ -664,16 +648,16 @@
         <translation>내일까지 일시 중지(&amp;T)</translation>
     </message>
     <message>
+        <source>Pause until tomorrow</source>
+        <translation>내일까지 일시 중지</translation>
+    </message>
+    <message>
         <source>Paused</source>
         <translation>일시 중지됨</translation>
     </message>
     <message>
         <source>Paused until {time}</source>
         <translation>{time}까지 일시 중지</translation>
-    </message>
-    <message>
-        <source>Paused: not agreed to on this network</source>
-        <translation>일시 중지: 동의하지 않은 네트워크</translation>
     </message>
     <message>
         <source>Paused: on a metered network</source>
@@ -696,6 +680,10 @@
         <translation>일시 중지: 메모리 부족</translation>
     </message>
     <message>
+        <source>Paused: you have not agreed to contribute on this network</source>
+        <translation>일시 중지: 이 네트워크에서는 기여에 동의하지 않음</translation>
+    </message>
+    <message>
         <source>Port</source>
         <translation>포트</translation>
     </message>
@@ -704,12 +692,16 @@
         <translation>Potluck이 업그레이드되어 다시 시작해야 합니다.</translation>
     </message>
     <message>
-        <source>Potluck lets home PCs run large AI models together. Each brings a part, and everyone can chat.</source>
-        <translation>Potluck은 가정용 PC 여러 대로 큰 AI 모델을 함께 실행합니다. 각자 조금씩 보태면 모두가 대화할 수 있습니다.</translation>
+        <source>Potluck lets home PCs run large AI models together. Each PC runs a part, and everyone can chat.</source>
+        <translation>Potluck은 가정용 PC 여러 대로 큰 AI 모델을 함께 실행합니다. PC마다 일부를 맡고, 모두가 대화할 수 있습니다.</translation>
     </message>
     <message>
         <source>Potluck makes its own copy, and leaves this one as it is.</source>
         <translation>Potluck은 따로 사본을 만들고, 이 파일은 그대로 둡니다.</translation>
+    </message>
+    <message>
+        <source>Potluck pauses while you need the PC. You can change all of this later.</source>
+        <translation>내가 PC를 써야 할 때는 기여를 잠시 멈춥니다. 모든 설정은 나중에 바꿀 수 있습니다.</translation>
     </message>
     <message>
         <source>Potluck remembers on which networks you agreed to contribute and to chat.</source>
@@ -764,8 +756,8 @@
         <translation>다시 생성</translation>
     </message>
     <message>
-        <source>Relay for PCs that cannot reach each other, up to {size}/s</source>
-        <translation>서로 연결되지 않는 PC를 중계(최대 {size}/s)</translation>
+        <source>Relay traffic for PCs that cannot reach each other, up to {size}/s</source>
+        <translation>서로 연결되지 않는 PC의 통신을 중계(최대 {size}/s)</translation>
     </message>
     <message>
         <source>Remove</source>
@@ -812,12 +804,20 @@
         <translation>다시 시작</translation>
     </message>
     <message>
+        <source>Restore defaults</source>
+        <translation>기본값 복원</translation>
+    </message>
+    <message>
         <source>Resume</source>
         <translation>계속하기</translation>
     </message>
     <message>
-        <source>Runs on this PC.</source>
-        <translation>이 PC에서 실행됩니다.</translation>
+        <source>Runs on this PC</source>
+        <translation>이 PC에서 실행할 수 있습니다</translation>
+    </message>
+    <message>
+        <source>Runs on this PC, or with the help of other PCs</source>
+        <translation>이 PC에서 실행하거나 다른 PC의 도움을 받을 수 있습니다</translation>
     </message>
     <message>
         <source>Same as the system</source>
@@ -832,20 +832,12 @@
         <translation>시드</translation>
     </message>
     <message>
-        <source>Send this to a friend, who installs Potluck and then clicks it or pastes it there. Anyone who has it can come in. Replacing it makes the old one useless, and keeps the members that are connected now.</source>
-        <translation>친구에게 보내세요. 친구는 Potluck을 설치한 뒤 링크를 클릭하거나 앱에 붙여 넣으면 됩니다. 초대장이 있으면 누구나 들어올 수 있습니다. 교체하면 이전 초대장은 쓸 수 없고, 지금 연결된 멤버는 유지됩니다.</translation>
-    </message>
-    <message>
-        <source>Sending models</source>
-        <translation>모델 보내기</translation>
+        <source>Send this to a friend, who installs Potluck and then clicks it or pastes it there. Anyone who has it can join. Replacing it makes the old one useless, and keeps the members that are connected now.</source>
+        <translation>친구에게 보내세요. 친구는 Potluck을 설치한 뒤 링크를 클릭하거나 앱에 붙여 넣으면 됩니다. 초대장이 있으면 누구나 참여할 수 있습니다. 교체하면 이전 초대장은 쓸 수 없고, 지금 연결된 멤버는 유지됩니다.</translation>
     </message>
     <message>
         <source>Settings</source>
         <translation>설정</translation>
-    </message>
-    <message>
-        <source>Share</source>
-        <translation>맡은 몫</translation>
     </message>
     <message>
         <source>Show or hide the list of chats</source>
@@ -860,24 +852,12 @@
         <translation>속도 제한</translation>
     </message>
     <message>
-        <source>Split by expert. Other PCs helping: {count}.</source>
-        <translation>전문가 단위로 나눕니다. 돕는 다른 PC: {count}대.</translation>
-    </message>
-    <message>
-        <source>Split by layer. Other PCs helping: {count}.</source>
-        <translation>레이어 단위로 나눕니다. 돕는 다른 PC: {count}대.</translation>
-    </message>
-    <message>
         <source>Start Potluck when I &amp;log in</source>
         <translation>로그인할 때 Potluck 시작(&amp;L)</translation>
     </message>
     <message>
         <source>Start a private swarm?</source>
         <translation>비공개 스웜을 만들까요?</translation>
-    </message>
-    <message>
-        <source>Start new chats with these too</source>
-        <translation>새 대화도 이 설정으로 시작</translation>
     </message>
     <message>
         <source>Start with new settings</source>
@@ -920,12 +900,20 @@
         <translation>지금 연결된 네트워크의 PC들입니다. 다른 네트워크에서는 먼저 물어봅니다.</translation>
     </message>
     <message>
-        <source>The PCs that have it are not in sight</source>
-        <translation>이 모델을 가진 PC가 보이지 않습니다</translation>
-    </message>
-    <message>
         <source>The app</source>
         <translation>앱</translation>
+    </message>
+    <message>
+        <source>The chat runs on this PC.</source>
+        <translation>대화는 이 PC에서 실행됩니다.</translation>
+    </message>
+    <message>
+        <source>The disk has {size} free. Models that you added do not count towards this limit.</source>
+        <translation>디스크의 여유 공간은 {size}입니다. 직접 추가한 모델은 이 한도에 포함되지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The edited message starts a copy of this chat, so the later messages are kept.</source>
+        <translation>수정한 메시지는 이 대화의 사본에서 이어지므로 뒤의 메시지는 그대로 남습니다.</translation>
     </message>
     <message>
         <source>The estimate counts {watts} W for each core while it computes for others.</source>
@@ -952,8 +940,20 @@
         <translation>메시지는 {count:,}토큰인데 이 모델은 {limit:,}토큰까지 받습니다. 줄여 주세요.</translation>
     </message>
     <message>
+        <source>The model is split by expert. Other PCs helping: {count}.</source>
+        <translation>모델을 전문가 단위로 나눕니다. 다른 PC {count}대가 돕습니다.</translation>
+    </message>
+    <message>
+        <source>The model is split by layer. Other PCs helping: {count}.</source>
+        <translation>모델을 레이어 단위로 나눕니다. 다른 PC {count}대가 돕습니다.</translation>
+    </message>
+    <message>
         <source>The model refused these messages ({reason}). Change them or the system prompt.</source>
         <translation>모델이 이 메시지를 거부했습니다({reason}). 메시지나 시스템 프롬프트를 바꿔 보세요.</translation>
+    </message>
+    <message>
+        <source>The model will write a new reply.</source>
+        <translation>모델이 답변을 새로 작성합니다.</translation>
     </message>
     <message>
         <source>The model&apos;s GGUF file</source>
@@ -976,24 +976,16 @@
         <translation>다른 PC는 이 대화의 내용을 복원할 수 있는 숫자를 받습니다. 전송 중에는 암호화되지만 그 PC의 주인은 읽을 수도 있습니다.</translation>
     </message>
     <message>
-        <source>The reply is written anew.</source>
-        <translation>답변을 새로 작성합니다.</translation>
-    </message>
-    <message>
-        <source>The swarm runs them all.</source>
-        <translation>스웜이 모두 실행하고 있습니다.</translation>
-    </message>
-    <message>
-        <source>The swarm runs {count} of {total}, of which this PC runs {mine}.</source>
-        <translation>스웜은 {total}개 중 {count}개를 실행하며, 그중 {mine}개를 이 PC가 실행합니다.</translation>
-    </message>
-    <message>
         <source>Theme</source>
         <translation>테마</translation>
     </message>
     <message>
         <source>These PCs belong to strangers on the internet.</source>
         <translation>인터넷에 있는 모르는 사람들의 PC입니다.</translation>
+    </message>
+    <message>
+        <source>These are only files, so you cannot chat with them</source>
+        <translation>파일 모음이어서 대화할 수 없습니다</translation>
     </message>
     <message>
         <source>These are the PCs of your private swarm.</source>
@@ -1004,12 +996,16 @@
         <translation>이 PC</translation>
     </message>
     <message>
-        <source>This PC first fetches {size}.</source>
-        <translation>이 PC가 먼저 {size}를 받습니다.</translation>
+        <source>This PC contributes in the green hours. Drag over the grid to change them.</source>
+        <translation>이 PC는 초록색으로 표시된 시간에 기여합니다. 칸 위를 드래그해서 바꾸세요.</translation>
     </message>
     <message>
-        <source>This PC has {count}. Your own programs always come first.</source>
-        <translation>이 PC에는 {count}개가 있습니다. 내 프로그램이 항상 우선입니다.</translation>
+        <source>This PC first downloads {size} of the model.</source>
+        <translation>이 PC가 먼저 모델 중 {size}를 다운로드합니다.</translation>
+    </message>
+    <message>
+        <source>This PC has {count} cores. Your own programs always come first.</source>
+        <translation>이 PC에는 코어가 {count}개 있습니다. 내 프로그램이 항상 우선입니다.</translation>
     </message>
     <message>
         <source>This PC has {size}.</source>
@@ -1052,8 +1048,8 @@
         <translation>이 PC는 같은 네트워크의 PC들과 함께합니다.</translation>
     </message>
     <message>
-        <source>This PC&apos;s firewall keeps other PCs out. Potluck connects to them instead, which works unless theirs does too.</source>
-        <translation>이 PC의 방화벽이 다른 PC의 연결을 막고 있습니다. Potluck이 대신 먼저 연결하며, 상대 방화벽도 막고 있지 않으면 작동합니다.</translation>
+        <source>This PC&apos;s firewall keeps other PCs out. Potluck connects to them instead, which works unless their firewalls block connections too.</source>
+        <translation>이 PC의 방화벽이 다른 PC의 연결을 막고 있습니다. Potluck이 대신 먼저 연결하며, 상대의 방화벽까지 막고 있지 않다면 문제없습니다.</translation>
     </message>
     <message>
         <source>This chat</source>
@@ -1080,6 +1076,18 @@
         <translation>오늘</translation>
     </message>
     <message>
+        <source>Together, the PCs run all of them.</source>
+        <translation>모든 PC를 합치면 전부 실행되고 있습니다.</translation>
+    </message>
+    <message>
+        <source>Together, the PCs run {count} of the {total}. This PC runs {mine}.</source>
+        <translation>모든 PC를 합쳐 {total}개 중 {count}개를 실행합니다. 이 PC는 {mine}개를 실행합니다.</translation>
+    </message>
+    <message>
+        <source>Too large for this PC alone, but other PCs can help now</source>
+        <translation>이 PC만으로는 부족하지만 지금 다른 PC가 도울 수 있습니다</translation>
+    </message>
+    <message>
         <source>Top-k (0 keeps all)</source>
         <translation>Top-k(0이면 모두 사용)</translation>
     </message>
@@ -1092,16 +1100,20 @@
         <translation>신뢰</translation>
     </message>
     <message>
-        <source>Trust its signer…</source>
-        <translation>서명자 신뢰…</translation>
+        <source>Trust its publisher…</source>
+        <translation>게시자 신뢰…</translation>
+    </message>
+    <message>
+        <source>Trust level</source>
+        <translation>신뢰 수준</translation>
     </message>
     <message>
         <source>Trust the models that my friend has added</source>
         <translation>친구가 추가한 모델 신뢰</translation>
     </message>
     <message>
-        <source>Trust this signer?</source>
-        <translation>이 서명자를 신뢰할까요?</translation>
+        <source>Trust this publisher?</source>
+        <translation>이 게시자를 신뢰할까요?</translation>
     </message>
     <message>
         <source>Try again</source>
@@ -1112,12 +1124,12 @@
         <translation>차단 해제(&amp;B)</translation>
     </message>
     <message>
-        <source>Until tomorrow</source>
-        <translation>내일까지</translation>
+        <source>Uploading models</source>
+        <translation>모델 업로드</translation>
     </message>
     <message>
-        <source>Usual numbers</source>
-        <translation>기본값</translation>
+        <source>Use these options for new chats too</source>
+        <translation>새 대화에도 이 옵션 사용</translation>
     </message>
     <message>
         <source>Waiting for other PCs</source>
@@ -1136,6 +1148,10 @@
         <translation>무엇이 궁금하세요?</translation>
     </message>
     <message>
+        <source>What it runs</source>
+        <translation>맡은 몫</translation>
+    </message>
+    <message>
         <source>What to give</source>
         <translation>제공할 자원</translation>
     </message>
@@ -1144,8 +1160,8 @@
         <translation>이 PC가 바쁘거나 메모리가 부족할 때</translation>
     </message>
     <message>
-        <source>When to step aside</source>
-        <translation>기여를 쉴 때</translation>
+        <source>When to pause</source>
+        <translation>일시 중지할 때</translation>
     </message>
     <message>
         <source>Which PC runs which layers</source>
@@ -1160,16 +1176,16 @@
         <translation>누가 무엇을 실행하나요</translation>
     </message>
     <message>
-        <source>Windows will next ask whether to allow Potluck through its firewall. Choose Allow, so that other PCs can connect to this one.</source>
-        <translation>곧 Windows가 Potluck의 방화벽 통과를 허용할지 묻습니다. 다른 PC가 이 PC에 연결할 수 있도록 허용을 선택하세요.</translation>
+        <source>Who should this PC work with?</source>
+        <translation>이 PC는 누구와 함께할까요?</translation>
     </message>
     <message>
-        <source>With whom</source>
+        <source>Who this PC works with</source>
         <translation>함께할 대상</translation>
     </message>
     <message>
-        <source>With whom?</source>
-        <translation>누구와 함께할까요?</translation>
+        <source>Windows will next ask whether to allow Potluck through its firewall. Choose Allow, so that other PCs can connect to this one.</source>
+        <translation>곧 Windows가 Potluck의 방화벽 통과를 허용할지 묻습니다. 다른 PC가 이 PC에 연결할 수 있도록 허용을 선택하세요.</translation>
     </message>
     <message>
         <source>Write a message. Shift+Enter starts a new line.</source>
@@ -1228,8 +1244,8 @@
         <translation>다른 PC {count}대와 함께 계산</translation>
     </message>
     <message>
-        <source>cut off: the model&apos;s context is full</source>
-        <translation>모델의 문맥이 가득 차서 끊김</translation>
+        <source>cut off, because the chat is too long for this model</source>
+        <translation>대화가 이 모델에 너무 길어 중간에 끊김</translation>
     </message>
     <message>
         <source>from Potluck&apos;s catalogue</source>
@@ -1240,27 +1256,27 @@
         <translation>라이선스 표기 없음</translation>
     </message>
     <message>
-        <source>needs {size} of RAM in all</source>
-        <translation>모두 합쳐 RAM {size} 필요</translation>
+        <source>no second PC checked this reply</source>
+        <translation>이 답변을 검증한 다른 PC 없음</translation>
     </message>
     <message>
-        <source>not in sight</source>
-        <translation>찾을 수 없음</translation>
+        <source>not available now</source>
+        <translation>지금 사용할 수 없음</translation>
     </message>
     <message>
         <source>not signed by anyone you trust</source>
         <translation>신뢰하는 사람의 서명 없음</translation>
     </message>
     <message>
-        <source>not yet tested with its real weights</source>
-        <translation>실제 가중치로는 아직 시험하지 않음</translation>
+        <source>not yet tested with Potluck</source>
+        <translation>Potluck에서 아직 시험하지 않음</translation>
     </message>
     <message>
         <source>of CPU time</source>
         <translation>CPU 시간</translation>
     </message>
     <message>
-        <source>of energy, an estimate</source>
+        <source>of energy (estimated)</source>
         <translation>전력량(추정치)</translation>
     </message>
     <message>
@@ -1288,24 +1304,16 @@
         <translation>신뢰하는 키 {key}의 서명</translation>
     </message>
     <message>
-        <source>spot-checked</source>
-        <translation>표본 검증됨</translation>
+        <source>spot-checked for wrong results</source>
+        <translation>결과를 표본 검증함</translation>
     </message>
     <message>
         <source>stopped</source>
         <translation>중지됨</translation>
     </message>
     <message>
-        <source>ternary: the best of its size for weak PCs</source>
-        <translation>3진 모델: 같은 크기 중 저사양 PC에 가장 적합</translation>
-    </message>
-    <message>
         <source>to download</source>
         <translation>다운로드 필요</translation>
-    </message>
-    <message>
-        <source>unchecked</source>
-        <translation>검증되지 않음</translation>
     </message>
     <message>
         <source>{count} experts</source>
@@ -1322,10 +1330,6 @@
     <message>
         <source>{count} min</source>
         <translation>{count}분</translation>
-    </message>
-    <message>
-        <source>{count} run on no PC yet.</source>
-        <translation>{count}개는 아직 실행하는 PC가 없습니다.</translation>
     </message>
     <message>
         <source>{count} s</source>
@@ -1360,16 +1364,12 @@
         <translation>{name}: 다른 PC를 위해 {size}를 보관합니다.</translation>
     </message>
     <message>
-        <source>{size} free. Your own models do not count.</source>
-        <translation>여유 공간은 {size}입니다. 직접 추가한 모델은 포함되지 않습니다.</translation>
-    </message>
-    <message>
         <source>{size} in use.</source>
         <translation>{size} 사용 중.</translation>
     </message>
     <message>
-        <source>{size} once prepared</source>
-        <translation>준비 후 {size}</translation>
+        <source>{size} on disk</source>
+        <translation>디스크 {size} 사용</translation>
     </message>
     <message>
         <source>{size} · in the folder of {program}</source>
@@ -2782,6 +2782,21 @@
     <message>
         <source>{size} of the model are on no peer that can be reached. Contribute on a PC that has all of it. {hint}</source>
         <translation>모델 중 {size}가 연결할 수 있는 어느 PC에도 없습니다. 모델 전체가 있는 PC에서 기여를 켜세요. {hint}</translation>
+    </message>
+</context>
+<context>
+    <name>WindowCode</name>
+    <message>
+        <source>Potluck is already running, and does not answer. End it, and start it again.</source>
+        <translation>Potluck이 이미 실행 중이지만 응답하지 않습니다. 종료한 뒤 다시 시작하세요.</translation>
+    </message>
+    <message>
+        <source>Potluck&apos;s engine did not start ({output}). See potluck.log.</source>
+        <translation>Potluck 엔진이 시작되지 않았습니다({output}). potluck.log를 확인하세요.</translation>
+    </message>
+    <message>
+        <source>Potluck&apos;s engine did not start. See potluck.log.</source>
+        <translation>Potluck 엔진이 시작되지 않았습니다. potluck.log를 확인하세요.</translation>
     </message>
 </context>
 </TS>

@@ -16,8 +16,10 @@ from app.ui.plan_text import layer_warning
 from app.ui.widgets.controls import Dialog, NumberBox, column, label, named
 
 
-def ask_consent(parent: QWidget, circle: str, can_stay: bool, answered: Callable[[bool, bool], None]) -> None:
-    """The answer is whether to use peers, and whether that holds for later chats too."""
+def ask_consent(
+    parent: QWidget, circle: str, can_run_locally: bool, answered: Callable[[bool, bool], None]
+) -> None:
+    """`answered` gets whether to use peers, and whether that holds for later chats too."""
     whom, always = {
         "friends": (tr("These are the PCs of your private swarm."), tr("Do not ask again for my friends")),
         "open": (
@@ -40,17 +42,17 @@ def ask_consent(parent: QWidget, circle: str, can_stay: bool, answered: Callable
         label(layer_warning(), "note"),
         remember,
     )
-    if can_stay:
-        dialog.offer(tr("&Fetch it and run it here"), lambda: answered(False, False), role="")
+    if can_run_locally:
+        dialog.offer(tr("&Download the model and run it here"), lambda: answered(False, False), role="")
     dialog.offer(tr("&Use other PCs"), lambda: answered(True, remember.isChecked())).open()
 
 
 def ask_edit(parent: QWidget, text: str, forks: bool, resend: Callable[[str], None]) -> None:
     editor = named(QPlainTextEdit(text, tabChangesFocus=True), tr("Message"))
     effect = (
-        tr("It goes into a copy of this chat, so the later messages are kept.")
+        tr("The edited message starts a copy of this chat, so the later messages are kept.")
         if forks
-        else tr("The reply is written anew.")
+        else tr("The model will write a new reply.")
     )
     dialog = Dialog(parent, tr("Edit your message"), editor, label(effect, "note"))
     dialog.offer(tr("&Send"), lambda: resend(editor.toPlainText().strip())).open()
@@ -59,7 +61,7 @@ def ask_edit(parent: QWidget, text: str, forks: bool, resend: Callable[[str], No
 def ask_options(
     parent: QWidget, conversation: Conversation, chosen: Callable[[str, Sampling, bool], None]
 ) -> None:
-    """The answer is the system prompt, the sampling, and whether new chats start with them."""
+    """`chosen` gets the system prompt, the sampling, and whether new chats start with them."""
     system = named(QPlainTextEdit(conversation.system, tabChangesFocus=True), tr("System prompt"))
     system.setPlaceholderText(tr("System prompt: how the model should behave, such as “Answer briefly.”"))
     system.setFixedHeight(64)
@@ -76,7 +78,7 @@ def ask_options(
         box.setSingleStep(0.05 if decimals else 1)
         form.addLayout(column(label(title, "note", wrap=False), box, spacing=2), *divmod(len(numbers) - 1, 3))
     numbers["seed"].setSpecialValueText(tr("Random"))
-    as_default = QCheckBox(tr("Start new chats with these too"))
+    as_default = QCheckBox(tr("Use these options for new chats too"))
 
     def show(sampling: Sampling) -> None:
         for name, box in numbers.items():
@@ -89,6 +91,6 @@ def ask_options(
 
     show(conversation.sampling)
     dialog = Dialog(parent, tr("Options for this chat"), system, form, as_default)
-    dialog.offer(tr("Usual numbers"), lambda: show(Sampling()), role="", closes=False).offer(
+    dialog.offer(tr("Restore defaults"), lambda: show(Sampling()), role="", closes=False).offer(
         tr("&Save"), save
     ).open()

@@ -30,9 +30,9 @@ class HistoryStore(QObject):
         super().__init__()
         self._path, self._worker = path, ThreadPoolExecutor(1, "history")
         self._unsaved: set[str] = set()
-        self.warning = ""  # for a window that was not yet listening
-        self._history = self._worker.submit(self._open, path).result()
-        self.conversations = {c.id: c for c in self._worker.submit(self._history.conversations).result()}
+        self.warning = ""  # for the window to show at its start, when no signal is connected yet
+        self._db = self._worker.submit(self._open, path).result()
+        self.conversations = {c.id: c for c in self._worker.submit(self._db.conversations).result()}
         self.defaults = self.conversations.pop(DEFAULTS_ID, Conversation(DEFAULTS_ID))
 
     def _open(self, path: Path) -> History:
@@ -57,10 +57,10 @@ class HistoryStore(QObject):
 
     def close(self) -> None:
         with contextlib.suppress(RuntimeError):  # it is closed already
-            self._worker.submit(self._history.close)
+            self._worker.submit(self._db.close)
         self._worker.shutdown()
 
-    def _later(self, work: Callable[[], Result]) -> Future[Result | None]:
+    def _submit(self, work: Callable[[], Result]) -> Future[Result | None]:
         def guarded() -> Result | None:
             try:
                 return work()
@@ -83,7 +83,7 @@ class HistoryStore(QObject):
 
     def entries(self, conversation: Conversation) -> list[Entry] | None:
         """None if they cannot be read."""
-        return self._later(lambda: self._history.entries(conversation.id)).result()
+        return self._submit(lambda: self._db.entries(conversation.id)).result()
 
     def save(
         self, conversation: Conversation, entries: Sequence[Entry] | None = None, first: int = 0
@@ -93,14 +93,14 @@ class HistoryStore(QObject):
 
         def write() -> None:
             if entries is None:
-                self._history.save(conversation)
+                self._db.save(conversation)
                 return
             start = 0 if conversation.id in self._unsaved else first  # makes up for a write that failed
             self._unsaved.add(conversation.id)
-            self._history.save(conversation, start, snapshot[start:])
+            self._db.save(conversation, start, snapshot[start:])
             self._unsaved.remove(conversation.id)
 
-        self._later(write)
+        self._submit(write)
         if conversation.id == DEFAULTS_ID:
             self.defaults = conversation
         elif self.conversations.get(conversation.id) != conversation:
@@ -109,8 +109,8 @@ class HistoryStore(QObject):
 
     def delete(self, conversation: Conversation) -> None:
         self.conversations.pop(conversation.id, None)
-        self._later(lambda: self._history.delete(conversation.id))
+        self._submit(lambda: self._db.delete(conversation.id))
         self.changed.emit()
 
     def search(self, text: str) -> None:
-        self._later(lambda: self.found.emit(text, self._history.search(text)))
+        self._submit(lambda: self.found.emit(text, self._db.search(text)))

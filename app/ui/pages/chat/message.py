@@ -12,7 +12,7 @@ from app.ui.pages.chat.markdown import Code, Document
 from app.ui.pages.chat.text import TextView, quiet_button
 from app.ui.widgets.controls import frame, label, row, show_text
 
-_SHOWN_CHARACTERS = 10_000  # of a pasted document or of thoughts; Copy takes all
+_SHOWN_CHARACTERS = 10_000  # of a pasted document or of reasoning; Copy still copies all of it
 _CHARACTERS_AT_ONCE = 5_000  # a longer reply is laid out in steps, so that the window never stalls
 _BLOCKS_AT_ONCE = 10
 _PADDING, _GAP = 12, 6
@@ -31,12 +31,17 @@ def describe_outcome(outcome: Outcome) -> str:
     if outcome.peers_used:
         others = tr("computed with {count} other PCs", count=outcome.peers_used)
         parts.append(tr("computed with 1 other PC") if outcome.peers_used == 1 else others)
-        parts.append(tr("spot-checked") if outcome.checked == "spot-checked" else tr("unchecked"))
+        parts.append(
+            tr("spot-checked for wrong results")
+            if outcome.checked == "spot-checked"
+            else tr("no second PC checked this reply")
+        )
     else:
         parts.append(tr("computed on this PC"))
-    parts += {"length": [tr("cut off: the model's context is full")], "cancelled": [tr("stopped")]}.get(
-        outcome.finish, []
-    )
+    parts += {
+        "length": [tr("cut off, because the chat is too long for this model")],
+        "cancelled": [tr("stopped")],
+    }.get(outcome.finish, [])
     return " · ".join(parts)
 
 
@@ -49,7 +54,7 @@ def _shortened(text: str) -> str:
 
 class MessageView(QWidget):
     acted = Signal()  # edit a question, or regenerate a reply
-    resized = Signal(bool)  # whether by laying out more of a text that was already there
+    resized = Signal(bool)  # true if it grew by laying out more of a text that it already had
 
     def __init__(self, parent: QWidget, action: str) -> None:
         super().__init__(parent)

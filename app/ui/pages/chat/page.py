@@ -29,7 +29,7 @@ from app.ui.plan_text import describe_plan, describe_preparation, layer_warning
 from app.ui.transfers import Transfers
 from app.ui.widgets.controls import (
     COLUMN_WIDTH,
-    Gauge,
+    ProgressView,
     button,
     column,
     frame,
@@ -46,23 +46,23 @@ _ROOM_FOR_SIDEBAR = 720
 
 
 class ChatPage(QWidget):
-    complained = Signal(str)
+    failed = Signal(str)
 
-    def __init__(self, node_client: NodeClient, archive: HistoryStore, transfers: Transfers) -> None:
+    def __init__(self, node_client: NodeClient, history: HistoryStore, transfers: Transfers) -> None:
         super().__init__()
-        self._node_client, self._archive, self._transfers = node_client, archive, transfers
+        self._node_client, self._history, self._transfers = node_client, history, transfers
         self.conversation, self.entries = Conversation(), list[Entry]()
-        self.writer: PendingReply | None = None
+        self.pending: PendingReply | None = None
         self._choices: list[ModelChoice] = []
         self._answers: dict[tuple[str, str], bool] = {}  # to the consent question, by conversation and circle
         self._drafts: dict[str, str] = {}
         self._is_wide = True
-        self._forecast = PlanPreview(node_client)
+        self._plan_preview = PlanPreview(node_client)
 
-        self.sidebar, self.transcript, self.composer = Sidebar(archive), Transcript(), Composer()
+        self.sidebar, self.transcript, self.composer = Sidebar(history), Transcript(), Composer()
         self.picker = named(QComboBox(placeholderText=tr("Starting…")), tr("Model"))
         self.picker.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.about, self.trouble, self.gauge = label(role="note"), label(role="problem"), Gauge()
+        self.about, self.error, self.progress_view = label(role="note"), label(role="problem"), ProgressView()
         self.download, self.send = button("", self._download, "main"), button("", self._send_or_stop, "main")
         self.options, self._more = button(tr("&Options"), self._ask_options), tool("more", tr("This chat"))
         self._lay_out()
@@ -73,13 +73,13 @@ class ChatPage(QWidget):
         self.composer.submitted.connect(self._submit)
         self.transcript.acted.connect(self._act_on)
         transfers.changed.connect(self._refresh)
-        self._forecast.changed.connect(self._refresh)
-        archive.changed.connect(self._follow_archive)
-        QShortcut(QKeySequence("Esc"), self).activated.connect(lambda: self.writer and self.writer.stop())
+        self._plan_preview.changed.connect(self._refresh)
+        history.changed.connect(self._follow_history)
+        QShortcut(QKeySequence("Esc"), self).activated.connect(lambda: self.pending and self.pending.stop())
         QShortcut(QKeySequence.StandardKey.New, self).activated.connect(lambda: self.open(None))
         QShortcut(QKeySequence.StandardKey.Find, self).activated.connect(self._find)
         self.first_control = self.composer
-        self.open(max(archive.conversations.values(), key=lambda c: c.updated, default=None))
+        self.open(max(history.conversations.values(), key=lambda c: c.updated, default=None))
 
     def _lay_out(self) -> None:
         toggle, pot = tool("list", tr("Show or hide the list of chats")), QLabel()
@@ -95,7 +95,7 @@ class ChatPage(QWidget):
         self._middle.addWidget(self.transcript)
         top = padded(row(toggle, self.picker, self.options, self._more, grow=self.picker), 12, 12)
         writing = row(self.composer, column(None, row(self.download, self.send)), grow=self.composer)
-        bottom = frame(column(self.trouble, self.gauge, writing))
+        bottom = frame(column(self.error, self.progress_view, writing))
         bottom.setMaximumWidth(COLUMN_WIDTH)
         main = column(top, self._middle, padded(row(bottom), 24, 14), spacing=0, grow=self._middle)
         self.setLayout(row(self.sidebar, main, spacing=0))
@@ -110,16 +110,16 @@ class ChatPage(QWidget):
         self.sidebar.search.setFocus()
 
     def open(self, conversation: Conversation | None) -> None:
-        if self.writer and conversation and self.writer.id == conversation.id:
-            entries: list[Entry] | None = self.writer.entries
+        if self.pending and conversation and self.pending.id == conversation.id:
+            entries: list[Entry] | None = self.pending.entries
         else:
-            entries = self._archive.entries(conversation) if conversation else []
+            entries = self._history.entries(conversation) if conversation else []
         if entries is None:
             return
         self._drafts[self.conversation.id if self.entries else ""] = self.composer.toPlainText()
         self.composer.setPlainText(self._drafts.pop(conversation.id if conversation else "", ""))
         if conversation is None:
-            last, usual = self.conversation, self._archive.defaults
+            last, usual = self.conversation, self._history.defaults
             conversation = Conversation(
                 model=last.model, model_name=last.model_name, system=usual.system, sampling=usual.sampling
             )
@@ -129,18 +129,18 @@ class ChatPage(QWidget):
         self.transcript.clear()
         self._offer_models()
 
-    def _follow_archive(self) -> None:
-        self.conversation = self._archive.conversations.get(self.conversation.id, self.conversation)
+    def _follow_history(self) -> None:
+        self.conversation = self._history.conversations.get(self.conversation.id, self.conversation)
 
     def _change(self, **changes: object) -> None:
         self.conversation = replace(self.conversation, **changes)
         if self.entries:
-            self._archive.save(self.conversation)
+            self._history.save(self.conversation)
 
     def _delete(self, conversation: Conversation) -> None:
-        if self.writer and self.writer.id == conversation.id:
-            self.writer.abandon()
-        self._archive.delete(conversation)
+        if self.pending and self.pending.id == conversation.id:
+            self.pending.abandon()
+        self._history.delete(conversation)
         if conversation.id == self.conversation.id:
             self.open(None)
 
@@ -148,7 +148,7 @@ class ChatPage(QWidget):
         def chosen(system: str, sampling: Sampling, as_default: bool) -> None:
             self._change(system=system, sampling=sampling)
             if as_default:
-                self._archive.save(replace(self._archive.defaults, system=system, sampling=sampling))
+                self._history.save(replace(self._history.defaults, system=system, sampling=sampling))
 
         dialogs.ask_options(self, self.conversation, chosen)
 
@@ -183,30 +183,32 @@ class ChatPage(QWidget):
         self._refresh()
 
     def _refresh(self) -> None:
-        choice, writer = self.choice, self.writer
-        writing = writer is not None and writer.id == self.conversation.id
+        choice, pending = self.choice, self.pending
+        writing = pending is not None and pending.id == self.conversation.id
         transfer = self._transfers.all.get(choice.name) if choice else None
         absent, coming = bool(choice and choice.download_bytes), bool(transfer and transfer.task)
         self._describe(choice if choice and not self.entries else None)
         self.download.setText(
             tr("&Download {size}", size=format_size(choice.download_bytes if choice else 0))
         )
-        self.download.setVisible(absent and not coming and not writer)
+        self.download.setVisible(absent and not coming and not pending)
         self.send.setVisible(self.download.isHidden())
-        self.send.setText(tr("&Stop") if writer else tr("&Send"))
-        self.send.setEnabled(bool(writer or (choice and not absent)))
-        self.gauge.display(writer.progress if writer else transfer.progress if transfer and coming else None)
-        show_text(self.trouble, transfer.error if transfer else "")
+        self.send.setText(tr("&Stop") if pending else tr("&Send"))
+        self.send.setEnabled(bool(pending or (choice and not absent)))
+        self.progress_view.display(
+            pending.progress if pending else transfer.progress if transfer and coming else None
+        )
+        show_text(self.error, transfer.error if transfer else "")
         self._more.setEnabled(bool(self.entries))
         self._middle.setCurrentIndex(bool(self.entries))
-        self.transcript.display(self.entries, writing, writer is not None)
+        self.transcript.display(self.entries, writing, pending is not None)
 
     def _describe(self, choice: ModelChoice | None) -> None:
         overview = self._node_client.overview
         would_ask = bool(choice and overview and overview.status.circle and choice.offers_peers)
-        self._forecast.follow(choice if self.isVisible() else None, overview, would_ask)
+        self._plan_preview.follow(choice if self.isVisible() else None, overview, would_ask)
         lines = [choice.facts(), choice.fit()] if choice else []
-        if plan := self._forecast.plan:
+        if plan := self._plan_preview.plan:
             lines += ["", describe_plan(plan), describe_preparation(plan)]
             lines += [layer_warning()] if plan.split == "layers" else []
         self.about.setText("\n".join(lines).rstrip())
@@ -221,8 +223,8 @@ class ChatPage(QWidget):
             self.composer.setFocus()
 
     def _send_or_stop(self) -> None:
-        if self.writer:
-            self.writer.stop()
+        if self.pending:
+            self.pending.stop()
         else:
             self._submit()
         self.composer.setFocus()
@@ -234,7 +236,7 @@ class ChatPage(QWidget):
 
         text = self.composer.toPlainText().strip()
         if len(text) > MAX_TEXT_CHARACTERS:
-            self.complained.emit(
+            self.failed.emit(
                 tr(
                     "The message has more than {count} characters. Shorten it.",
                     count=f"{MAX_TEXT_CHARACTERS:,}",
@@ -256,7 +258,7 @@ class ChatPage(QWidget):
     def _with_consent(self, go: Callable[[bool], object], insist: bool = False) -> None:
         """Nothing leaves this PC before its owner has agreed, for these peers on this network."""
         choice, overview = self.choice, self._node_client.overview
-        if self.writer or not choice or choice.download_bytes or not overview:
+        if self.pending or not choice or choice.download_bytes or not overview:
             return
         circle, circles = overview.status.circle, overview.status.settings.chat_circles
         key = self.conversation.id, circle
@@ -282,23 +284,23 @@ class ChatPage(QWidget):
         self.entries = [*self.entries[:position], question]
         title = self.conversation.title or " ".join(question.text[:500].split())[:_TITLE_CHARACTERS]
         self.conversation = replace(self.conversation, title=title)
-        self._archive.save(self.conversation, self.entries, first)
+        self._history.save(self.conversation, self.entries, first)
         self._write(use_peers)
 
     def _write(self, use_peers: bool) -> None:
         assert self.choice
         self._change(model=self.choice.reference, model_name=self.choice.name, updated=time.time())
         self.sidebar.mark(self.conversation)
-        self.writer = PendingReply(
-            self._node_client, self._archive, self.conversation, self.entries, use_peers
+        self.pending = PendingReply(
+            self._node_client, self._history, self.conversation, self.entries, use_peers
         )
-        self.writer.grew.connect(self._refresh)
-        self.writer.ended.connect(self._written)
+        self.pending.grew.connect(self._refresh)
+        self.pending.ended.connect(self._written)
         self._refresh()
         self.transcript.follow()
 
     def _written(self, needs_consent: bool) -> None:
-        shown, self.writer = self.writer and self.writer.id == self.conversation.id, None
+        shown, self.pending = self.pending and self.pending.id == self.conversation.id, None
         self._refresh()
         if (
             needs_consent

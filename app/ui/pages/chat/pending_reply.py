@@ -15,7 +15,7 @@ from app.schema.results import Reply
 from app.ui.i18n.wording import describe
 from app.ui.node_client import NodeClient
 from app.ui.pages.chat.history_store import HistoryStore
-from app.ui.pages.chat.plan_preview import placement
+from app.ui.pages.chat.plan_preview import run_options
 
 _REDRAW_MS = 120  # drawing for every token would take a core from the engine
 _SAVE_EVERY_S = 0.5
@@ -23,19 +23,19 @@ _SAVE_EVERY_S = 0.5
 
 class PendingReply(QObject):
     grew = Signal()
-    ended = Signal(bool)  # whether consent to peers would help
+    ended = Signal(bool)  # whether it could run on peers if the user agreed
 
     def __init__(
         self,
         node_client: NodeClient,
-        archive: HistoryStore,
+        history: HistoryStore,
         conversation: Conversation,
         entries: list[Entry],
         use_peers: bool,
     ) -> None:
-        """If the entries end with a reply, that is kept until the new one has begun."""
+        """A reply at the end of `entries` is regenerated, and is kept until the new one has some text."""
         super().__init__()
-        self._archive, self.id, self.entries = archive, conversation.id, entries
+        self._history, self.id, self.entries = history, conversation.id, entries
         self._replaced = entries.pop() if entries[-1].role == "assistant" else None
         self.progress: Progress | None = None
         self._saved_at = 0.0
@@ -44,7 +44,7 @@ class PendingReply(QObject):
             prompt_from(conversation, entries),
             conversation.sampling,
             None,
-            placement(use_peers),
+            run_options(use_peers),
         )
         entries.append(Entry("assistant", "", Outcome("writing")))
         self._save()
@@ -61,14 +61,14 @@ class PendingReply(QObject):
         self._task.cancel()
 
     def abandon(self) -> None:
-        """For quitting, and for deleting its conversation."""
+        """Ends it without waiting for the node, when the app quits or the conversation is deleted."""
         self.stop()
         self._fail(NO_MESSAGE, False)
 
     def _save(self) -> None:
-        conversation = self._archive.conversations.get(self.id)
+        conversation = self._history.conversations.get(self.id)
         if conversation and (self.entries[-1].text or not (self._replaced and self._replaced.text)):
-            self._archive.save(conversation, self.entries, len(self.entries) - 1)
+            self._history.save(conversation, self.entries, len(self.entries) - 1)
 
     def _update(self, **outcome: object) -> None:
         text = printable("".join(self._task.pieces).replace("\r\n", "\n"), "\n\t")

@@ -8,7 +8,7 @@ from app.schema.results import PlanInfo
 from app.ui.model_choices import ModelChoice
 from app.ui.node_client import NodeClient, Task
 
-_SETTLE_MS = 300
+_DEBOUNCE_MS = 300
 
 
 class PlanPreview(QObject):
@@ -21,14 +21,14 @@ class PlanPreview(QObject):
         self._command: PlanChat | None = None
         self._facts: object = None
         self._task: Task | None = None
-        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self._timer = QTimer(self, singleShot=True, interval=_DEBOUNCE_MS)
         self._timer.timeout.connect(self._ask)
 
     def follow(self, choice: ModelChoice | None, overview: Overview | None, use_peers: bool) -> None:
-        """Without a choice, there is nothing to tell."""
+        """Plans again if the model or the peers' shares have changed. None clears the plan."""
         command, facts = None, None
         if choice and overview and (choice.model.complete or choice.model.peers):
-            command, root = PlanChat(choice.reference, placement(use_peers)), choice.model.root
+            command, root = PlanChat(choice.reference, run_options(use_peers)), choice.model.root
             facts = (
                 choice.model,
                 {p.key: (p.experts.get(root), p.layers.get(root)) for p in overview.status.peers},
@@ -51,12 +51,11 @@ class PlanPreview(QObject):
 
             self._task = self._node_client.task(command)
             self._task.finished.connect(answered)
-            self._task.failed.connect(
-                lambda *reason: answered(None)
-            )  # the choice itself says what is lacking
+            # The model's description already says why it cannot run.
+            self._task.failed.connect(lambda *reason: answered(None))
             self._task.start()
 
 
-def placement(use_peers: bool) -> RunOptions:
-    """Whoever chooses other PCs in the window has turned down the download."""
+def run_options(use_peers: bool) -> RunOptions:
+    """The window offers other PCs instead of a download, so a chat on them downloads no model."""
     return RunOptions(use_peers=use_peers, may_fetch=not use_peers)

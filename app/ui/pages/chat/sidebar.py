@@ -23,9 +23,9 @@ class Sidebar(QFrame):
     opened = Signal(object)  # a Conversation, or None for a new one
     deleted = Signal(object)
 
-    def __init__(self, archive: HistoryStore) -> None:
+    def __init__(self, history: HistoryStore) -> None:
         super().__init__()
-        self._archive, self._current = archive, ""
+        self._history, self._current = history, ""
         self._listed: list[Conversation] = []
         self._matches: set[str] | None = None
         self.new = button(tr("&New chat"), lambda: self.opened.emit(None))
@@ -51,16 +51,16 @@ class Sidebar(QFrame):
         self.setLayout(padded(column(self.new, self.search, self._empty, self.list), 10, 12))
 
         timer = QTimer(self, singleShot=True, interval=_SEARCH_AFTER_MS)
-        timer.timeout.connect(lambda: archive.search(self.search.text()))
+        timer.timeout.connect(lambda: history.search(self.search.text()))
         self.search.textChanged.connect(lambda: timer.start())
         self.list.itemSelectionChanged.connect(self._open_selected)
-        archive.found.connect(self._show_matches)
-        archive.changed.connect(self._refresh)
+        history.found.connect(self._show_matches)
+        history.changed.connect(self._refresh)
         self._refresh()
 
     @property
     def _chosen(self) -> Conversation | None:
-        return self._archive.conversations.get(self._current)
+        return self._history.conversations.get(self._current)
 
     def _open_selected(self) -> None:
         for item in self.list.selectedItems():
@@ -76,7 +76,7 @@ class Sidebar(QFrame):
 
     def _refresh(self) -> None:
         listed = [
-            c for c in self._archive.conversations.values() if self._matches is None or c.id in self._matches
+            c for c in self._history.conversations.values() if self._matches is None or c.id in self._matches
         ]
         listed.sort(key=lambda conversation: -conversation.updated)
         with QSignalBlocker(self.list):
@@ -95,8 +95,8 @@ class Sidebar(QFrame):
         title.selectAll()
 
         def save() -> None:
-            if title.text().strip() and (now := self._archive.conversations.get(conversation.id)):
-                self._archive.save(replace(now, title=title.text().strip()))
+            if title.text().strip() and (now := self._history.conversations.get(conversation.id)):
+                self._history.save(replace(now, title=title.text().strip()))
             dialog.accept()
 
         dialog = Dialog(self, tr("Rename this chat"), title).offer(tr("Rename"), save, closes=False)
@@ -114,7 +114,7 @@ class Sidebar(QFrame):
         path, kind = QFileDialog.getSaveFileName(
             self, tr("Export this chat"), str(Path(documents, f"{name}.md")), "Markdown (*.md);;JSON (*.json)"
         )
-        if not path or (entries := self._archive.entries(conversation)) is None:
+        if not path or (entries := self._history.entries(conversation)) is None:
             return
         wants_json = path.lower().endswith(".json") or (
             kind.startswith("JSON") and not path.lower().endswith(".md")
@@ -127,4 +127,4 @@ class Sidebar(QFrame):
             )
             write_whole(Path(path), data)
         except OSError as error:
-            self._archive.failed.emit(describe(explain(error)))
+            self._history.failed.emit(describe(explain(error)))

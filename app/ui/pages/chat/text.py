@@ -56,7 +56,7 @@ class TextView(QTextBrowser):
             QDesktopServices.openUrl(url)
 
     def _preview(self, url: QUrl) -> None:
-        """A link's words need not say where it leads."""
+        """Shows the address, since a link's text may hide where it leads."""
         self.setToolTip("" if url.isEmpty() else plain_tip(url.toDisplayString()))
 
     def wheelEvent(self, event: QWheelEvent) -> None:
@@ -78,7 +78,7 @@ class TextView(QTextBrowser):
         self._plain = text
 
     def show_html(self, html: str) -> None:
-        """Only for what the Markdown module wrote. A selection outlasts the text's growing."""
+        """Only for HTML from the Markdown module. The selection is kept while the text grows."""
         if html != self._html:
             self._html, anchor, position = html, self.textCursor().anchor(), self.textCursor().position()
             self.setHtml(html)

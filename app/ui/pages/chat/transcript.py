@@ -1,4 +1,4 @@
-"""The scrolling list of messages. Only those in sight have widgets, so its length costs nothing."""
+"""The scrolling list of messages. Only the visible ones have widgets, so a long chat stays fast."""
 
 import bisect
 import itertools
@@ -20,7 +20,7 @@ def _guessed_height(entry: Entry) -> int:
 
 
 class Transcript(QAbstractScrollArea):
-    """The reader's place is a message and a distance into it, so nothing that happens elsewhere moves it."""
+    """The scroll position is a message and an offset in it, so it stays when other messages grow."""
 
     acted = Signal(int)
 
@@ -50,7 +50,7 @@ class Transcript(QAbstractScrollArea):
         self._arrange()
 
     def display(self, entries: list[Entry], writing: bool, busy: bool) -> None:
-        """`writing` is about the last entry, and `busy` about any conversation."""
+        """`writing`: the last entry is being written. `busy`: a reply is, in any conversation."""
         self._heights = self._heights[: len(entries)] + list(
             map(_guessed_height, entries[len(self._heights) :])
         )
@@ -83,7 +83,7 @@ class Transcript(QAbstractScrollArea):
         return self._heights[index]
 
     def _follow_growth(self, index: int, caught_up: bool) -> None:
-        """One who has scrolled up to the end of a long reply stays at its end."""
+        """A reader who has scrolled up to the end of a long reply stays there while it is laid out."""
         if view := self.views.get(index):
             before = self._heights[index]
             ends_in_sight = index == self._first and before - self._offset <= self.viewport().height()
@@ -97,7 +97,7 @@ class Transcript(QAbstractScrollArea):
             view.hide()
             view.deleteLater()
 
-    def _settle_place(self) -> None:
+    def _normalise_position(self) -> None:
         while self._offset < 0 < self._first:
             self._first -= 1
             self._offset += self._height(self._first)
@@ -112,7 +112,7 @@ class Transcript(QAbstractScrollArea):
         for _ in range(2 if count else 0):
             if self._following or self._first >= count:
                 self._first, self._offset = count - 1, self._height(count - 1) - room
-            self._settle_place()
+            self._normalise_position()
             end, bottom = self._first, -self._offset
             while end < count and bottom < room:
                 end, bottom = end + 1, bottom + self._height(end)
@@ -154,7 +154,7 @@ class Transcript(QAbstractScrollArea):
         self._arrange()
 
     def controls(self) -> list[QWidget]:
-        """Those of the messages in sight, in reading order."""
+        """The controls of the visible messages, in reading order."""
         found = [
             child
             for view in self.views.values()
@@ -171,7 +171,7 @@ class Transcript(QAbstractScrollArea):
         return child.mapTo(self.viewport(), child.rect().topLeft()).y()
 
     def focusNextPrevChild(self, forward: bool) -> bool:
-        """Widgets come and go, so Qt's own order, which is that of their making, would be of no use."""
+        """Qt tabs through widgets in the order of their creation, which scrolling makes arbitrary."""
         order: list[QWidget] = [self, *self.controls()]
         current = self.window().focusWidget()
         place = order.index(current) + (1 if forward else -1) if current in order else -1
