@@ -12,6 +12,7 @@ from app.engine.families.config import DecoderConfig
 from app.engine.formats import FORMATS, WeightFormat, padded
 from app.engine.kernels.buffers import Bytes, Expert, zeros
 from app.engine.model import Layer, Model
+from app.engine.operation_sets import sets_needed
 from app.engine.tensors import Role, Weights
 from app.errors import PotluckError
 from app.messages.engine import EngineCode
@@ -34,6 +35,7 @@ class PackFile(msgspec.Struct, forbid_unknown_fields=True):
 
 class _Versioned(msgspec.Struct):
     format: int
+    formats: Any = None
 
 
 def tensor_path(name: str) -> str:
@@ -45,6 +47,15 @@ def describe(family: str, precision: str, config: DecoderConfig, formats: dict[s
     used = {name: FORMATS[name] for name in formats.values()}
     file = PackFile(PACK_FORMAT, family, precision, msgspec.to_builtins(config), used, formats)
     return msgspec.json.encode(file, order="sorted")
+
+
+def _refuse_if_newer(file: _Versioned) -> None:
+    if file.format != PACK_FORMAT:
+        raise PotluckError(EngineCode.PACK_TOO_NEW())
+    try:
+        msgspec.convert(file.formats, dict[str, WeightFormat])
+    except msgspec.ValidationError as error:
+        raise PotluckError(EngineCode.PACK_WEIGHTS_UNKNOWN(reason=error)) from None
 
 
 def _config_of(file: PackFile) -> DecoderConfig:
@@ -59,8 +70,7 @@ class Pack:
 
     def __init__(self, description: bytes, file_sizes: Mapping[str, int]) -> None:
         try:
-            if msgspec.json.decode(description, type=_Versioned).format != PACK_FORMAT:
-                raise PotluckError(EngineCode.PACK_TOO_NEW())
+            _refuse_if_newer(msgspec.json.decode(description, type=_Versioned))
             file = msgspec.json.decode(description, type=PackFile)
             if file.family not in FAMILIES:
                 raise PotluckError(EngineCode.PACK_FAMILY_UNKNOWN(family=file.family))
@@ -78,6 +88,7 @@ class Pack:
         except (msgspec.MsgspecError, ValueError, KeyError, RecursionError) as error:
             raise PotluckError(EngineCode.PACK_MALFORMED(reason=error)) from None
         self.precision = file.precision
+        self.operation_sets = sets_needed(file.family, set(self._formats.values()))
         self.shape = shape = self.config.shape()
         # Every tensor belongs to the ends, to a layer's trunk, or to a routed expert.
         self.end_names: list[str] = []

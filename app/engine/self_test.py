@@ -56,7 +56,11 @@ def _matrix(kernels: Kernels, name: str, width: int) -> Matrix:
 
 
 def known_answer(kernels: Kernels) -> str:
-    """Takes a batch and then a single row through every kernel, with every layout of weights."""
+    """Takes a batch and then a single row through the main kernels, with each way of storing scales.
+
+    Release 0.1 refuses a peer whose digest differs, so this must not change. New kernels and formats get a
+    digest of their own in operation_sets.py.
+    """
     width, rows = 64, 9
     q4, q5, q6, q8 = (_matrix(kernels, name, width) for name in ("q4", "q5", "q6", "q8"))
     carried = Matrices(

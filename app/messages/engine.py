@@ -13,6 +13,10 @@ class EngineCode(Code):
     # Packs
     PACK_TOO_NEW = "This model was packed by a newer Potluck. Update this one."
     PACK_FAMILY_UNKNOWN = "This Potluck cannot run the family {family!r:.40}. Update it."
+    PACK_WEIGHTS_UNKNOWN = (
+        "This model's weights are in a format that is malformed or newer than this Potluck ({reason}). "
+        "Update Potluck."
+    )
     PACK_MALFORMED = "This model's pack is malformed ({reason}). Add the model again."
     PACK_BAD_OPTIONS = "This model's pack is malformed. {reason}"
     PACK_WRONG_FORMAT = "This model's pack is malformed: {tensor} has the wrong format. Add the model again."

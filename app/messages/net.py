@@ -19,6 +19,7 @@ class LinkCode(Code):
     DUPLICATE_KEY = "The other PC has this PC's identity, so one of the two is taking a new one."
     OTHER_KEY = "The PC at that address has another key than the one that was known there."
     BLOCKED = "The other PC is blocked."
+    STAGE_ENDED = "The other PC sent input to a stage that has ended."
 
     NEWER_PROTOCOL = (
         "The other PC has protocol version {theirs}, and this PC has {ours}: update Potluck on this PC."
@@ -82,6 +83,15 @@ class NetCode(Code):
     STILL_LOOKING = "Still looking for other PCs on the internet."
     CANNOT_LISTEN = "Cannot listen on {address}: {reason}. Choose another address or port with --listen."
     MDNS_FAILED = "mDNS does not work here ({reason}), so name peers with --peer."
+
+    PEER_LACKS_OPERATIONS = (
+        "The model {model} needs operations that the other PC lacks ({sets}), so that PC is not used for it. "
+        "Ask its owner to update Potluck."
+    )
+    OPERATIONS_DIFFER = (
+        "The model {model} needs operations that the other PC computes differently ({sets}), so that PC is "
+        "not used for it. Update Potluck on both."
+    )
 
     BLOCKED_BY_OWNER = "blocked by you"
     NOT_BLOCKED = "The key {key} is not blocked. `potluck status` lists those that are."

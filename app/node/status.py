@@ -87,6 +87,7 @@ class StatusReporter:
                 *troubles,
                 *filter(None, [api.trouble]),
                 *network.discovery.problems(),
+                *network.view.problems(),
                 *self.settings.warnings(),
             ],
             swarm="private" if network.membership.is_private else "open",

@@ -87,6 +87,7 @@ def test_the_cache_is_reused_and_survives_a_step_that_was_stopped(moe):
         (b'"num_hidden_layers":3', b'"num_hidden_layers":1024', "malformed"),
         (b'"num_experts_per_tok":3', b'"num_experts_per_tok":9', "malformed"),
         (b'"bits":8', b'"bits":7', "malformed"),
+        (b'"bits":8', b'"bits":8,"grid":"e8"', "Update Potluck"),
         (b'"model.norm.weight":"f32"', b'"model.norm.weight":"q8"', "wrong format"),
     ],
 )

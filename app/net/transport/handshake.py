@@ -30,15 +30,18 @@ class Purpose(enum.StrEnum):
     CALL_BACK = "return"  # the callee has asked for it, and sends its requests on it
 
 
-class Build(msgspec.Struct, frozen=True):
+class Build(msgspec.Struct, frozen=True, omit_defaults=True):
     arithmetic: int
-    known_answer: Label
+    known_answer: Label  # the digest of the operations that came with that version of the arithmetic
     source: Label
     isa: Label
     compiler: Label
+    operation_sets: dict[Label, Label] = {}  # the digests of later operations, by the name of their set
 
 
-class Hello(msgspec.Struct, frozen=True):
+class Hello(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Unknown fields are ignored, so a later release may add some. A hello fits in one record."""
+
     protocol: int
     key: Hex32
     signature: bytes  # of the Noise static key, by `key`
@@ -47,6 +50,7 @@ class Hello(msgspec.Struct, frozen=True):
     strict: bool
     port: Annotated[int, msgspec.Meta(ge=0, le=65535)]  # 0 if it does not listen
     purpose: Purpose
+    capabilities: tuple[Label, ...] | None = None  # release 0.1 sends none
 
 
 @dataclass
@@ -59,6 +63,7 @@ class Identity:
     strict: bool = False
     port: int = 0
     secret: bytes | None = None  # of its private swarm
+    capabilities: tuple[str, ...] | None = None
     # The Noise key is new in each run, so it tells two holders of the signing key apart.
     static: KeyPair = field(default_factory=KeyPair)
 
@@ -72,7 +77,15 @@ class Identity:
     def hello(self, purpose: Purpose) -> Hello:
         signature = self.signing_key.sign(_BINDING + self.static.public).signature
         return Hello(
-            PROTOCOL_VERSION, self.key, signature, self.name, self.build, self.strict, self.port, purpose
+            PROTOCOL_VERSION,
+            self.key,
+            signature,
+            self.name,
+            self.build,
+            self.strict,
+            self.port,
+            purpose,
+            self.capabilities,
         )
 
 

@@ -10,6 +10,7 @@ from app.engine.experts import LocalExperts
 from app.engine.stage import Microbatch, run_microbatch
 from app.engine.state import resume_point
 from app.messages.donor import RefusalCode
+from app.messages.net import LinkCode
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError, ProtocolError
 from app.swarm.donor.kv_pool import Cache, KVPool, Name
@@ -109,7 +110,7 @@ class StageServer:
         """A piece may come twice, from the donor before and from the chatter. The first counts."""
         stage = self._open.get((piece.run, piece.layer))
         if not stage:
-            raise LinkError("passed a piece to a stage that has ended")
+            raise LinkError(LinkCode.STAGE_ENDED())
         digest = b""
         if sender != stage.cache.name.chatter:
             digest = piece.digest()

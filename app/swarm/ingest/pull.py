@@ -30,9 +30,9 @@ def _from_peers(network: Network, root: str, job: Job) -> Manifest:
 def peek(registry: ModelRegistry, root: str, job: Job) -> ChunkIndex:
     """Learns what a model is made of, without storing any of it."""
     manifest = registry.store.manifest(root) or _from_peers(registry.network, root, job)
-    return ChunkIndex(
-        manifest, Pack(registry.sources.read_small(manifest, PACK_FILE, job), manifest.file_sizes)
-    )
+    pack = Pack(registry.sources.read_small(manifest, PACK_FILE, job), manifest.file_sizes)
+    registry.network.view.require_operations(root, pack.operation_sets)
+    return ChunkIndex(manifest, pack)
 
 
 class ModelPuller:

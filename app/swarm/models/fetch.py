@@ -72,7 +72,7 @@ def fetch_manifest(network: Network, root: str, job: Job) -> Manifest:
                     channel.send(encode(GetManifest(root, len(data))))
                     piece = _receive(network, channel, job.check, job)
                     if isinstance(piece, Refusal):
-                        raise LinkError(f"refused: {piece.message}")
+                        raise LinkError(piece.message)
                     if len(piece) != min(MAX_CHUNK_BYTES, holding.manifest_bytes - len(data)):
                         raise ProtocolError(LinkCode.FALSE_MANIFEST())
                     data += piece

@@ -42,7 +42,9 @@ class ModelRegistry:
     def packed(self, manifest: Manifest, supply: Supply, job: Job) -> PackedModel:
         """Of two threads that open a pack at once, both get the same one."""
         packs, root = self._packs, manifest.root
-        return packs.get(root) or packs.setdefault(root, PackedModel(self.store, manifest, supply, job))
+        packed = packs.get(root) or packs.setdefault(root, PackedModel(self.store, manifest, supply, job))
+        self.network.view.require_operations(root, packed.pack.operation_sets)
+        return packed
 
     def sign(self, name: str, root: str) -> Claim:
         return Claim.sign(name, root, lasting_key(self._config / PUBLISHER_KEY))

@@ -6,10 +6,12 @@ from pathlib import Path
 from app.config.keys import lasting_key
 from app.engine import self_test
 from app.engine.kernels.operations import Kernels
+from app.engine.operation_sets import set_digests
 from app.messages.message import printable
 from app.net.mesh.membership import IDENTITY_FILE
 from app.net.transport.handshake import Build, Identity
 from app.schema.requests import strict_builds
+from app.swarm.peers.capabilities import Capability
 
 
 def this_build() -> Build:
@@ -20,9 +22,11 @@ def this_build() -> Build:
         self_test.source_hash(),
         kernels.name,
         self_test.compiler(),
+        set_digests(kernels),
     )
 
 
 def this_identity(folder: Path) -> Identity:
     name = printable(socket.gethostname())[:64]
-    return Identity(lasting_key(folder / IDENTITY_FILE), name, this_build(), strict_builds())
+    key = lasting_key(folder / IDENTITY_FILE)
+    return Identity(key, name, this_build(), strict_builds(), capabilities=tuple(Capability))

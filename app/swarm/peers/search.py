@@ -58,7 +58,7 @@ class PeerSearch:
 
     def hint(self) -> Message:
         """To end a message about something that was not found."""
-        problems = self._discovery.problems()[:3]
+        problems = [*self._view.problems(), *self._discovery.problems()][:3]
         return NetCode.ALSO(problems=problems) if problems else NO_MESSAGE
 
     def meet_peers(self, job: Job) -> None:

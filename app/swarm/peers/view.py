@@ -12,6 +12,7 @@ from app.net.transport.channel import Channel
 from app.schema.results import PeerInfo
 from app.swarm.events import BansChanged, HoldersChanged
 from app.swarm.peers.bans import BanList
+from app.swarm.peers.capabilities import capabilities_of, missing_operations, usable_part
 from app.swarm.peers.protocol import Holding
 
 Neighbour = Peer[dict[str, Holding]]
@@ -23,7 +24,8 @@ class PeerView:
     def __init__(self, mesh: Mesh[dict[str, Holding]], bans: BanList, events: EventBus) -> None:
         self._mesh, self._bans, self._events = mesh, bans, events
         self._lock = threading.Lock()
-        self._known: dict[tuple[str, Neighbour], tuple[Holding, bool]] = {}
+        self._needed_sets: dict[str, frozenset[str]] = {}
+        self._known: dict[tuple[str, Neighbour], object] = {}
         events.on(PeersChanged, lambda event: self._publish_differences())
         events.on(BansChanged, lambda event: self._publish_differences())
 
@@ -35,8 +37,35 @@ class PeerView:
         return None if key in self._bans else self._mesh.peer(key)
 
     def holders(self, root: str) -> list[tuple[Neighbour, Holding]]:
-        """Nearest first."""
-        return [(peer, holding) for peer in self.peers() if (holding := peer.announced.get(root))]
+        """Nearest first. A peer that lacks an operation which the model needs is passed over."""
+        return [
+            (peer, usable_part(holding, self.shared_capabilities(peer)))
+            for peer in self.peers()
+            if (holding := peer.announced.get(root)) and not self._missing_operations(root, peer)
+        ]
+
+    def shared_capabilities(self, peer: Neighbour) -> set[str]:
+        return set(self._mesh.identity.capabilities or ()).intersection(capabilities_of(peer.hello))
+
+    def require_operations(self, root: str, sets: frozenset[str]) -> None:
+        """Tells the view which operation sets a model needs, once its pack has been read."""
+        if sets and root not in self._needed_sets:
+            with self._lock:
+                self._needed_sets = self._needed_sets | {root: sets}
+            self._events.publish(HoldersChanged(root))
+
+    def problems(self) -> list[Message]:
+        """Names the holders that are passed over."""
+        return [
+            NetCode.ABOUT_PEER(peer=peer, problem=problem)
+            for root in self._needed_sets
+            for peer in self.peers()
+            if root in peer.announced and (problem := self._missing_operations(root, peer))
+        ]
+
+    def _missing_operations(self, root: str, peer: Neighbour) -> Message | None:
+        needed = self._needed_sets.get(root, ())
+        return missing_operations(root, needed, self._mesh.identity.build, peer.hello.build)
 
     def watch_holders(self, root: str) -> Subscription:
         return self._events.subscribe(HoldersChanged(root))
@@ -50,15 +79,12 @@ class PeerView:
 
     def _publish_differences(self) -> None:
         with self._lock:
-            before, now = (
-                self._known,
-                {
-                    (root, peer): (holding, peer.is_far)
-                    for peer in self.peers()
-                    for root, holding in peer.announced.items()
-                },
-            )
-            self._known = now
+            now: dict[tuple[str, Neighbour], object] = {
+                (root, peer): (holding, peer.is_far, peer.hello.build, peer.hello.capabilities)
+                for peer in self.peers()
+                for root, holding in peer.announced.items()
+            }
+            before, self._known = self._known, now
         for root in {entry[0] for entry in before.keys() | now.keys() if before.get(entry) != now.get(entry)}:
             self._events.publish(HoldersChanged(root))
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from app.engine.operation_sets import OPERATION_SETS, OperationSet
 from tests.support.families import CASES
 from tests.support.nodes import EXPERT_BYTES, EXPERTS, eventually
 from tests.support.releases import CURRENT
@@ -87,3 +88,20 @@ def test_both_versions_share_a_model_in_a_private_swarm(release, moe, tmp_path, 
     status = guest.potluck_json(tmp_path / "guest", "status")
     assert (status["swarm"], status["shares"][0]["uncovered_experts"]) == ("private", 0)
     assert status["shares"][0]["experts"] == EXPERTS // 2
+
+
+def test_a_release_ignores_the_sets_and_capabilities_of_a_later_one(
+    release, nodes, moe, tmp_path, stack, monkeypatch
+):
+    monkeypatch.setitem(OPERATION_SETS, "later", OperationSet(lambda kernels: "digest", ("later-family",)))
+    root = release.potluck_json(tmp_path / "release", "add", moe)["root"]
+    donor = stack.enter_context(release.serve(tmp_path / "release", "--ram", "10MB", "--threads", 1))
+    later = nodes("later")
+    later.network.mesh.identity.capabilities += ("later-messages",)
+    later.meet(donor)
+    assert later.chat(root, split="experts", ram=0).peers_used == 1
+    (peer,) = later.network.view.peers()
+    assert (peer.hello.capabilities, peer.hello.build.operation_sets) == (None, {})
+    assert [peer["key"] for peer in release.potluck_json(tmp_path / "release", "status")["peers"]] == [
+        later.key
+    ]

@@ -1881,6 +1881,10 @@
         <translation>이 모델의 팩이 올바르지 않습니다. {tensor}의 크기가 맞지 않습니다. 모델을 다시 추가하세요.</translation>
     </message>
     <message>
+        <source>This model&apos;s weights are in a format that is malformed or newer than this Potluck ({reason}). Update Potluck.</source>
+        <translation>이 모델의 가중치 형식이 잘못되었거나 이 Potluck보다 새로운 형식입니다({reason}). Potluck을 업데이트하세요.</translation>
+    </message>
+    <message>
         <source>{name} has a damaged header ({reason:.200}). Download it again.</source>
         <translation>{name} 파일의 헤더가 손상되었습니다({reason:.200}). 다시 다운로드하세요.</translation>
     </message>
@@ -2203,6 +2207,10 @@
         <translation>상대 PC가 길이가 잘못된 데이터를 보냈습니다.</translation>
     </message>
     <message>
+        <source>The other PC sent input to a stage that has ended.</source>
+        <translation>상대 PC가 이미 끝난 단계에 입력을 보냈습니다.</translation>
+    </message>
+    <message>
         <source>The other PC sent somebody else&apos;s contact details as its own.</source>
         <translation>상대 PC가 다른 PC의 연결 정보를 자신의 것처럼 보냈습니다.</translation>
     </message>
@@ -2248,6 +2256,14 @@
     <message>
         <source>The key {key} is not blocked. `potluck status` lists those that are.</source>
         <translation>키 {key}은(는) 차단되어 있지 않습니다. 차단된 키는 `potluck status`에서 볼 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>The model {model} needs operations that the other PC computes differently ({sets}), so that PC is not used for it. Update Potluck on both.</source>
+        <translation>모델 {model}에 필요한 연산({sets})을 상대 PC가 다르게 계산해서 이 모델에는 그 PC를 쓰지 않습니다. 양쪽의 Potluck을 업데이트하세요.</translation>
+    </message>
+    <message>
+        <source>The model {model} needs operations that the other PC lacks ({sets}), so that PC is not used for it. Ask its owner to update Potluck.</source>
+        <translation>모델 {model}에 필요한 연산({sets})이 상대 PC에 없어 이 모델에는 그 PC를 쓰지 않습니다. 그 PC의 주인에게 Potluck 업데이트를 요청하세요.</translation>
     </message>
     <message>
         <source>The running node has --discover {mode}, so {asked} is not honoured.</source>

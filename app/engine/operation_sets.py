@@ -1,0 +1,36 @@
+"""The operations and weight formats that came after arithmetic 1, in named sets.
+
+Peers refuse each other if their known answers differ, so that digest must never cover anything new. A new
+kernel or format goes into a set instead, whose digest matters only for the models that need it.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from app.engine.formats import WeightFormat
+from app.engine.kernels.operations import Kernels
+
+
+@dataclass(frozen=True)
+class OperationSet:
+    # Runs the set's kernels on fixed inputs and returns a digest, as `self_test.known_answer` does.
+    known_answer: Callable[[Kernels], str]
+    families: tuple[str, ...] = ()  # whose layers use it
+    includes_format: Callable[[WeightFormat], bool] = lambda form: False
+
+
+# By the names that peers exchange. Once released, neither a name nor its digest may change.
+OPERATION_SETS: dict[str, OperationSet] = {}
+
+
+def sets_needed(family: str, formats: Collection[WeightFormat]) -> frozenset[str]:
+    """The sets that a pack needs beyond arithmetic 1."""
+    return frozenset(
+        name
+        for name, entry in OPERATION_SETS.items()
+        if family in entry.families or any(map(entry.includes_format, formats))
+    )
+
+
+def set_digests(kernels: Kernels) -> dict[str, str]:
+    return {name: entry.known_answer(kernels) for name, entry in OPERATION_SETS.items()}
