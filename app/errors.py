@@ -1,7 +1,17 @@
 """Failures that a user can act on. Each message is one line: the cause, then the way out."""
 
+import errno
+
 from app.messages.common import CommonCode
 from app.messages.message import Message
+
+_CODES_BY_ERRNO = {
+    **dict.fromkeys((errno.ENOENT, errno.ENOTDIR, errno.ELOOP), CommonCode.PATH_NOT_FOUND),
+    **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), CommonCode.PATH_NOT_ALLOWED),
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), CommonCode.PATH_WITHOUT_ROOM),
+    errno.ENAMETOOLONG: CommonCode.PATH_TOO_LONG,
+    errno.EISDIR: CommonCode.PATH_IS_FOLDER,
+}
 
 
 def as_message(message: Message | str) -> Message:
@@ -46,7 +56,8 @@ def explain(error: BaseException) -> Message:
     if isinstance(error, MemoryError):
         return CommonCode.OUT_OF_MEMORY()
     if isinstance(error, OSError) and error.filename:
-        return CommonCode.SYSTEM_ERROR_AT(reason=error.strerror or error, path=error.filename)
+        code = _CODES_BY_ERRNO.get(error.errno or 0, CommonCode.SYSTEM_ERROR_AT)
+        return code(reason=error.strerror or error, path=error.filename)
     if isinstance(error, OSError):
         return CommonCode.SYSTEM_ERROR(reason=error.strerror or error)
     return CommonCode.INTERNAL_ERROR(kind=type(error).__name__, detail=error)

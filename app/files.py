@@ -1,6 +1,7 @@
 """Reading files however they were saved, and writing them whole or not at all."""
 
 import codecs
+import contextlib
 import json
 import os
 import secrets
@@ -76,15 +77,19 @@ def read_json_object(path: Path, limit: int) -> dict[str, Any]:
 
 def write_whole(path: Path, data: bytes) -> None:
     """Replaces the file durably, readable by this user alone."""
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    draft = path.parent / f".{path.name[:40]}.{secrets.token_hex(4)}.tmp"
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         patiently(lambda: draft.replace(path))
+    except OSError as error:
+        error.filename = str(path)  # the user knows nothing of the draft
+        raise
     finally:
-        draft.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            draft.unlink()
 
 
 def set_aside(path: Path) -> Path:

@@ -21,7 +21,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def _network_flags(parser: argparse.ArgumentParser, hidden: bool = False) -> None:
-    """Hidden ones are accepted so that a script can pass the same flags to every command."""
+    """Commands that need no network accept these too, so that a script can pass them to all."""
 
     def flag(name: str, metavar: str, text: str, action: str = "store") -> None:
         shown = argparse.SUPPRESS if hidden else text
@@ -31,17 +31,21 @@ def _network_flags(parser: argparse.ArgumentParser, hidden: bool = False) -> Non
     flag(
         "--peer",
         "HOST:PORT",
-        "a peer to connect to, which is consent to compute on peers; repeatable",
+        "connect to this peer, and let chats use other PCs; may be repeated",
         "append",
     )
     flag("--discover", "off|lan|internet", "where to look for peers (default: lan); internet includes lan")
-    flag("--stun", "HOST:PORT", "a STUN server, instead of the public ones; repeatable", "append")
-    flag("--dht-bootstrap", "HOST:PORT", "a DHT node, instead of the public ones; repeatable", "append")
+    flag("--stun", "HOST:PORT", "a STUN server, instead of the public ones; may be repeated", "append")
+    flag("--dht-bootstrap", "HOST:PORT", "a DHT node, instead of the public ones; may be repeated", "append")
 
 
 def _computing_flags(parser: argparse.ArgumentParser, placed: bool = False) -> None:
     parser.add_argument(
-        "--threads", type=values.whole_number(1, 256), default=0, metavar="N", help="default: the cores"
+        "--threads",
+        type=values.whole_number(1, 256),
+        default=0,
+        metavar="N",
+        help="default: the number of cores",
     )
     if placed:
         parser.add_argument(
@@ -49,23 +53,35 @@ def _computing_flags(parser: argparse.ArgumentParser, placed: bool = False) -> N
             type=values.word,
             choices=("auto", "local", "experts", "layers"),
             default="auto",
-            help="how the model is shared out",
+            help="run on this PC, or share the experts or the layers with other PCs",
         )
         parser.add_argument(
             "--ram",
             type=values.size("ram"),
             metavar="SIZE",
-            help="for experts or layers on this PC; 0 keeps none",
+            help="RAM for experts or layers on this PC, like 8GB; 0 keeps none here",
         )
 
 
 def _chat_flags(chat: argparse.ArgumentParser) -> None:
     chat.add_argument("model", nargs="?", type=unquote, metavar="MODEL", help=MODEL_HELP)
-    chat.add_argument("--prompt", metavar="TEXT", help="give one reply to this, instead of a conversation")
-    chat.add_argument("--system", metavar="TEXT", help="the system prompt")
+    chat.add_argument(
+        "--prompt",
+        type=values.unicode_text,
+        metavar="TEXT",
+        help="reply once to this message; - reads it from standard input",
+    )
+    chat.add_argument("--system", type=values.unicode_text, metavar="TEXT", help="the system prompt")
     chat.add_argument("--raw", action="store_true", help="continue the text, without the chat template")
-    chat.add_argument("--max-tokens", type=values.whole_number(0, 1 << 31), metavar="N")
-    chat.add_argument("--seed", type=values.whole_number(0, (1 << 63) - 1), metavar="S")
+    chat.add_argument(
+        "--max-tokens", type=values.whole_number(0, 1 << 31), metavar="N", help="the longest reply"
+    )
+    chat.add_argument(
+        "--seed",
+        type=values.whole_number(0, (1 << 63) - 1),
+        metavar="S",
+        help="the same seed gives the same reply",
+    )
     for flag, kind in (
         ("temperature", values.number(0, 100)),
         ("top_k", values.whole_number(0, 1 << 31)),
@@ -82,22 +98,39 @@ def _chat_flags(chat: argparse.ArgumentParser) -> None:
 
 def _serve_flags(serve: argparse.ArgumentParser) -> None:
     serve.add_argument(
-        "--model", action="append", default=[], type=unquote, metavar="MODEL", help="donate only to these"
+        "--model",
+        action="append",
+        default=[],
+        type=unquote,
+        metavar="MODEL",
+        help="donate only to this model; may be repeated",
     )
     serve.add_argument(
-        "--ram", type=values.size("ram"), metavar="SIZE", help="for experts; with 0 it serves only bytes"
+        "--ram",
+        type=values.size("ram"),
+        metavar="SIZE",
+        help="RAM to donate, like 8GB; with 0 it only shares model files",
     )
     serve.add_argument(
-        "--disk", type=values.size("disk"), metavar="SIZE", help="for chunks of others' models"
+        "--disk", type=values.size("disk"), metavar="SIZE", help="disk space for other people's models"
     )
     serve.add_argument(
-        "--from-disk", action="store_true", default=None, help="also run experts from the disk"
+        "--from-disk",
+        action="store_true",
+        default=None,
+        help="also run experts that do not fit in RAM, more slowly",
     )
     serve.add_argument(
-        "--upload-limit", type=values.size("upload-limit"), metavar="SIZE", help="model bytes a second"
+        "--upload-limit",
+        type=values.size("upload-limit"),
+        metavar="SIZE",
+        help="limit for sending models, like 2MB/s",
     )
     serve.add_argument(
-        "--download-limit", type=values.size("download-limit"), metavar="SIZE", help="model bytes a second"
+        "--download-limit",
+        type=values.size("download-limit"),
+        metavar="SIZE",
+        help="limit for receiving models",
     )
     serve.add_argument(
         "--relay",
@@ -130,7 +163,7 @@ def build_parser() -> Parser:
         _network_flags(sub, hidden=not online)
         return sub
 
-    add = command("add", "pack a model from the hub or from a folder of safetensors")
+    add = command("add", "add a model from the hub, a folder of safetensors or a GGUF file")
     add.add_argument(
         "source", metavar="SOURCE", help="a folder, a GGUF file, a hub id, or ID:Q4_K_M for its GGUF"
     )
@@ -138,9 +171,9 @@ def build_parser() -> Parser:
         "--keep",
         type=values.size("keep"),
         metavar="SIZE",
-        help="store only this much; others get the rest from the hub",
+        help="store only this much of it; other PCs get the rest from the hub",
     )
-    add.add_argument("--name", type=unquote, metavar="N")
+    add.add_argument("--name", type=unquote, metavar="NAME", help="what to call it")
     add.add_argument(
         "--precision",
         type=values.word,
@@ -150,7 +183,7 @@ def build_parser() -> Parser:
     _computing_flags(add)
     publish = command("publish", "share a folder of model files as it is")
     publish.add_argument("folder", type=values.path, metavar="FOLDER")
-    publish.add_argument("--name", type=unquote, metavar="N")
+    publish.add_argument("--name", type=unquote, metavar="NAME", help="what to call it")
     get = command("get", "fetch all of a model from peers", online=True)
     get.add_argument("model", type=unquote, metavar="MODEL", help=MODEL_HELP)
     get.add_argument("--output", type=values.path, metavar="FOLDER", help="also write its files there")
@@ -158,9 +191,9 @@ def build_parser() -> Parser:
     command("remove", "remove a model from this PC").add_argument(
         "model", type=unquote, metavar="MODEL", help=MODEL_HELP
     )
-    _serve_flags(command("serve", "donate, without a window", online=True))
+    _serve_flags(command("serve", "donate RAM and disk space, without a window", online=True))
     _chat_flags(command("chat", "talk to a model", online=True))
-    score = command("score", "how likely a model finds each token of a text", online=True)
+    score = command("score", "measure how likely a model finds each token of a text", online=True)
     score.add_argument("model", type=unquote, metavar="MODEL", help=MODEL_HELP)
     score.add_argument("file", type=values.path, metavar="FILE")
     _computing_flags(score, placed=True)
@@ -169,11 +202,15 @@ def build_parser() -> Parser:
     run.add_argument("model", type=unquote, metavar="MODEL", help=MODEL_HELP)
     run.add_argument("program", nargs="*", help=argparse.SUPPRESS)
     api = command("api", "serve an OpenAI-compatible API to this PC's programs", online=True)
-    api.add_argument("--api-listen", metavar="HOST:PORT", help="on loopback; default: the setting api_port")
+    api.add_argument(
+        "--api-listen",
+        metavar="HOST:PORT",
+        help="a loopback address; default: the port in the setting api_port",
+    )
     api.add_argument("--api-key", metavar="KEY", help="default: this profile's own, which is printed")
     _computing_flags(api, placed=True)
-    command("status", "what the node holds, and whom it knows", online=True)
-    command("doctor", "how other PCs can reach this one, and what stands in the way", online=True)
+    command("status", "show what this PC holds, and its peers", online=True)
+    command("doctor", "check how other PCs can reach this one", online=True)
     bench = command("bench", "measure this PC's speed")
     bench.add_argument(
         "model",
@@ -188,7 +225,7 @@ def build_parser() -> Parser:
     change.add_argument("name", nargs="?", metavar="NAME")
     change.add_argument("value", nargs="*", metavar="VALUE")
     store = command("store", "check or move the store").add_subparsers(dest="action", required=True)
-    command("verify", "read every chunk, and drop the damaged", group=store)
+    command("verify", "read every chunk, and drop the damaged ones", group=store)
     command("move", "move the store to another folder or drive", group=store).add_argument(
         "folder", type=values.path, metavar="FOLDER"
     )
@@ -204,12 +241,12 @@ def build_parser() -> Parser:
     command("attach", "give a model a claim from `key sign`", group=key).add_argument(
         "claim", type=unquote, metavar="CLAIM"
     )
-    trust = command("trust", "list the publishers whose names count here, or add or remove one")
+    trust = command("trust", "list, add or remove the keys whose model names are trusted")
     trust.add_argument("key", nargs="?", type=unquote, metavar="KEY")
-    trust.add_argument("--label", default="", metavar="TEXT")
+    trust.add_argument("--label", default="", type=values.unicode_text, metavar="TEXT")
     trust.add_argument("--remove", action="store_true")
     invite = command("invite", "make this PC's swarm private, and print the link that lets others in")
-    invite.add_argument("--replace", action="store_true", help="make the earlier link useless")
+    invite.add_argument("--replace", action="store_true", help="make a new link, and revoke the earlier one")
     join = command("join", "enter a private swarm")
     join.add_argument("invite", nargs="+", metavar="LINK")
     join.add_argument("--no-trust", action="store_true", help="do not trust the inviter's model names")
@@ -217,7 +254,7 @@ def build_parser() -> Parser:
     block = command("block", "refuse to work with a peer")
     block.add_argument("key", type=unquote, metavar="KEY")
     block.add_argument("--remove", action="store_true", help="lift the block")
-    command("quit", "end the app, or whatever else is this profile's node")
+    command("quit", "stop Potluck, whether it runs as the app or as a command")
     uninstall = command("uninstall", "quit, and undo the start at login and any port mapping")
     uninstall.add_argument(
         "--erase", action="store_true", help="also delete models, chats, settings and keys"

@@ -38,7 +38,7 @@ def placement_of(arguments: argparse.Namespace) -> RunOptions:
 
 
 def _first_ctrl_c_calls(stop: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
-    """It must not raise KeyboardInterrupt, which would drop the part of a message read so far."""
+    """Calls `stop` instead of raising KeyboardInterrupt, which would lose a half-read message."""
     usual = signal.getsignal(signal.SIGINT)
 
     def handle(number: int, frame: object) -> None:

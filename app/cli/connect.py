@@ -18,7 +18,7 @@ from app.errors import BusyError
 from app.schema.requests import strict_builds
 from app.typed import unquote
 
-_HANDOVER_S = 15.0  # for another process's node to finish starting or stopping
+_NODE_CHANGE_S = 15.0  # for another process's node to finish starting or stopping
 _OLDER_NODE = (
     "The Potluck that is running is an older release, which ignores newer options. "
     "End it with `potluck quit`, and start it again."
@@ -56,7 +56,7 @@ def ask(profile: Profile, command: Command[Result]) -> Result:
 def _wait_for_others(finish_work: Callable[[], None]) -> None:
     """A program under `potluck run` may need the node for hours."""
     notice = threading.Timer(
-        3, warn, ["This command is done, and stays until the others that use its node are."]
+        3, warn, ["This command is done. It waits for other commands that use its node."]
     )
     notice.start()
     try:
@@ -67,7 +67,7 @@ def _wait_for_others(finish_work: Callable[[], None]) -> None:
 
 @contextlib.contextmanager
 def node_for(profile: Profile, wish: Connect | None = None) -> Iterator[None]:
-    own, deadline = None, time.monotonic() + _HANDOVER_S
+    own, deadline = None, time.monotonic() + _NODE_CHANGE_S
     while own is None and not (running := client.running_node(profile)):
         from app.node.node import Node  # slow to import, and not needed beside a running node
 

@@ -20,7 +20,7 @@ from app.net.nat.portmap import remove_leftover
 from app.schema.reachability import MAPPING_FILE
 from app.store import maintenance
 
-_QUIT_S = 20.0  # the window gives its node 16
+_QUIT_S = 20.0  # the window waits 16 s for its node to end
 
 
 def _await_end(is_running: Callable[[], bool]) -> None:
@@ -32,7 +32,7 @@ def _await_end(is_running: Callable[[], bool]) -> None:
 
 
 def _end(profile: Profile) -> bool:
-    """Whether anything was running. The window goes first, since it would start its node again."""
+    """Returns whether anything was running. The window ends first, or it would restart its node."""
     lock = profile.data / "node.lock"
 
     def has_node() -> bool:

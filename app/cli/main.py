@@ -5,6 +5,7 @@ import ctypes
 import gc
 import io
 import os
+import re
 import signal
 import sys
 from types import FrameType
@@ -19,6 +20,7 @@ from app.messages.node import NodeCode
 _GIVEN_ENVIRONMENT = dict(os.environ)  # `run` passes it on without what `main` adds
 
 _MAX_LINK_CHARACTERS = 2000
+_OVERLONG_WORD = re.compile(r"(\S{200})\S{100,}(\S{100})")  # as when a whole file was pasted for a name
 _ERROR_ICON = 0x10
 
 
@@ -59,6 +61,7 @@ def _run(words: list[str]) -> int:
 
 
 def _report(failure: str) -> None:
+    failure = _OVERLONG_WORD.sub(r"\1...\2", failure)
     warn(f"potluck: {failure}")
     if sys.platform == "win32" and sys.__stderr__ is None:  # it was started by a click
         ctypes.windll.user32.MessageBoxW(None, failure, "Potluck", _ERROR_ICON)

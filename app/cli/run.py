@@ -25,7 +25,7 @@ from app.errors import PotluckError, explain
 from app.schema.results import Mounted
 
 LIBRARY = Path(shim.__file__).with_name("libpotluck-shim.so")
-_NOT_FOUND, _NOT_RUNNABLE = 127, 126  # as a shell has them
+_NOT_FOUND, _NOT_RUNNABLE = 127, 126  # the exit statuses that a shell uses
 
 
 @contextlib.contextmanager

@@ -8,14 +8,14 @@ from app.config.settings import Profile
 from app.control import commands
 from app.net.mesh.invite import Invite
 
-_FROM_AFAR = "Members in different homes each need `--discover internet`."
+_INTERNET_HINT = "Members in different homes each need `--discover internet`."
 
 
 def invite(profile: Profile, arguments: argparse.Namespace) -> None:
     run_command(profile, arguments, commands.MakeInvite(arguments.replace), lambda made: made.invite)
     if not arguments.json:
         warn("Whoever has this link can use `potluck join` to enter. This PC now works only with members.")
-        warn(_FROM_AFAR)
+        warn(_INTERNET_HINT)
 
 
 def join(profile: Profile, arguments: argparse.Namespace) -> None:
@@ -24,7 +24,7 @@ def join(profile: Profile, arguments: argparse.Namespace) -> None:
     if not arguments.no_trust:
         text += f"\nThe inviter's model names are trusted; `potluck trust --remove {publisher}` ends that."
     run_command(
-        profile, arguments, commands.Join(link, not arguments.no_trust), lambda _: f"{text}\n{_FROM_AFAR}"
+        profile, arguments, commands.Join(link, not arguments.no_trust), lambda _: f"{text}\n{_INTERNET_HINT}"
     )
 
 

@@ -95,15 +95,15 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     relay_limit: Natural = 10**6
     on_battery: bool = False
     on_metered: bool = False
-    when_busy: bool = False  # or short of memory
+    when_busy: bool = False  # also covers being short of memory
     schedule: Annotated[str, msgspec.Meta(max_length=2000)] = "always"
     paused_until: Natural = 0  # in seconds since 1970
     language: Literal["system", "en", "ko"] = "system"
     theme: Literal["system", "light", "dark"] = "system"
     look_for_releases: bool = False
     peers: Annotated[tuple[str, ...], msgspec.Meta(max_length=64)] = ()  # addresses that are always tried
-    networks: dict[str, bool] = {}  # whether the owner has agreed to contribute on each
-    chat_circles: tuple[str, ...] = ()  # where chats may go to peers without a question
+    networks: dict[str, bool] = {}  # by network, whether the owner agreed to contribute there
+    chat_circles: tuple[str, ...] = ()  # groups of PCs that chats may use without asking
     api: bool = False  # serve the OpenAI-compatible API
     api_port: Annotated[int, msgspec.Meta(ge=1, le=65535)] = API_PORT
     store: str = ""  # the store's folder, once it has been moved

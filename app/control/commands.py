@@ -27,7 +27,7 @@ class Command(msgspec.Struct, Generic[Result]):
 
 
 class Connect(Command[None], tag="Connect"):
-    """Joins the network, as far as the node has not already. It says what it cannot honour."""
+    """Has the node go online, unless it already is. It sends a Notice for each wish that it cannot honour."""
 
     discover: Literal["off", "lan", "internet"]
     discover_was_given: bool = False
@@ -47,9 +47,7 @@ class Add(Command[results.Added], tag="Add"):
     precision: Literal["q8", "q4"] | None = None
     threads: Natural = 0
     environment: dict[str, str] = {}  # the client's variables that concern the hub
-    keep: Natural | None = (
-        None  # bytes of the weights that this PC stores; other PCs get the rest from the hub
-    )
+    keep: Natural | None = None  # bytes of the weights to store here; other PCs get the rest from the hub
 
 
 class Publish(Command[results.Added], tag="Publish"):
@@ -157,7 +155,7 @@ class MoveStore(Command[None], tag="MoveStore"):
 
 class Trust(Command[None], tag="Trust"):
     key: Hex32
-    label: str | None  # none ends the trust
+    label: str | None  # None removes the key
 
 
 class SetMetered(Command[None], tag="SetMetered"):
@@ -180,7 +178,7 @@ class MakeInvite(Command[results.Invitation], tag="MakeInvite"):
 
 class Join(Command[None], tag="Join"):
     link: str
-    trust: bool = False  # also the inviter's model names
+    trust: bool = False  # whether to trust the inviter's model names
 
 
 class Leave(Command[None], tag="Leave"):

@@ -33,6 +33,7 @@ from app.errors import ConsentError, InputError, PotluckError, explain
 from app.files import write_record
 from app.jobs import Job
 from app.messages.codec import to_builtins
+from app.messages.config import ConfigCode
 from app.messages.node import NodeCode
 
 Handler = Callable[[Any, Job, Callable[[Event], None]], Any]
@@ -117,6 +118,8 @@ class ControlServer:
                     client.send_bytes(msgspec.msgpack.encode(message, enc_hook=encode_message))
                 except OSError:
                     job.cancel()
+                except UnicodeEncodeError as error:  # only the names of files can be such text
+                    raise PotluckError(ConfigCode.NAME_NOT_UNICODE(path=error.object)) from None
 
         job = Job(send)
         with client, contextlib.suppress(OSError, EOFError, AuthenticationError, AssertionError):

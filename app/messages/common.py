@@ -14,6 +14,11 @@ class CommonCode(Code):
     )
     SYSTEM_ERROR = "{reason}. Check that it exists, has room and may be used."
     SYSTEM_ERROR_AT = "{reason}: {path}. Check that it exists, has room and may be used."
+    PATH_NOT_FOUND = "{reason}: {path}. Check its spelling, and that its drive is connected."
+    PATH_NOT_ALLOWED = "{reason}: {path}. Check that you may use it, and that no other program has it open."
+    PATH_WITHOUT_ROOM = "{reason}: {path}. Free some space on that drive."
+    PATH_TOO_LONG = "{reason}: {path}. Use a shorter path."
+    PATH_IS_FOLDER = "{reason}: {path}. A file is needed there."
     INTERNAL_ERROR = "Internal error ({kind}: {detail}). Please report it, with potluck.log."
 
 

@@ -1,6 +1,5 @@
-"""Templates, tokens, streaming, sizes and settings."""
+"""Templates, tokens and streaming."""
 
-import json
 import time
 
 import msgspec
@@ -11,12 +10,10 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from app.chat.template import ChatTemplate
 from app.chat.tokenizer import ChatTokenizer, TextStream
-from app.config.settings import Profile, Settings, load_settings, save_settings
 from app.engine.chat_config import ChatFile
 from app.errors import PotluckError
 from app.messages.chat import ChatCode
 from app.schema.requests import ChatMessage
-from app.sizes import format_size, parse_size
 from tests.support.checkpoints import TEMPLATE, byte_tokenizer
 
 
@@ -77,58 +74,3 @@ def test_a_hostile_template_is_stopped(source):
         ChatTemplate(source, {}).render([{"role": "user", "content": "Hi"}])
     assert caught.value.message.code in (ChatCode.TEMPLATE_FAILED, ChatCode.TEMPLATE_OVER_LIMIT)
     assert time.thread_time() - started < 10
-
-
-@pytest.mark.parametrize(
-    ("text", "size"),
-    [
-        ("0", 0),
-        ("500MB", 5 * 10**8),
-        ("1.5 GiB", 3 << 29),
-        ("2g", 2 * 10**9),
-        (" 1,5 gb ", 15 * 10**8),
-        ("12 b", 12),
-        (".5k", 500),
-    ],
-)
-def test_sizes(text, size):
-    assert parse_size(text) == size
-
-
-@pytest.mark.parametrize("text", ["", "-1", "lots", "1e9", "5 XB", "1,500 MB", "9" * 19 + "TB", "nan"])
-def test_what_is_no_size(text):
-    with pytest.raises(PotluckError):
-        parse_size(text)
-
-
-def test_sizes_are_shown_in_three_digits():
-    assert list(map(format_size, [0, 999, 999_400, 999_600, 1_421_000_000])) == [
-        "0 B",
-        "999 B",
-        "999 kB",
-        "1 MB",
-        "1.42 GB",
-    ]
-
-
-def test_settings_edited_by_hand(tmp_path):
-    profile = Profile(tmp_path, tmp_path)
-    edited = json.dumps({"RAM": "1,5 GB", "Contribute": "Yes", "upload-limit": "2MB/s"}, indent=1)
-    profile.settings_file.write_text(edited, "utf-8-sig", newline="\r\n")
-    settings = load_settings(profile)
-    assert (settings.ram, settings.contribute, settings.upload_limit) == (15 * 10**8, True, 2 * 10**6)
-    save_settings(profile, settings)
-    assert load_settings(profile) == settings
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [('{"rma": 1}', "rma"), ('{"ram": -1}', "ram"), ('{"ram"', "JSON"), ('{"format": 2}', "newer")],
-)
-def test_bad_settings_are_named_and_never_overwritten(tmp_path, text, message):
-    profile = Profile(tmp_path, tmp_path)
-    profile.settings_file.write_text(text)
-    with pytest.raises(PotluckError, match=message):
-        load_settings(profile)
-    save_settings(profile, Settings())
-    assert [path.read_text() for path in tmp_path.glob("settings-*.json")] == [text]

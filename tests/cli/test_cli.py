@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from app.engine.kernels.library import kernel_sets
+from tests.support import processes
 from tests.support.in_process import failure, potluck, potluck_json
 from tests.support.nodes import EXPERT_BYTES, EXPERTS, eventually
 from tests.support.processes import Serving
@@ -16,25 +17,15 @@ from tests.support.processes import Serving
 GREEDY = ("--prompt", "Hello", "--max-tokens", 16, "--temperature", 0)
 
 
-@pytest.fixture(scope="module")
-def home(tmp_path_factory, moe):
-    potluck_json(folder := tmp_path_factory.mktemp("home"), "add", moe)
-    return folder
-
-
-def test_the_logits_are_the_same_wherever_and_however_the_experts_run(home, tmp_path, stack):
+def test_the_logits_are_the_same_wherever_and_however_the_experts_run(home, tmp_path, stack, nodes, origin):
     root = potluck_json(home, "models")["models"][0]["root"]
     local = potluck_json(home, "chat", "tiny", *GREEDY)
     assert (local["split"], local["peers_used"], len(local["tokens"])) == ("local", 0, 16)
-    origin = stack.enter_context(Serving(home, "--ram", 0))
-
-    def donor(name, experts, *words, **variables):
-        flags = "--peer", origin.address, "--model", root, "--ram", experts * EXPERT_BYTES
-        return stack.enter_context(Serving(tmp_path / name, *flags, *words, **variables))
-
-    whole = donor("whole", 2 * EXPERTS, "--threads", 3)
-    first = donor("first", EXPERTS // 2, "--threads", 1, POTLUCK_KERNELS="portable")
-    second = donor("second", EXPERTS // 2, "--threads", 2, "--peer", first.address)
+    whole = nodes("whole", origin).serve(root, ram=2 * EXPERTS * EXPERT_BYTES, cores=3)
+    # A process of its own, since the kernels are chosen for a whole process.
+    flags = "--peer", origin.address, "--model", root, "--ram", EXPERTS // 2 * EXPERT_BYTES, "--threads", 1
+    first = stack.enter_context(Serving(tmp_path / "first", *flags, POTLUCK_KERNELS="portable"))
+    second = nodes("second", origin, first).serve(root, ram=EXPERTS // 2 * EXPERT_BYTES, cores=2)
     for index, kernels in enumerate(kernel_sets()):
         for donors, split in (([whole], "experts"), ([first, second], "experts"), ([whole], "layers")):
             peers = [word for donor in donors for word in ("--peer", donor.address)]
@@ -144,3 +135,16 @@ def test_a_killed_node_is_no_obstacle(tmp_path):
     assert (tmp_path / "node.json").exists()
     assert potluck_json(tmp_path, "status")["peers"] == []
     assert not (tmp_path / "node.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "unneeded"),
+    [
+        (["--help"], {"filelock", "nacl", "psutil", "app.control", "app.config"}),
+        (["status"], {"filelock", "app.node", "app.net", "app.engine"}),
+    ],
+)
+def test_light_commands_import_little(nodes, words, unneeded):
+    done = processes.potluck(nodes("pc").home, *words, PYTHONPROFILEIMPORTTIME=1)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "argparse" in imported and not imported & {"numpy", *unneeded}

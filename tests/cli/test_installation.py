@@ -13,8 +13,9 @@ from app.config.settings import Profile
 from app.control import client, single_instance
 from app.host import login
 from app.host.search_path import with_folder
+from tests.support.in_process import failure, potluck, potluck_json
 from tests.support.nodes import eventually
-from tests.support.processes import Serving, command_line, environment, failure, potluck, potluck_json
+from tests.support.processes import Serving, command_line, environment
 
 FOLDER = r"C:\Users\김\Programs\Potluck"
 

@@ -15,7 +15,8 @@ from app.control.server import ControlServer
 from app.jobs import Progress
 from app.messages.common import CommonCode
 from app.schema.results import Reply
-from tests.support.processes import command_line, environment, potluck_json
+from tests.support.in_process import potluck_json
+from tests.support.processes import command_line, environment
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 

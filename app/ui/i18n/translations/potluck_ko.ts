@@ -1640,8 +1640,28 @@
         <translation>{reason}. 해당 항목이 있는지, 공간과 사용 권한이 있는지 확인하세요.</translation>
     </message>
     <message>
+        <source>{reason}: {path}. A file is needed there.</source>
+        <translation>파일이 아니라 폴더입니다({reason}): {path}. 그 자리에는 파일이 있어야 합니다.</translation>
+    </message>
+    <message>
+        <source>{reason}: {path}. Check its spelling, and that its drive is connected.</source>
+        <translation>경로를 찾을 수 없습니다({reason}): {path}. 철자가 맞는지, 드라이브가 연결되어 있는지 확인하세요.</translation>
+    </message>
+    <message>
         <source>{reason}: {path}. Check that it exists, has room and may be used.</source>
         <translation>{reason}: {path}. 해당 항목이 있는지, 공간과 사용 권한이 있는지 확인하세요.</translation>
+    </message>
+    <message>
+        <source>{reason}: {path}. Check that you may use it, and that no other program has it open.</source>
+        <translation>접근할 수 없습니다({reason}): {path}. 사용 권한이 있는지, 다른 프로그램이 열고 있지 않은지 확인하세요.</translation>
+    </message>
+    <message>
+        <source>{reason}: {path}. Free some space on that drive.</source>
+        <translation>공간이 부족합니다({reason}): {path}. 그 드라이브의 공간을 확보하세요.</translation>
+    </message>
+    <message>
+        <source>{reason}: {path}. Use a shorter path.</source>
+        <translation>경로가 너무 깁니다({reason}): {path}. 더 짧은 경로를 사용하세요.</translation>
     </message>
     <message>
         <source>{sentences}</source>
