@@ -11,7 +11,9 @@ class LinkCode(Code):
     UNREACHABLE = "The other PC cannot be reached ({reason})."
     NOT_LISTENING = "The other PC does not accept connections."
     MOVED = "The other PC is no longer at its address."
-    HUNG_UP = "The other PC hung up at once, so it is full or in another swarm."
+    HUNG_UP = (
+        "The other PC hung up at once. It is in another swarm, is full, or takes no calls from the internet."
+    )
     PRIVATE_SWARM = "The other PC is in a private swarm."
     LEFT_SWARM = "The other PC is in the swarm that this PC has left."
     TOO_MANY_PEERS = "This PC has as many peers as it takes."
@@ -98,6 +100,7 @@ class NetCode(Code):
 
     BROKEN_INVITE = "That is not a whole invite. Copy all of the link from `potluck invite`."
     NEWER_INVITE = "That invite was made by a newer Potluck. Update this one."
+    SEVERAL_INVITES = "That text has more than one invite. Copy only the one that you want."
     NOT_FOUNDER = "Only the PC that founded this swarm can replace its invite. Do it there."
     NO_PRIVATE_SWARM = "This PC is in no private swarm, so there is none to leave."
 

@@ -69,7 +69,9 @@ class Internet:
         self._wake = threading.Event()
         self._cache, self._dial_back, self._gossip = PeerCache(cache_file), DialBack(), Gossip()
         stun = servers.stun or PUBLIC_STUN
-        self._netcheck = Netcheck(mesh.address, mesh.identity.key, stun, mapper, mesh.answer, self.wake)
+        self._netcheck = Netcheck(
+            mesh.address, mesh.listens_on_ipv6, mesh.identity.key, stun, mapper, self.wake
+        )
         self._dht = Dht(servers.bootstrap, self._cache.dht_state, self.wake)
         self._signaling = Signaling(mesh, self._netcheck, self._dial_back.note_arrival)
         self._dialer = Dialer(self._signaling)

@@ -208,13 +208,13 @@ class World(Lab):
 class Pc:
     """A running node: `serve` with the given flags, or else the window's."""
 
-    def __init__(self, world, host, home, *serve, flags=None, wait=True):
+    def __init__(self, world, host, home, *serve, flags=None, wait=True, **variables):
         self.host, self.home, self.profile = host, home, Profile(home, home)
         words = [*(["serve", "--threads", 1, *serve] if serve else ["node"]), *(flags or world.flags)]
         self._errors = world.folder / f"{home.name}.errors"
         with self._errors.open("w") as errors:
             self.process = world.start(
-                host, *command_line(words), talks=True, env=environment(home), stderr=errors
+                host, *command_line(words), talks=True, env=environment(home, **variables), stderr=errors
             )
         if wait:
             self.wait_ready()

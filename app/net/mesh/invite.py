@@ -3,6 +3,9 @@
 import base64
 import hashlib
 import ipaddress
+import itertools
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from app.errors import PotluckError
@@ -12,13 +15,41 @@ from app.net.transport.address import Address
 SECRET_BYTES = 16
 PIN_BYTES = 16  # of a key; too many to find another key that begins alike
 MAX_ADDRESSES = 2
+MAX_TEXT_CHARACTERS = 20_000  # that are searched for a link
 _PREFIX = "potluck://join/"
 _VERSION = 1
 _FIXED_BYTES = 1 + SECRET_BYTES + PIN_BYTES + 32
+_BODY_SIZES = [_FIXED_BYTES + 6 * addresses for addresses in range(9)]  # a later release may send more
+_CODE_LENGTHS = [-(-8 * (size + 2) // 5) for size in _BODY_SIZES]
+_MAX_STARTS = 32  # places at which a code is tried
+_PREFIX_LETTERS = "potluckjoin"
+_NEWER_CODE_LENGTHS = range(32, 400)
+_VERSION_LETTERS = "ae", "af", "ag", "ah"  # with which base 32 begins the byte _VERSION
 
 
 def _checksum(body: bytes) -> bytes:
     return hashlib.sha256(body).digest()[:2]
+
+
+def _checked_body(code: str) -> bytes:
+    """Empty unless the checksum is right."""
+    try:
+        raw = base64.b32decode(code + "=" * (-len(code) % 8), casefold=True)
+    except ValueError:
+        return b""
+    return raw[:-2] if _checksum(raw[:-2]) == raw[-2:] else b""
+
+
+def _bodies_in(text: str) -> Iterator[bytes]:
+    """A line break may fall anywhere in a code, so only the checksum tells where the code ends."""
+    words = re.findall("[a-z2-7]+", text.lower())
+    letters, breaks = "".join(words), {0, *itertools.accumulate(map(len, words))}
+    links = [match.end() for match in re.finditer(_PREFIX_LETTERS, letters)][:_MAX_STARTS]
+    bare = [start for start in sorted(breaks) if letters.startswith(_VERSION_LETTERS, start)][:_MAX_STARTS]
+    spans = {(start, length) for start in (*links, *bare) for length in _CODE_LENGTHS}
+    # Another version may have any length.
+    spans |= {(start, n) for start in links or [0] for n in _NEWER_CODE_LENGTHS if start + n in breaks}
+    return filter(None, (_checked_body(letters[start : start + length]) for start, length in spans))
 
 
 @dataclass(frozen=True)
@@ -41,17 +72,15 @@ class Invite:
 
     @classmethod
     def parse(cls, text: str) -> "Invite":
-        """Forgives what messengers do to a link: line breaks, quotes, case and a closing full stop."""
-        code = "".join(text[:2000].split()).strip("\"'<>./“”").upper().removeprefix(_PREFIX.upper())
-        try:
-            raw = base64.b32decode(code + "=" * (-len(code) % 8))
-        except ValueError:
-            raw = b""
-        body = raw[:-2]
-        if body and _checksum(body) == raw[-2:] and body[0] != _VERSION:
-            raise PotluckError(NetCode.NEWER_INVITE())
-        if len(body) < _FIXED_BYTES or (len(body) - _FIXED_BYTES) % 6 or _checksum(body) != raw[-2:]:
-            raise PotluckError(NetCode.BROKEN_INVITE())
+        """Finds the link in any text, however a messenger has wrapped, quoted or capitalized it."""
+        bodies = set(_bodies_in(text[:MAX_TEXT_CHARACTERS]))
+        known = {body for body in bodies if body[0] == _VERSION and len(body) in _BODY_SIZES}
+        if len({body[:_FIXED_BYTES] for body in known}) > 1:
+            raise PotluckError(NetCode.SEVERAL_INVITES())
+        if not known:
+            is_newer = any(body[0] != _VERSION for body in bodies)
+            raise PotluckError(NetCode.NEWER_INVITE() if is_newer else NetCode.BROKEN_INVITE())
+        body = max(known, key=lambda body: (len(body), body))
         places = (body[at : at + 6] for at in range(_FIXED_BYTES, len(body), 6))
         addresses = tuple(
             Address(str(ipaddress.IPv4Address(p[:4])), int.from_bytes(p[4:], "big")) for p in places

@@ -39,7 +39,10 @@ def _ipv4_only(addresses: Iterable[Address]) -> tuple[Address, ...]:
 
 
 def _near(addresses: Iterable[Address]) -> list[Address]:
-    return [address for address in addresses if not is_far(address.host)]
+    """IPv4 first, since an invite can carry no other."""
+    return sorted(
+        (address for address in addresses if not is_far(address.host)), key=lambda it: ":" in it.host
+    )
 
 
 class Membership:

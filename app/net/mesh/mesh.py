@@ -10,6 +10,7 @@ from typing import Generic
 from app.errors import PotluckError
 from app.events import EventBus
 from app.messages.net import LinkCode
+from app.net.mesh.caller_filter import CallerFilter
 from app.net.mesh.events import DuplicateKeyFound, PeersChanged, SecretReceived
 from app.net.mesh.interfaces import Admission, InternetMode, RequestServer
 from app.net.mesh.link import ANNOUNCEMENT, CALL_BACK, CONTACT, DUPLICATE_KEY, NOTE, SECRET, Link
@@ -18,7 +19,7 @@ from app.net.mesh.peer_table import PeerTable
 from app.net.mesh.reverse_dial import ReverseDialer
 from app.net.mesh.signal_messages import read_contact
 from app.net.mesh.targets import Targets
-from app.net.transport.address import Address, is_far, share_a_network
+from app.net.transport.address import Address, is_far, is_public, share_a_network
 from app.net.transport.channel import NEARBY_CONNECT_S, Channel
 from app.net.transport.errors import LinkError, RefusedError
 from app.net.transport.handshake import Identity, Purpose
@@ -51,11 +52,16 @@ class Mesh(Generic[Announced]):
         self._lock = threading.Lock()
         self._channels: set[Channel] = set()
         self._listener: Listener | None = None
+        self._caller_filter, self._is_on_public_address = CallerFilter(), False
         self._closed = False
 
     @property
     def address(self) -> Address | None:
         return self._listener.address if self._listener else None
+
+    @property
+    def listens_on_ipv6(self) -> bool:
+        return bool(self._listener and self._listener.has_ipv6)
 
     @property
     def internet(self) -> InternetMode | None:
@@ -73,7 +79,8 @@ class Mesh(Generic[Announced]):
         return self._table.get(key)
 
     def listen(self, address: Address) -> None:
-        self._listener = Listener(address, self.answer)
+        self._listener = Listener(address, self.answer, self.accepts_caller)
+        self._is_on_public_address = is_public(self._listener.bound_host)
         self.identity.port = self._listener.address.port
         self._listener.start()
         self.reset_connections()  # peers learn the port only in a handshake
@@ -179,6 +186,15 @@ class Mesh(Generic[Announced]):
             with self._lock:
                 self._channels.discard(channel)
             channel.close()
+
+    def accepts_caller(self, host: str) -> bool:
+        """Outsiders get as far as the handshake only where the owner has asked for them.
+
+        That is by turning the internet on, by listening on a public address by name, or by naming their PC.
+        """
+        if self._internet or self._is_on_public_address or self.targets.names(host):
+            return True
+        return self._caller_filter.accepts(host)
 
     def answer(self, connection: socket.socket, way: Way = "direct") -> None:
         """Shakes hands with a caller, and serves it."""

@@ -45,7 +45,9 @@ class ReverseDialer:
         with self._lock:
             if self._spare is None and not self._closed:
                 with contextlib.suppress(PotluckError):
-                    self._spare = Listener(Address("0.0.0.0", 0), self._mesh.answer)
+                    self._spare = Listener(
+                        Address("0.0.0.0", 0), self._mesh.answer, self._mesh.accepts_caller
+                    )
                     self._spare.start()
             return self._spare.address.port if self._spare else 0
 

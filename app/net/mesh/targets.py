@@ -30,6 +30,7 @@ class _Target:
     addresses: Sequence[Address]
     key: str | None  # or its first digits, if it is known who must be there
     tried: bool = False
+    last_host: str = ""  # the IP address of its last link
     problem: Message = NO_MESSAGE
     retry_s: float = _FIRST_RETRY_S
     dropped: bool = False
@@ -87,6 +88,13 @@ class Targets:
         target = self._targets.get(label)
         return target is not None and target.problem.code is LinkCode.UNREACHABLE
 
+    def names(self, host: str) -> bool:
+        """Whether a target is at that IP address, or was when its name was last dialled."""
+        return any(
+            host == target.last_host or any(host == address.host for address in target.addresses)
+            for target in self._all()
+        )
+
     def problems(self) -> list[Message]:
         return [
             NetCode.ABOUT_PEER(peer=str(target.addresses[0]), problem=problem)
@@ -126,6 +134,7 @@ class Targets:
             with self._mesh.admitted(channel):
                 if not channel.peer.key.startswith(target.key or ""):
                     raise LinkError(LinkCode.OTHER_KEY())
+                target.last_host = channel.host
                 self._mesh.run_link(channel, target.note_linked)
         except LinkError as error:
             if error.message != target.problem:

@@ -6,15 +6,13 @@ from dataclasses import dataclass, field
 
 from app.net.nat.portmap import RouterReport
 from app.net.nat.stun import Reflection
-from app.net.transport.address import Address, is_public
+from app.net.transport.address import SHARED_RANGE, Address, is_public
 from app.schema.reachability import Nat, Obstacle, Reachability, State
-
-_CARRIERS = ipaddress.IPv4Network("100.64.0.0/10")
 
 
 def _is_carriers(host: str | None) -> bool:
     try:
-        return ipaddress.ip_address(host or "") in _CARRIERS
+        return ipaddress.ip_address(host or "") in SHARED_RANGE
     except ValueError:
         return False
 

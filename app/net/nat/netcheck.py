@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from app.errors import PotluckError
 from app.messages.net import LinkCode
 from app.net.nat import stun
 from app.net.nat.classify import NatFacts
@@ -15,7 +14,6 @@ from app.net.nat.holepunch import PunchPort
 from app.net.nat.portmap import PortMapper
 from app.net.transport.address import Address, is_public, outgoing_host, resolve
 from app.net.transport.errors import LinkError
-from app.net.transport.listener import Listener
 
 _LOOK_EVERY_S = 1.0  # at this machine's own addresses
 _SOONEST_S, _ALONE_S, _LINKED_S = 3.0, 30.0, 600.0  # between two rounds of STUN
@@ -32,20 +30,19 @@ class Netcheck:
     def __init__(
         self,
         listening: Address,
+        has_ipv6: bool,
         key: str,
         servers: Sequence[Address],
         mapper: PortMapper,
-        answer: Callable[[socket.socket], None],
         changed: Callable[[], None],
     ) -> None:
-        self._listening, self._mapper = listening, mapper
-        self._named, self._answer, self._changed = servers, answer, changed
+        self._listening, self._has_ipv6, self._mapper = listening, has_ipv6, mapper
+        self._named, self._changed = servers, changed
         mapper.on_change = changed
         self._servers: list[Address] = []
         self._tcp_servers: list[Address] = []
         self._punch_port_number = lasting_port(key)
         self._is_spoiled, self._may_move_at, self._stay_s = False, 0.0, _FIRST_STAY_S
-        self._listener6: Listener | None = None
         self.punch_port: PunchPort | None = None
         self.punch_address: Address | None = None
         self.is_alone = True  # then no broken link would tell of a new address
@@ -77,8 +74,6 @@ class Netcheck:
         with self._lock:
             self._closed = True
             self._mapper.set_target(self._facts.ipv4, None)
-            if self._listener6:
-                self._listener6.close()
         self._wake.set()
 
     def new_punch_port(self) -> tuple[PunchPort, Address]:
@@ -100,14 +95,8 @@ class Netcheck:
         else:
             found = [address.host for address in resolve(self._listening)]
             ipv4, ipv6 = (found[0], None) if found else (None, host)
-        ipv6 = ipv6 if ipv6 and is_public(ipv6) else None
+        ipv6 = ipv6 if ipv6 and self._has_ipv6 and is_public(ipv6) else None
         with self._lock:
-            if ipv6 and host == "0.0.0.0" and not self._listener6 and not self._closed:
-                try:
-                    self._listener6 = Listener(Address("::", port), self._answer, ipv4=False)
-                    self._listener6.start()
-                except PotluckError:
-                    ipv6 = None
             facts = NatFacts(port, ipv4, ipv6)
             if not self._closed:
                 self._mapper.set_target(ipv4, port if facts.has_router else None)

@@ -1,4 +1,4 @@
-"""HOST:PORT, and this machine's own addresses."""
+"""HOST:PORT, this machine's own addresses, and how far away another address is."""
 
 import ipaddress
 import socket
@@ -8,8 +8,21 @@ import ifaddr
 
 from app.config.addresses import DEFAULT_PORT, parse_address
 
-_LOOPBACK = ipaddress.IPv4Network("127.0.0.0/8")
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
+_LOOPBACK = tuple(map(ipaddress.ip_network, ("127.0.0.0/8", "::1/128")))
+# Link-local and private. No packet from the internet has such a sender, but one from a VPN or from
+# another subnet of the house does.
+_PRIVATE = tuple(
+    map(
+        ipaddress.ip_network,
+        ("169.254.0.0/16", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fe80::/10", "fc00::/7"),
+    )
+)
+# Carriers number their customers from this range, and Tailscale its members.
+SHARED_RANGE = ipaddress.IPv4Network("100.64.0.0/10")
+_IPV6_LAN_PREFIX = 64
 
 
 class Address(NamedTuple):
@@ -24,15 +37,50 @@ class Address(NamedTuple):
         return cls(*parse_address(text, default_port))
 
 
-def local_networks() -> list[ipaddress.IPv4Interface]:
-    """This machine's IPv4 addresses. Loopback counts only if there is no other."""
-    found = sorted(
-        ipaddress.IPv4Interface((ip.ip, ip.network_prefix))
+def remote_host(connection: socket.socket) -> str:
+    """The other end's IP address, in a form that can be dialled."""
+    host, _, *ipv6 = connection.getpeername()
+    if ipv6 and (mapped := ipaddress.IPv6Address(host).ipv4_mapped):
+        return str(mapped)
+    # A link-local address means nothing without its adapter.
+    return f"{host.partition('%')[0]}%{ipv6[1]}" if ipv6 and ipv6[1] else str(host)
+
+
+def _interfaces() -> list[ipaddress.IPv4Interface | ipaddress.IPv6Interface]:
+    """Read anew each time, since adapters come and go."""
+    return [
+        ipaddress.IPv4Interface((ip.ip, min(ip.network_prefix, 32)))  # Windows gives 255 for "unknown"
+        if isinstance(ip.ip, str)
+        # An address from DHCPv6, or a temporary one on Windows, is listed as a network of its own.
+        else ipaddress.IPv6Interface((ip.ip[0], min(ip.network_prefix, _IPV6_LAN_PREFIX)))
         for adapter in ifaddr.get_adapters()
         for ip in adapter.ips
-        if isinstance(ip.ip, str)
-    )
+    ]
+
+
+def local_networks() -> list[ipaddress.IPv4Interface]:
+    """This machine's IPv4 addresses. Loopback counts only if there is no other."""
+    found = sorted(interface for interface in _interfaces() if isinstance(interface, ipaddress.IPv4Interface))
     return [network for network in found if not network.is_loopback] or found
+
+
+def attached_networks() -> list[Network]:
+    """The networks of this machine's adapters."""
+    return [*_LOOPBACK, *(interface.network for interface in _interfaces() if not interface.ip.is_loopback)]
+
+
+def own_networks() -> list[Network]:
+    """Where a caller may come from without having crossed the internet."""
+    attached = attached_networks()
+    # Tailscale gives its adapter a network of one address, so that does not tell where its members are.
+    is_in_shared_range = any(network.network_address in SHARED_RANGE for network in attached)
+    return [*attached, *_PRIVATE, *([SHARED_RANGE] if is_in_shared_range else [])]
+
+
+def share_a_network(first: str, second: str) -> bool:
+    """Whether both IP addresses lie in one of the networks that this machine is attached to."""
+    hosts = ipaddress.ip_address(first), ipaddress.ip_address(second)
+    return any(all(host in network for host in hosts) for network in attached_networks())
 
 
 def is_public(host: str) -> bool:
@@ -49,14 +97,7 @@ def is_public(host: str) -> bool:
 
 def is_far(host: str) -> bool:
     """Whether the way there leads across the internet."""
-    return is_public(host) and not any(ipaddress.ip_address(host) in n.network for n in local_networks())
-
-
-def share_a_network(first: str, second: str) -> bool:
-    """Whether both IP addresses lie in one of the networks that this machine is attached to."""
-    hosts = ipaddress.ip_address(first), ipaddress.ip_address(second)
-    networks = [_LOOPBACK, *(interface.network for interface in local_networks())]
-    return any(all(host in network for host in hosts) for network in networks)
+    return is_public(host) and not any(ipaddress.ip_address(host) in net for net in attached_networks())
 
 
 def outgoing_host(family: socket.AddressFamily) -> str | None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 import msgspec
 
 from app.messages.net import LinkCode
-from app.net.transport.address import Address
+from app.net.transport.address import Address, remote_host
 from app.net.transport.errors import LinkError, RefusedError
 from app.net.transport.frames import FrameReader, as_record, seal_message
 from app.net.transport.handshake import PROLOGUE, Hello, Identity, Purpose, read_hello, refusal_reason
@@ -69,7 +69,7 @@ class Channel:
         try:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             connection.setblocking(False)
-            self.host: str = connection.getpeername()[0].removeprefix("::ffff:")
+            self.host = remote_host(connection)
             self.peer = self._shake_hands(identity, purpose)
         except BaseException as error:
             connection.close()

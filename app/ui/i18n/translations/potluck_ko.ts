@@ -2175,8 +2175,8 @@
         <translation>다른 PC와의 연결을 마친 뒤에 상대 PC에 연결합니다.</translation>
     </message>
     <message>
-        <source>The other PC hung up at once, so it is full or in another swarm.</source>
-        <translation>상대 PC가 곧바로 연결을 끊었습니다. 연결이 가득 찼거나 다른 스웜에 속해 있습니다.</translation>
+        <source>The other PC hung up at once. It is in another swarm, is full, or takes no calls from the internet.</source>
+        <translation>상대 PC가 곧바로 연결을 끊었습니다. 다른 스웜에 속해 있거나, 연결이 가득 찼거나, 인터넷에서 오는 연결을 받지 않습니다.</translation>
     </message>
     <message>
         <source>The other PC is blocked.</source>
@@ -2272,6 +2272,10 @@
     <message>
         <source>That is not a whole invite. Copy all of the link from `potluck invite`.</source>
         <translation>완전한 초대장이 아닙니다. `potluck invite`가 보여 준 링크 전체를 복사하세요.</translation>
+    </message>
+    <message>
+        <source>That text has more than one invite. Copy only the one that you want.</source>
+        <translation>초대장이 둘 이상 들어 있습니다. 원하는 초대장 하나만 복사하세요.</translation>
     </message>
     <message>
         <source>The key {key} is not blocked. `potluck status` lists those that are.</source>
