@@ -13,9 +13,10 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
+from app.engine.acceptance import open_checkpoint
 from app.engine.chat_config import describe_text
 from bench.common import GRANITE, SAMPLE, measured
-from tests.support.loaded import Loaded, open_gguf
+from tests.support.loaded import Loaded
 
 CONTEXT, CHUNKS = 512, 6
 CHECKOUT = Path(__file__).parent.parent
@@ -61,7 +62,7 @@ def main() -> None:
             theirs = their_perplexity(arguments.llama_perplexity, file, text)
         model = Loaded(file, None)
         tokenizer = Tokenizer.from_str(
-            describe_text(open_gguf(file), model.pack.shape.vocabulary)[0].decode()
+            describe_text(open_checkpoint(file), model.pack.shape.vocabulary)[0].decode()
         )
         assert all(tokenizer.encode(text).ids == original.encode(text).ids for text in TEXTS)
         ours, size = perplexity(model, tokenizer.encode(prose).ids), file.stat().st_size

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 
-from app.engine.checkpoints.checkpoint import Checkpoint
+from app.engine.checkpoints.checkpoint import Checkpoint, has_own_head
 from app.engine.checkpoints.stored import LARGEST_WEIGHT, Stored, not_finite
 from app.engine.families.config import DecoderConfig
 from app.engine.formats import FORMATS, padded
@@ -22,11 +23,17 @@ _WEIGHTS_AT_ONCE = 1 << 20
 class Packer:
     """Checks the whole checkpoint when it is made, before anything is written. Any thread may convert."""
 
-    def __init__(self, checkpoint: Checkpoint, precision: str | None) -> None:
-        """Weights that are quantized already are rounded again only to a precision that shrinks them."""
+    def __init__(self, checkpoint: Checkpoint, precision: str | None, may_untie: bool = True) -> None:
+        """Weights that are quantized already are rounded again only to a precision that shrinks them.
+
+        `may_untie` is off for packing again what has been packed with the head tied to the embeddings.
+        """
         self._family, self.config, quantization = checkpoint.family()
+        stored = checkpoint.tensors(quantization)
+        if may_untie and self.config.tie_word_embeddings and has_own_head(stored):
+            self.config = msgspec.structs.replace(self.config, tie_word_embeddings=False)
         self.specs: list[TensorSpec] = []
-        self._sources = self._match(checkpoint, self.config, checkpoint.tensors(quantization))
+        self._sources = self._match(checkpoint, self.config, stored)
         is_ternary = any(tensor.exact in ("ternary", "tq") for _, tensor in self._sources.values())
         rounding = precision or (
             "q4" if is_ternary else "q8" if checkpoint.label else default_precision(self.specs)

@@ -50,6 +50,7 @@ class EngineCode(Code):
 
     # A checkpoint's files
     FILE_MISSING = "The model has no {name}. Choose a checkpoint that has one, or a GGUF file."
+    ADAPTER = "This is a LoRA adapter, not a whole model. Merge it into its base model, and add the result."
     WEIGHTS_MISSING = (
         "The checkpoint lacks {name}. Potluck needs all the weights as safetensors; "
         "it never opens pickled ones (.bin, .pt), which can run code."

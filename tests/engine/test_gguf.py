@@ -12,7 +12,8 @@ from tokenizers import Tokenizer
 from app.control import commands
 from app.engine.checkpoints.gguf_blocks import GgufTensor
 from app.engine.checkpoints.gguf_header import Entry
-from app.engine.checkpoints.gguf_tokenizer import _RULES, Vocabulary
+from app.engine.checkpoints.gguf_pretokenizers import RULES
+from app.engine.checkpoints.gguf_tokenizer import Vocabulary
 from app.engine.checkpoints.stored import FileBlob, Span
 from app.engine.formats import FORMATS
 from app.engine.kernels.buffers import Activations, Matrix
@@ -29,6 +30,8 @@ from tests.support.processes import failure, potluck, potluck_json
 
 TEXT = "It's 12345 potlucks!\n\n\t안녕하세요 🍲👩‍👩‍👧 def f(x):  return x**2  # 汉字かな"
 SINGLE_DIGITS = ("refact", "starcoder", "smollm", "qwen2", "deepseek-r1-qwen", "qwen35", "tekken")
+SINGLE_DIGITS += ("minerva-7b", "megrez", "pixtral", "deepseek-coder")
+WHOLE_NUMBERS = ("gpt-2", "olmo", "gigachat", "mellum", "trillion", "deepseek-llm")
 
 
 @pytest.fixture
@@ -92,7 +95,7 @@ def test_a_quantized_file_is_kept_or_else_widened_with_a_warning(node, moe, tmp_
     assert (isinstance(events[0], Notice) and "will take 6" in str(events[0].message)) == (kind == Kind.Q4_1)
 
 
-@pytest.mark.parametrize("rule", _RULES)
+@pytest.mark.parametrize("rule", RULES)
 def test_every_rule_for_splitting_text_loses_none(rule):
     tokens = list(map(byte_tokenizer().id_to_token, range(258)))
     vocabulary = Vocabulary(
@@ -101,7 +104,7 @@ def test_every_rule_for_splitting_text_loses_none(rule):
     tokenizer = Tokenizer.from_str(json.dumps(vocabulary.tokenizer_file()))
     encoded = tokenizer.encode(f"{TEXT}<|end|>")
     assert tokenizer.decode(encoded.ids) == TEXT and encoded.ids[-1] == 257
-    digits = "1" if rule in SINGLE_DIGITS else "12" if rule in ("gpt-2", "olmo") else "123"
+    digits = "1" if rule in SINGLE_DIGITS else "12" if rule in WHOLE_NUMBERS else "123"
     assert digits in encoded.tokens
 
 

@@ -149,17 +149,27 @@ def random_values(name, shape, noise):
     return (values.astype(np.float32).view(np.uint32) & 0xFFFF0000).view(np.float32)
 
 
-def make_family(folder, case, seed=0, **options):
+def family_tensors(raw, seed=0):
     """Without transformers: the tensors are those that our own family asks for."""
-    raw, noise = config_of(case, **options), np.random.default_rng(seed)
+    noise = np.random.default_rng(seed)
     config = FAMILIES[raw["model_type"].removesuffix("_text")].from_checkpoint(raw)
     sources = (next(s for s in spec.sources if not s.name.endswith("_blocks")) for spec in config.tensors())
     tensors = {
         name: random_values(name, shape, noise) for name, shape in {s.name: s.shape for s in sources}.items()
     }
-    tensors["lm_head.weight"][94:] = 0  # so that a greedy reply is ASCII, and never stops by chance
+    if "lm_head.weight" in tensors:
+        tensors["lm_head.weight"][94:] = 0  # so that a greedy reply is ASCII, and never stops by chance
+    return tensors
+
+
+def save_checkpoint(folder, raw, tensors):
     folder.mkdir(parents=True)
     (folder / "config.json").write_text(json.dumps(raw))
     write_text_files(folder)
     write_safetensors(folder / "model.safetensors", tensors)
     return folder
+
+
+def make_family(folder, case, seed=0, **options):
+    raw = config_of(case, **options)
+    return save_checkpoint(folder, raw, family_tensors(raw, seed))

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from app.engine.checkpoints.checkpoint import Checkpoint
-from app.engine.checkpoints.gguf_file import GgufCheckpoint
-from app.engine.checkpoints.stored import FileBlob
+from app.engine.acceptance import open_checkpoint
 from app.engine.experts import LocalExperts, expert_tables
 from app.engine.kernels.operations import Kernels
 from app.engine.pack import Pack, tensor_path
@@ -12,14 +10,9 @@ from app.engine.packing import Packer
 from app.engine.session import Session
 
 
-def open_gguf(path):
-    return GgufCheckpoint(path.name, lambda name: FileBlob(path.with_name(name)))
-
-
 class Loaded:
     def __init__(self, folder, precision="q8"):
-        checkpoint = Checkpoint(folder.joinpath) if folder.is_dir() else open_gguf(folder)
-        self.kernels, packer = Kernels(2), Packer(checkpoint, precision)
+        self.kernels, packer = Kernels(2), Packer(open_checkpoint(folder), precision)
         self.tensors = {
             s.name: np.frombuffer(b"".join(packer.convert(s, self.kernels)), np.uint8) for s in packer.specs
         }

@@ -1,16 +1,18 @@
 """A Hugging Face checkpoint: its config, and its tensors in safetensors files."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from app.engine.checkpoints.quantized import BitNet, Quantization, join_quantized, read_quantization
 from app.engine.checkpoints.safetensors import Plain, read_header
 from app.engine.checkpoints.stored import Blob, FileBlob, Stored
 from app.engine.families import ALIASES, FAMILIES
-from app.engine.families.config import HEAD, DecoderConfig
-from app.engine.pack import MAX_DESCRIPTION_BYTES
+from app.engine.families.config import EMBEDDINGS, HEAD, DecoderConfig
+from app.engine.pack import MAX_DESCRIPTION_BYTES, TOKENIZER_FILE
 from app.engine.tensors import Source, TensorSpec
 from app.errors import PotluckError
 from app.files import read_json_object, read_text
@@ -19,8 +21,19 @@ from app.messages.engine import EngineCode
 _SINGLE_FILE = "model.safetensors"
 _SHARD_NAME = re.compile(r"[\w .-]{1,200}\.safetensors")
 INDEX_FILE = "model.safetensors.index.json"
-# A tied head, RoPE's frequencies, the vision encoder, and the layers of multi-token prediction.
-_UNNEEDED = re.compile(rf"{HEAD}|.*rotary_emb\.inv_freq|(model\.)?(visual|mtp)\..*")
+# What torch.compile, distributed training, PEFT and a multimodal model put around the text model's names.
+_WRAPPERS = re.compile(
+    r"^(module\.|_orig_mod\.|base_model\.model\.)+"
+    r"|(?<=\.)(_orig_mod|_checkpoint_wrapped_module|_fsdp_wrapped_module|base_layer|language_model)\."
+)
+_UNPREFIXED = ("embed_tokens.", "layers.", "norm.")  # a model that was saved without its head
+_UNNEEDED = re.compile(
+    rf"{HEAD}|v_head\..*"  # the second name of tied embeddings, and the value head of reinforcement learning
+    r"|.*rotary_emb\.(\w*inv_freq|(cos|sin)_cached)|.*\.(position_ids|causal_mask|masked_bias)"  # buffers
+    r"|.*self_attn\.([kv]_proj\.)?[kv]_scale"  # for a KV cache in FP8
+    r"|(model\.)?(visual|mtp|(vision|audio)_\w+|(multi_modal|mm)_projector)\..*"  # parts that we leave out
+)
+_ROWS_COMPARED = 16
 
 
 def unknown_family(family: object) -> PotluckError:
@@ -42,6 +55,8 @@ class Checkpoint:
     def config(self, name: str, required: bool = False) -> dict[str, Any]:
         if self._locate(name).is_file():
             return read_json_object(self._locate(name), MAX_DESCRIPTION_BYTES)
+        if required and name == "config.json" and self._locate("adapter_config.json").is_file():
+            raise PotluckError(EngineCode.ADAPTER())
         if required:
             raise PotluckError(EngineCode.FILE_MISSING(name=name))
         return {}
@@ -52,10 +67,10 @@ class Checkpoint:
     def options(self) -> dict[str, Any]:
         """config.json, or the part of it that describes the text model."""
         raw = self.config("config.json", required=True)
-        if not isinstance(inner := raw.get("text_config"), dict):
+        if not isinstance(inner := raw.get("text_config"), dict) or not inner:
             return raw
         outer = ("model_type", "tie_word_embeddings", "quantization_config")
-        return inner | {key: raw[key] for key in outer if key in raw}
+        return inner | {key: raw[key] for key in outer if raw.get(key) is not None}
 
     def family(self) -> tuple[str, DecoderConfig, Quantization]:
         """Needs only config.json, so that a model can be refused before its weights are downloaded."""
@@ -63,7 +78,7 @@ class Checkpoint:
         family, given = options.get("model_type"), options.pop("quantization_config", None)
         if not isinstance(family, str) or (family := ALIASES.get(family, family)) not in FAMILIES:
             raise unknown_family(family)
-        quantization = read_quantization(given)
+        quantization = read_quantization(given or None)
         # 1bitLLM's models call themselves Llama, and say only this of their quantization.
         if family == "llama" and (options.get("weight_bits"), options.get("input_bits")) == (1, 8):
             del options["weight_bits"], options["input_bits"]
@@ -87,15 +102,43 @@ class Checkpoint:
             if (blob := self._reach(name)) is None:
                 raise PotluckError(EngineCode.WEIGHTS_MISSING(name=name))
             tensors |= read_header(blob)
-        renamed = {name.replace("model.language_model.", "model.", 1): it for name, it in tensors.items()}
-        return join_quantized(renamed, quantization)
+        return join_quantized({_usual_name(name): it for name, it in tensors.items()}, quantization)
+
+    def check_tokenizer(self) -> None:
+        """Raises if the files show at a glance that there is none to use."""
+        if not self._locate(TOKENIZER_FILE).is_file():
+            raise PotluckError(EngineCode.FILE_MISSING(name=TOKENIZER_FILE))
 
     def sources(self, spec: TensorSpec, config: DecoderConfig) -> Sequence[Source]:
         return spec.sources
 
     def may_ignore(self, name: str, config: DecoderConfig) -> bool:
-        options, layer = self.options(), re.match(r"model\.layers\.(\d{1,4})\.", name)
-        mtp_layers = options.get("num_nextn_predict_layers") or options.get("num_mtp_layers")
-        return bool(
-            _UNNEEDED.fullmatch(name) or (mtp_layers and layer and int(layer[1]) >= config.num_hidden_layers)
-        )
+        if (layer := re.match(r"model\.layers\.(\d{1,4})\.", name)) and int(
+            layer[1]
+        ) >= config.num_hidden_layers:
+            options = self.options()
+            return bool(options.get("num_nextn_predict_layers") or options.get("num_mtp_layers"))
+        return bool(_UNNEEDED.fullmatch(name))
+
+
+def _usual_name(name: str) -> str:
+    name = _WRAPPERS.sub("", name)
+    return f"model.{name}" if name.startswith(_UNPREFIXED) else name
+
+
+def has_own_head(tensors: Mapping[str, Stored]) -> bool:
+    """Whether a head differs from the embeddings, as after a fine-tune that trained the two apart.
+
+    Training changes every row of a head, so the first rows tell. New tokens come last, so those are read too.
+    """
+    head, embeddings = tensors.get(HEAD), tensors.get(EMBEDDINGS)
+    if not head or not embeddings or head.shape != embeddings.shape or not head.span.size or head.exact:
+        return False
+    head.check()
+    embeddings.check()
+    count = min(_ROWS_COMPARED, head.rows)
+    # The two may be one tensor saved in two precisions, of which bf16 is the coarsest.
+    return not all(
+        np.allclose(head.floats(first, count), embeddings.floats(first, count), rtol=2**-7, atol=1e-7)
+        for first in (0, head.rows - count)
+    )

@@ -65,6 +65,12 @@ def _tq1_0(blocks: Bytes) -> Coded:
     return Coded(_flat(codes), (), (_half(blocks, 52).astype(np.float32),))
 
 
+def _as_llama_cpp_mxfp4(blocks: Bytes) -> Bytes:
+    """[block][byte]. After the scale, byte j gets the codes j and j + 16 instead of 2j and 2j + 1."""
+    codes = _fields(blocks[:, 1:], 1, 4)
+    return np.concatenate([blocks[:, :1], codes[:, :16] | codes[:, 16:] << 4], axis=1)
+
+
 _EXACT: dict[str, tuple[str, Callable[[Bytes], Coded]]] = {
     "Q8_0": ("q8", lambda blocks: Coded(_flat(blocks[..., 2:] ^ 128), (_half(blocks, 0),))),
     "Q4_0": ("q4_0", lambda blocks: Coded(_fields(blocks[..., 2:], 16, 4), (_half(blocks, 0),))),
@@ -83,13 +89,17 @@ class GgufTensor(Stored):
     def __init__(self, entry: Entry) -> None:
         super().__init__(entry.name, entry.shape, entry.span)
         self._kind, (block, self._block_bytes) = entry.kind, GGML_QUANT_SIZES[entry.kind]
+        self._codes_in_order = entry.codes_in_order
         if entry.kind.name in _EXACT:
             self.exact = _EXACT[entry.kind.name][0]
         elif entry.kind.name not in _FLOATS:
             self.widened = "q6" if 8 * self._block_bytes <= 4 * block else "q8"
 
     def _raw(self, first: int, count: int) -> Bytes:
-        return np.frombuffer(self.span.read_rows(first, count, self.rows), np.uint8).reshape(count, -1)
+        raw = np.frombuffer(self.span.read_rows(first, count, self.rows), np.uint8)
+        if self._codes_in_order:
+            raw = _as_llama_cpp_mxfp4(raw.reshape(-1, self._block_bytes))
+        return raw.reshape(count, -1)
 
     def check(self) -> None:
         try:

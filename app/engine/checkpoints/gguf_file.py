@@ -1,35 +1,25 @@
 """A GGUF file, or the parts of a split one, as a checkpoint."""
 
-import contextlib
-import dataclasses
-import functools
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import gguf
-import numpy as np
 
 from app.engine.checkpoints.checkpoint import Checkpoint, unknown_family
 from app.engine.checkpoints.gguf_blocks import GgufTensor
 from app.engine.checkpoints.gguf_config import ARCHITECTURES, options_from
 from app.engine.checkpoints.gguf_header import read_header
+from app.engine.checkpoints.gguf_tensors import ROPE_DIVISORS, is_unneeded, sources_of
 from app.engine.checkpoints.gguf_tokenizer import Vocabulary
 from app.engine.checkpoints.quantized import Quantization
 from app.engine.checkpoints.stored import Blob, Stored
 from app.engine.families.config import DecoderConfig
-from app.engine.tensors import Role, Rows, Source, TensorSpec
+from app.engine.tensors import Source, TensorSpec
 from app.errors import PotluckError
 from app.messages.engine import EngineCode
 
 _PART = re.compile(r"(.*)-\d{5}-of-(\d{5})(\.gguf)", re.IGNORECASE)
-_FREQUENCIES = "rope_freqs.weight"
-# Where the converter departs from the package's own table of names.
-_RESPELLED = {
-    "dt_bias": "dt_proj.bias",
-    "e_score_correction_bias": "e_score_correction.bias",
-    "sinks": "sinks.weight",
-}
 
 
 def part_names(name: str) -> list[str]:
@@ -50,23 +40,23 @@ class GgufCheckpoint(Checkpoint):
             header = read_header(blob)
             self._tensors |= {entry.name: GgufTensor(entry) for entry in header.entries}
             if number == 0:
-                self._metadata, self._architecture = (
-                    header.metadata,
-                    str(header.metadata.get("general.architecture")),
-                )
-                if self._metadata.get("split.count", 1) not in (0, len(self._names)):
-                    raise PotluckError(EngineCode.GGUF_PART_RENAMED(name=blob.name))
-                if self._architecture not in ARCHITECTURES:
-                    raise unknown_family(self._architecture)
+                self._metadata = header.metadata
+                self._architecture = str(header.metadata.get("general.architecture"))
+                self._check_first_part(blob)
         self._vocabulary = Vocabulary.of(self._metadata)
         if any(tensor.exact or tensor.widened for tensor in self._tensors.values()):
-            self.label = "gguf"
-            with contextlib.suppress(ValueError):
-                self.label = (
-                    gguf.LlamaFileType(self._metadata.get("general.file_type", -1))
-                    .name.partition("_")[2]
-                    .lower()
-                )
+            self.label = _label(self._metadata.get("general.file_type", -1))
+
+    def _check_first_part(self, blob: Blob) -> None:
+        if self._metadata.get("split.count", 1) not in (0, len(self._names)):
+            raise PotluckError(EngineCode.GGUF_PART_RENAMED(name=blob.name))
+        if self._metadata.get("general.type") == "adapter":
+            raise PotluckError(EngineCode.ADAPTER())
+        if self._architecture not in ARCHITECTURES:
+            raise unknown_family(self._architecture)
+
+    def check_tokenizer(self) -> None:
+        self._vocabulary.check()
 
     def config(self, name: str, required: bool = False) -> dict[str, Any]:
         if name == "tokenizer.json":
@@ -87,7 +77,7 @@ class GgufCheckpoint(Checkpoint):
             )
         except (KeyError, TypeError, ArithmeticError) as error:
             raise PotluckError(EngineCode.GGUF_INCOMPLETE(reason=error)) from None
-        if (divisors := self._tensors.get(_FREQUENCIES)) and len(divisors.shape) == 1:
+        if (divisors := self._tensors.get(ROPE_DIVISORS)) and len(divisors.shape) == 1:
             options["rope_parameters"]["divisors"] = divisors.floats(0, 1)[0].tolist()
         return options
 
@@ -98,56 +88,17 @@ class GgufCheckpoint(Checkpoint):
         return self._tensors
 
     def may_ignore(self, name: str, config: DecoderConfig) -> bool:
-        layer, mtp_layers = (
-            re.match(r"blk\.(\d{1,4})\.", name),
-            self._metadata.get(f"{self._architecture}.nextn_predict_layers"),
-        )
-        return name == _FREQUENCIES or bool(
-            mtp_layers and layer and int(layer[1]) >= config.num_hidden_layers
-        )
+        if (layer := re.match(r"blk\.(\d{1,4})\.", name)) and int(layer[1]) >= config.num_hidden_layers:
+            return bool(self._metadata.get(f"{self._architecture}.nextn_predict_layers"))
+        return is_unneeded(name)
 
     def sources(self, spec: TensorSpec, config: DecoderConfig) -> Sequence[Source]:
-        if spec.expert is not None:
-            return [self._of_expert(spec)]
-        names = _name_map(self._architecture, config.num_hidden_layers)
-        sources = []
-        for source in spec.sources:
-            stem, _, last = source.name.rpartition(".")
-            name = names.get_name(f"{stem}.{_RESPELLED.get(last, last)}", try_suffixes=(".weight", ".bias"))
-            sources += [self._as_converted(dataclasses.replace(source, name=name), config)] if name else []
-        return sources or spec.sources
-
-    def _of_expert(self, spec: TensorSpec) -> Source:
-        """Each projection of all of a layer's experts is one tensor."""
-        index, part = spec.name.partition(".experts.")[2].split(".")[:2]
-        count, stem = (
-            self._metadata[f"{self._architecture}.expert_count"],
-            f"blk.{spec.layer}.ffn_{part}_exps",
-        )
-        if spec.role is Role.EXACT:
-            return Source(f"{stem}.bias", (count, spec.columns), int(index))
-        return Source(f"{stem}.weight", (count, spec.rows, spec.columns), int(index) * spec.rows)
-
-    def _as_converted(self, source: Source, config: DecoderConfig) -> Source:
-        """Undoes what llama.cpp's converter has done to a tensor, or leaves out what it has done for us."""
-        if source.name.endswith("norm.weight"):
-            return dataclasses.replace(source, edit=None)
-        if source.name.endswith("ssm_a"):
-            return dataclasses.replace(source, edit=np.negative)
-        if self._architecture in ("llama", "granitemoe") and source.name.endswith(
-            ("attn_q.weight", "attn_k.weight")
-        ):
-
-            def into_halves() -> Rows:
-                return (
-                    np.arange(source.shape[0]).reshape(-1, config.head_dim // 2, 2).transpose(0, 2, 1).ravel()
-                )
-
-            return dataclasses.replace(source, pick=into_halves)
-        return source
+        return sources_of(spec, config, self._architecture)
 
 
-@functools.lru_cache(1)
-def _name_map(architecture: str, layers: int) -> gguf.TensorNameMap:
-    number = next(number for number, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
-    return gguf.TensorNameMap(number, layers)
+def _label(file_type: Any) -> str:
+    """The name of the quantisation as a whole, such as q4_k_m."""
+    try:
+        return gguf.LlamaFileType(file_type).name.partition("_")[2].lower()
+    except ValueError:
+        return "gguf"

@@ -5,6 +5,7 @@ So only its constants are used.
 """
 
 import math
+import struct
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,8 @@ _MAX_LIST = 1 << 21
 _MAX_DIMENSIONS = 8
 _READ_AHEAD = 1 << 16
 _VERSIONS = 2, 3  # which have one layout
+_OLLAMA_MXFP4 = 4  # a number that llama.cpp gave up before GGUF existed
+_LENGTH = struct.Struct("<Q")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Entry:
     shape: tuple[int, ...]  # outermost first
     kind: GGMLQuantizationType
     span: Span
+    codes_in_order: bool = False  # Ollama's first MXFP4: a byte holds two neighbours, not codes 16 apart
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ def read_header(blob: Blob) -> Header:
 
 
 def _entry(blob: Blob, name: str, sides: list[int], number: int, offset: int) -> Entry:
+    if codes_in_order := number == _OLLAMA_MXFP4:
+        number = GGMLQuantizationType.MXFP4
     if number not in GGML_QUANT_SIZES:
         raise PotluckError(EngineCode.GGUF_TYPE_UNKNOWN(name=blob.name, kind=number))
     kind = GGMLQuantizationType(number)
@@ -65,7 +71,7 @@ def _entry(blob: Blob, name: str, sides: list[int], number: int, offset: int) ->
     size = math.prod(sides) // block * block_bytes
     if offset + size > blob.size:
         raise truncated(blob)
-    return Entry(name, tuple(reversed(sides)), kind, Span(blob, offset, size))
+    return Entry(name, tuple(reversed(sides)), kind, Span(blob, offset, size), codes_in_order)
 
 
 class _Reader:
@@ -110,6 +116,20 @@ class _Reader:
     def text(self) -> str:
         return self._take(self._integer(8)).decode(errors="replace")
 
+    def _texts(self, count: int) -> list[str]:
+        """A vocabulary has half a million, so those that have been read already take a short way."""
+        texts: list[str] = []
+        while len(texts) < count:
+            texts.append(self.text())
+            data, offset, last = self._bytes, self.offset, len(self._bytes) - _LENGTH.size
+            for _ in range(count - len(texts)):
+                if offset > last or (end := offset + 8 + _LENGTH.unpack_from(data, offset)[0]) > last:
+                    break
+                texts.append(data[offset + 8 : end].decode(errors="replace"))
+                offset = end
+            self.offset = offset
+        return texts
+
     def value(self) -> Any:
         kind = self._integer(4)
         if kind == GGUFValueType.ARRAY:
@@ -120,7 +140,7 @@ class _Reader:
 
     def _values(self, kind: int, count: int) -> list[Any]:
         if kind == GGUFValueType.STRING:
-            return [self.text() for _ in range(count)]
+            return self._texts(count)
         if kind not in GGUFReader.gguf_scalar_to_np:
             raise self.damaged()
         dtype = np.dtype(GGUFReader.gguf_scalar_to_np[GGUFValueType(kind)])

@@ -7,50 +7,13 @@ from typing import Any
 import msgspec
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
+from app.engine.checkpoints.gguf_pretokenizers import RULES, rule_name
 from app.errors import PotluckError
 from app.messages.engine import EngineCode
 
 _UNKNOWN, _CONTROL, _USER_DEFINED = 2, 3, 4
-# Converters keep one end of a reply, and many models have several.
+# llama.cpp's converter names one token that ends a reply, and many models have several.
 _STOPS = ("<|im_end|>", "<|eot_id|>", "<|endoftext|>", "<|end_of_text|>", "<|return|>", "<|call|>")
-
-_CLITICS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
-_LEAD, _SPACES = r"[^\r\n\p{L}\p{N}]?", r"\s*[\r\n]+|\s+(?!\S)|\s+"
-_GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
-_THREE_DIGITS = r"\p{N}{1,3}"
-
-
-def _by_word(digits: str, letters: str = r"\p{L}") -> str:
-    return rf"{_CLITICS}|{_LEAD}[{letters}]+|{digits}| ?[^\s{letters}\p{{N}}]+[\r\n]*|{_SPACES}"
-
-
-def _by_case(digits: str, clitics: str, after_signs: str, unless: str = "") -> str:
-    upper, lower = (rf"[{case}\p{{Lm}}\p{{Lo}}\p{{M}}{unless}]" for case in (r"\p{Lu}\p{Lt}", r"\p{Ll}"))
-    words = f"{_LEAD}{upper}*{lower}+{clitics}|{_LEAD}{upper}+{lower}*{clitics}"
-    return rf"{words}|{digits}| ?[^\s\p{{L}}\p{{N}}]+[\r\n{after_signs}]*|{_SPACES}"
-
-
-_RULES: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("gpt-2", "olmo"), (_GPT2,)),
-    **dict.fromkeys(("refact", "starcoder", "smollm"), (r"\p{N}", _GPT2)),
-    **dict.fromkeys(
-        ("llama3", "llama-v3", "llama-bpe", "falcon3", "glm4", "dbrx"), (_by_word(_THREE_DIGITS),)
-    ),
-    **dict.fromkeys(("qwen2", "deepseek-r1-qwen"), (_by_word(r"\p{N}"),)),
-    "qwen35": (_by_word(r"\p{N}", r"\p{L}\p{M}"),),
-    "gpt-4o": (_by_case(_THREE_DIGITS, f"{_CLITICS}?", "/"),),
-    "tekken": (_by_case(r"\p{N}", "", "/"),),
-    "kimi-k2": (r"\p{Han}+|" + _by_case(_THREE_DIGITS, f"{_CLITICS}?", "", r"&&[^\p{Han}]"),),
-    "deepseek-v3": (
-        _THREE_DIGITS,
-        "[\u4e00-\u9fa5\u3040-\u30ff]+",
-        rf"[!-/:-@\[-`{{-~][A-Za-z]+|[^\r\n\p{{L}}\p{{P}}\p{{S}}]?[\p{{L}}\p{{M}}]+"
-        rf"| ?[\p{{P}}\p{{S}}]+[\r\n]*|{_SPACES}",
-    ),
-}
-_COMPOSED = ("olmo", "qwen2", "deepseek-r1-qwen", "qwen35")  # their text is normalized first
-_WHOLE_WORDS = ("llama3", "llama-v3", "llama-bpe", "falcon3", "glm4", "tekken", "gpt-4o", "kimi-k2")
-_BEGIN = ("llama3", "llama-v3", "llama-bpe", "tekken")
 
 
 class Vocabulary(msgspec.Struct):
@@ -64,6 +27,7 @@ class Vocabulary(msgspec.Struct):
     add_space_prefix: bool = True
     bos_token_id: int = -1
     eos_token_id: int = -1
+    eos_token_ids: list[int] = []  # Ollama's
     eot_token_id: int = -1
     eom_token_id: int = -1
     unknown_token_id: int = -1
@@ -73,13 +37,20 @@ class Vocabulary(msgspec.Struct):
     def of(cls, metadata: Mapping[str, Any]) -> "Vocabulary":
         prefix = "tokenizer.ggml."
         fields = {k.removeprefix(prefix): v for k, v in metadata.items() if k.startswith(prefix)}
-        # The converter takes Granite's rule for Refact's, which differs on spaces before a digit.
-        if (metadata.get("general.architecture"), fields.get("pre")) == ("granitemoe", "refact"):
-            fields["pre"] = "gpt-2"
         try:
-            return msgspec.convert(fields, cls)
+            vocabulary = msgspec.convert(fields, cls)
         except msgspec.ValidationError as error:
             raise PotluckError(EngineCode.GGUF_NO_TOKENIZER(reason=error)) from None
+        if vocabulary.model == "gpt2":
+            architecture = str(metadata.get("general.architecture"))
+            vocabulary.pre = rule_name(vocabulary.pre, architecture, vocabulary.tokens)
+        return vocabulary
+
+    def check(self) -> None:
+        if self.model not in ("gpt2", "llama") or (self.model == "gpt2" and self.pre not in RULES):
+            raise PotluckError(EngineCode.GGUF_TOKENIZER_UNKNOWN(model=self.model, rule=self.pre))
+        if self.model == "llama" and len(self.scores) != len(self.tokens):
+            raise PotluckError(EngineCode.GGUF_INCOMPLETE(reason="tokenizer.ggml.scores"))
 
     def _text(self, number: int) -> str | None:
         return self.tokens[number] if 0 <= number < len(self.tokens) else None
@@ -93,11 +64,10 @@ class Vocabulary(msgspec.Struct):
     def stop_tokens(self) -> list[int]:
         kinds = zip(self.tokens, self.token_type, strict=False)
         named = [number for number, (text, kind) in enumerate(kinds) if kind == _CONTROL and text in _STOPS]
-        return [self.eos_token_id, self.eot_token_id, self.eom_token_id, *named]
+        return [self.eos_token_id, self.eot_token_id, self.eom_token_id, *self.eos_token_ids, *named]
 
     def tokenizer_file(self) -> dict[str, Any]:
-        if self.model not in ("gpt2", "llama") or (self.model == "gpt2" and self.pre not in _RULES):
-            raise PotluckError(EngineCode.GGUF_TOKENIZER_UNKNOWN(model=self.model, rule=self.pre))
+        self.check()
         numbers = {text: number for number, text in reversed(list(enumerate(self.tokens)))}
         try:
             tokenizer = self._byte_level(numbers) if self.model == "gpt2" else self._sentence_piece(numbers)
@@ -111,7 +81,7 @@ class Vocabulary(msgspec.Struct):
                 if kind in (_UNKNOWN, _CONTROL, _USER_DEFINED)
             ]
         )
-        usually = self.model == "llama" or self.pre in _BEGIN
+        usually = self.model == "llama" or RULES[self.pre].begins
         if (usually if self.add_bos_token is None else self.add_bos_token) and (
             first := self._text(self.bos_token_id)
         ):
@@ -121,11 +91,13 @@ class Vocabulary(msgspec.Struct):
         return file
 
     def _byte_level(self, numbers: dict[str, int]) -> Tokenizer:
-        merges = [(left, right) for left, _, right in (merge.partition(" ") for merge in self.merges)]
-        tokenizer = Tokenizer(models.BPE(numbers, merges, ignore_merges=self.pre in _WHOLE_WORDS))
-        if self.pre in _COMPOSED:
+        rule, pairs = RULES[self.pre], (merge.partition(" ") for merge in self.merges)
+        # A vocabulary that has been cut down may keep merges of tokens that are gone.
+        merges = [(a, b) for a, _, b in pairs if a in numbers and b in numbers and a + b in numbers]
+        tokenizer = Tokenizer(models.BPE(numbers, merges, ignore_merges=rule.whole_words))
+        if rule.nfc:
             tokenizer.normalizer = normalizers.NFC()
-        splits = [pre_tokenizers.Split(Regex(rule), "isolated") for rule in _RULES[self.pre]]
+        splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in rule.splits]
         as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
         tokenizer.pre_tokenizer, tokenizer.decoder = (
             pre_tokenizers.Sequence([*splits, as_bytes]),

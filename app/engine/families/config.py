@@ -37,7 +37,9 @@ class DecoderConfig(
 
     DEFAULTS: ClassVar[dict[str, Any]] = {}  # of a config.json, where they differ from the fields'
     SPELLINGS: ClassVar[dict[str, str]] = {}  # other names of the family's options
+    IF_NULL: ClassVar[dict[str, Any]] = {}  # where null means something else than the default
     NORMS_FROM_ZERO: ClassVar[bool] = False  # the checkpoint stores each norm's weight less one
+    GATED_ATTENTION: ClassVar[bool] = False  # q_proj has as many gates as queries
 
     vocab_size: Annotated[int, msgspec.Meta(ge=1, le=1 << 21)]
     hidden_size: Width
@@ -78,6 +80,31 @@ class DecoderConfig(
         """A layer's two halves, in the order in which they run."""
         raise NotImplementedError
 
+    def implied_options(self) -> dict[str, tuple[object, ...]]:
+        """Options that the family lacks, with the values at which they only say what it does anyway."""
+        routing, layers, heads = self.routing(), range(self.num_hidden_layers), self.heads()
+        experts = (routing.experts if routing.layers else 1,)
+        return {
+            **dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), experts),
+            **dict.fromkeys(("n_group", "topk_group", "moe_layer_freq", "decoder_sparse_step"), (1,)),
+            **dict.fromkeys(("use_rope", "use_rms_norm", "scale_attn_weights", "norm_topk_prob"), (True,)),
+            **dict.fromkeys(("layer_norm_eps", "layer_norm_epsilon", "norm_eps"), (self.rms_norm_eps,)),
+            **dict.fromkeys(("hidden_activation", "activation_function"), (self.hidden_act,)),
+            **dict.fromkeys(("qkv_bias", "use_qkv_bias"), (getattr(self, "attention_bias", False),)),
+            "num_experts_per_tok": (routing.per_token,),
+            "moe_intermediate_size": (self.intermediate_size,),
+            "scoring_func": ("softmax",),
+            "topk_method": ("greedy",),
+            "mlp_layer_types": (["sparse" if layer in routing.layers else "dense" for layer in layers],),
+            "layer_types": (["full_attention"] * len(layers),),
+            "attention_multiplier": (heads.scale,),
+            "query_pre_attn_scalar": (self.head_dim,),
+            "position_embedding_type": ("rope", "rotary"),
+            "rotary_dim": (heads.rotary,),
+            "rotary_pct": (self.rope_parameters.partial_rotary_factor,),
+            "rope.freq_base_swa": (self.rope_parameters.rope_theta,),
+        }
+
     def ends(self, weights: Weights, embedding_factor: float = 1, logit_factor: float = 1) -> EmbedAndHead:
         head = weights.matrices(EMBEDDINGS if self.tie_word_embeddings else HEAD)
         numbers = self.rms_norm_eps, embedding_factor, logit_factor
@@ -107,7 +134,10 @@ class DecoderConfig(
     def tensors(self) -> Iterator[TensorSpec]:
         """Every tensor of a pack. A routed expert's matrices come in the order gate, up, down."""
         shape = self.vocab_size, self.hidden_size
-        yield TensorSpec.whole(EMBEDDINGS, Role.HEAD if self.tie_word_embeddings else Role.EMBEDDING, *shape)
+        if self.tie_word_embeddings:  # a trainer saves the shared tensor under either name, or both
+            yield TensorSpec.whole(EMBEDDINGS, Role.HEAD, *shape, also=[HEAD])
+        else:
+            yield TensorSpec.whole(EMBEDDINGS, Role.EMBEDDING, *shape)
         yield norm_tensor(FINAL_NORM, self.hidden_size, self.NORMS_FROM_ZERO)
         if not self.tie_word_embeddings:
             yield TensorSpec.whole(HEAD, Role.HEAD, *shape)

@@ -10,6 +10,7 @@ from app.engine.layers.feed_forward import FeedForward, Mixture, MixtureNames, R
 
 class GroupedExperts(DecoderConfig, frozen=True, kw_only=True):
     SPELLINGS = {"num_local_experts": "n_routed_experts"}
+    IF_NULL = {"n_shared_experts": 0, "n_group": 1, "topk_group": 1}
 
     moe_intermediate_size: Width = 2048
     n_routed_experts: Count = 256
@@ -24,6 +25,10 @@ class GroupedExperts(DecoderConfig, frozen=True, kw_only=True):
     scoring_func: Literal["sigmoid"] = "sigmoid"
     topk_method: Literal["noaux_tc"] = "noaux_tc"
     moe_layer_freq: Literal[1] = 1
+
+    def implied_options(self) -> dict[str, tuple[object, ...]]:
+        shared = self.moe_intermediate_size * self.n_shared_experts
+        return super().implied_options() | {"shared_expert_intermediate_size": (shared,)}
 
     NAMES = MixtureNames(shared="shared_experts")
 

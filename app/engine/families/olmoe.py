@@ -17,6 +17,9 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
     attention_bias: bool = False
     clip_qkv: Multiplier | None = None
 
+    def implied_options(self) -> dict[str, tuple[object, ...]]:
+        return super().implied_options() | {"use_qk_norm": (True,)}
+
     def routing(self) -> Routing:
         choice = Choice(normalized=self.norm_topk_prob)
         return Routing(range(self.num_hidden_layers), self.num_experts, self.num_experts_per_tok, choice)

@@ -1,7 +1,5 @@
 """Alibaba's Qwen3, dense or with experts: each head's queries and keys are normed."""
 
-from typing import Any
-
 from app.engine.families.config import Count, CountOrZero, DecoderConfig, PerToken, Positions, Width, Windows
 from app.engine.kernels.buffers import Choice
 from app.engine.layers import Mixer, Sublayer
@@ -13,6 +11,9 @@ class _Common(DecoderConfig, frozen=True, kw_only=True):
     attention_bias: bool = False
     use_sliding_window: bool = False
     sliding_window: Positions | None = 4096
+
+    def implied_options(self) -> dict[str, tuple[object, ...]]:
+        return super().implied_options() | dict.fromkeys(("use_qk_norm", "qk_norm"), (True,))
 
     def attention(self, layer: int, slides: bool) -> Attention:
         heads = self.heads(self.sliding_window if self.use_sliding_window and slides else None)
@@ -38,7 +39,7 @@ class DenseConfig(_Common, frozen=True, kw_only=True):
 
 
 class MixtureConfig(_Common, frozen=True, kw_only=True):
-    DEFAULTS = {"max_position_embeddings": 32768}
+    DEFAULTS = {"intermediate_size": 6144, "max_position_embeddings": 32768}
     SPELLINGS = {"num_local_experts": "num_experts"}
 
     num_experts: CountOrZero = 128
@@ -47,10 +48,6 @@ class MixtureConfig(_Common, frozen=True, kw_only=True):
     norm_topk_prob: bool = False
     decoder_sparse_step: Count = 1
     mlp_only_layers: tuple[CountOrZero, ...] = ()
-
-    @classmethod
-    def adapt(cls, options: dict[str, Any]) -> None:
-        options.pop("max_window_layers", None)  # only the dense model heeds it
 
     def routing(self) -> Routing:
         sparse = range(self.decoder_sparse_step - 1, self.num_hidden_layers, self.decoder_sparse_step)

@@ -25,6 +25,7 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
     DEFAULTS = {"head_dim": 256, "partial_rotary_factor": 0.25, "max_position_embeddings": 32768}
     SPELLINGS = {"num_local_experts": "num_experts"}
     NORMS_FROM_ZERO = True
+    GATED_ATTENTION = True
 
     num_experts: Count = 256
     num_experts_per_tok: PerToken = 8
@@ -42,11 +43,11 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
     @classmethod
     def adapt(cls, options: dict[str, Any]) -> None:
         options["intermediate_size"] = options.pop("moe_intermediate_size", 512)
-        options.pop("mamba_ssm_dtype", None)
         if (is_gated := options.pop("attn_output_gate", True)) is not True:
             raise not_implemented("attn_output_gate", is_gated)
-        if not options.get("mlp_only_layers"):
-            options.pop("mlp_only_layers", None)
+
+    def implied_options(self) -> dict[str, tuple[object, ...]]:
+        return super().implied_options() | {"use_qk_norm": (True,), "output_gate_type": ("silu", "swish")}
 
     NAMES = MixtureNames(shared="shared_expert")
 

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from app.engine.checkpoints.checkpoint import INDEX_FILE, Checkpoint
+from app.engine.families.config import HEAD
 from app.engine.pack import MAX_DESCRIPTION_BYTES, tensor_path
 from app.engine.packing import Packer
 from app.engine.tensors import TensorSpec
@@ -173,7 +174,8 @@ class Sources:
             undo.callback(folder.cleanup)
             place = origin.repository, origin.revision, lambda _: Path(folder.name)
             hub = HubCheckpoint(*place, self._network.download, job, {})
-            packer = Packer(hub_checkpoint(hub, origin.gguf), origin.precision)
+            has_head = tensor_path(HEAD) in manifest.files
+            packer = Packer(hub_checkpoint(hub, origin.gguf), origin.precision, may_untie=has_head)
             undo.pop_all()
         return _Opened(manifest.root, hub, packer, folder)
 

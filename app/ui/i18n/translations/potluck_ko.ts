@@ -1881,6 +1881,10 @@
         <translation>이 버전의 Potluck은 {family!r:.40} 계열을 실행할 수 없습니다. 업데이트하세요.</translation>
     </message>
     <message>
+        <source>This is a LoRA adapter, not a whole model. Merge it into its base model, and add the result.</source>
+        <translation>전체 모델이 아니라 LoRA 어댑터입니다. 기반 모델에 병합한 뒤 그 결과를 추가하세요.</translation>
+    </message>
+    <message>
         <source>This model was packed by a newer Potluck. Update this one.</source>
         <translation>이 모델은 더 새로운 Potluck에서 준비되었습니다. Potluck을 업데이트하세요.</translation>
     </message>

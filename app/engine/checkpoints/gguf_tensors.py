@@ -1,0 +1,126 @@
+"""Where a GGUF file has each tensor of a pack, under the names and layouts of llama.cpp and of Ollama."""
+
+import functools
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import gguf
+import numpy as np
+
+from app.engine.families.config import DecoderConfig
+from app.engine.kernels.buffers import Floats
+from app.engine.tensors import Role, Rows, Source, TensorSpec
+
+ROPE_DIVISORS = "rope_freqs.weight"
+_LLAMA_CPP_ARCHITECTURES = {"gptoss": "gpt-oss", "glm4moelite": "deepseek2"}
+# Where llama.cpp's converter departs from the package's own table of names.
+_RESPELLED = {
+    "dt_bias": "dt_proj.bias",
+    "e_score_correction_bias": "e_score_correction.bias",
+    "sinks": "sinks.weight",
+}
+# Ollama's names within a layer, by llama.cpp's.
+_OLLAMA_NAMES = {
+    "attn_output.weight": "attn_out.weight",
+    "attn_output.bias": "attn_out.bias",
+    "attn_sinks.weight": "attn_sinks",
+    "post_attention_norm.weight": "ffn_norm.weight",
+    "ssm_dt.bias": "ssm_dt",
+}
+_QKV = re.compile(r"(blk\.\d+)\.attn_([qkv])\.(weight|bias)")
+_UNNEEDED = re.compile(
+    rf"{ROPE_DIVISORS}|(v|a|mm|mtp)\..*"  # the encoders of pictures and sound, and multi-token prediction
+    r"|blk\.\d+\.attn_[kv]_b\.weight"  # the two halves of attn_kv_b, where a file has that too
+)
+
+
+def is_unneeded(name: str) -> bool:
+    return bool(_UNNEEDED.fullmatch(name))
+
+
+def sources_of(spec: TensorSpec, config: DecoderConfig, architecture: str) -> list[Source]:
+    """The file has one of these. llama.cpp's usual layout comes first."""
+    if spec.expert is not None:
+        return list(_of_expert(spec, config, interleaved=architecture == "gptoss"))
+    names = _name_map(_LLAMA_CPP_ARCHITECTURES.get(architecture, architecture), config.num_hidden_layers)
+    sources = []
+    for source in spec.sources:
+        stem, _, last = source.name.rpartition(".")
+        if name := names.get_name(f"{stem}.{_RESPELLED.get(last, last)}", try_suffixes=(".weight", ".bias")):
+            converted = _as_converted(replace(source, name=name), config, architecture)
+            sources += [converted, *_other_layouts(converted, config)]
+    return sources or list(spec.sources)
+
+
+@functools.lru_cache(1)
+def _name_map(architecture: str, layers: int) -> gguf.TensorNameMap:
+    number = next(number for number, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
+    names = gguf.TensorNameMap(number, layers)
+    names.mapping.setdefault("lm_head", (gguf.MODEL_TENSOR.OUTPUT, "output"))  # BitNet's table has none
+    return names
+
+
+def _as_converted(source: Source, config: DecoderConfig, architecture: str) -> Source:
+    """Undoes what the converter has done to a tensor, or leaves out what it has done for us."""
+    if source.name.endswith("norm.weight"):
+        return replace(source, edit=None)
+    if source.name.endswith("ssm_a"):
+        return replace(source, edit=np.negative)
+    if architecture in ("llama", "granitemoe") and source.name.endswith(("attn_q.weight", "attn_k.weight")):
+
+        def into_halves() -> Rows:
+            """The converter has made neighbours of the two dimensions that rotate together."""
+            return np.arange(source.shape[0]).reshape(-1, config.head_dim // 2, 2).transpose(0, 2, 1).ravel()
+
+        return replace(source, pick=into_halves)
+    return source
+
+
+def _other_layouts(source: Source, config: DecoderConfig) -> Iterator[Source]:
+    part = source.name.split(".", 2)[-1]
+    if part in _OLLAMA_NAMES:
+        yield replace(source, name=source.name.removesuffix(part) + _OLLAMA_NAMES[part])
+    if not (match := _QKV.fullmatch(source.name)):
+        return
+    # Queries, keys and values in one tensor, in that order. Gates count among the queries.
+    keys = config.num_key_value_heads * config.head_dim
+    queries = config.num_attention_heads * config.head_dim * (1 + config.GATED_ATTENTION)
+    first = {"q": 0, "k": queries, "v": queries + keys}[match[2]]
+    fused = replace(
+        source, name=f"{match[1]}.attn_qkv.{match[3]}", shape=(queries + 2 * keys, *source.shape[1:])
+    )
+
+    def own_bias(row: Floats) -> Floats:
+        own = row[:, first : first + source.shape[0]]
+        return source.edit(own) if source.edit else own
+
+    yield replace(fused, first_row=first) if match[3] == "weight" else replace(fused, edit=own_bias)
+
+
+def _of_expert(spec: TensorSpec, config: DecoderConfig, interleaved: bool) -> Iterator[Source]:
+    """A tensor has one projection of all of a layer's experts, or both gate and up.
+
+    In the latter, an expert's gate rows come before its up rows, or alternate with them if `interleaved`.
+    """
+    number, part = spec.name.partition(".experts.")[2].split(".")[:2]
+    expert, count, stem = int(number), _expert_count(config), f"blk.{spec.layer}.ffn"
+    is_bias, is_up = spec.role is Role.EXACT, part == "up"
+    size = spec.columns if is_bias else spec.rows
+    own = slice(is_up, None, 2) if interleaved else slice(is_up * size, (is_up + 1) * size)
+    if is_bias:
+        yield Source(f"{stem}_{part}_exps.bias", (count, size), expert)
+        if part != "down":
+            yield Source(f"{stem}_gate_up_exps.bias", (count, 2 * size), expert, edit=lambda row: row[:, own])
+        return
+    for suffix in (".weight", ""):  # some of Ollama's names have none
+        yield Source(f"{stem}_{part}_exps{suffix}", (count, size, spec.columns), expert * size)
+        if part != "down":
+            name, shape = f"{stem}_gate_up_exps{suffix}", (count, 2 * size, spec.columns)
+            yield Source(name, shape, 2 * expert * size, lambda: np.arange(2 * size)[own])
+    yield Source(f"{stem}_{part}.{expert}.weight", (size, spec.columns))  # the first conversions of Mixtral
+
+
+@functools.lru_cache(1)
+def _expert_count(config: DecoderConfig) -> int:
+    return config.routing().experts
