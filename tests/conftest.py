@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.checkpoints import make_checkpoint
 from tests.support.nodes import LiveNode
+from tests.support.release_site import serving_release
 
 # Nothing in a test may send a packet beyond loopback, or touch the developer's own profile.
 for name in [name for name in os.environ if name.startswith(("POTLUCK_", "LUMABRI_"))]:
@@ -56,6 +57,15 @@ def origin(nodes, moe):
     node = nodes("origin")
     node.root = node.add(moe).root
     return node.serve(ram=0)
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """Where this build looks for a newer release."""
+    with serving_release() as server:
+        monkeypatch.setattr("app.node.update_check._ADDRESS_FILE", file := tmp_path / "release-url.txt")
+        file.write_text(f"http://127.0.0.1:{server.server_port}/latest\n")
+        yield server
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,6 +1,5 @@
 """The look for a newer release, against a server on loopback."""
 
-import http.server
 import json
 import threading
 import time
@@ -14,31 +13,7 @@ from app.node import update_check
 from tests.support.clock import FakeClock
 from tests.support.nodes import eventually
 from tests.support.processes import free_port
-
-NEWER = {"format": 1, "version": "10.0.1", "page": "https://example.org/potluck"}
-
-
-class Latest(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append(self.requestline + str(self.headers))
-        self.send_response(302 if self.path == "/latest" else 200)
-        self.send_header("Location", "/latest.json")
-        self.end_headers()
-        self.wfile.write(self.server.body * (self.path != "/latest"))
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def site(stack, tmp_path, monkeypatch):
-    server = stack.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Latest))
-    server.requests, server.body = [], json.dumps(NEWER).encode()
-    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-    stack.callback(server.shutdown)
-    monkeypatch.setattr(update_check, "_ADDRESS_FILE", tmp_path / "release-url.txt")
-    update_check._ADDRESS_FILE.write_text(f"http://127.0.0.1:{server.server_port}/latest\n")
-    return server
+from tests.support.release_site import NEWER
 
 
 def test_nothing_is_asked_until_the_owner_wants_it(site, nodes):

@@ -10,12 +10,13 @@ from app.ui.widgets.controls import Dialog
 
 
 def until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
+    """Looks often at first, and then seldom: reading the window's words costs CPU."""
+    deadline, pause = time.monotonic() + seconds, 0.002
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
         QApplication.processEvents()
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-        time.sleep(0.005)
+        time.sleep(pause := min(1.3 * pause, 0.03))
     return result
 
 

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication, QCheckBox, QDoubleSpinBox, QFileDial
 from app.chat.history import Conversation, Entry, History, prompt_from
 from app.control import client, commands
 from app.schema.requests import ChatMessage, Sampling
-from tests.support.processes import potluck_json
+from tests.support.in_process import potluck_json
 from tests.ui.driving import dialog, press, say, see, settings, stop_once_it_streams, until, words
 
 
@@ -118,7 +118,7 @@ def test_a_failed_regeneration_keeps_the_old_reply(chatty, pc):
     pc.call(commands.Remove("tiny"))
     until(lambda: "not available now" in chatty.chat.picker.currentText())
     press(chatty, "Regenerate")
-    see(chatty, "No PC in sight has this model")
+    see(chatty, "No connected PC has this model")
     assert saved(chatty) == before and chatty.chat.entries[1].text == before["First"][1].text
 
 

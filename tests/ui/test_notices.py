@@ -15,7 +15,7 @@ from app.control import commands, single_instance
 from app.files import try_lock
 from app.host.firewall import Firewall
 from app.ui.single_instance import SingleInstance
-from tests.node.test_update_check import NEWER, site  # noqa: F401
+from tests.support.release_site import NEWER
 from tests.ui.driving import buttons, dialog, press, see, until, words
 
 
@@ -68,7 +68,7 @@ def test_a_firewall_in_the_way_is_named_until_that_is_dismissed(window, pc, monk
     assert "firewall keeps other PCs out" not in words(window)
 
 
-def test_a_newer_release_is_only_told_of(site, window, monkeypatch):  # noqa: F811
+def test_a_newer_release_is_only_told_of(site, window, monkeypatch):
     monkeypatch.setattr(QDesktopServices, "openUrl", (opened := []).append)
     window.show_page("settings")
     press(window, "Look for a newer release")

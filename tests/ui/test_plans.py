@@ -35,11 +35,11 @@ def test_a_split_by_layer_is_told_before_the_chat_and_drawn_after_it(window, pc,
     assert window.swarm.stage_bar.isVisible()
 
 
-def test_a_model_of_lm_studio_is_added_with_one_click(open_window, tmp_path, monkeypatch):
+def test_a_model_of_lm_studio_is_added_with_one_click(open_window, nodes, tmp_path, monkeypatch):
     write_granite(tmp_path / "user/.lmstudio/models/acme/tiny/tiny-Q4_0.gguf", GGMLQuantizationType.Q4_0)
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path / "user"))
-    window = open_window(tmp_path / "home")
+    window = open_window(nodes("pc").home)
     press(window, "Models")
     see(window.models, "in the folder of LM Studio")
     press(*window.models.found_rows.values(), "Add")
