@@ -1,6 +1,7 @@
 """The Korean translation, and the window's wording of the node's messages."""
 
 import ast
+import contextlib
 import re
 import string
 from pathlib import Path
@@ -10,9 +11,10 @@ from PySide6.QtCore import QCoreApplication
 from PySide6.QtWidgets import QLineEdit
 
 import app
-from app.control import commands
+from app.control import client, commands
 from app.messages.codec import CODES
 from app.messages.common import Activity, CommonCode
+from app.schema.requests import RunOptions
 from app.ui.i18n.language import tr, use_language
 from app.ui.i18n.window_wordings import WINDOW_WORDINGS
 from app.ui.i18n.wording import describe, template_of
@@ -134,9 +136,13 @@ def test_the_korean_window_shows_a_real_nodes_states_and_notices_in_korean(korea
     pc.call(commands.Trust(donor.node.registry.publisher(), ""))
     pc.meet(donor)
     until(lambda: window.chat.choice.name == "tiny" and window.chat.choice.offers_peers)
-    say(window, "안녕")
-    press(dialog(window), "다른 PC 사용")
-    see(window, "다시 계산해 줄 다른 PC가 없어서")
+    earlier = commands.Chat("tiny", "Hi", placement=RunOptions("experts", use_peers=True))
+    with contextlib.closing(client.Request(pc.profile, earlier)):
+        until(lambda: donor.status().replies)
+        say(window, "안녕")
+        press(dialog(window), "다른 PC 사용")
+        see(window, "다른 답변이 끝나기를 기다리는 중입니다.")
+    until(lambda: window.chat.entries[-1].text)
     press(window.chat, "중지")
     see(window, "이 답변을 검증한 다른 PC 없음")
 
