@@ -2,7 +2,7 @@
 <!DOCTYPE TS>
 <TS version="2.1" language="ko">
 <context>
-    <name />
+    <name></name>
     <message>
         <source>&amp;Add</source>
         <translation>추가(&amp;A)</translation>
@@ -140,11 +140,15 @@
         <translation>모델의 레이어를 통째로 실행하는 PC는 대화의 모든 단어를 보며, 대화를 최대 5분 동안 메모리에 보관합니다.</translation>
     </message>
     <message>
+        <source>A model is being downloaded or used. Move the folder when that has finished.</source>
+        <translation>모델을 다운로드하거나 사용하는 중입니다. 끝난 뒤에 폴더를 옮기세요.</translation>
+    </message>
+    <message>
         <source>A model is made of experts: each is a cell here, and each row is a layer.</source>
         <translation>모델은 전문가들로 이루어집니다. 한 칸이 전문가 하나, 한 줄이 레이어 하나입니다.</translation>
     </message>
     <message>
-        <source>A model's name or page on Hugging Face</source>
+        <source>A model&apos;s name or page on Hugging Face</source>
         <translation>Hugging Face의 모델 이름 또는 페이지</translation>
     </message>
     <message>
@@ -198,6 +202,10 @@
     <message>
         <source>An empty folder for the models</source>
         <translation>모델을 보관할 빈 폴더</translation>
+    </message>
+    <message>
+        <source>Another release of Potluck is running on this PC. Quit it, or restart the PC.</source>
+        <translation>이 PC에서 다른 버전의 Potluck이 실행 중입니다. 종료하거나 PC를 다시 시작하세요.</translation>
     </message>
     <message>
         <source>Any program that can talk to OpenAI works with this address and key. Its chats go to other PCs only if you have ticked “Do not ask again” for those PCs.</source>
@@ -269,7 +277,7 @@
     </message>
     <message>
         <source>Choose a model to chat with</source>
-        <translation>대화할 모델을 고르세요</translation>
+        <translation>대화할 모델을 선택하세요</translation>
     </message>
     <message>
         <source>Close</source>
@@ -344,12 +352,16 @@
         <translation>이 네트워크에서는 다시 묻지 않기</translation>
     </message>
     <message>
-        <source>Download only this PC's part</source>
+        <source>Download only this PC&apos;s part</source>
         <translation>이 PC의 몫만 다운로드</translation>
     </message>
     <message>
         <source>Download {size}</source>
         <translation>{size} 다운로드</translation>
+    </message>
+    <message>
+        <source>Downloading from other PCs</source>
+        <translation>다른 PC에서 다운로드 중</translation>
     </message>
     <message>
         <source>Downloading models</source>
@@ -380,10 +392,6 @@
         <translation>오래된 PC에서도 빠름</translation>
     </message>
     <message>
-        <source>Fetching from other PCs</source>
-        <translation>다른 PC에서 받는 중</translation>
-    </message>
-    <message>
         <source>Finishing a reply. {reason}</source>
         <translation>답변을 마무리하는 중. {reason}</translation>
     </message>
@@ -404,6 +412,22 @@
         <translation>추론 과정 숨기기</translation>
     </message>
     <message>
+        <source>Hugging Face cannot be reached. Check the internet connection, then try again.</source>
+        <translation>Hugging Face에 연결할 수 없습니다. 인터넷 연결을 확인한 뒤 다시 시도하세요.</translation>
+    </message>
+    <message>
+        <source>Hugging Face keeps breaking off the download of {name}. Try again later.</source>
+        <translation>Hugging Face가 {name} 전송을 자꾸 중단합니다. 나중에 다시 시도하세요.</translation>
+    </message>
+    <message>
+        <source>Hugging Face refused {repository} (HTTP {status}). Check its name. If it needs a login, download it yourself and add its folder.</source>
+        <translation>Hugging Face가 {repository} 요청을 거부했습니다(HTTP {status}). 이름을 확인하세요. 로그인이 필요한 모델이면 직접 다운로드한 뒤 그 폴더를 추가하세요.</translation>
+    </message>
+    <message>
+        <source>Hugging Face refused {repository} (HTTP {status}). Try again later.</source>
+        <translation>Hugging Face가 {repository} 요청을 거부했습니다(HTTP {status}). 나중에 다시 시도하세요.</translation>
+    </message>
+    <message>
         <source>Interrupted</source>
         <translation>중단됨</translation>
     </message>
@@ -416,7 +440,7 @@
         <translation>초대됨</translation>
     </message>
     <message>
-        <source>Join a friend's swarm</source>
+        <source>Join a friend&apos;s swarm</source>
         <translation>친구의 스웜에 참여</translation>
     </message>
     <message>
@@ -452,7 +476,7 @@
         <translation>하루에 한 번 새 버전 확인(&amp;R)</translation>
     </message>
     <message>
-        <source>Looking for your friend's PC, which can take a minute. Potluck must be running there. Its models will be listed here, and you can chat with them without downloading them whole.</source>
+        <source>Looking for your friend&apos;s PC, which can take a minute. Potluck must be running there. Its models will be listed here, and you can chat with them without downloading them whole.</source>
         <translation>친구의 PC를 찾고 있습니다. 1분쯤 걸릴 수 있고, 그 PC에서 Potluck이 실행 중이어야 합니다. 친구의 모델은 여기에 표시되며, 전체를 다운로드하지 않아도 대화할 수 있습니다.</translation>
     </message>
     <message>
@@ -480,12 +504,20 @@
         <translation>옮기기…</translation>
     </message>
     <message>
+        <source>Moving the models&apos; folder</source>
+        <translation>모델 폴더를 옮기는 중</translation>
+    </message>
+    <message>
         <source>My &amp;home network</source>
         <translation>우리 집 네트워크(&amp;H)</translation>
     </message>
     <message>
         <source>Needs {total} of RAM, so other PCs must contribute {size} more</source>
         <translation>RAM {total}가 필요해 다른 PC가 {size}를 더 기여해야 합니다</translation>
+    </message>
+    <message>
+        <source>Neither this PC nor a connected one has the model {name!r}. Add it on the Models page. {hint}</source>
+        <translation>이 PC에도 연결된 PC에도 {name!r} 모델이 없습니다. ‘모델’ 페이지에서 추가하세요. {hint}</translation>
     </message>
     <message>
         <source>No PC</source>
@@ -500,12 +532,20 @@
         <translation>그중 {count}개는 아직 실행하는 PC가 없습니다.</translation>
     </message>
     <message>
+        <source>No PC runs {missing} of the model&apos;s {count} experts. Contribute another {size} of RAM on any PC, then try again.</source>
+        <translation>모델의 전문가 {count}개 중 {missing}개를 실행하는 PC가 없습니다. 어느 PC에서든 RAM {size}를 더 기여한 뒤 다시 시도하세요.</translation>
+    </message>
+    <message>
         <source>No PC that has this model is connected now</source>
         <translation>이 모델을 가진 PC가 지금 연결되어 있지 않습니다</translation>
     </message>
     <message>
         <source>No chat has those words.</source>
         <translation>그 단어가 들어간 대화가 없습니다.</translation>
+    </message>
+    <message>
+        <source>No connected PC has this model. Contribute on a PC that has it, or choose another. {hint}</source>
+        <translation>연결된 PC 중에 이 모델을 가진 PC가 없습니다. 모델이 있는 PC에서 기여를 켜거나 다른 모델을 선택하세요. {hint}</translation>
     </message>
     <message>
         <source>No experts</source>
@@ -592,7 +632,7 @@
         <translation>파일 열기</translation>
     </message>
     <message>
-        <source>Open the log's folder</source>
+        <source>Open the log&apos;s folder</source>
         <translation>로그 폴더 열기</translation>
     </message>
     <message>
@@ -608,6 +648,10 @@
         <translation>다른 PC들이 레이어를 불러오는 중</translation>
     </message>
     <message>
+        <source>Other PCs cannot connect at {address} ({reason}). Close the program that uses that port, and start Potluck again.</source>
+        <translation>{address}에서 연결을 받을 수 없습니다({reason}). 그 포트를 쓰는 프로그램을 닫고 Potluck을 다시 시작하세요.</translation>
+    </message>
+    <message>
         <source>Other programs</source>
         <translation>다른 프로그램</translation>
     </message>
@@ -620,15 +664,19 @@
         <translation>PC들은 공개 BitTorrent DHT로 서로를 찾으며, 이때 내 IP 주소가 공개됩니다.</translation>
     </message>
     <message>
+        <source>PCs on this network cannot be found automatically ({reason}). Add them by address on the Swarm page.</source>
+        <translation>이 네트워크의 PC를 자동으로 찾을 수 없습니다({reason}). ‘스웜’ 페이지에서 주소로 추가하세요.</translation>
+    </message>
+    <message>
         <source>Part of {path} is damaged. Export the chats that still open, then move it away.</source>
         <translation>{path} 파일의 일부가 손상되었습니다. 열리는 대화를 내보낸 뒤 파일을 다른 곳으로 옮기세요.</translation>
     </message>
     <message>
-        <source>Paste a friend's invite, or leave this empty to start a swarm</source>
+        <source>Paste a friend&apos;s invite, or leave this empty to start a swarm</source>
         <translation>친구의 초대장을 붙여 넣거나, 새 스웜을 만들려면 비워 두세요</translation>
     </message>
     <message>
-        <source>Paste a model's name or page from Hugging Face, or drop its folder or GGUF file on this window.</source>
+        <source>Paste a model&apos;s name or page from Hugging Face, or drop its folder or GGUF file on this window.</source>
         <translation>Hugging Face의 모델 이름이나 페이지를 붙여 넣거나, 모델 폴더 또는 GGUF 파일을 이 창에 끌어다 놓으세요.</translation>
     </message>
     <message>
@@ -673,7 +721,7 @@
     </message>
     <message>
         <source>Paused: this PC is busy</source>
-        <translation>일시 중지: PC가 바쁨</translation>
+        <translation>일시 중지: 다른 작업으로 바쁨</translation>
     </message>
     <message>
         <source>Paused: this PC is short of memory</source>
@@ -688,8 +736,16 @@
         <translation>포트</translation>
     </message>
     <message>
+        <source>Port {port} cannot be used, perhaps because another program has it. Choose another.</source>
+        <translation>{port}번 포트를 쓸 수 없습니다. 다른 프로그램이 사용 중일 수 있으니 다른 포트를 선택하세요.</translation>
+    </message>
+    <message>
         <source>Potluck has been upgraded, and needs a restart.</source>
         <translation>Potluck이 업그레이드되어 다시 시작해야 합니다.</translation>
+    </message>
+    <message>
+        <source>Potluck is already running for this user. Quit it first.</source>
+        <translation>이 사용자의 Potluck이 이미 실행 중입니다. 먼저 종료하세요.</translation>
     </message>
     <message>
         <source>Potluck lets home PCs run large AI models together. Each PC runs a part, and everyone can chat.</source>
@@ -716,8 +772,12 @@
         <translation>Potluck {version}. 로그에는 대화 내용이 남지 않습니다.</translation>
     </message>
     <message>
-        <source>Potluck's engine stopped, and is being started again.</source>
+        <source>Potluck&apos;s engine stopped, and is being started again.</source>
         <translation>Potluck 엔진이 멈춰서 다시 시작하는 중입니다.</translation>
+    </message>
+    <message>
+        <source>Potluck&apos;s engine stopped. Try again.</source>
+        <translation>Potluck 엔진이 멈췄습니다. 다시 시도하세요.</translation>
     </message>
     <message>
         <source>Preparing</source>
@@ -892,6 +952,14 @@
         <translation>온도</translation>
     </message>
     <message>
+        <source>That PC is not blocked.</source>
+        <translation>그 PC는 차단되어 있지 않습니다.</translation>
+    </message>
+    <message>
+        <source>That is not a whole invite. Copy all of the link that your friend sent.</source>
+        <translation>완전한 초대장이 아닙니다. 친구가 보낸 링크 전체를 복사하세요.</translation>
+    </message>
+    <message>
         <source>The &amp;open swarm</source>
         <translation>공개 스웜(&amp;O)</translation>
     </message>
@@ -912,6 +980,10 @@
         <translation>디스크의 여유 공간은 {size}입니다. 직접 추가한 모델은 이 한도에 포함되지 않습니다.</translation>
     </message>
     <message>
+        <source>The disk is too full: {needed} are needed and {spare} are free. Free some space, or move the models&apos; folder on the Contribute page.</source>
+        <translation>디스크 공간이 부족합니다. {needed}가 필요한데 여유는 {spare}입니다. 공간을 비우거나 ‘기여’ 페이지에서 모델 폴더를 옮기세요.</translation>
+    </message>
+    <message>
         <source>The edited message starts a copy of this chat, so the later messages are kept.</source>
         <translation>수정한 메시지는 이 대화의 사본에서 이어지므로 뒤의 메시지는 그대로 남습니다.</translation>
     </message>
@@ -924,20 +996,20 @@
         <translation>대화 파일이 손상되어 다음 위치에 따로 보관했습니다: {path}</translation>
     </message>
     <message>
-        <source>The firewall was not changed. That needs an administrator's consent.</source>
+        <source>The firewall was not changed. That needs an administrator&apos;s consent.</source>
         <translation>방화벽을 변경하지 못했습니다. 관리자의 동의가 필요합니다.</translation>
     </message>
     <message>
-        <source>The folder with the model's files</source>
+        <source>The folder with the model&apos;s files</source>
         <translation>모델 파일이 있는 폴더</translation>
     </message>
     <message>
         <source>The message has more than {count} characters. Shorten it.</source>
-        <translation>메시지가 {count}자를 넘습니다. 줄여 주세요.</translation>
+        <translation>메시지가 {count}자를 넘습니다. 줄이세요.</translation>
     </message>
     <message>
         <source>The message has {count:,} tokens, and this model takes {limit:,}. Shorten it.</source>
-        <translation>메시지는 {count:,}토큰인데 이 모델은 {limit:,}토큰까지 받습니다. 줄여 주세요.</translation>
+        <translation>메시지는 {count:,}토큰인데 이 모델은 {limit:,}토큰까지 받습니다. 줄이세요.</translation>
     </message>
     <message>
         <source>The model is split by expert. Other PCs helping: {count}.</source>
@@ -948,6 +1020,14 @@
         <translation>모델을 레이어 단위로 나눕니다. 다른 PC {count}대가 돕습니다.</translation>
     </message>
     <message>
+        <source>The model needs {needed} of RAM, and this PC has {available} free. Close other programs, or let other PCs help.</source>
+        <translation>이 모델에는 RAM이 {needed} 필요한데 이 PC의 여유는 {available}입니다. 다른 프로그램을 닫거나 다른 PC의 도움을 받으세요.</translation>
+    </message>
+    <message>
+        <source>The model needs {needed} of RAM, and this PC has {available} free. Other PCs can help, if you agree.</source>
+        <translation>이 모델에는 RAM이 {needed} 필요한데 이 PC의 여유는 {available}입니다. 동의하면 다른 PC가 도울 수 있습니다.</translation>
+    </message>
+    <message>
         <source>The model refused these messages ({reason}). Change them or the system prompt.</source>
         <translation>모델이 이 메시지를 거부했습니다({reason}). 메시지나 시스템 프롬프트를 바꿔 보세요.</translation>
     </message>
@@ -956,16 +1036,24 @@
         <translation>모델이 답변을 새로 작성합니다.</translation>
     </message>
     <message>
-        <source>The model's GGUF file</source>
+        <source>The model&apos;s GGUF file</source>
         <translation>모델의 GGUF 파일</translation>
     </message>
     <message>
-        <source>The model's chat template needs too much time or memory. Start a new chat.</source>
-        <translation>모델의 대화 템플릿이 시간이나 메모리를 너무 많이 씁니다. 새 대화를 시작해 주세요.</translation>
+        <source>The model&apos;s chat template needs too much time or memory. Start a new chat.</source>
+        <translation>모델의 대화 템플릿이 시간이나 메모리를 너무 많이 씁니다. 새 대화를 시작하세요.</translation>
     </message>
     <message>
-        <source>The models' folder</source>
+        <source>The models&apos; folder</source>
         <translation>모델 폴더</translation>
+    </message>
+    <message>
+        <source>The models&apos; folder {folder} is gone. Plug its drive in, or empty “store” in settings.json.</source>
+        <translation>모델 폴더({folder})가 없습니다. 그 드라이브를 연결하거나 settings.json의 ‘store’를 비우세요.</translation>
+    </message>
+    <message>
+        <source>The other PC is off, or the two routers let no connection through. Turn on UPnP in either router, or turn on relaying in Settings on a PC that can be connected to.</source>
+        <translation>상대 PC가 꺼져 있거나 두 공유기가 연결을 통과시키지 않습니다. 어느 한쪽 공유기에서 UPnP를 켜거나, 연결을 받을 수 있는 PC의 ‘설정’에서 중계를 켜세요.</translation>
     </message>
     <message>
         <source>The other PCs first load their layers.</source>
@@ -980,12 +1068,24 @@
         <translation>테마</translation>
     </message>
     <message>
+        <source>There is no model {name!r} on this PC.</source>
+        <translation>이 PC에 {name!r} 모델이 없습니다.</translation>
+    </message>
+    <message>
+        <source>There is no setting {name!r:.80}. Remove it, or correct its name.</source>
+        <translation>{name!r:.80} 설정은 없습니다. 지우거나 이름을 고치세요.</translation>
+    </message>
+    <message>
         <source>These PCs belong to strangers on the internet.</source>
         <translation>인터넷에 있는 모르는 사람들의 PC입니다.</translation>
     </message>
     <message>
         <source>These are only files, so you cannot chat with them</source>
         <translation>파일 모음이어서 대화할 수 없습니다</translation>
+    </message>
+    <message>
+        <source>These are only files, so you cannot chat with them. Choose another model.</source>
+        <translation>파일 모음이어서 대화할 수 없습니다. 다른 모델을 선택하세요.</translation>
     </message>
     <message>
         <source>These are the PCs of your private swarm.</source>
@@ -1037,7 +1137,7 @@
     </message>
     <message>
         <source>This PC will not work with it again. To keep it out of a private swarm, also replace the invite.</source>
-        <translation>이 PC와는 더 이상 함께하지 않습니다. 비공개 스웜에서 내보내려면 초대장도 교체하세요.</translation>
+        <translation>그 PC와는 더 이상 함께하지 않습니다. 비공개 스웜에서 내보내려면 초대장도 교체하세요.</translation>
     </message>
     <message>
         <source>This PC works alone. You can change that under Settings.</source>
@@ -1048,7 +1148,7 @@
         <translation>이 PC는 같은 네트워크의 PC들과 함께합니다.</translation>
     </message>
     <message>
-        <source>This PC's firewall keeps other PCs out. Potluck connects to them instead, which works unless their firewalls block connections too.</source>
+        <source>This PC&apos;s firewall keeps other PCs out. Potluck connects to them instead, which works unless their firewalls block connections too.</source>
         <translation>이 PC의 방화벽이 다른 PC의 연결을 막고 있습니다. Potluck이 대신 먼저 연결하며, 상대의 방화벽까지 막고 있지 않다면 문제없습니다.</translation>
     </message>
     <message>
@@ -1060,12 +1160,16 @@
         <translation>대화가 모델이 읽을 수 있는 길이보다 길어서 처음 메시지 {count}개를 뺐습니다.</translation>
     </message>
     <message>
-        <source>This model has no chat template, so it cannot chat. Choose an instruct model.</source>
-        <translation>이 모델에는 대화 템플릿이 없어 대화할 수 없습니다. 대화용(instruct) 모델을 선택하세요.</translation>
+        <source>This chat needs {needed} of RAM, and the PCs that are free have {offered}. Contribute another {short} on any PC, then try again.</source>
+        <translation>이 대화에는 RAM이 {needed} 필요한데 지금 쓸 수 있는 PC들에는 {offered}뿐입니다. 어느 PC에서든 {short}를 더 기여한 뒤 다시 시도하세요.</translation>
     </message>
     <message>
         <source>This model has no experts: each row here is one of its layers.</source>
         <translation>이 모델에는 전문가가 없습니다. 한 줄이 레이어 하나입니다.</translation>
+    </message>
+    <message>
+        <source>This model was not made for chatting. Choose one with “instruct” or “chat” in its name.</source>
+        <translation>이 모델은 대화용이 아닙니다. 이름에 ‘instruct’나 ‘chat’이 들어간 모델을 선택하세요.</translation>
     </message>
     <message>
         <source>Title</source>
@@ -1136,6 +1240,10 @@
         <translation>다른 PC를 기다리는 중</translation>
     </message>
     <message>
+        <source>Waiting until the models&apos; folder has been moved.</source>
+        <translation>모델 폴더를 다 옮길 때까지 기다립니다.</translation>
+    </message>
+    <message>
         <source>Weekly schedule</source>
         <translation>주간 일정</translation>
     </message>
@@ -1168,7 +1276,7 @@
         <translation>어느 PC가 어느 레이어를 실행하는지</translation>
     </message>
     <message>
-        <source>Which PCs run the model's experts</source>
+        <source>Which PCs run the model&apos;s experts</source>
         <translation>모델의 전문가를 실행하는 PC 현황</translation>
     </message>
     <message>
@@ -1198,6 +1306,10 @@
     <message>
         <source>You</source>
         <translation>나</translation>
+    </message>
+    <message>
+        <source>You do not trust the publisher of {name!r}. If you know them, trust them on the Models page.</source>
+        <translation>{name!r} 모델의 게시자는 신뢰 목록에 없습니다. 아는 사람이라면 ‘모델’ 페이지에서 신뢰하세요.</translation>
     </message>
     <message>
         <source>You have opened an invite. Join only if you know who sent it: this PC then works only with the members of that swarm.</source>
@@ -1248,7 +1360,7 @@
         <translation>대화가 이 모델에 너무 길어 중간에 끊김</translation>
     </message>
     <message>
-        <source>from Potluck's catalogue</source>
+        <source>from Potluck&apos;s catalogue</source>
         <translation>Potluck 카탈로그의 모델</translation>
     </message>
     <message>
@@ -1344,6 +1456,14 @@
         <translation>{total} 중 {done}</translation>
     </message>
     <message>
+        <source>{folder} is read-only, so nothing more can be stored for others. Move the models&apos; folder on the Contribute page.</source>
+        <translation>{folder} 폴더가 읽기 전용이어서 다른 PC를 위해 더 보관할 수 없습니다. ‘기여’ 페이지에서 모델 폴더를 옮기세요.</translation>
+    </message>
+    <message>
+        <source>{folder} overlaps with the models&apos; present folder. Choose another.</source>
+        <translation>{folder} 폴더는 지금의 모델 폴더와 겹칩니다. 다른 폴더를 선택하세요.</translation>
+    </message>
+    <message>
         <source>{name} licence</source>
         <translation>{name} 라이선스</translation>
     </message>
@@ -1364,8 +1484,20 @@
         <translation>{name}: 다른 PC를 위해 {size}를 보관합니다.</translation>
     </message>
     <message>
+        <source>{problem}</source>
+        <translation>{problem}</translation>
+    </message>
+    <message>
         <source>{size} in use.</source>
         <translation>{size} 사용 중.</translation>
+    </message>
+    <message>
+        <source>{size} of the model are missing here. Download it again, or start a PC that has it. {hint}</source>
+        <translation>모델 중 {size}가 이 PC에 없습니다. 다시 다운로드하거나 모델이 있는 PC를 켜세요. {hint}</translation>
+    </message>
+    <message>
+        <source>{size} of the model are on no connected PC. Contribute on a PC that has all of it. {hint}</source>
+        <translation>모델 중 {size}가 연결된 어느 PC에도 없습니다. 모델 전체가 있는 PC에서 기여를 켜세요. {hint}</translation>
     </message>
     <message>
         <source>{size} on disk</source>
@@ -1374,6 +1506,10 @@
     <message>
         <source>{size} · in the folder of {program}</source>
         <translation>{size} · {program} 폴더에 있음</translation>
+    </message>
+    <message>
+        <source>{source} is not a model&apos;s name, page or folder. A name looks like {example}.</source>
+        <translation>{source}: 모델의 이름, 페이지, 폴더 중 어느 것도 아닙니다. 이름은 {example} 같은 형식입니다.</translation>
     </message>
     <message>
         <source>{time} left</source>
@@ -1395,151 +1531,7 @@
         <source>… and {count} more characters</source>
         <translation>… 외 {count}자</translation>
     </message>
-<message>
-        <source>A model is being downloaded or used. Move the folder when that has finished.</source>
-        <translation>모델을 다운로드하거나 사용하는 중입니다. 끝난 뒤에 폴더를 옮기세요.</translation>
-    </message>
-    <message>
-        <source>Another release of Potluck is running on this PC. Quit it, or restart the PC.</source>
-        <translation>이 PC에서 다른 버전의 Potluck이 실행 중입니다. 종료하거나 PC를 다시 시작하세요.</translation>
-    </message>
-    <message>
-        <source>Downloading from other PCs</source>
-        <translation>다른 PC에서 다운로드 중</translation>
-    </message>
-    <message>
-        <source>Hugging Face cannot be reached. Check the internet connection, then try again.</source>
-        <translation>Hugging Face에 연결할 수 없습니다. 인터넷 연결을 확인한 뒤 다시 시도하세요.</translation>
-    </message>
-    <message>
-        <source>Hugging Face keeps breaking off the download of {name}. Try again later.</source>
-        <translation>Hugging Face가 {name} 전송을 자꾸 중단합니다. 나중에 다시 시도하세요.</translation>
-    </message>
-    <message>
-        <source>Hugging Face refused {repository} (HTTP {status}). Check its name. If it needs a login, download it yourself and add its folder.</source>
-        <translation>Hugging Face가 {repository} 요청을 거부했습니다(HTTP {status}). 이름을 확인하세요. 로그인이 필요한 모델이면 직접 다운로드한 뒤 그 폴더를 추가하세요.</translation>
-    </message>
-    <message>
-        <source>Hugging Face refused {repository} (HTTP {status}). Try again later.</source>
-        <translation>Hugging Face가 {repository} 요청을 거부했습니다(HTTP {status}). 나중에 다시 시도하세요.</translation>
-    </message>
-    <message>
-        <source>Moving the models' folder</source>
-        <translation>모델 폴더를 옮기는 중</translation>
-    </message>
-    <message>
-        <source>Neither this PC nor a connected one has the model {name!r}. Add it on the Models page. {hint}</source>
-        <translation>이 PC에도 연결된 PC에도 {name!r} 모델이 없습니다. ‘모델’ 페이지에서 추가하세요. {hint}</translation>
-    </message>
-    <message>
-        <source>No PC runs {missing} of the model's {count} experts. Contribute another {size} of RAM on any PC, then try again.</source>
-        <translation>모델의 전문가 {count}개 중 {missing}개를 실행하는 PC가 없습니다. 어느 PC에서든 RAM {size}를 더 기여한 뒤 다시 시도하세요.</translation>
-    </message>
-    <message>
-        <source>No connected PC has this model. Contribute on a PC that has it, or choose another. {hint}</source>
-        <translation>연결된 PC 중에 이 모델을 가진 PC가 없습니다. 모델이 있는 PC에서 기여를 켜거나 다른 모델을 선택하세요. {hint}</translation>
-    </message>
-    <message>
-        <source>Other PCs cannot connect at {address} ({reason}). Close the program that uses that port, and start Potluck again.</source>
-        <translation>{address}에서 연결을 받을 수 없습니다({reason}). 그 포트를 쓰는 프로그램을 닫고 Potluck을 다시 시작하세요.</translation>
-    </message>
-    <message>
-        <source>PCs on this network cannot be found automatically ({reason}). Add them by address on the Swarm page.</source>
-        <translation>이 네트워크의 PC를 자동으로 찾을 수 없습니다({reason}). ‘스웜’ 페이지에서 주소로 추가하세요.</translation>
-    </message>
-    <message>
-        <source>Port {port} cannot be used, perhaps because another program has it. Choose another.</source>
-        <translation>{port}번 포트를 쓸 수 없습니다. 다른 프로그램이 사용 중일 수 있으니 다른 포트를 선택하세요.</translation>
-    </message>
-    <message>
-        <source>Potluck is already running for this user. Quit it first.</source>
-        <translation>이 사용자의 Potluck이 이미 실행 중입니다. 먼저 종료하세요.</translation>
-    </message>
-    <message>
-        <source>Potluck's engine stopped. Try again.</source>
-        <translation>Potluck 엔진이 멈췄습니다. 다시 시도하세요.</translation>
-    </message>
-    <message>
-        <source>That PC is not blocked.</source>
-        <translation>그 PC는 차단되어 있지 않습니다.</translation>
-    </message>
-    <message>
-        <source>That is not a whole invite. Copy all of the link that your friend sent.</source>
-        <translation>완전한 초대장이 아닙니다. 친구가 보낸 링크 전체를 복사하세요.</translation>
-    </message>
-    <message>
-        <source>The disk is too full: {needed} are needed and {spare} are free. Free some space, or move the models' folder on the Contribute page.</source>
-        <translation>디스크 공간이 부족합니다. {needed}가 필요한데 여유는 {spare}입니다. 공간을 비우거나 ‘기여’ 페이지에서 모델 폴더를 옮기세요.</translation>
-    </message>
-    <message>
-        <source>The model needs {needed} of RAM, and this PC has {available} free. Close other programs, or let other PCs help.</source>
-        <translation>이 모델에는 RAM이 {needed} 필요한데 이 PC의 여유는 {available}입니다. 다른 프로그램을 닫거나 다른 PC의 도움을 받으세요.</translation>
-    </message>
-    <message>
-        <source>The model needs {needed} of RAM, and this PC has {available} free. Other PCs can help, if you agree.</source>
-        <translation>이 모델에는 RAM이 {needed} 필요한데 이 PC의 여유는 {available}입니다. 동의하면 다른 PC가 도울 수 있습니다.</translation>
-    </message>
-    <message>
-        <source>The models' folder {folder} is gone. Plug its drive in, or empty “store” in settings.json.</source>
-        <translation>모델 폴더({folder})가 없습니다. 그 드라이브를 연결하거나 settings.json의 ‘store’를 비우세요.</translation>
-    </message>
-    <message>
-        <source>The other PC is off, or the two routers let no connection through. Turn on UPnP in either router, or turn on relaying in Settings on a PC that can be connected to.</source>
-        <translation>상대 PC가 꺼져 있거나 두 공유기가 연결을 통과시키지 않습니다. 어느 한쪽 공유기에서 UPnP를 켜거나, 연결을 받을 수 있는 PC의 ‘설정’에서 중계를 켜세요.</translation>
-    </message>
-    <message>
-        <source>There is no model {name!r} on this PC.</source>
-        <translation>이 PC에 {name!r} 모델이 없습니다.</translation>
-    </message>
-    <message>
-        <source>There is no setting {name!r:.80}. Remove it, or correct its name.</source>
-        <translation>{name!r:.80} 설정은 없습니다. 지우거나 이름을 고치세요.</translation>
-    </message>
-    <message>
-        <source>These are only files, so you cannot chat with them. Choose another model.</source>
-        <translation>파일 모음이어서 대화할 수 없습니다. 다른 모델을 선택하세요.</translation>
-    </message>
-    <message>
-        <source>This chat needs {needed} of RAM, and the PCs that are free have {offered}. Contribute another {short} on any PC, then try again.</source>
-        <translation>이 대화에는 RAM이 {needed} 필요한데 지금 쓸 수 있는 PC들에는 {offered}뿐입니다. 어느 PC에서든 {short}를 더 기여한 뒤 다시 시도하세요.</translation>
-    </message>
-    <message>
-        <source>This model was not made for chatting. Choose one with “instruct” or “chat” in its name.</source>
-        <translation>이 모델은 대화용이 아닙니다. 이름에 ‘instruct’나 ‘chat’이 들어간 모델을 선택하세요.</translation>
-    </message>
-    <message>
-        <source>Waiting until the models' folder has been moved.</source>
-        <translation>모델 폴더를 다 옮길 때까지 기다립니다.</translation>
-    </message>
-    <message>
-        <source>You do not trust the publisher of {name!r}. If you know them, trust them on the Models page.</source>
-        <translation>{name!r} 모델의 게시자는 신뢰 목록에 없습니다. 아는 사람이라면 ‘모델’ 페이지에서 신뢰하세요.</translation>
-    </message>
-    <message>
-        <source>{folder} is read-only, so nothing more can be stored for others. Move the models' folder on the Contribute page.</source>
-        <translation>{folder} 폴더가 읽기 전용이어서 다른 PC를 위해 더 보관할 수 없습니다. ‘기여’ 페이지에서 모델 폴더를 옮기세요.</translation>
-    </message>
-    <message>
-        <source>{folder} overlaps with the models' present folder. Choose another.</source>
-        <translation>{folder} 폴더는 지금의 모델 폴더와 겹칩니다. 다른 폴더를 선택하세요.</translation>
-    </message>
-    <message>
-        <source>{problem}</source>
-        <translation>{problem}</translation>
-    </message>
-    <message>
-        <source>{size} of the model are missing here. Download it again, or start a PC that has it. {hint}</source>
-        <translation>모델 중 {size}가 이 PC에 없습니다. 다시 다운로드하거나 모델이 있는 PC를 켜세요. {hint}</translation>
-    </message>
-    <message>
-        <source>{size} of the model are on no connected PC. Contribute on a PC that has all of it. {hint}</source>
-        <translation>모델 중 {size}가 연결된 어느 PC에도 없습니다. 모델 전체가 있는 PC에서 기여를 켜세요. {hint}</translation>
-    </message>
-    <message>
-        <source>{source} is not a model's name, page or folder. A name looks like {example}.</source>
-        <translation>{source}: 모델의 이름, 페이지, 폴더 중 어느 것도 아닙니다. 이름은 {example} 같은 형식입니다.</translation>
-    </message>
-    </context>
+</context>
 <context>
     <name>Activity</name>
     <message>
@@ -1556,7 +1548,7 @@
     </message>
     <message>
         <source>Fetching</source>
-        <translation>다른 PC에서 가져오는 중</translation>
+        <translation>다른 PC에서 다운로드 중</translation>
     </message>
     <message>
         <source>Loading</source>
@@ -1572,7 +1564,7 @@
     </message>
     <message>
         <source>Publishing</source>
-        <translation>공유하는 중</translation>
+        <translation>게시하는 중</translation>
     </message>
     <message>
         <source>Reading</source>
@@ -1602,8 +1594,8 @@
 <context>
     <name>ChatCode</name>
     <message>
-        <source>A tool call's arguments are nested too deeply. Flatten them.</source>
-        <translation>도구 호출의 인수가 너무 깊이 중첩되어 있습니다. 중첩을 줄여 주세요.</translation>
+        <source>A tool call&apos;s arguments are nested too deeply. Flatten them.</source>
+        <translation>도구 호출의 인수가 너무 깊이 중첩되어 있습니다. 중첩을 줄이세요.</translation>
     </message>
     <message>
         <source>The API cannot listen on port {port}, which may be in use. Choose another port.</source>
@@ -1611,27 +1603,27 @@
     </message>
     <message>
         <source>The API is not encrypted, so it listens only on loopback, which {host} is not. Use 127.0.0.1, and an SSH tunnel from other PCs.</source>
-        <translation>API는 암호화되지 않아 루프백 주소에서만 연결을 받는데, {host}은(는) 루프백 주소가 아닙니다. 127.0.0.1을 사용하고, 다른 PC에서는 SSH 터널을 이용하세요.</translation>
+        <translation>API는 암호화되지 않아 루프백 주소에서만 연결을 받는데, {host} 주소는 루프백이 아닙니다. 127.0.0.1을 사용하고, 다른 PC에서는 SSH 터널을 이용하세요.</translation>
     </message>
     <message>
-        <source>The model's chat template failed: {reason}. Change the messages, or use --raw.</source>
+        <source>The model&apos;s chat template failed: {reason}. Change the messages, or use --raw.</source>
         <translation>모델의 대화 템플릿이 실패했습니다({reason}). 메시지를 바꾸거나 --raw를 사용하세요.</translation>
     </message>
     <message>
-        <source>The model's chat template needs too much time or memory. Shorten the chat, or use --raw.</source>
+        <source>The model&apos;s chat template needs too much time or memory. Shorten the chat, or use --raw.</source>
         <translation>모델의 대화 템플릿이 시간이나 메모리를 너무 많이 씁니다. 대화를 줄이거나 --raw를 사용하세요.</translation>
     </message>
     <message>
-        <source>The model's tokenizer.json cannot be read ({reason}). Get it again.</source>
-        <translation>모델의 tokenizer.json을 읽을 수 없습니다({reason}). 다시 받아 주세요.</translation>
+        <source>The model&apos;s tokenizer.json cannot be read ({reason}). Get it again.</source>
+        <translation>모델의 tokenizer.json을 읽을 수 없습니다({reason}). 다시 다운로드하세요.</translation>
     </message>
     <message>
         <source>The prompt is empty. Give some text.</source>
-        <translation>프롬프트가 비어 있습니다. 내용을 입력해 주세요.</translation>
+        <translation>프롬프트가 비어 있습니다. 내용을 입력하세요.</translation>
     </message>
     <message>
         <source>The text has a special token that the model has no weights for. Remove it.</source>
-        <translation>모델에 가중치가 없는 특수 토큰이 글에 들어 있습니다. 그 토큰을 지워 주세요.</translation>
+        <translation>모델에 가중치가 없는 특수 토큰이 글에 들어 있습니다. 그 토큰을 지우세요.</translation>
     </message>
     <message>
         <source>The text has fewer than two tokens, so there is nothing to score.</source>
@@ -1639,11 +1631,11 @@
     </message>
     <message>
         <source>The text has more than {limit:,} characters. Shorten it.</source>
-        <translation>글이 {limit:,}자를 넘습니다. 줄여 주세요.</translation>
+        <translation>글이 {limit:,}자를 넘습니다. 줄이세요.</translation>
     </message>
     <message>
         <source>The text has {count:,} tokens, and this model takes {limit:,}. Shorten it, or start a new chat.</source>
-        <translation>글은 {count:,}토큰인데 이 모델은 {limit:,}토큰까지 받습니다. 줄이거나 새 대화를 시작해 주세요.</translation>
+        <translation>글은 {count:,}토큰인데 이 모델은 {limit:,}토큰까지 받습니다. 줄이거나 새 대화를 시작하세요.</translation>
     </message>
     <message>
         <source>The tokenizer has more tokens than the model. Use the one that came with the weights.</source>
@@ -1658,15 +1650,15 @@
         <translation>이 모델에는 대화 템플릿이 없습니다. --raw를 사용하거나 대화용(instruct) 모델을 선택하세요.</translation>
     </message>
     <message>
-        <source>This model's chat template has no tool calls that Potluck can read. Leave the tools out, or choose another model.</source>
+        <source>This model&apos;s chat template has no tool calls that Potluck can read. Leave the tools out, or choose another model.</source>
         <translation>이 모델의 대화 템플릿에는 Potluck이 읽을 수 있는 도구 호출 형식이 없습니다. 도구를 빼거나 다른 모델을 선택하세요.</translation>
     </message>
     <message>
-        <source>This model's pack is malformed ({reason}). Add the model again.</source>
+        <source>This model&apos;s pack is malformed ({reason}). Add the model again.</source>
         <translation>이 모델의 팩 형식이 잘못되었습니다({reason}). 모델을 다시 추가하세요.</translation>
     </message>
     <message>
-        <source>This model's tokens are numbered below {limit:,}. Use its tokenizer.</source>
+        <source>This model&apos;s tokens are numbered below {limit:,}. Use its tokenizer.</source>
         <translation>이 모델의 토큰 번호는 {limit:,}보다 작아야 합니다. 이 모델의 토크나이저를 사용하세요.</translation>
     </message>
     <message>
@@ -1675,7 +1667,7 @@
     </message>
     <message>
         <source>{path} was written by a newer Potluck. Update this one.</source>
-        <translation>{path}은(는) 더 새로운 Potluck이 쓴 파일입니다. 이 Potluck을 업데이트하세요.</translation>
+        <translation>{path} 파일은 더 새로운 버전의 Potluck에서 저장되었습니다. Potluck을 업데이트하세요.</translation>
     </message>
     <message>
         <source>{variable} is {value}. Set it to a number from 0 to {largest:,.0f}.</source>
@@ -1686,63 +1678,63 @@
     <name>ClientCode</name>
     <message>
         <source>A PC gave a wrong result, so this reply cannot be trusted. Regenerate it.</source>
-        <translation>어느 PC가 틀린 결과를 보내서 이 답변은 믿을 수 없습니다. 다시 생성하세요.</translation>
+        <translation>어떤 PC가 틀린 결과를 보내서 이 답변은 믿을 수 없습니다. 다시 생성하세요.</translation>
     </message>
     <message>
         <source>No second PC can repeat some of this reply, so it is unchecked.</source>
         <translation>이 답변의 일부를 다시 계산해 줄 다른 PC가 없어서 검증하지 못했습니다.</translation>
     </message>
     <message>
-        <source>Nobody runs {missing} of the model's {count} experts, so {size} are missing. Another {size} of RAM would cover them: contribute it on a PC, or give it here with --ram.</source>
-        <translation>모델의 전문가 {count}개 중 {missing}개를 실행하는 PC가 없어 {size}이(가) 모자랍니다. RAM이 {size} 더 있으면 됩니다. 다른 PC에서 기여하거나, 이 PC에서 --ram으로 지정하세요.</translation>
+        <source>Nobody runs {missing} of the model&apos;s {count} experts, so {size} are missing. Another {size} of RAM would cover them: contribute it on a PC, or give it here with --ram.</source>
+        <translation>모델의 전문가 {count}개 중 {missing}개를 실행하는 PC가 없어 {size}가 모자랍니다. RAM이 {size} 더 있으면 됩니다. 다른 PC에서 기여하거나, 이 PC에서 --ram으로 지정하세요.</translation>
     </message>
     <message>
-        <source>Some of the model's layers are on no PC in sight. Start a PC that has them.</source>
+        <source>Some of the model&apos;s layers are on no PC in sight. Start a PC that has them.</source>
         <translation>모델의 일부 레이어를 가진 PC가 보이지 않습니다. 그 레이어가 있는 PC를 켜세요.</translation>
     </message>
     <message>
         <source>The donor answered what was not asked.</source>
-        <translation>그 PC가 요청하지 않은 응답을 보냈습니다.</translation>
+        <translation>상대 PC가 요청하지 않은 응답을 보냈습니다.</translation>
     </message>
     <message>
         <source>The donor does not take the layers that it was asked for.</source>
-        <translation>그 PC가 요청한 레이어를 맡지 않습니다.</translation>
+        <translation>상대 PC가 요청한 레이어를 맡지 않습니다.</translation>
     </message>
     <message>
         <source>The donor has left.</source>
-        <translation>그 PC가 나갔습니다.</translation>
+        <translation>상대 PC가 나갔습니다.</translation>
     </message>
     <message>
         <source>The donor has stopped fetching its layers.</source>
-        <translation>그 PC가 맡은 레이어를 더 이상 받아 오지 못하고 있습니다.</translation>
+        <translation>상대 PC가 맡은 레이어를 더 이상 받아 오지 못하고 있습니다.</translation>
     </message>
     <message>
         <source>The donor sent a result of the wrong size.</source>
-        <translation>그 PC가 크기가 맞지 않는 결과를 보냈습니다.</translation>
+        <translation>상대 PC가 크기가 맞지 않는 결과를 보냈습니다.</translation>
     </message>
     <message>
         <source>The donor stopped answering.</source>
-        <translation>그 PC가 응답하지 않습니다.</translation>
+        <translation>상대 PC가 응답하지 않습니다.</translation>
     </message>
     <message>
-        <source>The model's experts need {needed} of RAM, and this PC has {available} for them. Free some memory, raise --ram, or contribute on other PCs.</source>
+        <source>The model&apos;s experts need {needed} of RAM, and this PC has {available} for them. Free some memory, raise --ram, or contribute on other PCs.</source>
         <translation>모델의 전문가에는 RAM이 {needed} 필요한데, 이 PC에서 쓸 수 있는 양은 {available}입니다. 메모리를 확보하거나, --ram을 늘리거나, 다른 PC에서 기여하세요.</translation>
     </message>
     <message>
-        <source>The model's experts need {needed} of RAM, and this PC has {available} for them. Other PCs can run them, if you agree with --split experts.</source>
+        <source>The model&apos;s experts need {needed} of RAM, and this PC has {available} for them. Other PCs can run them, if you agree with --split experts.</source>
         <translation>모델의 전문가에는 RAM이 {needed} 필요한데, 이 PC에서 쓸 수 있는 양은 {available}입니다. --split experts로 동의하면 다른 PC가 실행할 수 있습니다.</translation>
     </message>
     <message>
-        <source>The model's layers need {needed} of RAM, and this PC has {available} for them. Free some memory, raise --ram, or contribute on other PCs.</source>
+        <source>The model&apos;s layers need {needed} of RAM, and this PC has {available} for them. Free some memory, raise --ram, or contribute on other PCs.</source>
         <translation>모델의 레이어에는 RAM이 {needed} 필요한데, 이 PC에서 쓸 수 있는 양은 {available}입니다. 메모리를 확보하거나, --ram을 늘리거나, 다른 PC에서 기여하세요.</translation>
     </message>
     <message>
-        <source>The model's layers need {needed} of RAM, and this PC has {available} for them. Other PCs can run them, if you agree with --split layers.</source>
+        <source>The model&apos;s layers need {needed} of RAM, and this PC has {available} for them. Other PCs can run them, if you agree with --split layers.</source>
         <translation>모델의 레이어에는 RAM이 {needed} 필요한데, 이 PC에서 쓸 수 있는 양은 {available}입니다. --split layers로 동의하면 다른 PC가 실행할 수 있습니다.</translation>
     </message>
     <message>
-        <source>The model's {count} layers need {needed} of RAM for this conversation, and the PCs that are free to run them have {offered}. Contribute another {short} on a PC, or give it here with --ram.</source>
-        <translation>이 대화에서 모델의 레이어 {count}개에는 RAM이 {needed} 필요한데, 지금 실행할 수 있는 PC들에는 {offered}뿐입니다. 다른 PC에서 {short}을(를) 더 기여하거나, 이 PC에서 --ram으로 지정하세요.</translation>
+        <source>The model&apos;s {count} layers need {needed} of RAM for this conversation, and the PCs that are free to run them have {offered}. Contribute another {short} on a PC, or give it here with --ram.</source>
+        <translation>이 대화에서 모델의 레이어 {count}개에는 RAM이 {needed} 필요한데, 지금 실행할 수 있는 PC들에는 {offered}뿐입니다. 다른 PC에서 {short}를 더 기여하거나, 이 PC에서 --ram으로 지정하세요.</translation>
     </message>
     <message>
         <source>These PCs gave different results, and this PC could not recompute them: {donors}. Regenerate the reply.</source>
@@ -1754,7 +1746,7 @@
     </message>
     <message>
         <source>{donors} gave a wrong result and is now blocked, so this reply cannot be trusted. Regenerate it.</source>
-        <translation>{donors}이(가) 틀린 결과를 보내서 차단했습니다. 이 답변은 믿을 수 없으니 다시 생성하세요.</translation>
+        <translation>{donors}에서 틀린 결과를 보내 차단했습니다. 이 답변은 믿을 수 없으니 다시 생성하세요.</translation>
     </message>
     <message>
         <source>{donor}: {trouble}</source>
@@ -1824,14 +1816,14 @@
     </message>
     <message>
         <source>In {path}, the format {text!r:.40} is not one that Potluck writes. Set it to {format}.</source>
-        <translation>{path}의 format 값({text!r:.40})은 Potluck이 쓰는 형식이 아닙니다. 값을 {format}(으)로 고치세요.</translation>
+        <translation>{path}의 format 값({text!r:.40})은 Potluck이 쓰는 형식이 아닙니다. 다음 값으로 고치세요: {format}.</translation>
     </message>
     <message>
         <source>In {path}: {reason}</source>
         <translation>{path} 파일: {reason}</translation>
     </message>
     <message>
-        <source>POTLUCK_HOME is {text!r:.80}, which names no folder. Set it to a folder's full path.</source>
+        <source>POTLUCK_HOME is {text!r:.80}, which names no folder. Set it to a folder&apos;s full path.</source>
         <translation>POTLUCK_HOME 값({text!r:.80})은 폴더를 가리키지 않습니다. 폴더의 전체 경로로 설정하세요.</translation>
     </message>
     <message>
@@ -1864,7 +1856,7 @@
     </message>
     <message>
         <source>{path} already exists, and a key is never overwritten. Choose another file.</source>
-        <translation>{path} 파일이 이미 있으며, 키는 덮어쓰지 않습니다. 다른 파일을 고르세요.</translation>
+        <translation>{path} 파일이 이미 있으며, 키는 덮어쓰지 않습니다. 다른 파일을 선택하세요.</translation>
     </message>
     <message>
         <source>{path} has the setting {name} more than once, and only the last counts. Keep one.</source>
@@ -1892,7 +1884,7 @@
     </message>
     <message>
         <source>{path} was written by a newer Potluck. Update this one.</source>
-        <translation>{path}은(는) 더 새로운 Potluck이 쓴 파일입니다. 이 Potluck을 업데이트하세요.</translation>
+        <translation>{path} 파일은 더 새로운 버전의 Potluck에서 저장되었습니다. Potluck을 업데이트하세요.</translation>
     </message>
     <message>
         <source>{text!r:.80} cannot be used ({reason}). Correct it.</source>
@@ -1932,24 +1924,24 @@
     </message>
     <message>
         <source>{text!r:.80} is not one of its values. Choose from these: {choices}.</source>
-        <translation>{text!r:.80} 값은 쓸 수 없습니다. 다음 중에서 고르세요: {choices}.</translation>
+        <translation>{text!r:.80} 값은 쓸 수 없습니다. 다음 중에서 선택하세요: {choices}.</translation>
     </message>
 </context>
 <context>
     <name>DonorCode</name>
     <message>
         <source>Resting, because {reason}</source>
-        <translation>쉬는 중: {reason}</translation>
+        <translation>일시 중지: {reason}</translation>
     </message>
     <message>
         <source>{name} is stepping aside, because {reason}.</source>
-        <translation>{name}에서 기여를 쉬려고 합니다: {reason}.</translation>
+        <translation>{name}에서 기여를 일시 중지합니다: {reason}.</translation>
     </message>
 </context>
 <context>
     <name>EngineCode</name>
     <message>
-        <source>Potluck cannot run attention heads of this model's number and size. Choose another model.</source>
+        <source>Potluck cannot run attention heads of this model&apos;s number and size. Choose another model.</source>
         <translation>Potluck은 이 모델과 같은 개수와 크기의 어텐션 헤드를 실행할 수 없습니다. 다른 모델을 선택하세요.</translation>
     </message>
     <message>
@@ -1957,8 +1949,8 @@
         <translation>Potluck은 {architecture:.60} 아키텍처를 실행할 수 없습니다. 다음 중 하나의 모델을 선택하세요: {families}.</translation>
     </message>
     <message>
-        <source>Potluck does not know the GGUF tokenizer {model!r:.30} with the rule {rule!r:.30}. Use a newer conversion, or the model's safetensors.</source>
-        <translation>Potluck은 {rule!r:.30} 규칙을 쓰는 GGUF 토크나이저 {model!r:.30}을(를) 알지 못합니다. 더 최근에 변환된 파일이나 모델의 safetensors를 사용하세요.</translation>
+        <source>Potluck does not know the GGUF tokenizer {model!r:.30} with the rule {rule!r:.30}. Use a newer conversion, or the model&apos;s safetensors.</source>
+        <translation>Potluck은 {rule!r:.30} 규칙을 쓰는 GGUF 토크나이저({model!r:.30})를 알지 못합니다. 더 최근에 변환된 파일이나 모델의 safetensors를 사용하세요.</translation>
     </message>
     <message>
         <source>The GGUF file does not describe its model fully ({reason:.100}). Get another file.</source>
@@ -1970,11 +1962,11 @@
     </message>
     <message>
         <source>The checkpoint has the tensor {tensor:.100}, which Potluck does not implement. Choose another model.</source>
-        <translation>체크포인트에 Potluck이 지원하지 않는 텐서 {tensor:.100}이(가) 있습니다. 다른 모델을 선택하세요.</translation>
+        <translation>체크포인트에 Potluck이 지원하지 않는 {tensor:.100} 텐서가 있습니다. 다른 모델을 선택하세요.</translation>
     </message>
     <message>
         <source>The checkpoint lacks the tensor {tensor}, which its options call for. Choose another copy or conversion of the model.</source>
-        <translation>모델 옵션에 필요한 텐서 {tensor}이(가) 체크포인트에 없습니다. 이 모델의 다른 사본이나 변환본을 선택하세요.</translation>
+        <translation>모델 옵션에 필요한 {tensor} 텐서가 체크포인트에 없습니다. 이 모델의 다른 사본이나 변환본을 선택하세요.</translation>
     </message>
     <message>
         <source>The checkpoint lacks {name}. Potluck needs all the weights as safetensors; it never opens pickled ones (.bin, .pt), which can run code.</source>
@@ -1997,19 +1989,19 @@
         <translation>모델이 여러 파일로 나뉘어 있는데 {name} 파일이 없습니다. 모든 파일을 받으세요.</translation>
     </message>
     <message>
-        <source>The model's config.json or GGUF metadata has a value that Potluck cannot use: {reason:.200}. Choose another model.</source>
+        <source>The model&apos;s config.json or GGUF metadata has a value that Potluck cannot use: {reason:.200}. Choose another model.</source>
         <translation>모델의 config.json 또는 GGUF 메타데이터에 Potluck이 쓸 수 없는 값이 있습니다: {reason:.200}. 다른 모델을 선택하세요.</translation>
     </message>
     <message>
-        <source>The model's num_experts_per_tok, {count}, is above the number of experts to choose from. Choose another model.</source>
+        <source>The model&apos;s num_experts_per_tok, {count}, is above the number of experts to choose from. Choose another model.</source>
         <translation>모델의 num_experts_per_tok 값({count})이 고를 수 있는 전문가 수보다 큽니다. 다른 모델을 선택하세요.</translation>
     </message>
     <message>
-        <source>The model's quantization_config is not one that Potluck reads: {reason:.200}. Use its bf16, FP8 or GGUF form.</source>
+        <source>The model&apos;s quantization_config is not one that Potluck reads: {reason:.200}. Use its bf16, FP8 or GGUF form.</source>
         <translation>Potluck이 읽을 수 없는 quantization_config입니다: {reason:.200}. 이 모델의 bf16, FP8 또는 GGUF 버전을 사용하세요.</translation>
     </message>
     <message>
-        <source>The model's rope_scaling has a factor and no rope_type. Add the type to config.json.</source>
+        <source>The model&apos;s rope_scaling has a factor and no rope_type. Add the type to config.json.</source>
         <translation>모델의 rope_scaling에 factor만 있고 rope_type이 없습니다. config.json에 종류를 추가하세요.</translation>
     </message>
     <message>
@@ -2030,26 +2022,26 @@
     </message>
     <message>
         <source>This model was packed by a newer Potluck. Update this one.</source>
-        <translation>이 모델은 더 새로운 Potluck에서 준비되었습니다. Potluck을 업데이트하세요.</translation>
+        <translation>이 모델은 더 새로운 버전의 Potluck에서 준비되었습니다. Potluck을 업데이트하세요.</translation>
     </message>
     <message>
-        <source>This model's pack is malformed ({reason}). Add the model again.</source>
+        <source>This model&apos;s pack is malformed ({reason}). Add the model again.</source>
         <translation>이 모델의 팩이 올바르지 않습니다({reason}). 모델을 다시 추가하세요.</translation>
     </message>
     <message>
-        <source>This model's pack is malformed. {reason}</source>
+        <source>This model&apos;s pack is malformed. {reason}</source>
         <translation>이 모델의 팩이 올바르지 않습니다. {reason}</translation>
     </message>
     <message>
-        <source>This model's pack is malformed: {tensor} has the wrong format. Add the model again.</source>
+        <source>This model&apos;s pack is malformed: {tensor} has the wrong format. Add the model again.</source>
         <translation>이 모델의 팩이 올바르지 않습니다. {tensor}의 형식이 맞지 않습니다. 모델을 다시 추가하세요.</translation>
     </message>
     <message>
-        <source>This model's pack is malformed: {tensor} has the wrong size. Add the model again.</source>
+        <source>This model&apos;s pack is malformed: {tensor} has the wrong size. Add the model again.</source>
         <translation>이 모델의 팩이 올바르지 않습니다. {tensor}의 크기가 맞지 않습니다. 모델을 다시 추가하세요.</translation>
     </message>
     <message>
-        <source>This model's weights are in a format that is malformed or newer than this Potluck ({reason}). Update Potluck.</source>
+        <source>This model&apos;s weights are in a format that is malformed or newer than this Potluck ({reason}). Update Potluck.</source>
         <translation>이 모델의 가중치 형식이 잘못되었거나 이 Potluck보다 새로운 형식입니다({reason}). Potluck을 업데이트하세요.</translation>
     </message>
     <message>
@@ -2065,7 +2057,7 @@
         <translation>{name} 파일의 헤더가 손상되었습니다. {tensor:.100}의 크기가 모양과 맞지 않습니다. 다시 다운로드하세요.</translation>
     </message>
     <message>
-        <source>{name} has tensors of type {kind}, which is not one of llama.cpp's. Use another quantisation, or the model's safetensors.</source>
+        <source>{name} has tensors of type {kind}, which is not one of llama.cpp&apos;s. Use another quantisation, or the model&apos;s safetensors.</source>
         <translation>{name} 파일에 llama.cpp에 없는 유형({kind})의 텐서가 있습니다. 다른 양자화나 모델의 safetensors를 사용하세요.</translation>
     </message>
     <message>
@@ -2089,7 +2081,7 @@
         <translation>{name} 파일은 더 이상 쓰이지 않는 GGUF 첫 버전입니다. 더 최근에 변환된 파일을 사용하세요.</translation>
     </message>
     <message>
-        <source>{name} is not a GGUF file. Give a GGUF file or a model's folder; if it should be one, download it again.</source>
+        <source>{name} is not a GGUF file. Give a GGUF file or a model&apos;s folder; if it should be one, download it again.</source>
         <translation>{name} 파일은 GGUF가 아닙니다. GGUF 파일이나 모델 폴더를 지정하세요. GGUF여야 하는 파일이라면 다시 다운로드하세요.</translation>
     </message>
     <message>
@@ -2113,11 +2105,11 @@
         <translation>{name} 파일은 빅 엔디언 컴퓨터용으로 변환되었습니다. 일반 GGUF 파일을 사용하세요.</translation>
     </message>
     <message>
-        <source>{tensor} and its scales do not fit together. Use the model's bf16 or GGUF form.</source>
+        <source>{tensor} and its scales do not fit together. Use the model&apos;s bf16 or GGUF form.</source>
         <translation>{tensor} 텐서와 그 스케일이 서로 맞지 않습니다. 이 모델의 bf16 또는 GGUF 버전을 사용하세요.</translation>
     </message>
     <message>
-        <source>{tensor} has the shape [{found}], but the model's options imply [{expected}]. Use the config.json that came with these weights, or another conversion.</source>
+        <source>{tensor} has the shape [{found}], but the model&apos;s options imply [{expected}]. Use the config.json that came with these weights, or another conversion.</source>
         <translation>{tensor} 텐서의 모양은 [{found}]인데 모델 옵션에 따르면 [{expected}]이어야 합니다. 이 가중치와 함께 온 config.json이나 다른 변환본을 사용하세요.</translation>
     </message>
     <message>
@@ -2149,7 +2141,7 @@
     </message>
     <message>
         <source>The hub cannot be reached for {repository} ({reason}). Check the connection and try again; the download resumes.</source>
-        <translation>Hugging Face에 연결할 수 없어 {repository}을(를) 받지 못했습니다({reason}). 연결을 확인하고 다시 시도하면 이어서 받습니다.</translation>
+        <translation>Hugging Face에 연결할 수 없어 {repository} 모델을 받지 못했습니다({reason}). 연결을 확인하고 다시 시도하면 이어서 받습니다.</translation>
     </message>
     <message>
         <source>The hub does not say how large {name} is. Check HF_ENDPOINT, or your proxy.</source>
@@ -2172,20 +2164,20 @@
         <translation>Hugging Face가 {name} 전송을 자꾸 중단합니다. 나중에 다시 시도하세요.</translation>
     </message>
     <message>
-        <source>The model's source cannot be read ({reason}). Update Potluck.</source>
+        <source>The model&apos;s source cannot be read ({reason}). Update Potluck.</source>
         <translation>모델의 출처를 읽을 수 없습니다({reason}). Potluck을 업데이트하세요.</translation>
     </message>
     <message>
         <source>The running node was started with another {name}, so yours is not honoured.</source>
-        <translation>실행 중인 노드가 다른 {name} 값으로 시작되어 지금 지정한 값은 적용되지 않습니다.</translation>
+        <translation>실행 중인 Potluck이 다른 {name} 값으로 시작되어 지금 지정한 값은 적용되지 않습니다.</translation>
     </message>
     <message>
         <source>This is not a packed model. Pack it with `potluck add`.</source>
         <translation>준비된 모델이 아닙니다. `potluck add`로 준비하세요.</translation>
     </message>
     <message>
-        <source>What the hub has of {name} does not match the model's manifest. Update Potluck, or get the model from a PC that has it.</source>
-        <translation>Hugging Face에 있는 {name}이(가) 모델의 매니페스트와 다릅니다. Potluck을 업데이트하거나 이 모델이 있는 PC에서 받으세요.</translation>
+        <source>What the hub has of {name} does not match the model&apos;s manifest. Update Potluck, or get the model from a PC that has it.</source>
+        <translation>Hugging Face에 있는 {name} 파일이 모델의 매니페스트와 다릅니다. Potluck을 업데이트하거나 이 모델이 있는 PC에서 받으세요.</translation>
     </message>
     <message>
         <source>{folder} has several GGUF models. Give the file of the one that you want.</source>
@@ -2193,15 +2185,15 @@
     </message>
     <message>
         <source>{folder} is read-only, so it can hold no mirror. Move the store.</source>
-        <translation>{folder}은(는) 읽기 전용이라 미러를 둘 수 없습니다. 저장소를 옮기세요.</translation>
+        <translation>{folder} 폴더는 읽기 전용이라 미러를 둘 수 없습니다. 모델 폴더를 옮기세요.</translation>
     </message>
     <message>
         <source>{name} arrived damaged, and was deleted. Add the model again.</source>
-        <translation>{name}이(가) 손상된 채 도착해 삭제했습니다. 모델을 다시 추가하세요.</translation>
+        <translation>{name} 파일이 손상된 채 다운로드되어 삭제했습니다. 모델을 다시 추가하세요.</translation>
     </message>
     <message>
         <source>{name} does not match the root that the catalogue pins. Delete it from the Hugging Face cache, check HF_ENDPOINT, and add it again.</source>
-        <translation>{name}이(가) 카탈로그에 고정된 루트와 다릅니다. Hugging Face 캐시에서 삭제하고 HF_ENDPOINT를 확인한 뒤 다시 추가하세요.</translation>
+        <translation>{name} 모델이 카탈로그에 고정된 루트와 다릅니다. Hugging Face 캐시에서 삭제하고 HF_ENDPOINT를 확인한 뒤 다시 추가하세요.</translation>
     </message>
     <message>
         <source>{problem} Or keep only a part of the model, with --keep SIZE.</source>
@@ -2217,11 +2209,11 @@
     </message>
     <message>
         <source>{source} is already being added. Wait for that to finish.</source>
-        <translation>{source}을(를) 이미 추가하고 있습니다. 끝날 때까지 기다리세요.</translation>
+        <translation>{source} 모델을 이미 추가하고 있습니다. 끝날 때까지 기다리세요.</translation>
     </message>
     <message>
         <source>{source} is neither a folder, a GGUF file nor a hub id such as {example}.</source>
-        <translation>{source}은(는) 폴더도, GGUF 파일도, {example} 같은 Hugging Face ID도 아닙니다.</translation>
+        <translation>{source}: 폴더도, GGUF 파일도, {example} 같은 Hugging Face ID도 아닙니다.</translation>
     </message>
 </context>
 <context>
@@ -2251,7 +2243,7 @@
         <translation>이 PC의 주소를 알아내기 전에는 상대 PC에 연결할 수 없습니다.</translation>
     </message>
     <message>
-        <source>The other PC cannot be reached: neither its router nor this PC's lets a connection in, and nobody relays. Turn on UPnP in either router, or run `potluck serve --relay` on a PC that can be connected to.</source>
+        <source>The other PC cannot be reached: neither its router nor this PC&apos;s lets a connection in, and nobody relays. Turn on UPnP in either router, or run `potluck serve --relay` on a PC that can be connected to.</source>
         <translation>상대 PC에 연결할 수 없습니다. 양쪽 공유기 모두 연결을 받지 않고, 중계하는 PC도 없습니다. 어느 한쪽 공유기에서 UPnP를 켜거나, 연결을 받을 수 있는 PC에서 `potluck serve --relay`를 실행하세요.</translation>
     </message>
     <message>
@@ -2315,7 +2307,7 @@
         <translation>상대 PC의 소스 해시는 {theirs!r}, 이 PC는 {ours!r}입니다. 양쪽에서 POTLUCK_STRICT_BUILDS를 해제하세요.</translation>
     </message>
     <message>
-        <source>The other PC has this PC's identity, so one of the two is taking a new one.</source>
+        <source>The other PC has this PC&apos;s identity, so one of the two is taking a new one.</source>
         <translation>상대 PC의 키가 이 PC와 같아서 둘 중 하나가 새 키를 만듭니다.</translation>
     </message>
     <message>
@@ -2324,7 +2316,7 @@
     </message>
     <message>
         <source>The other PC hung up at once. It is in another swarm, is full, or takes no calls from the internet.</source>
-        <translation>상대 PC가 곧바로 연결을 끊었습니다. 다른 스웜에 속해 있거나, 연결이 가득 찼거나, 인터넷에서 오는 연결을 받지 않습니다.</translation>
+        <translation>상대 PC가 곧바로 연결을 끊었습니다. 다른 스웜에 속해 있거나, 연결 수가 한도에 이르렀거나, 인터넷에서 오는 연결을 받지 않습니다.</translation>
     </message>
     <message>
         <source>The other PC is blocked.</source>
@@ -2352,7 +2344,7 @@
     </message>
     <message>
         <source>The other PC sent a false chunk.</source>
-        <translation>상대 PC가 거짓 청크를 보냈습니다.</translation>
+        <translation>상대 PC가 거짓 조각를 보냈습니다.</translation>
     </message>
     <message>
         <source>The other PC sent a false manifest.</source>
@@ -2379,7 +2371,7 @@
         <translation>상대 PC가 이미 끝난 단계에 입력을 보냈습니다.</translation>
     </message>
     <message>
-        <source>The other PC sent somebody else's contact details as its own.</source>
+        <source>The other PC sent somebody else&apos;s contact details as its own.</source>
         <translation>상대 PC가 다른 PC의 연결 정보를 자신의 것처럼 보냈습니다.</translation>
     </message>
     <message>
@@ -2415,7 +2407,7 @@
     </message>
     <message>
         <source>That invite was made by a newer Potluck. Update this one.</source>
-        <translation>더 새로운 Potluck에서 만든 초대장입니다. Potluck을 업데이트하세요.</translation>
+        <translation>더 새로운 버전의 Potluck에서 만든 초대장입니다. Potluck을 업데이트하세요.</translation>
     </message>
     <message>
         <source>That is not a whole invite. Copy all of the link from `potluck invite`.</source>
@@ -2427,7 +2419,7 @@
     </message>
     <message>
         <source>The key {key} is not blocked. `potluck status` lists those that are.</source>
-        <translation>키 {key}은(는) 차단되어 있지 않습니다. 차단된 키는 `potluck status`에서 볼 수 있습니다.</translation>
+        <translation>{key} 키는 차단되어 있지 않습니다. 차단된 키는 `potluck status`에서 볼 수 있습니다.</translation>
     </message>
     <message>
         <source>The model {model} needs operations that the other PC computes differently ({sets}), so that PC is not used for it. Update Potluck on both.</source>
@@ -2439,27 +2431,27 @@
     </message>
     <message>
         <source>The running node has --discover {mode}, so {asked} is not honoured.</source>
-        <translation>실행 중인 노드가 --discover {mode} 상태여서 {asked}은(는) 적용되지 않습니다.</translation>
+        <translation>실행 중인 Potluck이 --discover {mode} 상태여서 {asked} 옵션은 적용되지 않습니다.</translation>
     </message>
     <message>
         <source>The running node has other servers, so {flag} is not honoured.</source>
-        <translation>실행 중인 노드가 다른 서버를 쓰고 있어 {flag}은(는) 적용되지 않습니다.</translation>
+        <translation>실행 중인 Potluck이 다른 서버를 쓰고 있어 {flag} 옵션은 적용되지 않습니다.</translation>
     </message>
     <message>
         <source>The running node listens on {address}, so --listen is not honoured.</source>
-        <translation>실행 중인 노드가 {address}에서 연결을 받고 있어 --listen은 적용되지 않습니다.</translation>
+        <translation>실행 중인 Potluck이 {address}에서 연결을 받고 있어 --listen은 적용되지 않습니다.</translation>
     </message>
     <message>
         <source>The running node takes other builds, so POTLUCK_STRICT_BUILDS is not honoured.</source>
-        <translation>실행 중인 노드가 다른 빌드도 받아들이고 있어 POTLUCK_STRICT_BUILDS는 적용되지 않습니다.</translation>
+        <translation>실행 중인 Potluck이 다른 빌드도 받아들이고 있어 POTLUCK_STRICT_BUILDS는 적용되지 않습니다.</translation>
     </message>
     <message>
         <source>The running node uses {kernels}, so POTLUCK_KERNELS is not honoured.</source>
-        <translation>실행 중인 노드가 {kernels}을(를) 쓰고 있어 POTLUCK_KERNELS는 적용되지 않습니다.</translation>
+        <translation>실행 중인 Potluck이 {kernels} 커널을 쓰고 있어 POTLUCK_KERNELS는 적용되지 않습니다.</translation>
     </message>
     <message>
         <source>The running node works with nobody else, so --peer is not honoured.</source>
-        <translation>실행 중인 노드가 다른 PC와 함께하지 않아 --peer는 적용되지 않습니다.</translation>
+        <translation>실행 중인 Potluck이 다른 PC와 함께하지 않아 --peer는 적용되지 않습니다.</translation>
     </message>
     <message>
         <source>This PC is in no private swarm, so there is none to leave.</source>
@@ -2525,7 +2517,7 @@
         <translation>실행 중인 Potluck의 버전이 달라 응답을 읽을 수 없습니다. `potluck quit`으로 종료한 뒤 다시 시도하세요.</translation>
     </message>
     <message>
-        <source>The reply was stopped, because this PC's network or swarm has changed.</source>
+        <source>The reply was stopped, because this PC&apos;s network or swarm has changed.</source>
         <translation>이 PC의 네트워크나 스웜이 바뀌어 답변을 중단했습니다.</translation>
     </message>
     <message>
@@ -2549,7 +2541,7 @@
     <name>PauseCode</name>
     <message>
         <source>it is busy</source>
-        <translation>PC가 바쁩니다</translation>
+        <translation>다른 작업으로 바쁩니다</translation>
     </message>
     <message>
         <source>it is on battery</source>
@@ -2561,7 +2553,7 @@
     </message>
     <message>
         <source>it is set to work with nobody else</source>
-        <translation>다른 PC와 함께 쓰지 않도록 설정되어 있습니다</translation>
+        <translation>다른 PC와 함께하지 않도록 설정되어 있습니다</translation>
     </message>
     <message>
         <source>it is short of memory</source>
@@ -2573,15 +2565,15 @@
     </message>
     <message>
         <source>its owner has not agreed to this network</source>
-        <translation>소유자가 이 네트워크에 동의하지 않았습니다</translation>
+        <translation>PC 주인이 이 네트워크에 동의하지 않았습니다</translation>
     </message>
     <message>
         <source>its owner has paused it</source>
-        <translation>소유자가 일시 중지했습니다</translation>
+        <translation>PC 주인이 일시 중지했습니다</translation>
     </message>
     <message>
         <source>its owner needs it</source>
-        <translation>소유자가 PC를 사용해야 합니다</translation>
+        <translation>PC 주인이 PC를 사용해야 합니다</translation>
     </message>
 </context>
 <context>
@@ -2615,7 +2607,7 @@
         <translation>다른 PC가 이 PC에 직접 연결할 수 없어 Potluck이 연결을 주선합니다.</translation>
     </message>
     <message>
-        <source>Other PCs tried to connect to this one, and did not get through. Allowing Potluck in this PC's firewall would help.</source>
+        <source>Other PCs tried to connect to this one, and did not get through. Allowing Potluck in this PC&apos;s firewall would help.</source>
         <translation>다른 PC가 연결을 시도했지만 실패했습니다. 이 PC의 방화벽에서 Potluck을 허용해 보세요.</translation>
     </message>
     <message>
@@ -2655,12 +2647,12 @@
         <translation>공유기가 다른 PC의 연결을 허용했습니다.</translation>
     </message>
     <message>
-        <source>Your router is behind a second one, which keeps other PCs out. If both are yours, connect this PC to the one nearest the wall. If the second is your provider's, ask it for a public address.</source>
+        <source>Your router is behind a second one, which keeps other PCs out. If both are yours, connect this PC to the one nearest the wall. If the second is your provider&apos;s, ask it for a public address.</source>
         <translation>공유기 앞에 공유기가 하나 더 있어 다른 PC가 들어오지 못합니다. 둘 다 내 것이면 벽 단자에 가까운 공유기에 이 PC를 연결하세요. 통신사 장비라면 공인 IP 주소를 요청하세요.</translation>
     </message>
     <message>
         <source>Your router is of a strict kind. PCs that cannot be connected to either are reached only through a volunteer, which is slower.</source>
-        <translation>공유기가 엄격한 방식입니다. 역시 연결을 받지 못하는 PC와는 중계를 거쳐야 해서 더 느립니다.</translation>
+        <translation>공유기의 NAT 방식이 엄격합니다. 마찬가지로 연결을 받지 못하는 PC와는 중계를 거쳐야 해서 더 느립니다.</translation>
     </message>
     <message>
         <source>Your router is set up to let other PCs connect to this one.</source>
@@ -2695,61 +2687,61 @@
     <name>RefusalCode</name>
     <message>
         <source>The donor cannot get those layers.</source>
-        <translation>기여 PC가 그 레이어를 받을 수 없습니다.</translation>
+        <translation>상대 PC가 그 레이어를 받을 수 없습니다.</translation>
     </message>
     <message>
         <source>The donor could not run an expert.</source>
-        <translation>기여 PC가 전문가를 실행하지 못했습니다.</translation>
+        <translation>상대 PC가 전문가를 실행하지 못했습니다.</translation>
     </message>
     <message>
         <source>The donor does not change its share.</source>
-        <translation>기여 PC가 맡은 부분을 바꾸지 않습니다.</translation>
+        <translation>상대 PC가 맡은 몫을 바꾸지 않습니다.</translation>
     </message>
     <message>
         <source>The donor does not have that chunk.</source>
-        <translation>기여 PC에 그 조각이 없습니다.</translation>
+        <translation>상대 PC에 그 조각이 없습니다.</translation>
     </message>
     <message>
         <source>The donor does not offer that model.</source>
-        <translation>기여 PC가 그 모델을 제공하지 않습니다.</translation>
+        <translation>상대 PC가 그 모델을 제공하지 않습니다.</translation>
     </message>
     <message>
         <source>The donor does not run that expert.</source>
-        <translation>기여 PC가 그 전문가를 실행하지 않습니다.</translation>
+        <translation>상대 PC가 그 전문가를 실행하지 않습니다.</translation>
     </message>
     <message>
         <source>The donor does not run those layers.</source>
-        <translation>기여 PC가 그 레이어를 실행하지 않습니다.</translation>
+        <translation>상대 PC가 그 레이어를 실행하지 않습니다.</translation>
     </message>
     <message>
         <source>The donor has no RAM left for this conversation.</source>
-        <translation>기여 PC에 이 대화에 쓸 RAM이 남아 있지 않습니다.</translation>
+        <translation>상대 PC에 이 대화에 쓸 RAM이 남아 있지 않습니다.</translation>
     </message>
     <message>
         <source>The donor has no RAM to spare from other chats.</source>
-        <translation>기여 PC의 RAM을 다른 대화가 쓰고 있어 여유가 없습니다.</translation>
+        <translation>상대 PC의 RAM을 다른 대화가 쓰고 있어 여유가 없습니다.</translation>
     </message>
     <message>
         <source>The donor has too little disk for those layers.</source>
-        <translation>기여 PC에 그 레이어를 저장할 디스크 공간이 부족합니다.</translation>
+        <translation>상대 PC에 그 레이어를 저장할 디스크 공간이 부족합니다.</translation>
     </message>
     <message>
         <source>The donor is busy.</source>
-        <translation>기여 PC가 바쁩니다.</translation>
+        <translation>상대 PC가 바쁩니다.</translation>
     </message>
     <message>
         <source>The donor is stepping aside, because {reason}.</source>
-        <translation>기여 PC가 기여를 쉬려고 합니다: {reason}.</translation>
+        <translation>상대 PC가 기여를 일시 중지합니다: {reason}.</translation>
     </message>
     <message>
         <source>The donor refused, saying: {text}.</source>
-        <translation>기여 PC가 거절했습니다: {text}.</translation>
+        <translation>상대 PC가 거절했습니다: {text}.</translation>
     </message>
 </context>
 <context>
     <name>ShimCode</name>
     <message>
-        <source>The shim cannot work on this PC's file systems, so the whole folder is fetched first.</source>
+        <source>The shim cannot work on this PC&apos;s file systems, so the whole folder is fetched first.</source>
         <translation>이 PC의 파일 시스템에서는 shim이 동작하지 않아 폴더 전체를 먼저 받습니다.</translation>
     </message>
     <message>
@@ -2762,14 +2754,14 @@
     </message>
     <message>
         <source>potluck: The mirror did not fit in the disk quota, so the next run copies from the store again. `potluck set disk SIZE` makes room.</source>
-        <translation>potluck: 미러가 디스크 한도를 넘어 다음 실행 때 저장소에서 다시 복사합니다. `potluck set disk SIZE`로 한도를 늘릴 수 있습니다.</translation>
+        <translation>potluck: 미러가 디스크 한도를 넘어 다음 실행 때 모델 폴더에서 다시 복사합니다. `potluck set disk SIZE`로 한도를 늘릴 수 있습니다.</translation>
     </message>
 </context>
 <context>
     <name>StoreCode</name>
     <message>
         <source>A model is being added or fetched, or a program runs with one. Move the store when that has finished.</source>
-        <translation>모델을 추가하거나 받는 중이거나, 모델을 쓰는 프로그램이 실행 중입니다. 끝난 뒤에 저장소를 옮기세요.</translation>
+        <translation>모델을 추가하거나 받는 중이거나, 모델을 쓰는 프로그램이 실행 중입니다. 끝난 뒤에 모델 폴더를 옮기세요.</translation>
     </message>
     <message>
         <source>Another Potluck is donating from {folder}. Turn that one off first.</source>
@@ -2777,7 +2769,7 @@
     </message>
     <message>
         <source>Another Potluck keeps {folder} locked. Let it finish, or end it.</source>
-        <translation>다른 Potluck이 {folder}을(를) 잠그고 있습니다. 끝날 때까지 기다리거나 그 Potluck을 종료하세요.</translation>
+        <translation>다른 Potluck이 {folder} 폴더를 잠그고 있습니다. 끝날 때까지 기다리거나 그 Potluck을 종료하세요.</translation>
     </message>
     <message>
         <source>It is larger than {size}, or lists more than {chunks:,} chunks.</source>
@@ -2789,15 +2781,15 @@
     </message>
     <message>
         <source>Its space is freed once the damaged model {root} is added again or removed.</source>
-        <translation>손상된 모델 {root}을(를) 다시 추가하거나 삭제하면 공간이 확보됩니다.</translation>
+        <translation>손상된 {root} 모델을 다시 추가하거나 삭제하면 공간이 확보됩니다.</translation>
     </message>
     <message>
         <source>No peer that can be reached has the model {root}. Start Potluck and contribute on a PC that has it, or name that PC with --peer. {hint}</source>
-        <translation>연결할 수 있는 PC 중에 모델 {root}을(를) 가진 PC가 없습니다. 모델이 있는 PC에서 Potluck을 켜고 기여하거나, --peer로 그 PC를 지정하세요. {hint}</translation>
+        <translation>연결할 수 있는 PC 중에 {root} 모델을 가진 PC가 없습니다. 모델이 있는 PC에서 Potluck을 켜고 기여하거나, --peer로 그 PC를 지정하세요. {hint}</translation>
     </message>
     <message>
         <source>Only a key that you do not trust names a model {name!r}. If you know its publisher, run `potluck trust {key}`; or use its root, {root}.</source>
-        <translation>{name!r}은(는) 신뢰하지 않는 키만 붙인 이름입니다. 게시자를 안다면 `potluck trust {key}`를 실행하고, 아니면 루트 {root}을(를) 사용하세요.</translation>
+        <translation>{name!r} 이름은 신뢰하지 않는 키만 붙였습니다. 게시자를 안다면 `potluck trust {key}`를 실행하고, 아니면 루트({root})를 사용하세요.</translation>
     </message>
     <message>
         <source>That is not a validly signed claim. Copy the whole line from `potluck key sign`.</source>
@@ -2813,51 +2805,51 @@
     </message>
     <message>
         <source>The disk of {folder} is too full: {needed} are needed and {spare} can be spared. Free some space, or choose a folder on another drive.</source>
-        <translation>{folder}의 디스크 공간이 부족합니다. {needed}가 필요한데 {spare}만 쓸 수 있습니다. 공간을 비우거나 다른 드라이브의 폴더를 고르세요.</translation>
+        <translation>{folder}의 디스크 공간이 부족합니다. {needed}가 필요한데 {spare}만 쓸 수 있습니다. 공간을 비우거나 다른 드라이브의 폴더를 선택하세요.</translation>
     </message>
     <message>
         <source>The disk of {folder} is too full: {needed} are needed and {spare} can be spared. Free some space, or use `potluck store move`.</source>
-        <translation>{folder}의 디스크 공간이 부족합니다. {needed}가 필요한데 {spare}만 쓸 수 있습니다. 공간을 비우거나 `potluck store move`로 저장소를 옮기세요.</translation>
+        <translation>{folder}의 디스크 공간이 부족합니다. {needed}가 필요한데 {spare}만 쓸 수 있습니다. 공간을 비우거나 `potluck store move`로 모델 폴더를 옮기세요.</translation>
     </message>
     <message>
         <source>The donated disk is full. Give more of it, to hold more.</source>
         <translation>기여한 디스크 공간이 가득 찼습니다. 더 보관하려면 공간을 늘리세요.</translation>
     </message>
     <message>
-        <source>The folder's name, {name!r}, cannot be a model's name. Give one with --name.</source>
-        <translation>폴더 이름 {name!r}은(는) 모델 이름으로 쓸 수 없습니다. --name으로 이름을 지정하세요.</translation>
+        <source>The folder&apos;s name, {name!r}, cannot be a model&apos;s name. Give one with --name.</source>
+        <translation>폴더 이름({name!r})은 모델 이름으로 쓸 수 없습니다. --name으로 이름을 지정하세요.</translation>
     </message>
     <message>
         <source>The key {key} is not trusted. `potluck trust` lists those that are.</source>
-        <translation>키 {key}은(는) 신뢰하는 키가 아닙니다. `potluck trust`로 신뢰하는 키를 볼 수 있습니다.</translation>
+        <translation>{key} 키는 신뢰하는 키가 아닙니다. `potluck trust`로 신뢰하는 키를 볼 수 있습니다.</translation>
     </message>
     <message>
         <source>The model was removed while it was being fetched. Get it again.</source>
         <translation>받는 동안 모델이 삭제되었습니다. 다시 받으세요.</translation>
     </message>
     <message>
-        <source>The model's manifest gives a chunk a wrong size. Ask its publisher to mend it.</source>
+        <source>The model&apos;s manifest gives a chunk a wrong size. Ask its publisher to mend it.</source>
         <translation>모델의 매니페스트에 조각 크기가 잘못 적혀 있습니다. 게시자에게 수정을 요청하세요.</translation>
     </message>
     <message>
-        <source>The model's manifest is refused. {problem} Ask its publisher to mend it.</source>
+        <source>The model&apos;s manifest is refused. {problem} Ask its publisher to mend it.</source>
         <translation>모델의 매니페스트를 받아들일 수 없습니다. {problem} 게시자에게 수정을 요청하세요.</translation>
     </message>
     <message>
         <source>The name {path!r} is not safe on every system.</source>
-        <translation>이름 {path!r}은(는) 일부 시스템에서 안전하지 않습니다.</translation>
+        <translation>{path!r} 이름은 일부 시스템에서 안전하지 않습니다.</translation>
     </message>
     <message>
         <source>The name {path!r} is not valid Unicode.</source>
-        <translation>이름 {path!r}은(는) 올바른 유니코드가 아닙니다.</translation>
+        <translation>{path!r} 이름은 올바른 유니코드가 아닙니다.</translation>
     </message>
     <message>
         <source>The name {path!r} is too long.</source>
-        <translation>이름 {path!r}이(가) 너무 깁니다.</translation>
+        <translation>{path!r} 이름이 너무 깁니다.</translation>
     </message>
     <message>
         <source>The names {first!r} and {second!r} would be the same file.</source>
-        <translation>이름 {first!r}와(과) {second!r}이(가) 같은 파일이 됩니다.</translation>
+        <translation>두 이름({first!r}, {second!r})이 같은 파일이 됩니다.</translation>
     </message>
     <message>
         <source>The path {path!r} has characters that cannot be used. Give another one.</source>
@@ -2865,14 +2857,14 @@
     </message>
     <message>
         <source>The path {path!r} is too long for this system. Give a shorter one.</source>
-        <translation>경로 {path!r}이(가) 이 시스템에서 쓰기에 너무 깁니다. 더 짧은 경로를 지정하세요.</translation>
+        <translation>{path!r} 경로가 이 시스템에서 쓰기에 너무 깁니다. 더 짧은 경로를 지정하세요.</translation>
     </message>
     <message>
         <source>The store is no longer at {folder}. Plug its drive in, or empty `store` in settings.json.</source>
-        <translation>{folder}에 저장소가 없습니다. 그 드라이브를 연결하거나 settings.json의 `store`를 비우세요.</translation>
+        <translation>{folder}에 모델 폴더가 없습니다. 그 드라이브를 연결하거나 settings.json의 `store`를 비우세요.</translation>
     </message>
     <message>
-        <source>There is no folder {folder}. Give the folder that holds the model's files.</source>
+        <source>There is no folder {folder}. Give the folder that holds the model&apos;s files.</source>
         <translation>{folder} 폴더가 없습니다. 모델 파일이 든 폴더를 지정하세요.</translation>
     </message>
     <message>
@@ -2889,79 +2881,79 @@
     </message>
     <message>
         <source>This model was made by a newer Potluck. Update this one.</source>
-        <translation>더 새로운 Potluck에서 만든 모델입니다. Potluck을 업데이트하세요.</translation>
+        <translation>더 새로운 버전의 Potluck에서 만든 모델입니다. Potluck을 업데이트하세요.</translation>
     </message>
     <message>
-        <source>This model's pack has no usable {path}. Add the model from its original files.</source>
-        <translation>이 모델에는 쓸 수 있는 {path}이(가) 없습니다. 원본 파일로 모델을 추가하세요.</translation>
+        <source>This model&apos;s pack has no usable {path}. Add the model from its original files.</source>
+        <translation>이 모델에는 쓸 수 있는 {path} 파일이 없습니다. 원본 파일로 모델을 추가하세요.</translation>
     </message>
     <message>
         <source>You may not write to {folder}. Choose another folder.</source>
-        <translation>{folder}에 쓸 권한이 없습니다. 다른 폴더를 고르세요.</translation>
+        <translation>{folder}에 쓸 권한이 없습니다. 다른 폴더를 선택하세요.</translation>
     </message>
     <message>
         <source>{folder} cannot be published. {problem} Rename it.</source>
-        <translation>{folder}을(를) 게시할 수 없습니다. {problem} 이름을 바꾸세요.</translation>
+        <translation>{folder} 폴더를 게시할 수 없습니다. {problem} 이름을 바꾸세요.</translation>
     </message>
     <message>
-        <source>{folder} has more than {limit:,} files. Give the model's own folder.</source>
+        <source>{folder} has more than {limit:,} files. Give the model&apos;s own folder.</source>
         <translation>{folder}에 파일이 {limit:,}개보다 많습니다. 모델만 든 폴더를 지정하세요.</translation>
     </message>
     <message>
-        <source>{folder} holds Potluck's own store. Give the model's own folder.</source>
-        <translation>{folder} 안에 Potluck의 저장소가 있습니다. 모델만 든 폴더를 지정하세요.</translation>
+        <source>{folder} holds Potluck&apos;s own store. Give the model&apos;s own folder.</source>
+        <translation>{folder} 안에 Potluck의 모델 폴더가 있습니다. 모델만 든 폴더를 지정하세요.</translation>
     </message>
     <message>
-        <source>{folder} is empty. Give the folder that holds the model's files.</source>
-        <translation>{folder}이(가) 비어 있습니다. 모델 파일이 든 폴더를 지정하세요.</translation>
+        <source>{folder} is empty. Give the folder that holds the model&apos;s files.</source>
+        <translation>{folder} 폴더가 비어 있습니다. 모델 파일이 든 폴더를 지정하세요.</translation>
     </message>
     <message>
         <source>{folder} is not empty. Choose an empty or a new folder.</source>
-        <translation>{folder}이(가) 비어 있지 않습니다. 빈 폴더나 새 폴더를 고르세요.</translation>
+        <translation>{folder} 폴더가 비어 있지 않습니다. 빈 폴더나 새 폴더를 선택하세요.</translation>
     </message>
     <message>
         <source>{folder} is read-only, so nothing more can be stored for others. Use `potluck store move`.</source>
-        <translation>{folder}이(가) 읽기 전용이어서 다른 PC를 위해 더 보관할 수 없습니다. `potluck store move`로 저장소를 옮기세요.</translation>
+        <translation>{folder} 폴더가 읽기 전용이어서 다른 PC를 위해 더 보관할 수 없습니다. `potluck store move`로 모델 폴더를 옮기세요.</translation>
     </message>
     <message>
         <source>{folder} is read-only, so the old copy is still there.</source>
-        <translation>{folder}이(가) 읽기 전용이어서 이전 사본이 그대로 남아 있습니다.</translation>
+        <translation>{folder} 폴더가 읽기 전용이어서 이전 사본이 그대로 남아 있습니다.</translation>
     </message>
     <message>
-        <source>{folder} is the store's own folder, or nested with it. Choose another.</source>
-        <translation>{folder}은(는) 저장소 폴더이거나 저장소와 겹칩니다. 다른 폴더를 고르세요.</translation>
+        <source>{folder} is the store&apos;s own folder, or nested with it. Choose another.</source>
+        <translation>{folder} 폴더는 모델 폴더 자체이거나 모델 폴더와 겹칩니다. 다른 폴더를 선택하세요.</translation>
     </message>
     <message>
-        <source>{name!r} cannot be a model's name, because it begins or ends with a space. Leave that out.</source>
-        <translation>{name!r}은(는) 앞이나 뒤에 공백이 있어 모델 이름으로 쓸 수 없습니다. 공백을 빼세요.</translation>
+        <source>{name!r} cannot be a model&apos;s name, because it begins or ends with a space. Leave that out.</source>
+        <translation>{name!r} 이름은 앞이나 뒤에 공백이 있어 모델 이름으로 쓸 수 없습니다. 공백을 빼세요.</translation>
     </message>
     <message>
-        <source>{name!r} cannot be a model's name, because it looks like a root. Choose another.</source>
-        <translation>{name!r}은(는) 루트처럼 보여서 모델 이름으로 쓸 수 없습니다. 다른 이름을 정하세요.</translation>
+        <source>{name!r} cannot be a model&apos;s name, because it looks like a root. Choose another.</source>
+        <translation>{name!r} 이름은 루트처럼 보여서 모델 이름으로 쓸 수 없습니다. 다른 이름을 정하세요.</translation>
     </message>
     <message>
-        <source>{name!r} cannot be a model's name. Choose up to {limit} printable characters.</source>
-        <translation>{name!r}은(는) 모델 이름으로 쓸 수 없습니다. 표시할 수 있는 문자로 {limit}자 이내의 이름을 정하세요.</translation>
+        <source>{name!r} cannot be a model&apos;s name. Choose up to {limit} printable characters.</source>
+        <translation>{name!r} 이름은 모델 이름으로 쓸 수 없습니다. 표시할 수 있는 문자로 {limit}자 이내의 이름을 정하세요.</translation>
     </message>
     <message>
         <source>{path} changed while it was being read. Publish it when it is complete.</source>
-        <translation>읽는 동안 {path}이(가) 바뀌었습니다. 파일이 완성된 뒤에 게시하세요.</translation>
+        <translation>읽는 동안 {path} 파일이 바뀌었습니다. 파일이 완성된 뒤에 게시하세요.</translation>
     </message>
     <message>
         <source>{path} is a file, where a folder is needed. Give a folder.</source>
-        <translation>{path}은(는) 폴더가 아니라 파일입니다. 폴더를 지정하세요.</translation>
+        <translation>{path} 항목은 폴더가 아니라 파일입니다. 폴더를 지정하세요.</translation>
     </message>
     <message>
         <source>{path} is a link that leads nowhere, or in a circle. Give the real folder.</source>
-        <translation>{path}은(는) 대상이 없거나 순환하는 링크입니다. 실제 폴더를 지정하세요.</translation>
+        <translation>{path} 항목은 대상이 없거나 순환하는 링크입니다. 실제 폴더를 지정하세요.</translation>
     </message>
     <message>
         <source>{path} is a link, but not to a file. Remove it, or copy what it points to.</source>
-        <translation>{path}은(는) 파일을 가리키지 않는 링크입니다. 지우거나 대상을 복사해 넣으세요.</translation>
+        <translation>{path} 항목은 파일을 가리키지 않는 링크입니다. 지우거나 대상을 복사해 넣으세요.</translation>
     </message>
     <message>
         <source>{path} is not an ordinary file. Remove it from the folder.</source>
-        <translation>{path}은(는) 일반 파일이 아닙니다. 폴더에서 빼세요.</translation>
+        <translation>{path} 항목은 일반 파일이 아닙니다. 폴더에서 빼세요.</translation>
     </message>
     <message>
         <source>{size} of the model are missing or damaged here, and no peer has them. Add the model again, or start a PC that has it. {hint}</source>
@@ -2979,11 +2971,11 @@
         <translation>Potluck이 이미 실행 중이지만 응답하지 않습니다. 종료한 뒤 다시 시작하세요.</translation>
     </message>
     <message>
-        <source>Potluck's engine did not start ({output}). See potluck.log.</source>
+        <source>Potluck&apos;s engine did not start ({output}). See potluck.log.</source>
         <translation>Potluck 엔진이 시작되지 않았습니다({output}). potluck.log를 확인하세요.</translation>
     </message>
     <message>
-        <source>Potluck's engine did not start. See potluck.log.</source>
+        <source>Potluck&apos;s engine did not start. See potluck.log.</source>
         <translation>Potluck 엔진이 시작되지 않았습니다. potluck.log를 확인하세요.</translation>
     </message>
 </context>
