@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import functools
 import json
 import os
 import subprocess
@@ -11,6 +12,7 @@ from typing import Any
 
 from app.store.catalogue import CATALOGUE
 from tests.support.processes import potluck_json
+from tests.support.releases import CURRENT, Release
 
 GRANITE = CATALOGUE[0].name
 SAMPLE = Path(__file__).parent.parent / "tests" / "data" / "sample.txt"
@@ -22,18 +24,18 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def bench_home() -> Path:
+def bench_home(release: Release = CURRENT) -> Path:
     """A profile of its own, kept between runs so that Granite is packed once."""
-    return Path(os.environ.get("POTLUCK_BENCH_HOME") or Path(tempfile.gettempdir(), "potluck-bench"))
+    home = Path(os.environ.get("POTLUCK_BENCH_HOME") or Path(tempfile.gettempdir(), "potluck-bench"))
+    return home / "releases" / release.folder.name[:12] if release.folder else home
 
 
-def ensure_model(precision: str) -> dict[str, Any]:
-    for model in potluck_json(bench_home(), "models")["models"]:
+def ensure_model(precision: str, release: Release = CURRENT) -> dict[str, Any]:
+    run = functools.partial(potluck_json, bench_home(release), **release.variables)
+    for model in run("models")["models"]:
         if model["root"] == CATALOGUE[0].roots[precision] and model["stored_bytes"] == model["bytes"]:
             return model
-    return potluck_json(
-        bench_home(), "add", GRANITE, "--precision", precision, "--name", f"granite-{precision}"
-    )
+    return run("add", GRANITE, "--precision", precision, "--name", f"granite-{precision}")
 
 
 def peak_memory(pid: int) -> int:

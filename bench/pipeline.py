@@ -13,7 +13,8 @@ from statistics import median
 from app.schema.results import Reply
 from bench.common import bench_home
 from bench.delay import DelayedLab
-from bench.swarm import Swarm, rpc_runs
+from bench.granite_swarm import Swarm
+from bench.swarm import rpc_runs
 from tests.support.processes import Serving, potluck_json
 
 HALF_AND_CACHE = "420MB"

@@ -3,6 +3,9 @@
     python -m bench.speed --llama-bench PATH [--ik-bench PATH] --q8 Q8_0.gguf --q4 Q4_0.gguf
 
 For AVX2 on both sides, add `--kernels avx2` and give a llama-bench that was built for AVX2.
+Beside an earlier release or any commit instead:
+
+    python -m bench.speed --against 0.1.0
 """
 
 import argparse
@@ -10,8 +13,10 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
+from bench.against import Measurement, compare, print_heading
 from bench.common import bench_home, ensure_model, llama_bench
 from tests.support.processes import potluck_json
+from tests.support.releases import CURRENT, Release, install
 
 TESTS = {
     "prompt": "prompt, 512",
@@ -28,20 +33,42 @@ def peer_speeds(name: str, program: Path, model: Path, threads: int) -> list[flo
     return llama_bench([*command, "-rtr", 1, "-p", 512, "-n", 128, "-gp", "2048,128"])
 
 
+def own_speeds(release: Release, precision: str, arguments: argparse.Namespace) -> Measurement:
+    command = "bench", ensure_model(precision, release)["root"], "--threads", arguments.threads
+    variables = release.variables | {"POTLUCK_KERNELS": arguments.kernels}
+
+    def measure() -> dict[str, float]:
+        result = potluck_json(bench_home(release), *command, **variables)
+        return {title: result[key] for key, title in TESTS.items()}
+
+    return measure
+
+
+def against(release: Release, arguments: argparse.Namespace) -> None:
+    print_heading(release)
+    for precision in ("q4", "q8"):
+        released, current = (own_speeds(version, precision, arguments) for version in (release, CURRENT))
+        compare(precision, released, current, arguments.rounds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for flag in ("--llama-bench", "--ik-bench", "--q8", "--q4"):
-        parser.add_argument(flag, type=Path, required=flag == "--llama-bench")
+        parser.add_argument(flag, type=Path)
+    parser.add_argument("--against", metavar="COMMIT", help="a released version, or a commit")
     parser.add_argument("--kernels", default="")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
+    if arguments.against:
+        against(install(arguments.against), arguments)
+        return
     peers = {"llama.cpp": arguments.llama_bench} | (
         {"ik_llama.cpp": arguments.ik_bench} if arguments.ik_bench else {}
     )
     files = {precision: file for precision in ("q4", "q8") if (file := getattr(arguments, precision))}
-    if not files:
-        parser.error("give --q8, --q4 or both")
+    if not (arguments.llama_bench and files):
+        parser.error("give --llama-bench with --q8, --q4 or both, or give --against")
 
     for precision, file in files.items():
         root, ours, theirs = ensure_model(precision)["root"], [], defaultdict(list)

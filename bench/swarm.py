@@ -1,6 +1,7 @@
 """Granite in q4 with its experts on donors, each host in a network namespace. Needs root.
 
 python -m bench.swarm --llama-bench PATH --rpc-server PATH --q4 Q4_0.gguf [--only NAME]
+python -m bench.swarm --against 0.1.0 [--only NAME]
 """
 
 import argparse
@@ -15,73 +16,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import psutil
 
-from app.config.settings import Profile
-from app.control import client, commands
-from app.schema.requests import RunOptions, Sampling
-from app.schema.results import Reply
-from bench.common import SAMPLE, bench_home, ensure_model, llama_bench, peak_memory
-from tests.support.lab import Lab
-from tests.support.processes import Serving, potluck_json
-
-TOKENS = 128
-STORY = "Once upon a time, in a small village by the sea,"
-HALF, ALL = "345MB", "700MB"  # of the experts' 679 MB
-
-
-class Swarm(Lab):
-    """Nodes keep their profiles from one part to the next, so that nothing is fetched twice."""
-
-    def __init__(self, rounds: int) -> None:
-        super().__init__()
-        self.rounds, self.root, self._counter = rounds, ensure_model("q4")["root"], itertools.count()
-        self.origin = self.enter_context(self.host().serve(bench_home(), "--ram", 0, "--model", self.root))
-
-    def node(self, name: str, ram: object, *peers: Serving, threads: int = 2, **options: object) -> Serving:
-        host, words = self.host(), [word for peer in peers for word in ("--peer", peer.address)]
-        home = bench_home() / "swarm" / name
-        if ram:
-            words += ["--peer", self.origin.address]
-        elif name == "owner":
-            potluck_json(home, "get", self.root, "--peer", self.origin.address, prefix=host.prefix)
-        node = host.serve(
-            home,
-            "--model",
-            self.root,
-            "--ram",
-            ram,
-            "--disk",
-            "1GB" if ram else 0,
-            "--threads",
-            threads,
-            *words,
-            **options,
-        )
-        node.host = host
-        return self.enter_context(node)
-
-    def chat(
-        self,
-        node: Serving,
-        prompt: str = STORY,
-        hear: Callable = lambda event: None,
-        tokens: int = TOKENS,
-        **placement: object,
-    ) -> Reply:
-        wishes = RunOptions(**{"split": "experts", "ram": 0, "use_peers": True, **placement})
-        command = commands.Chat(self.root, prompt, Sampling(temperature=0), tokens, wishes)
-        return client.call(Profile(node.home, node.home), command, hear)
-
-    def take_turns(self, **runs: Callable[[], float]) -> dict[str, float]:
-        """The median of each, after a round to warm up."""
-        rounds = [[run() for run in runs.values()] for _ in range(self.rounds + 1)]
-        return dict(zip(runs, map(median, zip(*rounds[1:], strict=True)), strict=True))
-
-    def fresh_prompt(self) -> str:
-        return f"{next(self._counter)}. {SAMPLE.read_text('utf-8')}{STORY * 4}"
+from bench import swarm_against
+from bench.common import bench_home, llama_bench, peak_memory
+from bench.granite_swarm import ALL, HALF, STORY, TOKENS, Swarm
+from tests.support.processes import Serving
+from tests.support.releases import CURRENT, install
 
 
 def rpc_runs(
@@ -233,16 +175,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for flag in ("--llama-bench", "--rpc-server", "--q4"):
         parser.add_argument(flag, type=Path)
-    parser.add_argument("--only", choices=parts, action="append")
+    parser.add_argument("--against", metavar="COMMIT", help="a released version, or a commit")
+    parser.add_argument("--only", choices=parts | swarm_against.PARTS, action="append")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--keep", action="store_true", help="keep the nodes' 10 GB for the next run")
     arguments = parser.parse_args()
-    for name in arguments.only or parts:
-        with Swarm(arguments.rounds) as swarm:
-            parts[name](swarm, arguments)
-    if not arguments.keep:
+    offered = swarm_against.PARTS if arguments.against else parts
+    names, versions = arguments.only or list(offered), [CURRENT]
+    if not set(names) <= set(offered):
+        parser.error(f"here --only takes {', '.join(offered)}")
+    if arguments.against:
+        versions.append(release := install(arguments.against))
+        swarm_against.run(release, names, arguments.rounds)
+    else:
+        for name in names:
+            with Swarm(arguments.rounds) as swarm:
+                parts[name](swarm, arguments)
+    for version in () if arguments.keep else versions:
         with contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(bench_home() / "swarm")
+            shutil.rmtree(bench_home(version) / "swarm")
 
 
 if __name__ == "__main__":
