@@ -11,7 +11,10 @@ _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit
 _PARAMETERS = {"model_not_found": "model", "unsupported_parameter": "tools"}
 # Where the usual remedy is a flag of the command line, or a new chat.
 _WORDING: dict[Code, str] = {
-    ChatCode.NO_TEMPLATE: "This model has no chat template. Use /v1/completions, or an instruct model.",
+    ChatCode.NO_TEMPLATE: (
+        "This model has no chat template. Give it one with `potluck add {model} --chat-template FILE`, "
+        "use /v1/completions, or choose an instruct model."
+    ),
     ChatCode.TEMPLATE_FAILED: "The model's chat template failed: {reason}. Change the messages.",
     ChatCode.TEMPLATE_OVER_LIMIT: "The model's chat template needs too much time or memory. Send less.",
     ChatCode.TOO_MANY_TOKENS: (
@@ -30,6 +33,15 @@ class ApiError(Exception):
         kind = _TYPES.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
         message = printable(" ".join(str(self).split()))
         return {"error": {"message": message, "type": kind, "param": self.param, "code": self.code}}
+
+
+def wrong(param: str, message: str, code: str = "invalid_value") -> ApiError:
+    return ApiError(400, message, code, param)
+
+
+def unsupported(param: str, what: str = "") -> ApiError:
+    message = f"Potluck does not implement {what or repr(param):.100}. Leave it out."
+    return wrong(param[:100], message, "unsupported_parameter")
 
 
 def _worded(message: Message) -> str:

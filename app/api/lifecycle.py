@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 
 class ApiLifecycle:
-    def __init__(self, profile: Profile, placement: Callable[[], RunOptions]) -> None:
-        self._profile, self._placement = profile, placement
+    def __init__(self, profile: Profile, run_options: Callable[[], RunOptions]) -> None:
+        self._profile, self._run_options = profile, run_options
         self._server: ApiServer | None = None
         self.trouble = NO_MESSAGE
 
@@ -37,7 +37,7 @@ class ApiLifecycle:
                     "127.0.0.1",
                     settings.api_port,
                     lambda: api_key(self._profile),
-                    self._placement,
+                    self._run_options,
                 )
                 self.trouble = NO_MESSAGE
             except (PotluckError, OSError) as error:

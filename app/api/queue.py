@@ -1,4 +1,4 @@
-"""Requests wait in line for the node, which writes one reply at a time."""
+"""Requests wait in a queue for the node, which writes one reply at a time."""
 
 import asyncio
 import contextlib
@@ -18,11 +18,13 @@ MAX_WAITING = 16
 _Outcome = Delta | Completed | Exception | None  # none is the end
 
 
-class _Errand:
-    """One request's orders, run on the line's thread. A slow reader never holds that thread up."""
+class _Task:
+    """One request's choices, run on the queue's thread. A slow reader never holds that thread up."""
 
-    def __init__(self, profile: Profile, wish: ParsedRequest, placement: Callable[[], RunOptions]) -> None:
-        self._profile, self._wish, self._placement = profile, wish, placement
+    def __init__(
+        self, profile: Profile, parsed: ParsedRequest, run_options: Callable[[], RunOptions]
+    ) -> None:
+        self._profile, self._parsed, self._run_options = profile, parsed, run_options
         self._loop, self.outcomes = asyncio.get_running_loop(), asyncio.Queue[_Outcome]()
         self._request: Request[Completed] | None = None
         self._abandoned = False
@@ -36,20 +38,20 @@ class _Errand:
         if not self._abandoned:
             self._loop.call_soon_threadsafe(self.outcomes.put_nowait, outcome)
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         if isinstance(event, Delta):
             self._pass_on(event)
 
     def run(self) -> None:
         try:
-            for order in self._wish.orders:
+            for choice in self._parsed.choices:
                 if self._abandoned:
                     return
-                command = Complete(self._wish.model, order, self._placement())
+                command = Complete(self._parsed.model, choice, self._run_options())
                 with contextlib.closing(Request(self._profile, command)) as self._request:
                     if self._abandoned:
                         return
-                    end = self._request.wait(self._hear)
+                    end = self._request.wait(self._on_event)
                 if end.finish == "cancelled":
                     raise ApiError(
                         503, "Potluck stopped the reply, because it is quitting or its peers changed."
@@ -61,30 +63,30 @@ class _Errand:
 
 
 class RequestQueue:
-    def __init__(self, profile: Profile, placement: Callable[[], RunOptions]) -> None:
-        self._profile, self._placement = profile, placement
+    def __init__(self, profile: Profile, run_options: Callable[[], RunOptions]) -> None:
+        self._profile, self._run_options = profile, run_options
         self._thread = ThreadPoolExecutor(1, "api")
-        self._errands: set[_Errand] = set()
+        self._tasks: set[_Task] = set()
 
-    async def events(self, wish: ParsedRequest) -> AsyncGenerator[Delta | Completed]:
+    async def events(self, parsed: ParsedRequest) -> AsyncGenerator[Delta | Completed]:
         """Closing it stops the work."""
-        if len(self._errands) > MAX_WAITING:
+        if len(self._tasks) > MAX_WAITING:
             raise ApiError(429, f"{MAX_WAITING} requests are waiting already. Try again later.", "queue_full")
-        self._errands.add(errand := _Errand(self._profile, wish, self._placement))
-        work = self._thread.submit(errand.run)
+        self._tasks.add(task := _Task(self._profile, parsed, self._run_options))
+        work = self._thread.submit(task.run)
         try:
-            while (outcome := await errand.outcomes.get()) is not None:
+            while (outcome := await task.outcomes.get()) is not None:
                 if isinstance(outcome, Exception):
                     raise outcome
                 yield outcome
         finally:
             work.cancel()
-            errand.abandon()
-            self._errands.remove(errand)
+            task.abandon()
+            self._tasks.remove(task)
 
     def close(self) -> None:
-        """Ends the requests in hand with an error. For the loop's thread."""
-        for errand in self._errands:
-            errand.abandon()
-            errand.outcomes.put_nowait(ApiError(503, "The API has been switched off."))
+        """Ends the running and waiting requests with an error. For the loop's thread."""
+        for task in self._tasks:
+            task.abandon()
+            task.outcomes.put_nowait(ApiError(503, "The API has been switched off."))
         self._thread.shutdown(wait=False, cancel_futures=True)

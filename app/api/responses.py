@@ -1,4 +1,4 @@
-"""The node's pieces of a reply, in the shapes of OpenAI's responses and chunks."""
+"""The node's parts of a reply, in the shapes of OpenAI's responses and chunks."""
 
 import secrets
 import time
@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from app.api.requests import ParsedRequest
-from app.schema.results import Completed, Delta, TokenLogprobs
+from app.schema.results import Checked, Completed, Delta, TokenLogprobs
 
 Json = dict[str, Any]
+_SUREST_FIRST: tuple[Checked, ...] = ("local", "spot-checked", "unchecked")
 
 
 def _spelled(token: bytes) -> str:
@@ -26,12 +27,16 @@ class Answer(ABC):
     whole_object: str
     chunk_object: str
 
-    def __init__(self, wish: ParsedRequest) -> None:
-        self._wish, self._id, self._created = wish, self.id_prefix + secrets.token_hex(12), int(time.time())
+    def __init__(self, request: ParsedRequest) -> None:
+        self._request, self._id, self._created = (
+            request,
+            self.id_prefix + secrets.token_hex(12),
+            int(time.time()),
+        )
         self._ends: list[Completed] = []
-        self._pieces: list[Delta] = []
+        self._deltas: list[Delta] = []
         self._choices: list[Json] = []
-        self._has_odds = wish.orders[0].alternatives is not None
+        self._has_logprobs = request.choices[0].alternatives is not None
 
     @abstractmethod
     def _chunk_choices(self, event: Delta | Completed) -> list[Json]: ...
@@ -44,29 +49,36 @@ class Answer(ABC):
             "id": self._id,
             "object": kind,
             "created": self._created,
-            "model": self._wish.model,
+            "model": self._request.model,
             "choices": choices,
         }
 
     def take(self, event: Delta | Completed) -> list[Json]:
         """Returns the chunks to stream for it."""
         index = {"index": len(self._ends)}
-        choices = self._chunk_choices(event) if self._wish.stream else []
+        choices = self._chunk_choices(event) if self._request.stream else []
         if isinstance(event, Delta):
-            self._pieces.append(event)
+            self._deltas.append(event)
         else:
-            if not self._wish.stream:
-                text = "".join(piece.text for piece in self._pieces)
-                odds = [odds for piece in self._pieces for odds in piece.odds]
-                thought = "".join(piece.thought for piece in self._pieces)
-                self._choices.append(index | self._whole_choice(Delta(text, odds, thought), event))
+            if not self._request.stream:
+                text = "".join(delta.text for delta in self._deltas)
+                logprobs = [entry for delta in self._deltas for entry in delta.odds]
+                thought = "".join(delta.thought for delta in self._deltas)
+                self._choices.append(index | self._whole_choice(Delta(text, logprobs, thought), event))
             self._ends.append(event)
-            self._pieces = []
-        usage = {"usage": None} if self._wish.streams_usage else {}
-        return [self._envelope(self.chunk_object, [index | choice]) | usage for choice in choices]
+            self._deltas = []
+        usage = {"usage": None} if self._request.streams_usage else {}
+        chunks = [self._envelope(self.chunk_object, [index | choice]) | usage for choice in choices]
+        if chunks and isinstance(event, Completed):
+            chunks[-1] |= self._checked()
+        return chunks
+
+    def _checked(self) -> Json:
+        """It is known only when a choice ends, and stands for the least sure of the choices so far."""
+        return {"potluck": {"checked": max((end.checked for end in self._ends), key=_SUREST_FIRST.index)}}
 
     def _usage(self) -> Json:
-        firsts = self._ends[:: self._wish.per_prompt]
+        firsts = self._ends[:: self._request.per_prompt]
         prompt, reply = sum(end.prompt_tokens for end in firsts), sum(end.tokens for end in self._ends)
         return {
             "prompt_tokens": prompt,
@@ -76,25 +88,25 @@ class Answer(ABC):
         }
 
     def last_chunks(self) -> list[Json]:
-        usage = {"usage": self._usage()}
-        return [self._envelope(self.chunk_object, []) | usage] if self._wish.streams_usage else []
+        usage = {"usage": self._usage()} | self._checked()
+        return [self._envelope(self.chunk_object, []) | usage] if self._request.streams_usage else []
 
     def whole(self) -> Json:
-        return self._envelope(self.whole_object, self._choices) | {"usage": self._usage()}
+        return self._envelope(self.whole_object, self._choices) | {"usage": self._usage()} | self._checked()
 
 
 class ChatAnswer(Answer):
     id_prefix, whole_object, chunk_object = "chatcmpl-", "chat.completion", "chat.completion.chunk"
 
-    def _logprobs(self, all_odds: Sequence[TokenLogprobs]) -> Json | None:
+    def _logprobs(self, tokens: Sequence[TokenLogprobs]) -> Json | None:
         def rated(token: bytes, logprob: float | None) -> Json:
             return {"token": _spelled(token), "logprob": logprob, "bytes": list(token)}
 
         content = [
-            rated(odds.token, odds.logprob) | {"top_logprobs": [rated(*pair) for pair in odds.likeliest]}
-            for odds in all_odds
+            rated(entry.token, entry.logprob) | {"top_logprobs": [rated(*pair) for pair in entry.likeliest]}
+            for entry in tokens
         ]
-        return {"content": content, "refusal": None} if self._has_odds else None
+        return {"content": content, "refusal": None} if self._has_logprobs else None
 
     @staticmethod
     def _calls(end: Completed) -> list[Json]:
@@ -111,7 +123,7 @@ class ChatAnswer(Answer):
         def choice(delta: Json, logprobs: Json | None = None, finish: str | None = None) -> Json:
             return {"delta": delta, "logprobs": logprobs, "finish_reason": finish}
 
-        start = [] if self._pieces else [choice({"role": "assistant", "content": ""})]
+        start = [] if self._deltas else [choice({"role": "assistant", "content": ""})]
         if isinstance(event, Delta) and event.thought:
             return [*start, choice({"reasoning_content": event.thought})]
         if isinstance(event, Delta):
@@ -129,28 +141,29 @@ class ChatAnswer(Answer):
 
 class TextAnswer(Answer):
     id_prefix, whole_object, chunk_object = "cmpl-", "text_completion", "text_completion"
-    _characters = 0  # that the tokens of this choice have begun
+    _characters = 0  # of this choice's text so far, for `text_offset`
 
-    def _choice(self, text: str, all_odds: Sequence[TokenLogprobs], finish: str | None) -> Json:
+    def _choice(self, text: str, tokens: Sequence[TokenLogprobs], finish: str | None) -> Json:
         offsets = []
-        for odds in all_odds:
+        for entry in tokens:
             offsets.append(self._characters)
-            self._characters += sum(byte & 0xC0 != 0x80 for byte in odds.token)
+            self._characters += sum(byte & 0xC0 != 0x80 for byte in entry.token)
         self._characters = 0 if finish else self._characters
         logprobs = {
-            "tokens": [_spelled(odds.token) for odds in all_odds],
-            "token_logprobs": [odds.logprob for odds in all_odds],
+            "tokens": [_spelled(entry.token) for entry in tokens],
+            "token_logprobs": [entry.logprob for entry in tokens],
             "top_logprobs": [
                 None
-                if odds.logprob is None
+                if entry.logprob is None
                 else {
-                    _spelled(token): value for token, value in [*odds.likeliest, (odds.token, odds.logprob)]
+                    _spelled(token): value
+                    for token, value in [*entry.likeliest, (entry.token, entry.logprob)]
                 }
-                for odds in all_odds
+                for entry in tokens
             ],
             "text_offset": offsets,
         }
-        return {"text": text, "logprobs": logprobs if self._has_odds else None, "finish_reason": finish}
+        return {"text": text, "logprobs": logprobs if self._has_logprobs else None, "finish_reason": finish}
 
     def _chunk_choices(self, event: Delta | Completed) -> list[Json]:
         if isinstance(event, Delta):

@@ -52,8 +52,8 @@ def _reported(error: Exception) -> ApiError:
 
 
 class Routes:
-    def __init__(self, profile: Profile, key: Callable[[], str], line: RequestQueue) -> None:
-        self._profile, self._key, self._line = profile, key, line
+    def __init__(self, profile: Profile, key: Callable[[], str], queue: RequestQueue) -> None:
+        self._profile, self._key, self._queue = profile, key, queue
         self._started = int(time.time())
 
     def application(self) -> web.Application:
@@ -65,7 +65,7 @@ class Routes:
         return application
 
     def _admit(self, request: web.Request) -> None:
-        # A page that has pointed its own name at this PC is betrayed by the Host.
+        # The Host shows a web page that has pointed its own name at this PC (DNS rebinding).
         host = re.sub(r":\d+\Z", "", request.headers.get("Host", "localhost"))
         fetched_by_page = request.headers.get("Sec-Fetch-Site", "none") != "none"
         if "Origin" in request.headers or fetched_by_page or not is_loopback(host):
@@ -103,7 +103,7 @@ class Routes:
 
     async def _listing(self) -> dict[str, Json]:
         found = await asyncio.to_thread(client.call, self._profile, ListModels())
-        # Only the root names a model that no trusted key does.
+        # A model that no trusted key names is listed by its root.
         packs = [model for model in (*found.models, *found.network) if model.kind == "pack"]
         names = (model.root if model.signer == "untrusted" else model.name for model in packs)
         return {
@@ -120,25 +120,27 @@ class Routes:
         raise ApiError(404, f"There is no model {name!r:.100}. See /v1/models.", "model_not_found", "model")
 
     async def _chat(self, request: web.Request) -> web.StreamResponse:
-        wish = await _read(request, read_chat)
-        return await self._respond(request, wish, ChatAnswer(wish))
+        parsed = await _read(request, read_chat)
+        return await self._respond(request, parsed, ChatAnswer(parsed))
 
     async def _complete(self, request: web.Request) -> web.StreamResponse:
-        wish = await _read(request, read_completion)
-        return await self._respond(request, wish, TextAnswer(wish))
+        parsed = await _read(request, read_completion)
+        return await self._respond(request, parsed, TextAnswer(parsed))
 
-    async def _respond(self, request: web.Request, wish: ParsedRequest, answer: Answer) -> web.StreamResponse:
+    async def _respond(
+        self, request: web.Request, parsed: ParsedRequest, answer: Answer
+    ) -> web.StreamResponse:
         """A stream begins with its first chunk, so that what fails before has a status of its own."""
         stream = web.StreamResponse(
             headers={"Content-Type": "text/event-stream", "Cache-Control": "no-cache"}
         )
         try:
-            async with contextlib.aclosing(self._line.events(wish)) as events:
+            async with contextlib.aclosing(self._queue.events(parsed)) as events:
                 async for event in events:
                     if chunks := answer.take(event):
                         await stream.prepare(request)
                         await stream.write(b"".join(map(_event, chunks)))
-            if not wish.stream:
+            if not parsed.stream:
                 return _json(answer.whole())
             ending = b"".join(map(_event, answer.last_chunks())) + b"data: [DONE]\n\n"
         except Exception as error:

@@ -38,16 +38,16 @@ class ApiServer:
         host: str,
         port: int,
         key: Callable[[], str],
-        placement: Callable[[], RunOptions],
+        run_options: Callable[[], RunOptions],
     ) -> None:
-        """`key` and `placement` are asked at each request."""
+        """`key` and `run_options` are asked at each request."""
         host = "127.0.0.1" if host.lower() == "localhost" else host  # whatever the resolver makes of it
         listener = _listen(host, port)
         self.port: int = listener.getsockname()[1]
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}/v1"
-        self._line, self._loop = RequestQueue(profile, placement), asyncio.new_event_loop()
+        self._queue, self._loop = RequestQueue(profile, run_options), asyncio.new_event_loop()
         self._runner = web.AppRunner(
-            Routes(profile, key, self._line).application(),
+            Routes(profile, key, self._queue).application(),
             handler_cancellation=True,  # so that the work stops when its client leaves
             shutdown_timeout=_SHUTDOWN_S,
             auto_decompress=False,
@@ -63,7 +63,7 @@ class ApiServer:
         await web.SockSite(self._runner, listener).start()
 
     async def _stop(self) -> None:
-        self._line.close()
+        self._queue.close()
         await self._runner.cleanup()
 
     def close(self) -> None:

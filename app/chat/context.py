@@ -1,16 +1,16 @@
 """Leaves out the oldest turns of a chat that has outgrown the model's context."""
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from app.schema.requests import ChatMessage
+from app.schema.completions import Turn
 
 _REPLY_TOKENS = 1024
-_STRIDES = 8  # turns go in batches, since every cut means reading the rest again
+_STRIDES = 8  # several turns are left out at once, since the rest must be read again after every cut
 
 
 def fit_to_context(
-    messages: Sequence[ChatMessage], encode: Callable[[Sequence[ChatMessage]], list[int]], context: int
+    messages: list[Turn], encode: Callable[[list[Turn]], list[int]], context: int
 ) -> tuple[list[int], int]:
     """The tokens, and how many messages are left out. The system prompt and the last turn always stay."""
     tokens, room = encode(messages), context - min(_REPLY_TOKENS, context // 4)

@@ -19,8 +19,8 @@ from app.schema.results import Reply, Scores
 from app.swarm.client.executor import Executor
 
 
-class EnoughError(Exception):
-    """Raised by whoever hears a reply, to end it as a stop token would."""
+class StopTextError(Exception):
+    """Raised by the receiver of a reply's text, to end the reply as a stop token would."""
 
 
 def _read_prompt(executor: Executor, tokens: Sequence[int], job: Job) -> Floats:
@@ -39,7 +39,7 @@ def write_reply(
     max_tokens: int,
     stop_tokens: Set[int],
     stream: TextStream,
-    say: Callable[[str], None],
+    on_text: Callable[[str], None],
     job: Job,
     choose: Callable[[Kernels, Floats, Sequence[int], Sampling, int], int] = choose_token,
 ) -> Reply:
@@ -62,13 +62,13 @@ def write_reply(
             reply.tokens.append(token)
             if text := stream.push(token):
                 pieces.append(text)
-                say(text)
+                on_text(text)
             if len(reply.tokens) == max_tokens:
                 break
             logits = executor.feed([token])
             now = time.perf_counter()
             reply.longest_pause_s, last, steps = max(reply.longest_pause_s, now - last), now, steps + 1
-    except EnoughError:
+    except StopTextError:
         reply.finish = "stop"
     except CancelledError:
         reply.finish = "cancelled"

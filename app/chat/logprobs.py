@@ -15,13 +15,13 @@ _BYTE_OF = {chr(byte): byte for byte in _VISIBLE} | {chr(256 + n): byte for n, b
 
 
 class LogprobReporter:
-    def __init__(self, language: ChatTokenizer, alternatives: int) -> None:
-        self._language, self._alternatives = language, alternatives
-        self._anchor = language.encode("a", add_special_tokens=False)  # a first token may lose its space
+    def __init__(self, tokenizer: ChatTokenizer, alternatives: int) -> None:
+        self._tokenizer, self._alternatives = tokenizer, alternatives
+        self._anchor = tokenizer.encode("a", add_special_tokens=False)  # a first token may lose its space
 
     def bytes_of(self, token: int) -> bytes:
         """A token may hold a part of a character."""
-        decode, piece = self._language.decode, self._language.piece(token)
+        decode, piece = self._tokenizer.decode, self._tokenizer.piece(token)
         text = decode([*self._anchor, token])[len(decode(self._anchor)) :]
         if "\ufffd" in text and (byte := re.fullmatch(r"<0x([0-9A-Fa-f]{2})>", piece)):
             return bytes.fromhex(byte[1])
@@ -29,7 +29,7 @@ class LogprobReporter:
             return bytes(map(_BYTE_OF.__getitem__, piece))
         return (text or piece).encode()
 
-    def odds(self, kernels: Kernels, logits: Floats, token: int) -> TokenLogprobs:
+    def report(self, kernels: Kernels, logits: Floats, token: int) -> TokenLogprobs:
         best = int(logits.argmax())
         base = log_probability(kernels, logits, best)
         top = likeliest(logits, self._alternatives).tolist() if self._alternatives else []

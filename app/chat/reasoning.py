@@ -11,30 +11,33 @@ _OPEN, _CLOSE = "<think>", "</think>"
 class ReplyStream(TextStream):
     """The marks may be special tokens, be opened by the prompt, or be the channels of gpt-oss."""
 
-    def __init__(self, language: ChatTokenizer, prompt: Sequence[int], is_chat: bool) -> None:
-        super().__init__(language, () if is_chat else prompt)
+    def __init__(
+        self, tokenizer: ChatTokenizer, prompt: Sequence[int], is_chat: bool, continues: bool = False
+    ) -> None:
+        """`continues` says that the prompt ends inside the assistant's message."""
+        super().__init__(tokenizer, () if is_chat and not continues else prompt)
         self._is_chat = is_chat
-        is_opened = is_chat and language.decode(prompt[-8:], with_special=True).rstrip().endswith(_OPEN)
-        self._owed = f"{_OPEN}\n" if is_opened else ""
+        is_opened = is_chat and tokenizer.decode(prompt[-8:], with_special=True).rstrip().endswith(_OPEN)
+        self._prefix = f"{_OPEN}\n" if is_opened else ""
         self._has_channels = (
-            is_chat and language.is_special("<|channel|>") and language.is_special("<|message|>")
+            is_chat and tokenizer.is_special("<|channel|>") and tokenizer.is_special("<|message|>")
         )
-        self._header: list[int] | None = [] if self._has_channels else None
+        self._header: list[int] | None = [] if self._has_channels and not continues else None
         self._is_thinking = False
 
     def push(self, token: int) -> str:
-        piece, owed, self._owed = self._language.piece(token), self._owed, ""
+        piece, prefix, self._prefix = self._tokenizer.piece(token), self._prefix, ""
         if self._has_channels and (self._header is not None or piece in ("<|end|>", "<|channel|>")):
             return self._between_messages(token, piece)
-        is_mark = self._is_chat and piece in (_OPEN, _CLOSE) and self._language.is_special(piece)
-        return owed + (piece if is_mark else super().push(token))
+        is_mark = self._is_chat and piece in (_OPEN, _CLOSE) and self._tokenizer.is_special(piece)
+        return prefix + (piece if is_mark else super().push(token))
 
     def _between_messages(self, token: int, piece: str) -> str:
         """A header names the next message's channel. All but calls and the final one are thoughts."""
         self._header = [*(self._header or ()), token]
         if piece != "<|message|>":
             return ""
-        header, self._header = self._language.decode(self._header, with_special=True), None
+        header, self._header = self._tokenizer.decode(self._header, with_special=True), None
         call = self._call_begun_by(header)
         was_thinking, self._is_thinking = self._is_thinking, not call and "<|channel|>final" not in header
         if self._is_thinking:
@@ -53,7 +56,7 @@ def without_open_thoughts(prompt: str) -> str:
 
 
 class ThoughtSplitter:
-    """Parts the thoughts that a reply begins with from its answer, as the text comes."""
+    """Separates the thoughts that a reply begins with from its answer, as the text comes."""
 
     def __init__(self) -> None:
         self._held, self._has_thought = "", False

@@ -1,13 +1,13 @@
 """The owner's own use of models: one request at a time, on a model that stays loaded for a while."""
 
 import contextlib
+import shlex
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
 from app.chat.complete import Completion
-from app.chat.context import fit_to_context
-from app.chat.generate import score_tokens, write_reply
-from app.chat.reasoning import ReplyStream
+from app.chat.generate import score_tokens
+from app.chat.thinking import unmet_thinking
 from app.chat.tokenizer import ChatTokenizer
 from app.engine import bench
 from app.engine.kernels.operations import Kernels
@@ -18,8 +18,8 @@ from app.errors import InputError, PotluckError
 from app.host.awake import Awake
 from app.jobs import Job
 from app.messages.chat import ChatCode
-from app.schema.completions import CompletionRequest
-from app.schema.requests import ChatMessage, RunOptions, Sampling
+from app.schema.completions import CompletionRequest, Dialogue, ToolCall, Turn
+from app.schema.requests import ChatMessage, RunOptions, Sampling, Think
 from app.schema.results import Benchmark, Completed, Delta, PlanInfo, Reply, Scores
 from app.swarm.client.executor import Executor
 from app.swarm.client.runner import ModelRunner
@@ -27,7 +27,7 @@ from app.swarm.models.registry import ModelRegistry
 from app.swarm.models.weights import LoadedWeights, PackedModel
 
 _USUAL_REPLY_TOKENS = 256
-_UNLOAD_AFTER_S = 600.0  # a pause for thought should not cost a reload
+_UNLOAD_AFTER_S = 600.0  # so that a pause in a chat does not cost a reload
 
 
 class ChatService:
@@ -40,23 +40,23 @@ class ChatService:
         self.checks_passed = self._runner.passed_checks
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
-        self._root = ""
-        self._language: ChatTokenizer | None = None
+        self._tokenizer_for = "", ""  # a root, and the template that the owner gave it
+        self._tokenizer: ChatTokenizer | None = None
 
     @property
     def plan(self) -> PlanInfo | None:
         return self._runner.loader.plan
 
-    def preview(self, reference: str, wishes: RunOptions, job: Job) -> PlanInfo:
+    def preview(self, reference: str, options: RunOptions, job: Job) -> PlanInfo:
         if not (root := self._registry.find(reference)):
             raise self._registry.unknown(reference)
-        return self._runner.preview(root, wishes, self._donated(root), job)
+        return self._runner.preview(root, options, self._donated(root), job)
 
     def unload(self) -> None:
         """Unless it is in use."""
         if self._lock.acquire(blocking=False):
             self._runner.unload()
-            self._language = None
+            self._tokenizer = None
             self._lock.release()
 
     @contextlib.contextmanager
@@ -76,25 +76,50 @@ class ChatService:
             self._timer.start()
             self._lock.release()
 
-    def _open(self, reference: str, wishes: RunOptions, job: Job) -> tuple[PackedModel, ChatTokenizer]:
-        root = self._runner.loader.puller.resolve(reference, wishes.threads, job)
-        if root != self._root:
-            self._root, self._language = root, None
-        packed = self._runner.open(root, job)
-        if self._language is None:
+    def _open(self, reference: str, options: RunOptions, job: Job) -> tuple[PackedModel, ChatTokenizer]:
+        root = self._runner.loader.puller.resolve(reference, options.threads, job)
+        packed, record = self._runner.open(root, job), self._registry.store.record(root)
+        template = record.chat_template if record else ""
+        if self._tokenizer is None or self._tokenizer_for != (root, template):
             tokenizer, chat = (
                 self._runner.loader.read(packed, path, job) for path in (TOKENIZER_FILE, CHAT_FILE)
             )
-            self._language = ChatTokenizer(tokenizer, chat, packed.shape.vocabulary)
-        return packed, self._language
+            self._tokenizer = ChatTokenizer(
+                tokenizer, chat, packed.shape.vocabulary, packed.pack.family, template
+            )
+            self._tokenizer_for = root, template
+        return packed, self._tokenizer
 
     @contextlib.contextmanager
     def _executor(
-        self, packed: PackedModel, wishes: RunOptions, positions: int, job: Job
+        self, packed: PackedModel, options: RunOptions, positions: int, job: Job
     ) -> Iterator[Executor]:
         donated = self._donated(packed.root)
-        with self._runner.start(packed, wishes, donated, positions, job) as executor, self._awake.held():
+        with self._runner.start(packed, options, donated, positions, job) as executor, self._awake.held():
             yield executor
+
+    def _generate(
+        self,
+        reference: str,
+        request: CompletionRequest,
+        options: RunOptions,
+        send: Callable[[Delta], None],
+        job: Job,
+    ) -> tuple[Reply, list[ToolCall]]:
+        with self.turn(job):
+            packed, tokenizer = self._open(reference, options, job)
+            if isinstance(request.prompt, Dialogue):
+                if not tokenizer.template:
+                    name = shlex.quote(self._registry.name_of(packed.root))
+                    raise InputError(ChatCode.NO_TEMPLATE(model=name))
+                if notice := unmet_thinking(tokenizer.template, request.prompt):
+                    job.notify(notice)
+            completion = Completion(request, tokenizer, packed.shape, send)
+            positions = len(completion.prompt) + min(completion.limit, _USUAL_REPLY_TOKENS)
+            with self._executor(packed, options, positions, job) as executor:
+                reply, calls = completion.run(executor, job)
+            self._runner.describe(executor, reply)
+            return reply, calls
 
     def reply(
         self,
@@ -102,37 +127,37 @@ class ChatService:
         prompt: Sequence[ChatMessage] | str,
         sampling: Sampling,
         max_tokens: int | None,
-        wishes: RunOptions,
-        say: Callable[[str], None],
+        options: RunOptions,
+        on_text: Callable[[str], None],
         job: Job,
+        think: Think | None = None,
     ) -> Reply:
-        """A string is continued as it is; messages go through the chat template."""
-        with self.turn(job):
-            packed, language = self._open(reference, wishes, job)
-            if isinstance(prompt, str):
-                tokens, left_out = language.encode(prompt), 0
-            else:
-                tokens, left_out = fit_to_context(prompt, language.encode_chat, packed.shape.context)
-            if not tokens:
-                raise PotluckError(ChatCode.EMPTY_PROMPT())
-            room = _room_after(tokens, packed.shape.context - 1) + 1
-            stream = ReplyStream(language, tokens, is_chat=not isinstance(prompt, str))
-            limit = room if max_tokens is None else min(max_tokens, room)
-            positions = len(tokens) + min(limit, _USUAL_REPLY_TOKENS)
-            with self._executor(packed, wishes, positions, job) as executor:
-                reply = write_reply(executor, tokens, sampling, limit, language.stop_tokens, stream, say, job)
-            reply.left_out = left_out
-            self._runner.describe(executor, reply)
-            return reply
+        """For a person. A string is continued as it is; messages go through the chat template."""
+        given = (
+            prompt
+            if isinstance(prompt, str)
+            else Dialogue([Turn(m.role, m.content) for m in prompt], think=think)
+        )
+        request = CompletionRequest(given, sampling, max_tokens, drop_oldest=True, inline_thoughts=True)
+        return self._generate(reference, request, options, lambda delta: on_text(delta.text), job)[0]
 
     def complete(
         self,
         reference: str,
-        order: CompletionRequest,
-        wishes: RunOptions,
+        request: CompletionRequest,
+        options: RunOptions,
         send: Callable[[Delta], None],
         job: Job,
     ) -> Completed:
+        """For another program, which cannot make the node download a model from the hub."""
+        reply, calls = self._generate(self._locate(reference, job), request, options, send, job)
+        counts = reply.prompt_tokens, reply.cached_tokens, len(reply.tokens)
+        return Completed(
+            "tool_calls" if calls and reply.finish == "stop" else reply.finish, *counts, calls, reply.checked
+        )
+
+    def _locate(self, reference: str, job: Job) -> str:
+        """The root of a pack that is on this PC or its peers."""
         registry = self._registry
         if not (
             registry.locate(reference)
@@ -142,30 +167,26 @@ class ChatService:
         root = registry.find(reference) or reference
         if (manifest := registry.store.manifest(root)) and manifest.kind != "pack":
             raise InputError(ChatCode.NOT_A_PACK())
-        with self.turn(job):
-            packed, language = self._open(root, wishes, job)
-            completion = Completion(order, language, packed.shape, send)
-            positions = len(completion.prompt) + min(completion.limit, _USUAL_REPLY_TOKENS)
-            with self._executor(packed, wishes, positions, job) as executor:
-                return completion.run(executor, job)
+        return root
 
-    def score(self, reference: str, text: str, wishes: RunOptions, job: Job) -> Scores:
+    def score(self, reference: str, text: str, options: RunOptions, job: Job) -> Scores:
         with self.turn(job):
-            packed, language = self._open(reference, wishes, job)
-            tokens = language.encode(text)
+            packed, tokenizer = self._open(reference, options, job)
+            tokens = tokenizer.encode(text)
             if len(tokens) < 2:
                 raise PotluckError(ChatCode.NOTHING_TO_SCORE())
-            _room_after(tokens, packed.shape.context)
-            with self._executor(packed, wishes, len(tokens), job) as executor:
+            if len(tokens) > packed.shape.context:
+                raise PotluckError(ChatCode.TOO_MANY_TOKENS(count=len(tokens), limit=packed.shape.context))
+            with self._executor(packed, options, len(tokens), job) as executor:
                 return score_tokens(executor, tokens, job)
 
     def bench(self, reference: str | None, threads: int, job: Job) -> Benchmark:
         with self.turn(job), contextlib.ExitStack() as stack:
-            kernels, wishes = Kernels(threads), RunOptions("local", threads=threads)
+            kernels, options = Kernels(threads), RunOptions("local", threads=threads)
             bandwidth = bench.memory_bandwidth(kernels)
             if reference:
-                packed, _ = self._open(reference, wishes, job)
-                executor = stack.enter_context(self._runner.start(packed, wishes, LoadedWeights(), 0, job))
+                packed, _ = self._open(reference, options, job)
+                executor = stack.enter_context(self._runner.start(packed, options, LoadedWeights(), 0, job))
                 name, pack = self._registry.name_of(packed.root), packed.pack
                 session, experts = executor.session, executor.experts
                 session.tokens.clear()
@@ -175,9 +196,3 @@ class ChatService:
             speeds = bench.measure(session, pack.shape, kernels, experts, job.check)
             facts = name, pack.precision, kernels.name, kernels.threads, known_answer(kernels)
             return Benchmark(*facts, *speeds, bench.bytes_per_token(pack), bandwidth)
-
-
-def _room_after(tokens: Sequence[int], context: int) -> int:
-    if len(tokens) > context:
-        raise PotluckError(ChatCode.TOO_MANY_TOKENS(count=len(tokens), limit=context))
-    return context - len(tokens)

@@ -1,6 +1,7 @@
 """Renders a model's chat template as transformers does. The template may be hostile."""
 
 import datetime
+import functools
 import json
 import sys
 import time
@@ -31,6 +32,10 @@ _INFLATING_METHODS = ("center", "ljust", "rjust", "zfill", "expandtabs", "to_byt
 class TemplateLimitError(PotluckError):
     def __init__(self) -> None:
         super().__init__(ChatCode.TEMPLATE_OVER_LIMIT())
+
+
+class TemplateRefusedError(PotluckError):
+    """The template raised an error, which it might not for other messages."""
 
 
 class _Generation(jinja2.ext.Extension):
@@ -85,13 +90,13 @@ class _Watchdog:
 class ChatTemplate:
     def __init__(self, source: str, special_tokens: Mapping[str, str]) -> None:
         self.source, self._special_tokens = source, dict(special_tokens)
-        self._compiled: jinja2.Template | None = None
 
-    def _compile(self) -> jinja2.Template:
+    @functools.cached_property
+    def _compiled(self) -> tuple[jinja2.Template, set[str]]:
+        """With the names of the variables that it reads."""
         if len(self.source) > MAX_TEMPLATE_BYTES:
             raise TemplateLimitError
         extensions = [_Generation, jinja2.ext.loopcontrols]
-
         sandbox = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=extensions)
         for name in _INFLATING_FILTERS:
             del sandbox.filters[name]
@@ -99,22 +104,34 @@ class ChatTemplate:
         sandbox.filters["tojson"] = _to_json
         sandbox.globals["raise_exception"] = _refuse
         sandbox.globals["strftime_now"] = lambda pattern: datetime.datetime.now().strftime(pattern)
-        return sandbox.from_string(self.source)
-
-    def render(self, messages: Sequence[Mapping[str, Any]], tools: Sequence[Any] | None = None) -> str:
-        """The prompt for the assistant's next turn."""
-        variables = {"messages": messages, "add_generation_prompt": True, "tools": tools, "documents": None}
-        tracer = sys.gettrace()
         try:
-            self._compiled = self._compiled or self._compile()
+            tree = sandbox.parse(self.source)
+            names = {node.name for node in tree.find_all(jinja2.nodes.Name) if node.ctx == "load"}
+            return sandbox.from_string(tree), names
+        except Exception as error:
+            raise PotluckError(ChatCode.TEMPLATE_INVALID(reason=str(error)[:200])) from None
+
+    def check(self) -> None:
+        """Raises an error unless it is a template, and one for messages."""
+        if not self.reads("messages"):
+            raise PotluckError(ChatCode.NOT_A_TEMPLATE())
+
+    def reads(self, variable: str) -> bool:
+        return variable in self._compiled[1]
+
+    def render(self, messages: Sequence[Mapping[str, Any]], variables: Mapping[str, Any] = {}) -> str:
+        """Unless the variables say otherwise, the prompt for the assistant's next turn, without tools."""
+        usual = {"add_generation_prompt": True, "tools": None, "documents": None}
+        template, tracer = self._compiled[0], sys.gettrace()
+        try:
             sys.settrace(_Watchdog())
-            text = self._compiled.render(self._special_tokens | variables)
-            if len(text) > _MAX_RESULT:
-                raise TemplateLimitError
+            text = template.render({**self._special_tokens, **usual, **variables, "messages": messages})
         except TemplateLimitError:
             raise
         except Exception as error:
-            raise PotluckError(ChatCode.TEMPLATE_FAILED(reason=str(error)[:200])) from None
+            raise TemplateRefusedError(ChatCode.TEMPLATE_FAILED(reason=str(error)[:200])) from None
         finally:
             sys.settrace(tracer)
+        if len(text) > _MAX_RESULT:
+            raise TemplateLimitError
         return text

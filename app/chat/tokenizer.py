@@ -6,29 +6,37 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
+from app.chat.corrections import ALWAYS_BEGIN, corrected_template, turn_ends
 from app.chat.template import ChatTemplate
 from app.engine.chat_config import ChatFile, load_tokenizer
 from app.errors import PotluckError
 from app.messages.chat import ChatCode
-from app.schema.requests import MAX_TEXT_CHARACTERS, ChatMessage
+from app.schema.requests import MAX_TEXT_CHARACTERS
 
 _INCOMPLETE = "\ufffd"
 _CONTEXT_TOKENS = 8
 
 
 class ChatTokenizer:
-    def __init__(self, tokenizer_file: bytes, chat_file: bytes, vocabulary: int) -> None:
+    def __init__(
+        self, tokenizer_file: bytes, chat_file: bytes, vocabulary: int, family: str = "", template: str = ""
+    ) -> None:
+        """`template` is one that the owner gave, in place of the pack's."""
         try:
             chat = msgspec.json.decode(chat_file, type=ChatFile)
         except (msgspec.MsgspecError, ValueError, RecursionError) as error:
             raise PotluckError(ChatCode.MALFORMED_CHAT_FILE(reason=error)) from None
         self._tokenizer, self._vocabulary = load_tokenizer(tokenizer_file, vocabulary), vocabulary
-        self.template = ChatTemplate(chat.template, chat.special_tokens) if chat.template else None
-        self.stop_tokens = frozenset(chat.stop_tokens)
         added = self._tokenizer.get_added_tokens_decoder()
         self._special = {token.content: number for number, token in added.items() if token.special}
         longest_first = sorted(self._special, key=len, reverse=True)
         self._any_special = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        source = template or corrected_template(chat.template or "")
+        self.template = ChatTemplate(source, chat.special_tokens) if source else None
+        ends = map(self._tokenizer.token_to_id, turn_ends(source, self._special))
+        self.stop_tokens = frozenset([*chat.stop_tokens, *(token for token in ends if token is not None)])
+        begin = chat.special_tokens.get("bos_token", "") if family in ALWAYS_BEGIN else ""
+        self._begin = [self._special[begin]] if begin in self._special else []
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         if len(text) > MAX_TEXT_CHARACTERS:
@@ -38,33 +46,31 @@ class ChatTokenizer:
             raise PotluckError(ChatCode.TOKEN_WITHOUT_WEIGHTS())
         return tokens
 
-    def render(self, messages: Sequence[ChatMessage]) -> str:
-        if self.template is None:
-            raise PotluckError(ChatCode.NO_TEMPLATE())
-        return self.template.render([{"role": m.role, "content": m.content} for m in messages])
-
-    def encode_chat(self, messages: Sequence[ChatMessage]) -> list[int]:
-        """A message that spells a special token gets the spelling, so it cannot end or forge a turn."""
-        return self.encode_written(
-            lambda quote: self.render([ChatMessage(m.role, quote(m.content)) for m in messages])
-        )
-
     def encode_written(self, write: Callable[[Callable[[str], str]], str]) -> list[int]:
-        """`write` makes the prompt, and passes each text that must stay text through its argument."""
-        wedge = secrets.token_hex(16)
+        """`write` makes the prompt, and passes each text that must stay text through its argument.
+
+        A message that spells a special token thus gets the spelling, and cannot end or forge a turn.
+        """
+        tokens = self._encode_written(write)
+        return tokens if tokens[:1] == self._begin else self._begin + tokens
+
+    def _encode_written(self, write: Callable[[Callable[[str], str]], str]) -> list[int]:
+        separator = secrets.token_hex(16)
 
         def split_apart(match: re.Match[str]) -> str:
-            return wedge.join(match[0]) + wedge
+            return separator.join(match[0]) + separator
 
-        wedged = write(lambda text: self._any_special.sub(split_apart, text))
-        if wedge not in wedged:
-            return self.encode(wedged, add_special_tokens=False)
+        written = write(lambda text: self._any_special.sub(split_apart, text))
+        if separator not in written:
+            return self.encode(written, add_special_tokens=False)
         tokens: list[int] = []
         self._tokenizer.encode_special_tokens = True
         try:
-            for position, piece in enumerate(self._any_special.split(wedged)):
+            for position, piece in enumerate(self._any_special.split(written)):
                 tokens += (
-                    [self._special[piece]] if position % 2 else self.encode(piece.replace(wedge, ""), False)
+                    [self._special[piece]]
+                    if position % 2
+                    else self.encode(piece.replace(separator, ""), False)
                 )
         finally:
             self._tokenizer.encode_special_tokens = False
@@ -82,7 +88,7 @@ class ChatTokenizer:
 
 
 def unfinished_length(text: str, wholes: Sequence[str]) -> int:
-    """Of the longest end of the text that one of the wholes begins with."""
+    """The length of the longest end of the text that one of `wholes` begins with."""
     longest = min(len(text), max(map(len, wholes), default=0))
     return next((n for n in range(longest, 0, -1) if any(w.startswith(text[-n:]) for w in wholes)), 0)
 
@@ -93,17 +99,17 @@ class TextStream:
     One that the end of the reply cuts off is never given out.
     """
 
-    def __init__(self, language: ChatTokenizer, context: Sequence[int] = ()) -> None:
+    def __init__(self, tokenizer: ChatTokenizer, context: Sequence[int] = ()) -> None:
         """`context` is text that the reply continues, since a first token may lose its space."""
-        self._language = language
+        self._tokenizer = tokenizer
         self._window = list(context[-_CONTEXT_TOKENS:])
-        self._given = len(language.decode(self._window))  # characters of the window's text
+        self._given = len(tokenizer.decode(self._window))  # characters of the window's text
         self._held = 0  # tokens at the window's end
 
     def push(self, token: int) -> str:
         self._window.append(token)
         self._held += 1
-        text = self._language.decode(self._window)
+        text = self._tokenizer.decode(self._window)
         if text.endswith(_INCOMPLETE):
             whole = text.rstrip(_INCOMPLETE)
             fresh, self._given = whole[self._given :], max(self._given, len(whole))
@@ -111,5 +117,5 @@ class TextStream:
         fresh = text[self._given :]
         if fresh:
             self._window, self._held = self._window[-self._held :], 0
-            self._given = len(self._language.decode(self._window))
+            self._given = len(self._tokenizer.decode(self._window))
         return fresh

@@ -1,13 +1,14 @@
 """The forms in which models write a call of a tool."""
 
+import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 
-from app.schema.completions import ToolCall
+from app.schema.completions import ToolCall, Turn
 
 Quote = Callable[[str], str]  # keeps a text from spelling special tokens
 NAME = r"([\w.-]+)"
@@ -38,6 +39,43 @@ class ToolFormat:
             return f"{self.marker}[{', '.join(texts)}]"
         return "\n".join("\n".join([self.marker, text, *self.marks]).strip() for text in texts)
 
+    def arrange(self, turns: Sequence[Turn], quote: Quote) -> list[Turn]:
+        """A history's calls and results, with the ids and in the order that the template wants."""
+        named = list(_with_ids(turns, self.id_form))
+        return list(_one_call_at_a_time(named, quote)) if self.one_a_turn else named
+
+
+def _with_ids(turns: Sequence[Turn], form: str) -> Iterator[Turn]:
+    """A client may use an id again, so a result goes with the last call that had it."""
+    ids, count = {}, 0
+    for turn in turns:
+        calls = []
+        for call in turn.calls:
+            digest = hashlib.sha256(call.id.encode()).hexdigest()
+            ids[call.id] = form.format(id=call.id, digest=digest, name=call.name, number=count)
+            calls.append(msgspec.structs.replace(call, id=ids[call.id]))
+            count += 1
+        yield msgspec.structs.replace(turn, calls=calls, answers=ids.get(turn.answers, turn.answers))
+
+
+def _one_call_at_a_time(turns: Sequence[Turn], quote: Quote) -> Iterator[Turn]:
+    """Each call comes right before its result. What is said before a call counts as thought there."""
+    waiting: dict[tuple[int, int], Turn] = {}
+    places: dict[str, list[tuple[int, int]]] = {}  # of the waiting calls, by id
+    for at, turn in enumerate(turns):
+        if turn.role == "tool":
+            yield from map(waiting.pop, places.pop(turn.answers, ()))
+        else:
+            yield from waiting.values()
+            waiting, places = {}, {}
+        said = "\n\n".join(filter(None, (quote(turn.thoughts), turn.content)))
+        for n, call in enumerate(turn.calls):
+            waiting[at, n] = Turn(turn.role, "" if n else said, calls=[call])
+            places.setdefault(call.id, []).append((at, n))
+        if not turn.calls:
+            yield turn
+    yield from waiting.values()
+
 
 def _deepseek_token(words: str) -> str:
     return "<\uff5c" + words.replace(" ", "\u2581") + "\uff5c>"
@@ -51,7 +89,7 @@ _DEEPSEEK = ToolFormat(
     (_BEGIN, _SEPARATOR, _deepseek_token("tool call end"), _deepseek_token("tool calls end")),
     head=NAME + _SEPARATOR,
 )
-_HERMES = ToolFormat("<tool_call>", '\n{"name": "', marks=("</tool_call>",))
+HERMES = ToolFormat("<tool_call>", '\n{"name": "', marks=("</tool_call>",))
 # A message's header names the tool. The reply's stream spells every such header in this one way.
 HARMONY = ToolFormat(
     "<|channel|>commentary to=functions.",
@@ -61,8 +99,8 @@ HARMONY = ToolFormat(
     one_a_turn=True,
 )
 
-# Each with what gives it away in a template. The first that fits is taken.
-_DIALECTS = {
+# A template has the first format whose key's texts all appear in its source.
+_FORMATS = {
     ("<|tool_call|>",): ToolFormat("<|tool_call|>", '[{"name": "'),  # Granite 3
     ("[TOOL_CALLS]", "[ARGS]"): ToolFormat(  # Mistral, since Small 3.2
         "[TOOL_CALLS]",
@@ -74,7 +112,7 @@ _DIALECTS = {
     ),
     ("[TOOL_CALLS]",): ToolFormat("[TOOL_CALLS]", '[{"name": "', id_form="{digest:.9}"),
     ("<tool_call>", "<parameter="): replace(  # Qwen 3.5, Qwen3-Coder
-        _HERMES,
+        HERMES,
         before_name="\n<function=",
         after_name=">\n",
         head=f"<function={NAME}>",
@@ -90,7 +128,7 @@ _DIALECTS = {
         argument=r"<arg_key>([^<\n]+)</arg_key>\s*<arg_value>(.*?)</arg_value>",
         tail="</tool_call>",
     ),
-    ("</tool_call>",): _HERMES,  # also Qwen 2.5 and 3, Granite 4
+    ("</tool_call>",): HERMES,  # also Qwen 2.5 and 3, Granite 4
     ('function name, "parameters"',): ToolFormat(
         "", after_name='", "parameters":', one_a_turn=True
     ),  # Llama 3
@@ -119,10 +157,10 @@ _DIALECTS = {
 }
 
 
-def dialect_of(template: str) -> ToolFormat | None:
+def tool_format_of(template: str) -> ToolFormat | None:
     if not re.search(r"\btools\b|\btool_calls\b", template):
         return None
-    return next((it for signs, it in _DIALECTS.items() if all(sign in template for sign in signs)), None)
+    return next((it for signs, it in _FORMATS.items() if all(sign in template for sign in signs)), None)
 
 
 def json_or_text(text: str) -> Any:

@@ -17,13 +17,15 @@ _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}  # as some te
 class ToolCallStream(ReplyStream):
     """Keeps the special tokens that calls are made of."""
 
-    def __init__(self, language: ChatTokenizer, prompt: Sequence[int], marks: Sequence[str]) -> None:
-        super().__init__(language, prompt, is_chat=True)
+    def __init__(
+        self, tokenizer: ChatTokenizer, prompt: Sequence[int], marks: Sequence[str], continues: bool = False
+    ) -> None:
+        super().__init__(tokenizer, prompt, is_chat=True, continues=continues)
         self._marks = marks
 
     def push(self, token: int) -> str:
-        piece = self._language.piece(token)
-        return piece if piece in self._marks and self._language.is_special(piece) else super().push(token)
+        piece = self._tokenizer.piece(token)
+        return piece if piece in self._marks and self._tokenizer.is_special(piece) else super().push(token)
 
     def _call_begun_by(self, header: str) -> str:
         recipient = re.search(rf"to=functions\.{NAME}", header)
@@ -42,12 +44,12 @@ def _takes_text(schema: Any, key: str) -> bool:
 class ToolCallParser:
     """Lets a reply's text through until it may be a call, and holds the rest back to the end."""
 
-    def __init__(self, dialect: ToolFormat, schemas: Mapping[str, Any]) -> None:
+    def __init__(self, tool_format: ToolFormat, schemas: Mapping[str, Any]) -> None:
         """`schemas` has the parameters of each tool that is offered."""
-        self._dialect, self._schemas = dialect, schemas
+        self._tool_format, self._schemas = tool_format, schemas
         # Small models also write a call without its marker, or with another model's.
-        self._markers = sorted({dialect.marker, "<tool_call>"} - {""})
-        self.marks = [*self._markers, *dialect.marks, "</tool_call>"]
+        self._markers = sorted({tool_format.marker, "<tool_call>"} - {""})
+        self.marks = [*self._markers, *tool_format.marks, "</tool_call>"]
         self._held, self._has_spoken, self._is_calling = "", False, False
 
     def push(self, text: str) -> str:
@@ -90,25 +92,25 @@ class ToolCallParser:
 
     def _read(self, start: int) -> tuple[Any, int]:
         """A call, or a list of them, as JSON would give it, and where it ends."""
-        dialect, decoder = self._dialect, json.JSONDecoder()
-        if not dialect.head or not (head := re.compile(dialect.head).match(self._held, start)):
+        tool_format, decoder = self._tool_format, json.JSONDecoder()
+        if not tool_format.head or not (head := re.compile(tool_format.head).match(self._held, start)):
             return decoder.raw_decode(self._held, start)
         name, start = head[1], self._past(head.end())
         arguments, end = (
-            self._tagged(name, start) if dialect.argument else decoder.raw_decode(self._held, start)
+            self._tagged(name, start) if tool_format.argument else decoder.raw_decode(self._held, start)
         )
         return {"name": name, "arguments": arguments}, end
 
     def _tagged(self, name: str, start: int) -> tuple[dict[str, Any], int]:
         """Only the schema tells the text 12 from the number."""
-        arguments, pattern = {}, re.compile(self._dialect.argument, re.DOTALL)
+        arguments, pattern = {}, re.compile(self._tool_format.argument, re.DOTALL)
         while found := pattern.match(self._held, start):
             (key, text), start = found.groups(), self._past(found.end())
             is_text = _takes_text(self._schemas.get(name), key)
             arguments[key] = text if is_text else json_or_text(_PYTHON_WORDS.get(text, text))
-        if not self._held.startswith(self._dialect.tail, start):
+        if not self._held.startswith(self._tool_format.tail, start):
             raise ValueError("not a call")
-        return arguments, start + len(self._dialect.tail)
+        return arguments, start + len(self._tool_format.tail)
 
     def _call(self, value: Any) -> ToolCall:
         match value:

@@ -1,11 +1,11 @@
 """The command line's grammar."""
 
 import argparse
-from typing import NoReturn
+from typing import NoReturn, get_args
 
 from app import VERSION
 from app.cli import values
-from app.schema.requests import Sampling
+from app.schema.requests import Sampling, Think
 from app.typed import unquote
 
 MODEL_HELP = "a name, a hub id or a root in hex"
@@ -72,6 +72,12 @@ def _chat_flags(chat: argparse.ArgumentParser) -> None:
         help="reply once to this message; - reads it from standard input",
     )
     chat.add_argument("--system", type=values.unicode_text, metavar="TEXT", help="the system prompt")
+    chat.add_argument(
+        "--think",
+        type=str.lower,
+        choices=get_args(Think),
+        help="where the model's template has such a switch",
+    )
     chat.add_argument("--raw", action="store_true", help="continue the text, without the chat template")
     chat.add_argument(
         "--max-tokens", type=values.whole_number(0, 1 << 31), metavar="N", help="the longest reply"
@@ -166,6 +172,9 @@ def build_parser() -> Parser:
     add = command("add", "add a model from the hub, a folder of safetensors or a GGUF file")
     add.add_argument(
         "source", metavar="SOURCE", help="a folder, a GGUF file, a hub id, or ID:Q4_K_M for its GGUF"
+    )
+    add.add_argument(
+        "--chat-template", metavar="FILE", help="use this one; SOURCE may be a model that is already here"
     )
     add.add_argument(
         "--keep",

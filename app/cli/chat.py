@@ -88,8 +88,9 @@ def _reply(profile: Profile, command: Chat, as_json: bool) -> Reply:
 
 
 def chat(profile: Profile, arguments: argparse.Namespace) -> int:
-    if arguments.raw and arguments.system is not None:
-        raise UsageError("--system needs the chat template, which --raw skips. Leave one of them out.")
+    for flag in ("system", "think"):
+        if arguments.raw and getattr(arguments, flag) is not None:
+            raise UsageError(f"--{flag} needs the chat template, which --raw skips. Leave one of them out.")
     sampling = Sampling(**{name: getattr(arguments, name) for name in Sampling.__struct_fields__})
     placement = placement_of(arguments)
     history = [] if arguments.system is None else [ChatMessage("system", arguments.system)]
@@ -102,9 +103,8 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
             if arguments.raw
             else [*history, ChatMessage("user", text)]
         )
-        reply = _reply(
-            profile, Chat(arguments.model, prompt, sampling, arguments.max_tokens, placement), arguments.json
-        )
+        command = Chat(arguments.model, prompt, sampling, arguments.max_tokens, placement, arguments.think)
+        reply = _reply(profile, command, arguments.json)
         said = reply.text if arguments.raw else split_reasoning(reply.text)[1]
         history.extend([ChatMessage("user", text), ChatMessage("assistant", said)])
         return reply

@@ -2,11 +2,13 @@
 
 import argparse
 import os
+from pathlib import Path
 
 from app.cli.connect import run_command
 from app.cli.terminal import table
 from app.cli.values import absolute_path
 from app.cli.wording import counted
+from app.config.chat_template import read_template
 from app.config.settings import Profile
 from app.control import commands
 from app.errors import PotluckError
@@ -32,11 +34,19 @@ def add(profile: Profile, arguments: argparse.Namespace) -> None:
     path = typed_path(arguments.source)
     source = absolute_path(path) if os.path.exists(path) else unquote(arguments.source)  # noqa: PTH110 (never raises)
     environment = {k: v for k, v in os.environ.items() if k in _HUB_VARIABLES or k.lower().endswith("_proxy")}
+    given = arguments.chat_template
+    template = "" if given is None else read_template(Path(absolute_path(given)))
     run_command(
         profile,
         arguments,
         commands.Add(
-            source, arguments.name, arguments.precision, arguments.threads, environment, arguments.keep
+            source,
+            arguments.name,
+            arguments.precision,
+            arguments.threads,
+            environment,
+            arguments.keep,
+            template,
         ),
         describe_added,
     )

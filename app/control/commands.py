@@ -10,7 +10,7 @@ from app.jobs import Notice, Progress
 from app.messages.message import Message
 from app.schema import results
 from app.schema.completions import CompletionRequest
-from app.schema.requests import ChatMessage, Natural, RunOptions, Sampling
+from app.schema.requests import ChatMessage, Natural, RunOptions, Sampling, Think
 
 CONTROL_VERSION = 1
 # Counts the additions that leave older clients and nodes working. 0 is release 0.1, and 1 has message codes.
@@ -48,6 +48,7 @@ class Add(Command[results.Added], tag="Add"):
     threads: Natural = 0
     environment: dict[str, str] = {}  # the client's variables that concern the hub
     keep: Natural | None = None  # bytes of the weights to store here; other PCs get the rest from the hub
+    chat_template: str = ""  # its text; `source` may then also name a model that is already here
 
 
 class Publish(Command[results.Added], tag="Publish"):
@@ -87,6 +88,7 @@ class Chat(Command[results.Reply], tag="Chat"):
     sampling: Sampling = Sampling()
     max_tokens: Natural | None = None
     placement: RunOptions = msgspec.field(default_factory=RunOptions)
+    think: Think | None = None
 
 
 class PlanChat(Command[results.PlanInfo], tag="PlanChat"):

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from tokenizers import Tokenizer
 
+from app.config.chat_template import default_template
 from app.engine.checkpoints.checkpoint import Checkpoint
 from app.engine.pack import TOKENIZER_FILE
 from app.errors import PotluckError
@@ -70,8 +71,6 @@ def _content(token: Any) -> Any:
 def _template(checkpoint: Checkpoint, options: dict[str, Any]) -> str | None:
     if (text := checkpoint.text("chat_template.jinja", MAX_TEMPLATE_BYTES)) is not None:
         return text
-    template = options.get("chat_template") or checkpoint.config("chat_template.json").get("chat_template")
-    if isinstance(template, list):
-        named = {item.get("name"): item.get("template") for item in template if isinstance(item, dict)}
-        template = named.get("default")
-    return template if isinstance(template, str) else None
+    return default_template(
+        options.get("chat_template") or checkpoint.config("chat_template.json").get("chat_template")
+    )

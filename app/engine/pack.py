@@ -87,8 +87,8 @@ class Pack:
                     raise PotluckError(EngineCode.PACK_WRONG_SIZE(tensor=name))
         except (msgspec.MsgspecError, ValueError, KeyError, RecursionError) as error:
             raise PotluckError(EngineCode.PACK_MALFORMED(reason=error)) from None
-        self.precision = file.precision
         self.operation_sets = sets_needed(file.family, set(self._formats.values()))
+        self.family, self.precision = file.family, file.precision
         self.shape = shape = self.config.shape()
         # Every tensor belongs to the ends, to a layer's trunk, or to a routed expert.
         self.end_names: list[str] = []

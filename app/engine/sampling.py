@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
-from app.schema.requests import Sampling
+from app.schema.requests import PENALTY_WINDOW, Sampling
 
-PENALTY_WINDOW = 64
 _CERTAIN = 1 << 40  # the weight of the likeliest token; integer weights add up in any order
 
 

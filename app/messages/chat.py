@@ -16,7 +16,25 @@ class ChatCode(Code):
     TOKEN_OUT_OF_RANGE = "This model's tokens are numbered below {limit:,}. Use its tokenizer."
     TOKEN_WITHOUT_WEIGHTS = "The text has a special token that the model has no weights for. Remove it."
 
-    NO_TEMPLATE = "This model has no chat template. Use --raw, or choose an instruct model."
+    NO_TEMPLATE = (
+        "This model has no chat template. Give it one with `potluck add {model} --chat-template FILE`, "
+        "use --raw, or choose an instruct model."
+    )
+    TEMPLATE_INVALID = (
+        "The chat template cannot be read as Jinja ({reason}). "
+        "Give another with `potluck add --chat-template`."
+    )
+    NOT_A_TEMPLATE = (
+        "That is not a chat template in Jinja. Give the model's chat_template.jinja or tokenizer_config.json."
+    )
+    TEMPLATE_LOSES_TEXT = (
+        "The model's chat template leaves the messages out of the prompt. "
+        "Give another with `potluck add --chat-template`."
+    )
+    CANNOT_CONTINUE = "The model's chat template does not show a last reply, so it cannot be continued."
+    NO_THINKING_SWITCH = "This model's chat template has no switch for thinking, so it answers as usual."
+    NO_THINKING_LEVELS = "This model's chat template has no levels of thinking, so thinking is simply on."
+    THINKING_STAYS_ON = "This model cannot stop thinking, so it thinks as little as it can."
     TEMPLATE_FAILED = "The model's chat template failed: {reason}. Change the messages, or use --raw."
     TEMPLATE_OVER_LIMIT = (
         "The model's chat template needs too much time or memory. Shorten the chat, or use --raw."

@@ -2,6 +2,7 @@
 
 import _thread
 import contextlib
+import functools
 import signal
 import threading
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from app.chat.given_template import give_template
 from app.chat.service import ChatService
 from app.control import commands
 from app.errors import PotluckError
@@ -61,9 +63,11 @@ class CommandHandlers:
     def _change_store(self, command: _StoreCommand, job: Job, send: Send) -> Any:
         registry = self.registry
         match command:
-            case commands.Add(source, name, precision, threads, environment, keep):
+            case commands.Add(source, name, precision, threads, environment, keep, template):
                 options = add.AddOptions(name, precision, threads, keep)
-                return add.add(registry, source, options, job, environment)
+                pack = functools.partial(add.add, registry, source, options, job, environment)
+                known_as = source if (name, precision, keep) == (None, None, None) else ""
+                return give_template(registry, template, known_as, pack) if template else pack()
             case commands.Publish(folder, name):
                 return publish.publish(registry, Path(folder), name, job)
             case commands.Get(model, folder):
@@ -91,7 +95,7 @@ class CommandHandlers:
 
     def _run_model(self, command: _ModelCommand, job: Job, send: Send) -> Any:
         match command:
-            case commands.Chat(model, prompt, sampling, max_tokens, placement):
+            case commands.Chat(model, prompt, sampling, max_tokens, placement, think):
                 with self.controller.within_consent(placement, job):
                     return self.chats.reply(
                         model or self.registry.default_model(),
@@ -101,6 +105,7 @@ class CommandHandlers:
                         placement,
                         lambda text: send(commands.Text(text)),
                         job,
+                        think,
                     )
             case commands.Complete(model, order, placement):
                 with self.controller.within_consent(placement, job):

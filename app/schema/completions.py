@@ -1,10 +1,13 @@
-"""What another program may ask of a model. It is more than a person's chat needs."""
+"""Everything that may be asked of a model for one reply, by a person's chat or by another program."""
 
 from typing import Literal
 
 import msgspec
 
-from app.schema.requests import Natural, Sampling
+from app.schema.requests import Natural, Sampling, Think
+
+# After the last turn, the prompt opens a reply, stays inside that turn, or adds nothing.
+Ending = Literal["reply", "continue", "none"]
 
 
 class ToolCall(msgspec.Struct, frozen=True):
@@ -28,6 +31,9 @@ class Dialogue(msgspec.Struct, frozen=True):
     must_call: bool = False
     only_tool: str = ""  # that must be called
     one_call: bool = False
+    think: Think | None = None  # none leaves it to the template
+    template_variables: str = "{}"  # JSON
+    ending: Ending = "reply"
 
 
 class CompletionRequest(msgspec.Struct, frozen=True):
@@ -40,3 +46,7 @@ class CompletionRequest(msgspec.Struct, frozen=True):
     presence_penalty: float = 0.0
     frequency_penalty: float = 0.0
     logit_bias: dict[Natural, float] = {}
+    drop_oldest: bool = (
+        False  # leave out the oldest turns of a dialogue that is too long, and do not refuse it
+    )
+    inline_thoughts: bool = False  # thoughts stay in the text, between <think> and </think>

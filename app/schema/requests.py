@@ -10,9 +10,11 @@ from app.messages.chat import ChatCode
 from app.typed import typed_float
 
 MAX_TEXT_CHARACTERS = 4_000_000  # about a million tokens
+PENALTY_WINDOW = 64  # the last tokens that `repetition_penalty` looks at
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Natural = Annotated[int, msgspec.Meta(ge=0, le=(1 << 63) - 1)]
+Think = Literal["on", "off", "low", "medium", "high"]
 
 
 class Sampling(msgspec.Struct, frozen=True):

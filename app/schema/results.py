@@ -124,6 +124,7 @@ class Completed(msgspec.Struct):
     cached_tokens: int
     tokens: int
     calls: list[ToolCall]
+    checked: Checked = "unchecked"  # a node of release 0.1 does not say
 
 
 class Mounted(msgspec.Struct, tag="Mounted"):

@@ -36,6 +36,7 @@ class ModelRecord(msgspec.Struct):
     claims: list[Claim] = []
     licence: str = ""
     format: int = 1
+    chat_template: str = ""  # that the owner gave, in place of the pack's
 
     def add_claim(self, claim: Claim) -> None:
         self.claims = [*(old for old in self.claims if (old.key, old.name) != (claim.key, claim.name)), claim]

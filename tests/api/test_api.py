@@ -15,8 +15,9 @@ import pytest
 from app.api.key import api_key
 from app.api.queue import MAX_WAITING
 from app.api.routes import MAX_BODY_BYTES
+from app.api.server import ApiServer
 from app.control import commands
-from app.schema.requests import ChatMessage, Sampling
+from app.schema.requests import ChatMessage, RunOptions, Sampling
 from tests.support.api import HELLO, switch_on
 from tests.support.checkpoints import make_checkpoint
 from tests.support.nodes import LiveNode, eventually
@@ -179,22 +180,26 @@ def test_completions_take_texts_and_tokens(pc):
     ("options", "param"),
     [
         ({"response_format": {"type": "json_object"}}, "response_format"),
-        ({"reasoning_effort": "low"}, "reasoning_effort"),
-        ({"store": True}, "store"),
+        ({"reasoning_effort": "lots"}, "reasoning_effort"),
+        ({"extra_body": {"skip_special_tokens": False}}, "skip_special_tokens"),
+        ({"extra_body": {"options": {"typical_p": 0.5}}}, "typical_p"),
+        ({"extra_body": {"repeat_penalty": 1.1, "repeat_last_n": 256}}, "repeat_last_n"),
+        ({"extra_body": {"repeat_penalty": -1}}, "repeat_penalty"),
+        ({"extra_body": {"continue_final_message": True}}, "continue_final_message"),
+        ({"extra_body": {"chat_template_kwargs": {"messages": []}}}, "chat_template_kwargs.messages"),
         ({"extra_body": {"mirostat": 2}}, "mirostat"),
         ({"temperature": 2.5}, "temperature"),
-        ({"max_tokens": 0}, "max_tokens"),
+        ({"max_tokens": -3}, "max_tokens"),
         ({"max_completion_tokens": 3}, "max_tokens"),
-        ({"stop": ""}, "stop"),
+        ({"stop": 7}, "stop"),
         ({"top_logprobs": 2}, "top_logprobs"),
-        ({"stream_options": {"include_usage": True}}, "stream_options"),
         ({"logit_bias": {"258": 1}}, None),
         ({"logit_bias": {"a": 1}}, "logit_bias"),
         ({"messages": []}, "messages"),
         ({"messages": [{"role": "king", "content": ""}]}, "messages[0].role"),
         ({"messages": [{"role": "user"}]}, "messages[0].content"),
-        ({"messages": [HELLO[0] | {"weight": 1}]}, "messages[0].weight"),
-        ({"messages": [{"role": "tool", "content": ""}]}, "messages[0].tool_call_id"),
+        ({"messages": [HELLO[0] | {"images": ["AAAA"]}]}, "messages[0].images"),
+        ({"messages": [{"role": "tool", "tool_call_id": "a"}]}, "messages[0].content"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "messages[0].content[0]"),
         ({"tools": [TOOL]}, "tools"),
         ({"tools": [TOOL | {"function": {"name": "a", "strict": True}}]}, "tools[0].function.strict"),
@@ -211,6 +216,54 @@ def test_what_cannot_be_honoured_is_refused_by_name(pc, options, param):
 def test_values_that_ask_for_nothing_are_accepted(pc):
     idle = {"store": False, "response_format": {"type": "text"}, "tools": [], "audio": None, "user": "me"}
     assert said(pc, **idle) == said(pc, tools=[TOOL], tool_choice="none") == said(pc)
+
+
+def test_options_of_local_servers_are_understood(pc):
+    idle = {"metadata": {"app": "notes"}, "keep_alive": "5m", "store": True, "cache_prompt": True, "stop": ""}
+    idle |= {"top_k": -1, "mirostat": 0, "mirostat_tau": 5, "typical_p": 1.0, "grammar": "", "logit_bias": []}
+    idle |= {"never_heard_of": False, "reasoning_effort": "low", "stream_options": {"include_usage": True}}
+    messages = [HELLO[0] | {"reasoning": None, "weight": 1, "id": "m1"}]
+    assert said(pc, messages, extra_body=idle) == said(pc, stop=["", None]) == said(pc)
+
+    penalised = said(pc, extra_body={"repetition_penalty": 9})
+    assert said(pc, extra_body={"repeat_penalty": 9, "repeat_last_n": 64}) == penalised != said(pc)
+    assert said(pc, extra_body={"options": {"repeat_penalty": 9, "num_ctx": 8192}}) == penalised
+    assert said(pc, extra_body={"repeat_penalty": 9, "repeat_last_n": 0}) == said(pc)
+    assert said(pc, max_tokens=None, extra_body={"n_predict": 5}) == said(pc)[:5]
+    assert said(pc, max_tokens=0) == ""
+    assert complete(pc, model="org/short", max_tokens=-1).usage.total_tokens == 64
+    assert chat(pc, model="org/short", max_tokens=-1).usage.total_tokens == 64
+    assert said(pc, temperature=1, seed=-1) != said(pc, temperature=1, seed=-1)
+
+
+def test_a_reply_that_is_continued_goes_on_as_it_would_have(pc):
+    whole = said(pc)
+    begun = [*HELLO, {"role": "assistant", "content": whole[:10]}]
+    assert said(pc, begun, max_tokens=14, extra_body={"continue_final_message": True}) == whole[10:]
+
+
+def checked_of(pc, **options):
+    """What each kind of answer says: whole and streamed, of a chat and of a text."""
+    options |= {"max_tokens": 8}
+    streams = [
+        ask(pc, stream=True, stream_options={"include_usage": True}, **options) for ask in (chat, complete)
+    ]
+    answers = [chat(pc, **options), complete(pc, **options), *(c for s in streams for c in list(s)[-2:])]
+    return {answer.potluck["checked"] for answer in answers}
+
+
+def test_answers_say_whether_a_second_pc_checked_them(pc, nodes, origin):
+    assert checked_of(pc) == {"local"}
+    here = nodes("here", origin, nodes("first", origin).serve(origin.root, ram=10**8))
+    options = RunOptions("experts", ram=0, threads=1, verify_percent=100, may_fetch=False)
+    with contextlib.closing(
+        ApiServer(here.profile, "127.0.0.1", 0, lambda: "key", lambda: options)
+    ) as server:
+        here.client = openai.OpenAI(base_url=server.url, api_key="key", max_retries=0)
+        command = commands.Chat(origin.root, "Hi", max_tokens=8, placement=options)
+        assert checked_of(here, model=origin.root) == {here.call(command).checked} == {"unchecked"}
+        here.meet(nodes("second", origin).serve(origin.root, ram=10**8))
+        assert checked_of(here, model=origin.root) == {here.call(command).checked} == {"spot-checked"}
 
 
 def test_errors_are_the_clients_own_exceptions(pc):

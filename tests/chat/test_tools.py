@@ -6,11 +6,11 @@ import re
 import msgspec
 import pytest
 
+from app.chat.prompt import ChatPrompt
 from app.chat.template import ChatTemplate
 from app.chat.tokenizer import ChatTokenizer
-from app.chat.tool_formats import dialect_of
+from app.chat.tool_formats import tool_format_of
 from app.chat.tool_parser import ToolCallParser, ToolCallStream
-from app.chat.tool_prompt import ToolPrompt
 from app.engine.chat_config import ChatFile
 from app.schema.completions import Dialogue, ToolCall, Turn
 from tests.support.checkpoints import byte_tokenizer
@@ -40,7 +40,7 @@ TAGGED = "".join(f"<parameter={key}>\n{text}\n</parameter>\n" for key, text in (
         (LLAMA, CALL.replace("arguments", "parameters"), "", [ADD]),
         (
             QWEN,
-            dialect_of(QWEN).opening("add") + TAGGED + "</function>\n</tool_call>",
+            tool_format_of(QWEN).opening("add") + TAGGED + "</function>\n</tool_call>",
             "",
             [ToolCall("add", '{"a": "1", "b": 1, "c": true}')],
         ),
@@ -84,7 +84,7 @@ TAGGED = "".join(f"<parameter={key}>\n{text}\n</parameter>\n" for key, text in (
     ],
 )
 def test_calls_are_found_however_the_reply_is_cut_and_all_else_is_text(template, reply, text, calls, step):
-    reader = ToolCallParser(dialect_of(template), TOOLS)
+    reader = ToolCallParser(tool_format_of(template), TOOLS)
     passed = "".join(reader.push(reply[at : at + step]) for at in range(0, len(reply), step))
     rest, found = reader.finish()
     assert (passed + rest, found) == (text, calls)
@@ -98,43 +98,45 @@ def test_calls_are_found_however_the_reply_is_cut_and_all_else_is_text(template,
     ],
 )
 def test_gpt_oss_names_the_tool_in_a_header_after_its_thoughts(header):
-    tokenizer, reader = byte_tokenizer(), ToolCallParser(dialect_of(GPT_OSS), TOOLS)
+    tokenizer, reader = byte_tokenizer(), ToolCallParser(tool_format_of(GPT_OSS), TOOLS)
     tokenizer.add_special_tokens(["<|start|>", "<|channel|>", "<|message|>", "<|constrain|>"])
-    language = ChatTokenizer(tokenizer.to_str().encode(), msgspec.json.encode(ChatFile(None, {}, [])), 300)
+    loaded = ChatTokenizer(tokenizer.to_str().encode(), msgspec.json.encode(ChatFile(None, {}, [])), 300)
     reply = f"<|channel|>analysis<|message|>Hm<|end|><|start|>assistant{header}<|message|>{ADD.arguments}"
-    text = "".join(map(ToolCallStream(language, [], reader.marks).push, language.encode(reply)))
+    text = "".join(map(ToolCallStream(loaded, [], reader.marks).push, loaded.encode(reply)))
     assert (reader.push(text), reader.finish()) == ("<think>Hm</think>", ("", [ADD]))
 
 
 def test_plain_text_is_not_held_back():
-    assert ToolCallParser(dialect_of(GRANITE), TOOLS).push("It is [1] <|to") == "It is [1]"
+    assert ToolCallParser(tool_format_of(GRANITE), TOOLS).push("It is [1] <|to") == "It is [1]"
 
 
 @pytest.mark.parametrize("template", [GRANITE, HERMES, MISTRAL, LLAMA])
-def test_a_dialect_reads_what_it_writes_and_what_follows_its_opening(template):
-    dialect = dialect_of(template)
+def test_a_tool_format_reads_what_it_writes_and_what_follows_its_opening(template):
+    tool_format = tool_format_of(template)
     for reply in (
-        dialect.write([ADD], str),
-        dialect.opening("add") + ADD.arguments + "}" + "]" * (template in (GRANITE, MISTRAL)),
+        tool_format.write([ADD], str),
+        tool_format.opening("add") + ADD.arguments + "}" + "]" * (template in (GRANITE, MISTRAL)),
     ):
-        reader = ToolCallParser(dialect, TOOLS)
+        reader = ToolCallParser(tool_format, TOOLS)
         assert (reader.push(reply), reader.finish()) == ("", ("", [ADD]))
 
 
-def test_templates_without_calls_that_can_be_read_have_no_dialect():
-    assert not any(map(dialect_of, ["{{ messages }}", "{{ tools }}", "tools </seed:tool_call>"]))
+def test_templates_without_calls_that_can_be_read_have_no_tool_format():
+    assert not any(map(tool_format_of, ["{{ messages }}", "{{ tools }}", "tools </seed:tool_call>"]))
 
 
 def test_a_template_gets_calls_in_its_own_way():
     turns = [Turn("assistant", "", calls=[ADD]), Turn("tool", "3", answers="1")]
     plain = "{# tools <|tool_call|> #}{% for m in messages %}{{ m.role }}:{{ m.content }} {% endfor %}"
     aware = "{# tools </tool_call> 'tool' #}"
-    aware += "{{ messages[0].tool_calls[0].function.arguments.a }} {{ messages[1] }}"
+    aware += (
+        "{% set f = messages[0].tool_calls[0].function %}{{ f.name }} {{ f.arguments.a }} {{ messages[1] }}"
+    )
     assert [
-        ToolPrompt(Dialogue(turns), ChatTemplate(source, {})).write(str) for source in (plain, aware)
+        ChatPrompt(Dialogue(turns), ChatTemplate(source, {})).write(str) for source in (plain, aware)
     ] == [
         f"assistant:<|tool_call|>[{CALL}] tool_response:3 ",
-        "é {'role': 'tool', 'content': '3', 'tool_call_id': '1'}",
+        "add é {'role': 'tool', 'content': '3', 'tool_call_id': '1'}",
     ]
 
 
@@ -147,7 +149,7 @@ TWO_CALLS = [
 
 def written(signs, body, turns=TWO_CALLS, **options):
     source = "{# " + signs + " #}{% for m in messages %}" + body + "|{% endfor %}"
-    return ToolPrompt(Dialogue(turns, **options), ChatTemplate(source, {})).write(str)
+    return ChatPrompt(Dialogue(turns, **options), ChatTemplate(source, {})).write(str)
 
 
 def test_a_template_that_shows_one_call_a_turn_gets_each_before_its_result():
@@ -156,33 +158,38 @@ def test_a_template_that_shows_one_call_a_turn_gets_each_before_its_result():
 
 
 def test_results_go_with_their_calls_under_the_ids_that_the_template_wants():
-    body = "{{ m.reasoning_content }}{{ m.tool_calls | map(attribute='id') | join(' ') }}{{ m.tool_call_id }}"
-    assert written(KIMI, body) == "Hmfunctions.add:0 functions.sub:1|functions.sub:1|functions.add:0|"
-    first, second, for_second, for_first = re.findall(r"\w{9}", written(MISTRAL, body).removeprefix("Hm"))
+    body = "{{ m.reasoning_content }}{% for c in m.tool_calls %}{{ c.function.name }} {{ c.id }} {% endfor %}"
+    body += "{{ m.tool_call_id }} {{ m.content }}"
+    calls = "Hmadd functions.add:0 sub functions.sub:1  "
+    assert written(KIMI, body) == calls + "|functions.sub:1 for y|functions.add:0 for x|"
+    first, second, for_second, for_first = re.findall(r"\w{9}", written(MISTRAL, body))
     assert first == for_first != second == for_second
 
 
 def test_deepseeks_template_is_told_of_the_tools_and_gets_arguments_as_text():
     body = "{% set message = m %}{% if m.role == 'assistant' and message['content'] is none %}"
-    body += "{{ '>' + m.tool_calls[0].function.arguments }}{% else %}{{ m.role }} {{ m.content }}{% endif %}"
+    body += "{% for c in m.tool_calls %}{{ c.function.name + c.function.arguments }}{% endfor %}"
+    body += "{% else %}{{ m.role }} {{ m.content }}{% endif %}"
     tools = json.dumps([{"function": {"name": "add"}}])
     system, call = written(DEEPSEEK, body, [Turn("system", "Be brief"), TWO_CALLS[0]], tools=tools).split(
         "|"
     )[:-1]
-    assert system.startswith("system Be brief\n\n") and '{"name": "add"}' in system and call == ">{}"
+    assert system.startswith("system Be brief\n\n") and '{"name": "add"}' in system and call == "add{}sub{}"
 
 
 def test_a_call_that_must_be_made_begins_outside_the_thoughts():
-    template = ChatTemplate("{# " + GLM + " #}<think>", {})
+    template = ChatTemplate(
+        "{# " + GLM + " #}{{ tools[0].function.name }} {{ messages[0].content }}<think>", {}
+    )
     dialogue = Dialogue([Turn("user", "Hi")], json.dumps([{"function": {"name": "add"}}]), must_call=True)
-    assert ToolPrompt(dialogue, template).write(str) == "<think></think><tool_call>"
+    assert ChatPrompt(dialogue, template).write(str) == "add Hi<think></think><tool_call>"
 
 
 def test_tools_and_their_results_cannot_spell_special_tokens():
     source = "{# </tool_call> #}<|turn|>{{ tools | tojson }}{{ messages | tojson }}"
     chat = json.dumps({"template": source, "special_tokens": {}, "stop_tokens": []})
-    language, end = ChatTokenizer(byte_tokenizer().to_str().encode(), chat.encode(), 258), "<|end|>"
+    loaded, end = ChatTokenizer(byte_tokenizer().to_str().encode(), chat.encode(), 258), "<|end|>"
     turns = [Turn("assistant", end, end, [ToolCall(end, end, end)]), Turn("tool", end, answers=end)]
     tools = json.dumps([{"function": {"name": "add", "parameters": {end: [end]}}}])
-    tokens = language.encode_written(ToolPrompt(Dialogue(turns, tools), language.template).write)
-    assert [token for token in tokens if token > 255] == [256] and language.decode(tokens).count(end) == 8
+    tokens = loaded.encode_written(ChatPrompt(Dialogue(turns, tools), loaded.template).write)
+    assert [token for token in tokens if token > 255] == [256] and loaded.decode(tokens).count(end) == 8

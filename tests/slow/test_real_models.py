@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from app.chat.prompt import ChatPrompt
 from app.chat.tokenizer import ChatTokenizer
 from app.engine.chat_config import describe_text
 from app.engine.checkpoints.checkpoint import Checkpoint
 from app.engine.kernels.library import kernel_sets
-from app.schema.requests import ChatMessage
+from app.schema.completions import Dialogue, Turn
 from app.store.catalogue import CATALOGUE
 from tests.slow.conftest import GRANITE, SMOL
 from tests.support.processes import potluck, potluck_json
@@ -73,17 +74,18 @@ def test_chat_prompts_equal_those_of_transformers(checkpoints, name):
     language = ChatTokenizer(*describe_text(Checkpoint(Path(checkpoints[name]).joinpath), 49155), 49155)
     theirs = tokenizer_of(checkpoints[name])
     turns = [
-        ChatMessage("user", " Héllo <b>&\n"),
-        ChatMessage("assistant", "안녕 🍲"),
-        ChatMessage("user", "{{ x }}"),
+        Turn("user", " Héllo <b>&\n"),
+        Turn("assistant", "안녕 🍲"),
+        Turn("user", "{{ x }}"),
     ]
-    for messages in (turns[:1], turns, [ChatMessage("system", "Be brief."), *turns]):
+    for messages in (turns[:1], turns, [Turn("system", "Be brief."), *turns]):
         plain = [{"role": message.role, "content": message.content} for message in messages]
-        assert language.render(messages) == theirs.apply_chat_template(
+        prompt = ChatPrompt(Dialogue(messages), language.template)
+        assert prompt.write(str) == theirs.apply_chat_template(
             plain, add_generation_prompt=True, tokenize=False
         )
         assert (
-            language.encode_chat(messages)
+            language.encode_written(prompt.write)
             == theirs.apply_chat_template(plain, add_generation_prompt=True)["input_ids"]
         )
 

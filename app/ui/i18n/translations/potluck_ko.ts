@@ -1598,6 +1598,10 @@
         <translation>도구 호출의 인수가 너무 깊이 중첩되어 있습니다. 중첩을 줄이세요.</translation>
     </message>
     <message>
+        <source>That is not a chat template in Jinja. Give the model&apos;s chat_template.jinja or tokenizer_config.json.</source>
+        <translation>Jinja 대화 템플릿이 아닙니다. 모델의 chat_template.jinja나 tokenizer_config.json을 지정하세요.</translation>
+    </message>
+    <message>
         <source>The API cannot listen on port {port}, which may be in use. Choose another port.</source>
         <translation>API가 {port}번 포트를 열 수 없습니다. 이미 사용 중일 수 있으니 다른 포트를 선택하세요.</translation>
     </message>
@@ -1606,8 +1610,20 @@
         <translation>API는 암호화되지 않아 루프백 주소에서만 연결을 받는데, {host} 주소는 루프백이 아닙니다. 127.0.0.1을 사용하고, 다른 PC에서는 SSH 터널을 이용하세요.</translation>
     </message>
     <message>
+        <source>The chat template cannot be read as Jinja ({reason}). Give another with `potluck add --chat-template`.</source>
+        <translation>대화 템플릿을 Jinja로 읽을 수 없습니다({reason}). `potluck add --chat-template`으로 다른 템플릿을 지정하세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s chat template does not show a last reply, so it cannot be continued.</source>
+        <translation>모델의 대화 템플릿이 마지막 답변을 보여 주지 않아 이어 쓸 수 없습니다.</translation>
+    </message>
+    <message>
         <source>The model&apos;s chat template failed: {reason}. Change the messages, or use --raw.</source>
         <translation>모델의 대화 템플릿이 실패했습니다({reason}). 메시지를 바꾸거나 --raw를 사용하세요.</translation>
+    </message>
+    <message>
+        <source>The model&apos;s chat template leaves the messages out of the prompt. Give another with `potluck add --chat-template`.</source>
+        <translation>모델의 대화 템플릿이 메시지를 프롬프트에 넣지 않습니다. `potluck add --chat-template`으로 다른 템플릿을 지정하세요.</translation>
     </message>
     <message>
         <source>The model&apos;s chat template needs too much time or memory. Shorten the chat, or use --raw.</source>
@@ -1646,8 +1662,20 @@
         <translation>이것은 게시된 폴더이며 준비된 모델이 아닙니다. `potluck add`로 준비하세요.</translation>
     </message>
     <message>
-        <source>This model has no chat template. Use --raw, or choose an instruct model.</source>
-        <translation>이 모델에는 대화 템플릿이 없습니다. --raw를 사용하거나 대화용(instruct) 모델을 선택하세요.</translation>
+        <source>This model cannot stop thinking, so it thinks as little as it can.</source>
+        <translation>이 모델은 생각을 끌 수 없어 최소한으로만 생각합니다.</translation>
+    </message>
+    <message>
+        <source>This model has no chat template. Give it one with `potluck add {model} --chat-template FILE`, use --raw, or choose an instruct model.</source>
+        <translation>이 모델에는 대화 템플릿이 없습니다. `potluck add {model} --chat-template FILE`로 템플릿을 지정하거나, --raw를 사용하거나, 대화용(instruct) 모델을 선택하세요.</translation>
+    </message>
+    <message>
+        <source>This model&apos;s chat template has no levels of thinking, so thinking is simply on.</source>
+        <translation>이 모델의 대화 템플릿에는 생각 단계가 없어 생각을 켜기만 합니다.</translation>
+    </message>
+    <message>
+        <source>This model&apos;s chat template has no switch for thinking, so it answers as usual.</source>
+        <translation>이 모델의 대화 템플릿에는 생각을 켜고 끄는 기능이 없어 평소대로 답합니다.</translation>
     </message>
     <message>
         <source>This model&apos;s chat template has no tool calls that Potluck can read. Leave the tools out, or choose another model.</source>
