@@ -65,11 +65,11 @@ def read_text(path: Path, limit: int) -> str:
     return text
 
 
-def read_json_object(path: Path, limit: int) -> dict[str, Any]:
+def read_json_object(path: Path, limit: int, not_json: ConfigCode = ConfigCode.NOT_JSON) -> dict[str, Any]:
     try:
         value = json.loads(read_text(path, limit))
     except (ValueError, RecursionError) as error:
-        raise PotluckError(ConfigCode.NOT_JSON(path=path, reason=error)) from None
+        raise PotluckError(not_json(path=path, reason=error)) from None
     if not isinstance(value, dict):
         raise PotluckError(ConfigCode.NOT_A_JSON_OBJECT(path=path))
     return value

@@ -27,7 +27,7 @@ def typed_path(text: str) -> str:
     text = unquote(text)
     if sys.platform == "win32":
         text = text.strip('"')  # the backslash in "D:\models\" escapes the closing quote
-    if text[:8].lower() == "file:///":  # dragged from a file manager
+    if text[:8].lower() == "file:///" and "%00" not in text:  # dragged from a file manager
         from urllib.request import url2pathname  # slow to import
 
         return url2pathname(text[7:])

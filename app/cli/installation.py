@@ -41,7 +41,7 @@ def _end(profile: Profile) -> bool:
         return lock.exists() and is_locked(lock)
 
     was_running = single_instance.has_window(profile) or (lock.exists() and is_locked(lock))
-    single_instance.ring(profile, single_instance.Ring(quit=True))
+    single_instance.send(profile, single_instance.WindowRequest(quit=True))
     _await_end(lambda: single_instance.has_window(profile))
     _await_end(has_node)
     return was_running

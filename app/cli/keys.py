@@ -7,7 +7,7 @@ from pathlib import Path
 from app.cli.connect import run_command
 from app.cli.models import describe_added
 from app.cli.terminal import show, show_json, table
-from app.config.keys import create_key, lasting_key, public_key, read_key
+from app.config.keys import create_key, public_key, read_key, read_or_create_key
 from app.config.settings import Profile
 from app.control import client, commands
 from app.errors import PotluckError
@@ -39,7 +39,7 @@ def key(profile: Profile, arguments: argparse.Namespace) -> None:
         signer = read_key(Path(arguments.key))
     else:
         profile.create()
-        signer = lasting_key(profile.config / PUBLISHER_KEY)
+        signer = read_or_create_key(profile.config / PUBLISHER_KEY)
     if arguments.action == "sign":
         _print(
             arguments,

@@ -39,6 +39,8 @@ def _run(words: list[str]) -> int:
         invite, words = " ".join(words)[:_MAX_LINK_CHARACTERS], []
     # argparse would drop a `--` of the program's own.
     ours = words.index("--") if "--" in words and "run" in words[: words.index("--")] else len(words)
+    if words[:ours].count("--") > 1 or any(re.fullmatch(r"--[\w-]+=--", word) for word in words[:ours]):
+        raise UsageError("`--` cannot be a value. Give another.")  # argparse would turn it into a list
     arguments = parser.parse_args(words[:ours], argparse.Namespace(json=False))
     arguments.after_dashes, arguments.environment = words[ours + 1 :], _GIVEN_ENVIRONMENT
     warn_of_variables()

@@ -9,9 +9,17 @@ from app.typed import unquote
 DEFAULT_PORT = 41527
 
 
+def _can_be_looked_up(host: str) -> bool:
+    """Sockets raise TypeError for a name that has no ASCII form."""
+    try:
+        return host.isascii() or bool(host.encode("idna"))
+    except UnicodeError:
+        return False
+
+
 def parse_address(text: str, default_port: int = DEFAULT_PORT) -> tuple[str, int]:
     tidy = unquote(text)
     match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]{0,253}))(?::(\d{1,5}))?", tidy)
-    if not match or not tidy or int(match[3] or 0) > 65535:
+    if not match or not tidy or int(match[3] or 0) > 65535 or not _can_be_looked_up(match[1] or match[2]):
         raise PotluckError(ConfigCode.NOT_AN_ADDRESS(text=text, port=default_port))
     return match[1] or match[2] or "0.0.0.0", int(match[3] or default_port)

@@ -35,8 +35,7 @@ def create_key(path: Path) -> SigningKey:
     return key
 
 
-def lasting_key(path: Path) -> SigningKey:
-    """Made on first use."""
+def read_or_create_key(path: Path) -> SigningKey:
     if path.exists():
         return read_key(path)
     import filelock  # slow to import

@@ -174,7 +174,7 @@ def load_settings(profile: Profile) -> Settings:
     path = profile.settings_file
     if not path.exists():
         return Settings()
-    raw = read_json_object(path, MAX_SETTINGS_BYTES)
+    raw = read_json_object(path, MAX_SETTINGS_BYTES, ConfigCode.SETTINGS_NOT_JSON)
     for name in [name for name in raw if Settings.spelling(name) == "format"]:
         check_format(path, raw.pop(name), SETTINGS_FORMAT)
     try:

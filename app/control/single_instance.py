@@ -17,14 +17,14 @@ from app.config.settings import Profile
 from app.files import is_locked
 
 LOCK_FILE = "window.lock"
-MAX_RING_BYTES = 16_384
-_MAX_SOCKET_PATH = 85  # bytes; systems allow 104, and Qt first makes it in a folder beside
-_PATIENCE_S = 10.0  # the window may still be starting
+MAX_REQUEST_BYTES = 16_384
+_MAX_SOCKET_PATH = 85  # bytes; systems allow 104, and Qt first makes the socket in a subfolder
+_TIMEOUT_S = 10.0  # the window may still be starting
 _ANY_PROCESS = -1
 
 
-class Ring(msgspec.Struct):
-    """One line of JSON. The window answers by hanging up."""
+class WindowRequest(msgspec.Struct):
+    """One line of JSON. The window answers by closing the connection."""
 
     quit: bool = False
     invite: str = ""
@@ -35,42 +35,44 @@ def address(profile: Profile) -> str:
     name = f"potluck-{hashlib.sha256(os.fsencode(profile.data)).hexdigest()[:16]}"
     if sys.platform == "win32":
         return rf"\\.\pipe\{name}"
-    beside = profile.data / "window.sock"
-    return str(beside if len(os.fsencode(beside)) <= _MAX_SOCKET_PATH else Path(tempfile.gettempdir(), name))
+    in_profile = profile.data / "window.sock"
+    return str(
+        in_profile if len(os.fsencode(in_profile)) <= _MAX_SOCKET_PATH else Path(tempfile.gettempdir(), name)
+    )
 
 
 def has_window(profile: Profile) -> bool:
     return (profile.data / LOCK_FILE).exists() and is_locked(profile.data / LOCK_FILE)
 
 
-def _deliver(place: str, line: bytes) -> None:
+def _deliver(socket_name: str, line: bytes) -> None:
     with contextlib.ExitStack() as opened:
         if sys.platform == "win32":
-            ctypes.windll.user32.AllowSetForegroundWindow(_ANY_PROCESS)  # else it would only blink
-            door = opened.enter_context(open(place, "r+b", buffering=0))  # noqa: PTH123
+            ctypes.windll.user32.AllowSetForegroundWindow(_ANY_PROCESS)  # else the window only blinks
+            stream = opened.enter_context(open(socket_name, "r+b", buffering=0))  # noqa: PTH123
         else:
             connection = opened.enter_context(socket.socket(socket.AF_UNIX))
-            connection.connect(place)
-            door = opened.enter_context(connection.makefile("rwb", buffering=0))
-        door.write(line)
+            connection.connect(socket_name)
+            stream = opened.enter_context(connection.makefile("rwb", buffering=0))
+        stream.write(line)
         with contextlib.suppress(OSError):
-            door.read(1)
+            stream.read(1)
 
 
-def ring(profile: Profile, wish: Ring) -> bool:
-    """Whether a window has heard it."""
-    heard, deadline = threading.Event(), time.monotonic() + _PATIENCE_S
+def send(profile: Profile, request: WindowRequest) -> bool:
+    """Returns whether a window has received it."""
+    delivered, deadline = threading.Event(), time.monotonic() + _TIMEOUT_S
 
-    def keep_ringing() -> None:
+    def keep_trying() -> None:
         while has_window(profile) and time.monotonic() < deadline:
             with contextlib.suppress(OSError):
-                _deliver(address(profile), msgspec.json.encode(wish) + b"\n")
-                heard.set()
+                _deliver(address(profile), msgspec.json.encode(request) + b"\n")
+                delivered.set()
                 return
             time.sleep(0.1)
 
-    # A pipe has no time limit of its own.
-    caller = threading.Thread(target=keep_ringing, name="doorbell", daemon=True)
-    caller.start()
-    caller.join(_PATIENCE_S)
-    return heard.is_set()
+    # In a thread, since reading a named pipe has no timeout.
+    sender = threading.Thread(target=keep_trying, name="window request", daemon=True)
+    sender.start()
+    sender.join(_TIMEOUT_S)
+    return delivered.is_set()

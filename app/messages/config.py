@@ -30,6 +30,10 @@ class ConfigCode(Code):
         "Potluck keeps its files in {path}, but a file or a broken link is in the way. "
         "Move that away, or set POTLUCK_HOME to a folder."
     )
+    SETTINGS_NOT_JSON = (
+        "{path} is not valid JSON ({reason}). Look for a comment, a comma too many, a missing quote or a "
+        "single backslash, or rename the file to start with the default settings."
+    )
     REPEATED_SETTING = "{path} has the setting {name} more than once, and only the last counts. Keep one."
     UNKNOWN_SETTING = "There is no setting {name!r:.80}. See `potluck set` for their names."
     WRONG_SETTING = "The setting {name} is wrong: {reason}"

@@ -69,7 +69,7 @@ def _quit_on_signals(application: QApplication) -> tuple[object, ...]:
 def run_app(profile: Profile, connect: Connect, flags: Sequence[str], background: bool, invite: str) -> int:
     profile.create()
     while not (lock := try_lock(profile.data / single_instance.LOCK_FILE)):
-        if single_instance.ring(profile, single_instance.Ring(invite=invite)):
+        if single_instance.send(profile, single_instance.WindowRequest(invite=invite)):
             return 0
         if single_instance.has_window(profile):
             raise PotluckError(WindowCode.NOT_ANSWERING())
@@ -94,15 +94,15 @@ def run_app(profile: Profile, connect: Connect, flags: Sequence[str], background
     application.styleHints().colorSchemeChanged.connect(window.follow_theme)
     QTimer.singleShot(0, lambda: _report_metering(node_client))
 
-    def answer(ring: single_instance.Ring) -> None:
-        if ring.quit:
+    def answer(request: single_instance.WindowRequest) -> None:
+        if request.quit:
             application.exit()
         else:
             window.present()
-            window.offer_invite(ring.invite)
+            window.offer_invite(request.invite)
 
     listener = SingleInstance(profile)
-    listener.rung.connect(answer)
+    listener.requested.connect(answer)
     if sys.platform == "darwin":  # where a second launch only activates the first
         application.installEventFilter(listener)
         active = Qt.ApplicationState.ApplicationActive
@@ -116,7 +116,7 @@ def run_app(profile: Profile, connect: Connect, flags: Sequence[str], background
     if background:
         QTimer.singleShot(_TRAY_WAIT_MS, window.stay_reachable)
     else:
-        answer(single_instance.Ring(invite=invite))
+        answer(single_instance.WindowRequest(invite=invite))
     try:
         status = application.exec()
     finally:

@@ -12,7 +12,7 @@ from app.control import single_instance
 
 
 class SingleInstance(QObject):
-    rung = Signal(object)  # a Ring
+    requested = Signal(object)  # a WindowRequest
 
     def __init__(self, profile: Profile) -> None:
         super().__init__()
@@ -28,20 +28,20 @@ class SingleInstance(QObject):
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         """macOS hands a link to the running app, and starts no second one."""
         if isinstance(event, QFileOpenEvent) and event.url().scheme() == "potluck":
-            self.rung.emit(single_instance.Ring(invite=event.url().toString()))
+            self.requested.emit(single_instance.WindowRequest(invite=event.url().toString()))
             return True
         return False
 
     def _answer(self) -> None:
         while caller := self._server.nextPendingConnection():
-            caller.setReadBufferSize(single_instance.MAX_RING_BYTES)
+            caller.setReadBufferSize(single_instance.MAX_REQUEST_BYTES)
             caller.readyRead.connect(lambda caller=caller: self._listen(caller))
             caller.disconnected.connect(caller.deleteLater)
             self._listen(caller)
 
     def _listen(self, caller: QLocalSocket) -> None:
-        if caller.canReadLine() or caller.bytesAvailable() >= single_instance.MAX_RING_BYTES:
+        if caller.canReadLine() or caller.bytesAvailable() >= single_instance.MAX_REQUEST_BYTES:
             line = bytes(caller.readLine().data())
             caller.abort()
             with contextlib.suppress(ValueError):
-                self.rung.emit(msgspec.json.decode(line, type=single_instance.Ring))
+                self.requested.emit(msgspec.json.decode(line, type=single_instance.WindowRequest))

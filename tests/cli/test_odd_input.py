@@ -9,9 +9,33 @@ from app.config.settings import Settings
 from tests.support.in_process import failure, potluck, potluck_json
 
 UNDECODABLE = "caf\udce9"
-ODD = ["", " ", "9" * 30, "nan", UNDECODABLE, "x" * 20_000, "\x1b[2J\a\n\r", "~nobody-at-all/", "{0}%s", "김"]
+ODD = [
+    "",
+    " ",
+    "9" * 30,
+    "nan",
+    UNDECODABLE,
+    "x" * 20_000,
+    "\x1b[2J\a\n\r",
+    "~nobody-at-all/",
+    "{0}%s",
+    "김",
+    "file:///%00",
+]
 # None of these can be looked up, so nothing is sent anywhere.
-ADDRESSES = ["", " ", UNDECODABLE, "a..b", "x" * 64, "x" * 20_000, "[::", "[:%]", "127.0.0.1:99999", "\x1b"]
+ADDRESSES = [
+    "",
+    " ",
+    UNDECODABLE,
+    "a..b",
+    "é" * 70,
+    "x" * 64,
+    "x" * 20_000,
+    "[::",
+    "[:%]",
+    "127.0.0.1:99999",
+    "\x1b",
+]
 ROOT = "0" * 64
 CHAT = "chat tiny --prompt Hi --max-tokens 1"
 COMMANDS = [
@@ -121,3 +145,8 @@ def test_a_path_that_cannot_be_used_is_named_with_its_remedy(tmp_path):
     assert "A file is needed" in failure(home, "score", "tiny", tmp_path)
     assert "Use a shorter path" in failure(home, "key", "new", tmp_path / ("x" * 300))
     assert potluck_json(home, "key", "new", tmp_path / ("x" * 250))["key"]
+
+
+@pytest.mark.parametrize("words", ["status --discover=--", "chat --prompt=--", "key sign -- -- --"])
+def test_two_dashes_as_a_value_are_refused(tmp_path, words):
+    assert "cannot be a value" in failure(tmp_path, *words.split())

@@ -22,19 +22,22 @@ from tests.ui.driving import buttons, dialog, press, see, until, words
 @pytest.mark.parametrize("folder", ["short", "long" * 20])
 def test_the_running_window_hears_links_whole(qtbot, tmp_path, stack, folder):
     (profile := Profile(tmp_path / folder, tmp_path / folder)).create()
-    assert not single_instance.ring(profile, single_instance.Ring())
+    assert not single_instance.send(profile, single_instance.WindowRequest())
     stack.callback(try_lock(profile.data / single_instance.LOCK_FILE).release)
-    heard, rings = (
+    heard, requests = (
         [],
-        [single_instance.Ring(invite='potluck://"김"\n' * 100), single_instance.Ring(quit=True)],
+        [
+            single_instance.WindowRequest(invite='potluck://"김"\n' * 100),
+            single_instance.WindowRequest(quit=True),
+        ],
     )
-    caller = threading.Thread(target=lambda: [single_instance.ring(profile, ring) for ring in rings])
+    caller = threading.Thread(target=lambda: [single_instance.send(profile, request) for request in requests])
     caller.start()
     stack.callback((listener := SingleInstance(profile)).close)
-    listener.rung.connect(heard.append)
+    listener.requested.connect(heard.append)
     until(lambda: not caller.is_alive())
     listener.eventFilter(listener, QFileOpenEvent(QUrl("potluck://join/abc")))
-    assert heard == [*rings, single_instance.Ring(invite="potluck://join/abc")]
+    assert heard == [*requests, single_instance.WindowRequest(invite="potluck://join/abc")]
 
 
 def test_a_clicked_invite_needs_a_click_of_its_own(window, pc, nodes):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from app.clock import SYSTEM_CLOCK, Clock
-from app.config.keys import lasting_key, public_key
+from app.config.keys import public_key, read_or_create_key
 from app.engine.checkpoints.gguf_config import ARCHITECTURES
 from app.errors import PotluckError
 from app.jobs import Job
@@ -47,7 +47,7 @@ class ModelRegistry:
         return packed
 
     def sign(self, name: str, root: str) -> Claim:
-        return Claim.sign(name, root, lasting_key(self._config / PUBLISHER_KEY))
+        return Claim.sign(name, root, read_or_create_key(self._config / PUBLISHER_KEY))
 
     def commit(
         self, writer: Writer, manifest: Manifest, name: str, kept: Iterable[str] | None = None
@@ -69,7 +69,7 @@ class ModelRegistry:
         return self._found[1]
 
     def publisher(self) -> str:
-        return public_key(lasting_key(self._config / PUBLISHER_KEY))
+        return public_key(read_or_create_key(self._config / PUBLISHER_KEY))
 
     def _trusted_keys(self) -> set[str]:
         keys = set(TrustedKeys.load(self._config).keys)

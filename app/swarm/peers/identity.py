@@ -3,7 +3,7 @@
 import socket
 from pathlib import Path
 
-from app.config.keys import lasting_key
+from app.config.keys import read_or_create_key
 from app.engine import self_test
 from app.engine.kernels.operations import Kernels
 from app.engine.operation_sets import set_digests
@@ -28,5 +28,5 @@ def this_build() -> Build:
 
 def this_identity(folder: Path) -> Identity:
     name = printable(socket.gethostname())[:64]
-    key = lasting_key(folder / IDENTITY_FILE)
+    key = read_or_create_key(folder / IDENTITY_FILE)
     return Identity(key, name, this_build(), strict_builds(), capabilities=tuple(Capability))

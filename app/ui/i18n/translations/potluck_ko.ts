@@ -1907,6 +1907,10 @@
         <translation>{path} 파일은 올바른 JSON이 아닙니다({reason}). 내용을 고치거나 온전한 사본으로 바꾸세요.</translation>
     </message>
     <message>
+        <source>{path} is not valid JSON ({reason}). Look for a comment, a comma too many, a missing quote or a single backslash, or rename the file to start with the default settings.</source>
+        <translation>{path} 파일은 올바른 JSON이 아닙니다({reason}). 주석, 남는 쉼표, 빠진 따옴표, 하나만 쓴 역슬래시가 있는지 확인하세요. 파일 이름을 바꾸면 기본 설정으로 시작합니다.</translation>
+    </message>
+    <message>
         <source>{path} should hold a JSON object. Correct it, or replace it with a good copy.</source>
         <translation>{path} 파일에는 JSON 객체가 있어야 합니다. 내용을 고치거나 온전한 사본으로 바꾸세요.</translation>
     </message>
