@@ -17,7 +17,7 @@ from app.schema import results
 from app.sizes import format_size
 from app.typed import typed_path, unquote
 
-_HUB_VARIABLES = ("HF_TOKEN", "HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE")
+_HUB_VARIABLES = ("HF_TOKEN", "HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE")
 _SIGNERS = {
     "you": "added by you",
     "catalogue": "catalogue",

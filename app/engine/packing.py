@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from app.engine.checkpoints.checkpoint import Checkpoint, has_own_head
-from app.engine.checkpoints.stored import LARGEST_WEIGHT, Stored, not_finite
+from app.engine.checkpoints.stored import LARGEST_WEIGHT, Span, Stored, not_finite
 from app.engine.families.config import DecoderConfig
 from app.engine.formats import FORMATS, padded
 from app.engine.kernels.buffers import Floats
@@ -76,8 +76,13 @@ class Packer:
     def description(self) -> bytes:
         return describe(self._family, self.precision, self.config, self.formats)
 
-    def stored(self, spec: TensorSpec) -> Stored:
-        return self._sources[spec.name][1]
+    def spans(self, spec: TensorSpec) -> list[Span]:
+        """The bytes that `convert` reads."""
+        source, tensor = self._sources[spec.name]
+        if source.pick and not source.edit:
+            rows = source.pick()
+            return tensor.spans(source.first_row + int(rows.min()), int(np.ptp(rows)) + 1)
+        return tensor.spans(source.first_row, source.slab if source.edit else spec.rows)
 
     def convert(self, spec: TensorSpec, kernels: Kernels) -> Iterator[bytes]:
         (source, tensor), name = self._sources[spec.name], self.formats[spec.name]

@@ -4,20 +4,76 @@ from app.messages.message import Code
 
 
 class HubCode(Code):
-    # The hub
-    OTHER_VARIABLE = "The running node was started with another {name}, so yours is not honoured."
-    STOPS_EARLY = "The hub stops sending {name} early. Try again later."
-    NO_RANGES = "The hub does not send parts of files. Check HF_ENDPOINT, or your proxy."
-    NO_SIZE = "The hub does not say how large {name} is. Check HF_ENDPOINT, or your proxy."
-    ARRIVED_DAMAGED = "{name} arrived damaged, and was deleted. Add the model again."
-    REFUSED = (
-        "The hub refused {repository} (HTTP {status}). Check its name. "
-        "If it is private or gated, accept its licence there and set HF_TOKEN."
-    )
-    FAILING = "The hub refused {repository} (HTTP {status}). Try again later."
+    # Waiting for the hub
+    WAITING_FOR_RATE_LIMIT = "Waiting {seconds} s for the hub's rate limit"
+    WAITING_TO_RETRY = "Waiting {seconds} s to ask the hub again"
+    RATE_LIMIT_NOTICE = "The hub's rate limit is reached. The download waits {seconds} s, and then goes on."
+    RETRY_NOTICE = "The hub is not answering properly. The download waits {seconds} s, and then goes on."
+    SKIPPING = "Skipping ahead, since the server sends only whole files"
+
+    # Reaching the hub
     UNREACHABLE = (
         "The hub cannot be reached for {repository} ({reason}). "
         "Check the connection and try again; the download resumes."
+    )
+    CONNECTION_LOST = (
+        "The connection to {host} keeps failing ({reason}). "
+        "Check the connection and try again; the download resumes."
+    )
+    OFFLINE_MODE = "HF_HUB_OFFLINE is set, and the Hugging Face cache lacks files of {repository}. Unset it."
+    BAD_ENDPOINT = "HF_ENDPOINT is not an http or https address. Correct it, or unset it."
+    BAD_PROXY = "{variable} is not the address of an HTTP or SOCKS5 proxy. Correct it, or unset it."
+    PROXY_FAILED = (
+        "The proxy {proxy} does not connect to the hub ({reason}). "
+        "Check that it runs, and its address and password in your proxy settings."
+    )
+    BAD_CERTIFICATE = (
+        "The certificate of {host} is not trusted. Check this PC's date. "
+        "If your network inspects traffic, set SSL_CERT_FILE to its certificate."
+    )
+    BAD_REDIRECT = (
+        "{host} redirects in a circle, or to something that is no address. Check HF_ENDPOINT, or your proxy."
+    )
+    WRONG_ANSWER = (
+        "{host} sends something else than was asked for, such as a web page. "
+        "Sign in to your network if it asks for that, or check HF_ENDPOINT and your proxy."
+    )
+    HOST_REFUSED = (
+        "The download from {host}, which stores the hub's files, was refused (HTTP {status}). "
+        "Allow that host in your proxy or firewall, or try again later."
+    )
+    STOPS_EARLY = "The hub stops sending {name} early. Try again later."
+    ARRIVED_DAMAGED = (
+        "{name} arrived damaged several times. Check HF_ENDPOINT and your proxy, or try again later."
+    )
+
+    # The hub's refusals
+    RATE_LIMITED = (
+        "The hub still limits requests for {repository} (HTTP {status}). "
+        "Try again later, or set HF_TOKEN for a limit of your own; the download resumes."
+    )
+    FAILING = "The hub keeps failing for {repository} (HTTP {status}). Try again later; the download resumes."
+    NOT_FOUND = (
+        "The hub refused {repository} (HTTP {status}): it does not exist, or is private. "
+        "Check its name. For a private model, set HF_TOKEN to a token that may read it."
+    )
+    GATED_WITHOUT_TOKEN = (
+        "{repository} is gated, and no token is set. "
+        "Accept its licence on its page, and set HF_TOKEN to your token."
+    )
+    GATED = (
+        "{repository} is gated, and your token has no access to it. "
+        "Accept its licence on its page, and check that HF_TOKEN may read gated repositories."
+    )
+    BAD_TOKEN = "The hub's token is not valid. Set HF_TOKEN to a new one, or remove it for a public model."
+    NO_SUCH_REVISION = (
+        "{repository} has no such branch, tag or commit. Check the address, or leave the revision out."
+    )
+    NO_SUCH_FILE = (
+        "{repository} lists {name}, but the server does not have it. Check HF_ENDPOINT, or try again later."
+    )
+    REFUSED = (
+        "The hub refused {repository} (HTTP {status}: {reason}). Check its page, HF_TOKEN and your proxy."
     )
 
     # Choosing a model

@@ -35,8 +35,9 @@ def _lines(journal: Path) -> Iterator[_Line]:
 
 def promised_chunks(downloads: Path) -> set[str]:
     """The chunks of partly added models, which a sweep must keep."""
-    lines = (line for journal in downloads.glob(f"*/{JOURNAL_FILE}") for line in _lines(journal))
-    return {digest for line in lines for digest, _ in line.chunks}
+    journals = downloads.glob(f"*/{JOURNAL_FILE}")
+    latest = {(path, line.recipe, line.path): line.chunks for path in journals for line in _lines(path)}
+    return {digest for chunks in latest.values() for digest, _ in chunks}
 
 
 class Download:

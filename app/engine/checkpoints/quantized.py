@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from app.engine.checkpoints.safetensors import Plain
-from app.engine.checkpoints.stored import LARGEST_WEIGHT, Stored, not_finite
+from app.engine.checkpoints.stored import LARGEST_WEIGHT, Span, Stored, not_finite
 from app.engine.families.options import not_implemented
 from app.engine.kernels.buffers import Floats
 from app.engine.quantized_layout import Coded, from_fp4
@@ -78,6 +78,9 @@ class PackedTernary(_Ternary):
     def check(self) -> None:
         self._scale.check()
 
+    def spans(self, first: int, count: int) -> list[Span]:
+        return [self.span, self._scale.span]
+
     def coded(self, first: int, count: int) -> Coded:
         quarter, parts = self._weights.rows, []
         for part in range(4):
@@ -98,6 +101,9 @@ class MasterWeights(_Ternary):
 
     def check(self) -> None:
         self._weights.check()
+
+    def spans(self, first: int, count: int) -> list[Span]:
+        return [self.span]
 
     @functools.cached_property
     def _inverse_mean(self) -> np.float32:
@@ -140,6 +146,9 @@ class BlockFp8(Stored):
         if self._scales.dtype != "F8_E8M0":
             self._scales.check()
 
+    def spans(self, first: int, count: int) -> list[Span]:
+        return [*super().spans(first, count), self._scales.span]
+
     def floats(self, first: int, count: int) -> Floats:
         matrix, row = np.divmod(np.arange(first, first + count), self.shape[-2])
         scales = self._scales.floats(0, self._scales.rows).reshape(-1, self._grid[1])
@@ -156,6 +165,9 @@ class BlockFp4(Stored):
             raise _misfit(blocks)
         super().__init__(blocks.name, (*scales.shape[:-1], 32 * scales.shape[-1]), blocks.span)
         self._scales = scales
+
+    def spans(self, first: int, count: int) -> list[Span]:
+        return [*super().spans(first, count), *self._scales.spans(first, count)]
 
     def coded(self, first: int, count: int) -> Coded:
         pairs = np.frombuffer(self.span.read_rows(first, count, self.rows), np.uint8).reshape(count, -1)

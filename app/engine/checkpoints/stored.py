@@ -77,6 +77,10 @@ class Span:
     offset: int
     size: int
 
+    def of_rows(self, first: int, count: int, rows: int) -> "Span":
+        each = self.size // rows
+        return Span(self.blob, self.offset + first * each, count * each)
+
     def read_rows(self, first: int, count: int, rows: int) -> bytes:
         """Some of its `rows` equal parts."""
         each = self.size // rows
@@ -98,6 +102,10 @@ class Stored:
 
     def check(self) -> None:
         """Raises if it is stored in a way that cannot be read."""
+
+    def spans(self, first: int, count: int) -> list[Span]:
+        """The bytes that these rows take, for downloads to fetch ahead: the weights, then any scales."""
+        return [self.span.of_rows(first, count, self.rows)]
 
     def floats(self, first: int, count: int) -> Floats:
         raise NotImplementedError

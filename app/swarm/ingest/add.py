@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
@@ -14,22 +14,26 @@ from app.engine.checkpoints.checkpoint import Checkpoint
 from app.engine.checkpoints.stored import FileBlob, not_gguf
 from app.engine.pack import CHAT_FILE, PACK_FILE, TOKENIZER_FILE
 from app.engine.packing import Packer
-from app.errors import CancelledError, PotluckError
+from app.errors import PotluckError
 from app.files import read_text
 from app.jobs import Job
 from app.messages.hub import HubCode
 from app.messages.message import printable
 from app.schema.results import Added
 from app.store import catalogue, downloads
-from app.store.blobs import DiskFullError
 from app.store.claims import check_name
 from app.store.downloads import Download
+from app.store.hub.errors import DOWNLOADS_OF_A_DAMAGED_FILE, DamagedHeaderError
 from app.store.hub_ids import choose_gguf, hub_id
 from app.swarm.events import StoreChanged
 from app.swarm.ingest.pack_writer import PackWriter
+from app.swarm.models.convert import INTERRUPTIONS
 from app.swarm.models.registry import ModelRegistry
 from app.swarm.models.sources import SOURCE_FILE, Origin, hub_checkpoint
 from app.swarm.peers.protocol import MAX_LICENCE_CHARACTERS
+
+if TYPE_CHECKING:
+    from app.store.hub.checkpoint import HubCheckpoint
 
 _MAX_CARD_BYTES = 1 << 20
 _PART = re.compile(r"-\d{5}-of-\d{5}$")
@@ -103,13 +107,11 @@ def _lone_gguf(folder: Path) -> Path | None:
 @contextlib.contextmanager
 def _resumable(registry: ModelRegistry, source: str, version: str) -> Iterator[Download]:
     """What has been done stays only if trying again could finish it."""
-    from app.store.hub import HubError  # slow to import
-
     with contextlib.closing(Download(registry.store.folder / "downloads", source, version)) as download:
         try:
             yield download
         except PotluckError as error:
-            if not isinstance(error, CancelledError | DiskFullError | HubError):
+            if not isinstance(error, INTERRUPTIONS):
                 download.discard()
                 registry.store.sweep_soon()
             raise
@@ -119,7 +121,7 @@ def _resumable(registry: ModelRegistry, source: str, version: str) -> Iterator[D
 def _from_hub(
     registry: ModelRegistry, reference: str, options: AddOptions, job: Job, environment: Mapping[str, str]
 ) -> Added:
-    from app.store.hub import HubCheckpoint  # slow to import
+    from app.store.hub.checkpoint import HubCheckpoint  # slow to import
 
     listing = catalogue.listing_named(reference)
     reference, revision = (listing.name, listing.revision) if listing else (reference, "main")
@@ -132,26 +134,43 @@ def _from_hub(
             return waiting[0].folder
 
         hub = HubCheckpoint(repository, revision, folder_for, registry.network.download, job, environment)
-        names = hub.names or ()
-        is_gguf = quantisation or not any(name.endswith(".safetensors") for name in names)
-        gguf = choose_gguf(repository, names, quantisation) if is_gguf else None
-        # Whatever can be refused is refused before the large download.
+        opened.callback(hub.close)
+        is_gguf = quantisation or not any(name.endswith(".safetensors") for name in hub.names)
+        gguf = choose_gguf(repository, hub.names, quantisation) if is_gguf else None
+        roots = listing.roots if listing and options.keep is None else {}
+
+        def pack() -> Added:
+            packer, texts = _describe_on_hub(hub, gguf, options)
+            if (options.keep is not None or packer.total_bytes >= LARGE_PACK_BYTES) and not roots:
+                if re.fullmatch("[0-9a-f]{40}", hub.revision):
+                    origin = Origin(1, repository, hub.revision, gguf, options.precision)
+                    texts[SOURCE_FILE] = msgspec.json.encode(origin)
+                elif options.keep is not None:
+                    raise PotluckError(HubCode.KEEP_NEEDS_CONNECTION())
+            writer = PackWriter(registry, packer, options.keep, waiting[0], hub, job)
+            pinned = roots.get(packer.precision, "") if roots else None
+            return writer.run(texts, options.name or reference, options.threads, pinned)
+
+        for _ in range(DOWNLOADS_OF_A_DAMAGED_FILE - 1):
+            with contextlib.suppress(DamagedHeaderError):
+                return _licensed(registry, pack(), hub.licence)
+        return _licensed(registry, pack(), hub.licence)
+
+
+def _describe_on_hub(
+    hub: "HubCheckpoint", gguf: str | None, options: AddOptions
+) -> tuple[Packer, dict[str, bytes]]:
+    """Whatever can be refused is refused here, before the large download."""
+    try:
         checkpoint = hub_checkpoint(hub, gguf)
         packer = Packer(checkpoint, options.precision)
         hub.fetch(() if gguf else TEXT_FILES)
-        texts = _texts(checkpoint, packer)
-        is_pinned = bool(listing and listing.roots) and options.keep is None
-        if (options.keep is not None or packer.total_bytes >= LARGE_PACK_BYTES) and not is_pinned:
-            if re.fullmatch("[0-9a-f]{40}", hub.revision):
-                texts[SOURCE_FILE] = msgspec.json.encode(
-                    Origin(1, repository, hub.revision, gguf, options.precision)
-                )
-            elif options.keep is not None:
-                raise PotluckError(HubCode.KEEP_NEEDS_CONNECTION())
-        pinned = listing.roots[packer.precision] if listing and is_pinned else None
-        pack_writer = PackWriter(registry, packer, options.keep, waiting[0], hub, job)
-        added = pack_writer.run(texts, options.name or reference, options.threads, pinned)
-        return _licensed(registry, added, hub.licence)
+        return packer, _texts(checkpoint, packer)
+    except INTERRUPTIONS:
+        raise
+    except PotluckError:
+        hub.check_headers()
+        raise
 
 
 def _texts(checkpoint: Checkpoint, packer: Packer) -> dict[str, bytes]:

@@ -1,6 +1,7 @@
 """Writes a pack into the store: all of it or a first part, and only what an earlier try has left to do."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -15,14 +16,15 @@ from app.schema.results import Added
 from app.sizes import format_size
 from app.store.blobs import DiskFullError, require_space, spare_space
 from app.store.downloads import Download
+from app.store.hub.errors import DOWNLOADS_OF_A_DAMAGED_FILE, ChecksumError
 from app.store.manifest import Chunk, Manifest, as_chunks, digest_of
-from app.swarm.models.convert import convert_all
+from app.swarm.models.convert import Take, convert_all, convert_from_hub
 from app.swarm.models.registry import ModelRegistry
 
 if TYPE_CHECKING:
-    from app.store.hub import HubCheckpoint
+    from app.store.hub.checkpoint import HubCheckpoint
 
-# A larger file is read range by range and never stored, though it then cannot be held to its checksum.
+# A larger file is read range by range and never stored.
 MAX_SHARD_BYTES = 5_500_000_000
 
 
@@ -61,14 +63,15 @@ class PackWriter:
         )
         self._kept, self._is_partial = _first_part(packer, keep), keep is not None
         self._files: dict[str, list[Chunk]] = {}
+        self._lock, self._recipe = threading.Lock(), ""
 
     def run(self, texts: dict[str, bytes], name: str, threads: int, pinned_root: str | None = None) -> Added:
-        packer, files, store, lock = self._packer, self._files, self._registry.store, threading.Lock()
-        recipe = digest_of(texts[PACK_FILE])
+        packer, files, store = self._packer, self._files, self._registry.store
+        self._recipe = digest_of(texts[PACK_FILE])
         if packer.widens:
             self._job.notify(HubCode.WIDENED(size=format_size(packer.total_bytes)))
         with store.writing() as writer:
-            self._resume(recipe)
+            self._resume()
             left = [spec for spec in packer.specs if tensor_path(spec.name) not in files]
             self._check_space(sum(packer.sizes[spec.name] for spec in left if spec.name in self._kept))
             files |= {path: list(map(writer.add, as_chunks([text]))) for path, text in texts.items()}
@@ -76,19 +79,21 @@ class PackWriter:
             meter = Meter(self._job, Activity.PACKING(), packer.total_bytes, done)
 
             def take(spec: TensorSpec, pieces: Iterator[bytes]) -> None:
-                chunks = []
-                for data in pieces:
-                    chunks.append(
-                        writer.add(data) if spec.name in self._kept else (digest_of(data), len(data))
-                    )
-                    meter.advance(len(data))
-                with lock:
-                    files[tensor_path(spec.name)] = chunks
-                    if self._download:
-                        self._download.note(recipe, tensor_path(spec.name), chunks)
+                chunks: list[Chunk] = []
+                try:
+                    for data in pieces:
+                        is_kept = spec.name in self._kept
+                        chunks.append(writer.add(data) if is_kept else (digest_of(data), len(data)))
+                        meter.advance(len(data))
+                except PotluckError:
+                    meter.advance(-sum(size for _, size in chunks))  # it may be taken again
+                    raise
+                self._note(spec, chunks)
 
-            for specs, is_remote in self._shards(left):
-                convert_all(packer, specs, take, threads, is_remote)
+            if self._hub:
+                self._pack_from_hub(self._hub, left, take, threads, meter)
+            else:
+                convert_all(packer, left, take, threads)
             manifest = Manifest.of("pack", files)
             if pinned_root not in (None, manifest.root):
                 raise PotluckError(HubCode.NOT_THE_PINNED_ROOT(name=name))
@@ -97,8 +102,15 @@ class PackWriter:
                 writer, manifest, name, [digest for path in paths for digest, _ in files[path]]
             )
 
-    def _resume(self, recipe: str) -> None:
-        earlier = self._download.packed(recipe) if self._download else {}
+    def _note(self, spec: TensorSpec, chunks: list[Chunk]) -> None:
+        """Without chunks, the tensor is to be packed again."""
+        with self._lock:
+            self._files[tensor_path(spec.name)] = chunks
+            if self._download:
+                self._download.note(self._recipe, tensor_path(spec.name), chunks)
+
+    def _resume(self) -> None:
+        earlier = self._download.packed(self._recipe) if self._download else {}
         meter = Meter(
             self._job, Activity.CHECKING(), sum(size for chunks in earlier.values() for _, size in chunks)
         )
@@ -118,18 +130,39 @@ class PackWriter:
                 raise
             raise DiskFullError(HubCode.OR_KEEP_A_PART(problem=error.message)) from None
 
-    def _shards(self, specs: list[TensorSpec]) -> Iterator[tuple[list[TensorSpec], bool]]:
-        """Each file's tensors in turn, and whether they are read from the hub. One file is here at a time."""
-        by_file: dict[tuple[str, int], list[TensorSpec]] = {}
+    def _pack_from_hub(
+        self, hub: "HubCheckpoint", specs: list[TensorSpec], take: Take, threads: int, meter: Meter
+    ) -> None:
+        """File by file, so that at most one is on the disk at a time."""
+        packer = self._packer
+        blobs = {spec.name: packer.spans(spec)[0].blob for spec in packer.specs}
+        counts = Counter(blob.name for blob in blobs.values())
+        by_file: dict[str, list[TensorSpec]] = {}
         for spec in specs:
-            blob = self._packer.stored(spec).span.blob
-            by_file.setdefault((blob.name, blob.size) if self._hub else ("", 0), []).append(spec)
-        for (name, size), own in by_file.items():
-            room = spare_space(self._registry.store.folder) - sum(
-                self._packer.sizes[spec.name] for spec in own
+            by_file.setdefault(blobs[spec.name].name, []).append(spec)
+        for name, own in by_file.items():
+            packed_bytes, is_untouched = (
+                sum(packer.sizes[spec.name] for spec in own),
+                len(own) == counts[name],
             )
-            if (hub := self._hub) and not self._is_partial and size <= min(MAX_SHARD_BYTES, room):
+            room = spare_space(self._registry.store.folder) - packed_bytes
+            if (
+                is_untouched
+                and not self._is_partial
+                and blobs[own[0].name].size <= min(MAX_SHARD_BYTES, room)
+            ):
                 hub.fetch([name])
-            yield own, bool(hub and not hub.locate(name).is_file())
-            if hub:
-                hub.drop(name)
+            for tries_left in reversed(range(DOWNLOADS_OF_A_DAMAGED_FILE)):
+                try:
+                    # Only a file that is read in one go can be held to its checksum.
+                    convert_from_hub(hub, packer, own, take, threads, name if is_untouched else None)
+                    break
+                except ChecksumError:
+                    for spec in own:
+                        self._note(spec, [])
+                    self._registry.store.sweep_soon()
+                    meter.advance(-packed_bytes)
+                    hub.check_headers(name)
+                    if not tries_left:
+                        raise
+            hub.drop(name)

@@ -27,12 +27,12 @@ from app.store.manifest import Manifest, digest_of
 from app.store.quota import QuotaError
 from app.store.store import Store
 from app.swarm.masks import Mask, union
-from app.swarm.models.convert import convert_all
+from app.swarm.models.convert import convert_from_hub
 from app.swarm.models.fetch import Fetch, UnavailableError
 from app.swarm.peers.network import Network
 
 if TYPE_CHECKING:
-    from app.store.hub import HubCheckpoint
+    from app.store.hub.checkpoint import HubCheckpoint
 
 SOURCE_FILE = "source.json"
 _BACK_OFF_S = 60.0  # before a source that failed is asked again
@@ -63,6 +63,11 @@ def hub_checkpoint(hub: "HubCheckpoint", gguf: str | None) -> Checkpoint:
         return GgufCheckpoint(gguf, hub.reach)
     hub.fetch(["config.json", INDEX_FILE])
     return Checkpoint(hub.locate, hub.reach)
+
+
+class _MismatchError(PotluckError):
+    def __init__(self, name: str) -> None:
+        super().__init__(HubCode.SOURCE_DIFFERS(name=name[:100]))
 
 
 @dataclass
@@ -129,23 +134,26 @@ class Sources:
         chosen = set(wanted)
         paths = {path for path, chunks in manifest.files.items() if not chosen.isdisjoint(chunks)}
         meter = Meter(job, Activity.DOWNLOADING(), sum(manifest.file_sizes[path] for path in paths))
+        counted: set[int] = set()  # a damaged tensor is taken twice
 
         def take(spec: TensorSpec, chunks: Iterator[bytes]) -> None:
             for index, data in zip(manifest.files[tensor_path(spec.name)], chunks, strict=False):
                 if digest_of(data) != manifest.digests[index]:
-                    raise _mismatch(spec.name)
+                    raise _MismatchError(spec.name)
                 made(index, data)
-                meter.advance(len(data))
+                meter.advance(0 if index in counted else len(data))
+                counted.add(index)
 
-        with self._packer(manifest, job) as packer:
+        with self._source(manifest, job) as source:
+            packer = source.packer
             specs = [spec for spec in packer.specs if tensor_path(spec.name) in paths]
             sizes = {tensor_path(spec.name): packer.sizes[spec.name] for spec in specs}
             if odd := next((path for path in paths if sizes.get(path) != manifest.file_sizes[path]), None):
-                raise _mismatch(odd)
-            convert_all(packer, specs, take, 0, is_remote=True)
+                raise _MismatchError(odd)
+            convert_from_hub(source.hub, packer, specs, take, 0)
 
     @contextlib.contextmanager
-    def _packer(self, manifest: Manifest, job: Job) -> Iterator[Packer]:
+    def _source(self, manifest: Manifest, job: Job) -> Iterator[_Opened]:
         while not self._lock.acquire(timeout=0.1):
             job.check()
         try:
@@ -155,7 +163,10 @@ class Sources:
                 self._close()
                 self._opened = self._open(manifest, job)
             self._opened.hub.job = job
-            yield self._opened.packer
+            yield self._opened
+        except _MismatchError:
+            self._close()  # a header may have been damaged on its way
+            raise
         finally:
             self._timer = threading.Timer(_KEPT_S, self.close)
             self._timer.daemon = True
@@ -163,7 +174,7 @@ class Sources:
             self._lock.release()
 
     def _open(self, manifest: Manifest, job: Job) -> _Opened:
-        from app.store.hub import HubCheckpoint  # slow to import
+        from app.store.hub.checkpoint import HubCheckpoint  # slow to import
 
         try:
             origin = msgspec.json.decode(self.read_small(manifest, SOURCE_FILE, job), type=Origin)
@@ -174,6 +185,7 @@ class Sources:
             undo.callback(folder.cleanup)
             place = origin.repository, origin.revision, lambda _: Path(folder.name)
             hub = HubCheckpoint(*place, self._network.download, job, {})
+            undo.callback(hub.close)
             has_head = tensor_path(HEAD) in manifest.files
             packer = Packer(hub_checkpoint(hub, origin.gguf), origin.precision, may_untie=has_head)
             undo.pop_all()
@@ -187,9 +199,6 @@ class Sources:
 
     def _close(self) -> None:
         if self._opened:
+            self._opened.hub.close()
             self._opened.folder.cleanup()
         self._opened = None
-
-
-def _mismatch(name: str) -> PotluckError:
-    return PotluckError(HubCode.SOURCE_DIFFERS(name=name[:100]))

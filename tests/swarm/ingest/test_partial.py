@@ -9,9 +9,10 @@ import pytest
 from app.control import commands
 from app.errors import PotluckError
 from tests.support.checkpoints import make_checkpoint
-from tests.support.hub import serving_hub
+from tests.support.hub import add_from, serving_hub, skip_waits
+from tests.support.in_process import failure, potluck_json
 from tests.support.nodes import eventually, folder_bytes
-from tests.support.processes import Serving, command_line, environment, failure, potluck_json
+from tests.support.processes import Serving, command_line, environment
 
 SHAPE = {"num_hidden_layers": 6, "intermediate_size": 256}
 GREEDY = "--raw", "--prompt", "Hello there", "--max-tokens", 12, "--temperature", 0
@@ -84,10 +85,11 @@ def test_adding_resumes_after_a_kill(hub, tmp_path, flags):
     assert folder_bytes(home / "store/kept") == folder_bytes(tmp_path / "fresh/store/kept")
 
 
-def test_discarding_a_partly_added_model_frees_its_chunks(hub, nodes):
+def test_discarding_a_partly_added_model_frees_its_chunks(hub, nodes, monkeypatch):
+    skip_waits(hub, monkeypatch)
     node, shards = nodes("home"), iter(range(3))
     hub.alter = lambda data: data if next(shards, None) is not None else b""
-    with pytest.raises(PotluckError, match="The hub"):
+    with pytest.raises(PotluckError, match="keeps failing"):
         node.call(commands.Add("acme/tiny", environment={"HF_ENDPOINT": hub.variables["HF_ENDPOINT"]}))
     assert node.store.inventory()
     node.call(commands.DiscardDownload("acme/tiny"))
@@ -124,15 +126,35 @@ def test_no_machine_ever_holds_the_whole_model(hub, whole, tmp_path, stack, spli
     assert hub.starts == [] and max(peaks) < 0.65 * size
 
 
-def test_a_donor_keeps_nothing_from_the_hub_that_differs_from_the_manifest(hub, tmp_path, stack):
-    root = potluck_json(tmp_path / "origin", "add", "acme/tiny", "--keep", 0, **hub.variables)["root"]
-    origin = stack.enter_context(Serving(tmp_path / "origin", "--ram", 0))
-    hub.alter_span = lambda data: data[:-1] + bytes([data[-1] ^ 0x80]) if len(data) == 2 * 96 * 256 else data
-    donor = stack.enter_context(
-        Serving(tmp_path / "donor", "--model", root, "--peer", origin.address, **hub.variables)
+def damaging(times):
+    """For `alter_span`: changes the last weight of a range that is too large to be a header."""
+    left = iter(range(times))
+    return lambda data: (
+        data[:-1] + bytes([data[-1] ^ 0x80]) if len(data) > 20_000 and next(left, None) is not None else data
     )
-    status = eventually(lambda: (status := donor.status())["problems"] and status)
-    assert "does not match the model's manifest" in status["problems"][0] and status["ram_used"] == 0
+
+
+@pytest.fixture
+def hollow(hub, nodes, monkeypatch):
+    """Offers the model's manifest and none of its weights."""
+    monkeypatch.setenv("HF_ENDPOINT", hub.address)
+    origin = nodes("origin")
+    origin.root = add_from(hub, origin, keep=0).root
+    return origin.serve(ram=0)
+
+
+def test_a_donor_keeps_nothing_from_the_hub_that_differs_from_the_manifest(hub, hollow, nodes):
+    hub.alter_span = damaging(10**6)
+    donor = nodes("donor", hollow).serve(hollow.root)
+    status = eventually(lambda: (status := donor.status()).problems and status)
+    assert "does not match the model's manifest" in str(status.problems[0]) and status.ram_used == 0
+
+
+def test_a_donor_fetches_a_damaged_tensor_again_by_itself(hub, hollow, nodes):
+    hub.alter_span, hub.sent_bytes = damaging(1), 0
+    donor = nodes("donor", hollow).serve(hollow.root)
+    eventually(lambda: donor.status().ram_used)
+    assert not donor.status().problems and hub.sent_bytes < 1.15 * hub.checkpoint_bytes
 
 
 def test_what_is_wrong_is_named_before_any_large_download(hub, tmp_path):

@@ -2168,44 +2168,88 @@
         <translation>--keep을 쓰려면 Hugging Face가 필요한데 연결할 수 없습니다. 연결을 확인하세요.</translation>
     </message>
     <message>
+        <source>HF_ENDPOINT is not an http or https address. Correct it, or unset it.</source>
+        <translation>HF_ENDPOINT가 http 또는 https 주소가 아닙니다. 고치거나 설정을 지우세요.</translation>
+    </message>
+    <message>
+        <source>HF_HUB_OFFLINE is set, and the Hugging Face cache lacks files of {repository}. Unset it.</source>
+        <translation>HF_HUB_OFFLINE이 설정되어 있는데 Hugging Face 캐시에 {repository}의 파일이 부족합니다. 이 설정을 지우세요.</translation>
+    </message>
+    <message>
         <source>Potluck has no exact form of this quantisation, so the model will take {size}.</source>
         <translation>Potluck에는 이 양자화를 그대로 담을 형식이 없어 모델이 {size}를 차지합니다.</translation>
+    </message>
+    <message>
+        <source>Skipping ahead, since the server sends only whole files</source>
+        <translation>서버가 파일을 통째로만 보내서 앞부분을 건너뛰는 중</translation>
+    </message>
+    <message>
+        <source>The certificate of {host} is not trusted. Check this PC&apos;s date. If your network inspects traffic, set SSL_CERT_FILE to its certificate.</source>
+        <translation>{host}의 인증서를 신뢰할 수 없습니다. 이 PC의 날짜를 확인하세요. 네트워크가 트래픽을 검사한다면 SSL_CERT_FILE을 그 인증서로 설정하세요.</translation>
+    </message>
+    <message>
+        <source>The connection to {host} keeps failing ({reason}). Check the connection and try again; the download resumes.</source>
+        <translation>{host} 연결이 계속 끊어집니다({reason}). 연결을 확인하고 다시 시도하면 이어서 받습니다.</translation>
+    </message>
+    <message>
+        <source>The download from {host}, which stores the hub&apos;s files, was refused (HTTP {status}). Allow that host in your proxy or firewall, or try again later.</source>
+        <translation>Hugging Face의 파일을 보관하는 {host}에서 다운로드가 거부되었습니다(HTTP {status}). 프록시나 방화벽에서 이 호스트를 허용하거나 나중에 다시 시도하세요.</translation>
     </message>
     <message>
         <source>The hub cannot be reached for {repository} ({reason}). Check the connection and try again; the download resumes.</source>
         <translation>Hugging Face에 연결할 수 없어 {repository} 모델을 받지 못했습니다({reason}). 연결을 확인하고 다시 시도하면 이어서 받습니다.</translation>
     </message>
     <message>
-        <source>The hub does not say how large {name} is. Check HF_ENDPOINT, or your proxy.</source>
-        <translation>Hugging Face가 {name}의 크기를 알려 주지 않습니다. HF_ENDPOINT나 프록시를 확인하세요.</translation>
+        <source>The hub is not answering properly. The download waits {seconds} s, and then goes on.</source>
+        <translation>Hugging Face가 제대로 응답하지 않습니다. {seconds}초 기다린 뒤 다운로드를 계속합니다.</translation>
     </message>
     <message>
-        <source>The hub does not send parts of files. Check HF_ENDPOINT, or your proxy.</source>
-        <translation>Hugging Face가 파일의 일부만 보내 주지 않습니다. HF_ENDPOINT나 프록시를 확인하세요.</translation>
+        <source>The hub keeps failing for {repository} (HTTP {status}). Try again later; the download resumes.</source>
+        <translation>Hugging Face가 {repository} 요청에 계속 실패합니다(HTTP {status}). 나중에 다시 시도하면 이어서 받습니다.</translation>
     </message>
     <message>
-        <source>The hub refused {repository} (HTTP {status}). Check its name. If it is private or gated, accept its licence there and set HF_TOKEN.</source>
-        <translation>Hugging Face가 {repository} 요청을 거부했습니다(HTTP {status}). 이름을 확인하세요. 비공개이거나 승인이 필요한 모델이면 그곳에서 라이선스에 동의하고 HF_TOKEN을 설정하세요.</translation>
+        <source>The hub refused {repository} (HTTP {status}): it does not exist, or is private. Check its name. For a private model, set HF_TOKEN to a token that may read it.</source>
+        <translation>Hugging Face가 {repository} 요청을 거부했습니다(HTTP {status}). 없거나 비공개인 모델입니다. 이름을 확인하세요. 비공개 모델이면 읽기 권한이 있는 토큰을 HF_TOKEN에 설정하세요.</translation>
     </message>
     <message>
-        <source>The hub refused {repository} (HTTP {status}). Try again later.</source>
-        <translation>Hugging Face가 {repository} 요청을 거부했습니다(HTTP {status}). 나중에 다시 시도하세요.</translation>
+        <source>The hub refused {repository} (HTTP {status}: {reason}). Check its page, HF_TOKEN and your proxy.</source>
+        <translation>Hugging Face가 {repository} 요청을 거부했습니다(HTTP {status}: {reason}). 모델 페이지와 HF_TOKEN, 프록시를 확인하세요.</translation>
+    </message>
+    <message>
+        <source>The hub still limits requests for {repository} (HTTP {status}). Try again later, or set HF_TOKEN for a limit of your own; the download resumes.</source>
+        <translation>Hugging Face가 {repository} 요청을 여전히 제한하고 있습니다(HTTP {status}). 나중에 다시 시도하거나 HF_TOKEN을 설정해 개인 한도를 쓰면 이어서 받습니다.</translation>
     </message>
     <message>
         <source>The hub stops sending {name} early. Try again later.</source>
         <translation>Hugging Face가 {name} 전송을 자꾸 중단합니다. 나중에 다시 시도하세요.</translation>
     </message>
     <message>
+        <source>The hub&apos;s rate limit is reached. The download waits {seconds} s, and then goes on.</source>
+        <translation>Hugging Face의 요청 한도에 도달했습니다. {seconds}초 기다린 뒤 다운로드를 계속합니다.</translation>
+    </message>
+    <message>
+        <source>The hub&apos;s token is not valid. Set HF_TOKEN to a new one, or remove it for a public model.</source>
+        <translation>Hugging Face 토큰이 유효하지 않습니다. HF_TOKEN에 새 토큰을 설정하거나, 공개 모델이면 토큰을 지우세요.</translation>
+    </message>
+    <message>
         <source>The model&apos;s source cannot be read ({reason}). Update Potluck.</source>
         <translation>모델의 출처를 읽을 수 없습니다({reason}). Potluck을 업데이트하세요.</translation>
     </message>
     <message>
-        <source>The running node was started with another {name}, so yours is not honoured.</source>
-        <translation>실행 중인 Potluck이 다른 {name} 값으로 시작되어 지금 지정한 값은 적용되지 않습니다.</translation>
+        <source>The proxy {proxy} does not connect to the hub ({reason}). Check that it runs, and its address and password in your proxy settings.</source>
+        <translation>프록시 {proxy}을(를) 통해 Hugging Face에 연결할 수 없습니다({reason}). 프록시가 실행 중인지, 프록시 설정의 주소와 비밀번호가 맞는지 확인하세요.</translation>
     </message>
     <message>
         <source>This is not a packed model. Pack it with `potluck add`.</source>
         <translation>준비된 모델이 아닙니다. `potluck add`로 준비하세요.</translation>
+    </message>
+    <message>
+        <source>Waiting {seconds} s for the hub&apos;s rate limit</source>
+        <translation>Hugging Face 요청 한도가 풀리기를 {seconds}초 기다리는 중</translation>
+    </message>
+    <message>
+        <source>Waiting {seconds} s to ask the hub again</source>
+        <translation>Hugging Face에 다시 요청하기 전 {seconds}초 기다리는 중</translation>
     </message>
     <message>
         <source>What the hub has of {name} does not match the model&apos;s manifest. Update Potluck, or get the model from a PC that has it.</source>
@@ -2220,8 +2264,16 @@
         <translation>{folder} 폴더는 읽기 전용이라 미러를 둘 수 없습니다. 모델 폴더를 옮기세요.</translation>
     </message>
     <message>
-        <source>{name} arrived damaged, and was deleted. Add the model again.</source>
-        <translation>{name} 파일이 손상된 채 다운로드되어 삭제했습니다. 모델을 다시 추가하세요.</translation>
+        <source>{host} redirects in a circle, or to something that is no address. Check HF_ENDPOINT, or your proxy.</source>
+        <translation>{host}의 리디렉션이 끝없이 반복되거나 올바른 주소가 아닙니다. HF_ENDPOINT나 프록시를 확인하세요.</translation>
+    </message>
+    <message>
+        <source>{host} sends something else than was asked for, such as a web page. Sign in to your network if it asks for that, or check HF_ENDPOINT and your proxy.</source>
+        <translation>{host}이(가) 요청한 것 대신 웹 페이지 같은 다른 내용을 보냅니다. 네트워크에 로그인이 필요하면 로그인하고, 아니면 HF_ENDPOINT와 프록시를 확인하세요.</translation>
+    </message>
+    <message>
+        <source>{name} arrived damaged several times. Check HF_ENDPOINT and your proxy, or try again later.</source>
+        <translation>{name}이(가) 여러 번 손상된 채 도착했습니다. HF_ENDPOINT와 프록시를 확인하거나 나중에 다시 시도하세요.</translation>
     </message>
     <message>
         <source>{name} does not match the root that the catalogue pins. Delete it from the Hugging Face cache, check HF_ENDPOINT, and add it again.</source>
@@ -2236,8 +2288,24 @@
         <translation>{repository}에는 GGUF 파일이 없습니다. `:{wanted}` 없이 추가하세요.</translation>
     </message>
     <message>
+        <source>{repository} has no such branch, tag or commit. Check the address, or leave the revision out.</source>
+        <translation>{repository}에 그런 브랜치나 태그, 커밋이 없습니다. 주소를 확인하거나 리비전을 빼세요.</translation>
+    </message>
+    <message>
         <source>{repository} has no {wanted} file. Add {repository}:NAME with one of these: {choices}.</source>
         <translation>{repository}에는 {wanted} 파일이 없습니다. 다음 중 하나를 골라 {repository}:NAME 형태로 추가하세요: {choices}.</translation>
+    </message>
+    <message>
+        <source>{repository} is gated, and no token is set. Accept its licence on its page, and set HF_TOKEN to your token.</source>
+        <translation>{repository}은(는) 승인이 필요한 모델인데 토큰이 설정되어 있지 않습니다. 모델 페이지에서 라이선스에 동의하고 HF_TOKEN에 토큰을 설정하세요.</translation>
+    </message>
+    <message>
+        <source>{repository} is gated, and your token has no access to it. Accept its licence on its page, and check that HF_TOKEN may read gated repositories.</source>
+        <translation>{repository}은(는) 승인이 필요한 모델인데 토큰에 접근 권한이 없습니다. 모델 페이지에서 라이선스에 동의하고, HF_TOKEN에 승인제 저장소 읽기 권한이 있는지 확인하세요.</translation>
+    </message>
+    <message>
+        <source>{repository} lists {name}, but the server does not have it. Check HF_ENDPOINT, or try again later.</source>
+        <translation>{repository}의 목록에는 {name}이(가) 있지만 서버에는 없습니다. HF_ENDPOINT를 확인하거나 나중에 다시 시도하세요.</translation>
     </message>
     <message>
         <source>{source} is already being added. Wait for that to finish.</source>
@@ -2246,6 +2314,10 @@
     <message>
         <source>{source} is neither a folder, a GGUF file nor a hub id such as {example}.</source>
         <translation>{source}: 폴더도, GGUF 파일도, {example} 같은 Hugging Face ID도 아닙니다.</translation>
+    </message>
+    <message>
+        <source>{variable} is not the address of an HTTP or SOCKS5 proxy. Correct it, or unset it.</source>
+        <translation>{variable}이(가) HTTP 또는 SOCKS5 프록시의 주소가 아닙니다. 고치거나 설정을 지우세요.</translation>
     </message>
 </context>
 <context>

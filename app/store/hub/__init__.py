@@ -1,0 +1,1 @@
+"""Reads models from the Hugging Face hub, or from a mirror of it."""
