@@ -67,7 +67,7 @@ class ModelChoice:
         if self.entry and self.entry.is_ternary:
             notes.insert(0, tr("Fast on old PCs"))
         if self.entry and not self.entry.is_tested:
-            notes.append(tr("not yet tested with Potluck"))
+            notes.append(tr("not tested yet"))
         return " · ".join(filter(None, notes))
 
     def fit(self) -> str:

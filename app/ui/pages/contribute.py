@@ -55,7 +55,7 @@ class ContributePage(Page):
         self.budgets.disk.chosen.connect(lambda size: change({"disk": size}))
         self.budgets.cores.chosen.connect(lambda count: change({"cores": count * (count != core_count())}))
         self.schedule_grid.chosen.connect(lambda schedule: change({"schedule": schedule}))
-        self.reshape = QCheckBox(tr("Let Potluck swap the layers that this PC runs, if a chat gets faster"))
+        self.reshape = QCheckBox(tr("Run other layers when that makes a chat faster"))
         self.reshape.clicked.connect(lambda on: change({"reshape": on}))
         self.pause_conditions = {
             "on_battery": QCheckBox(tr("On battery")),
@@ -80,7 +80,7 @@ class ContributePage(Page):
         words = column(self.switch, self.state, spacing=2)
         self.fill(
             tr("Contribute"),
-            card(row(self._pot, words, *self._pauses, self.resume, spacing=12, grow=words)),
+            card(row(self._pot, words, column(*self._pauses, self.resume), spacing=12, grow=words)),
             card(label(tr("What to give"), "heading"), self.budgets, self.reshape, self.shares),
             card(label(tr("Given so far"), "heading"), self.usage),
             card(

@@ -93,7 +93,7 @@ class SwarmPage(Page):
         self.block = button("", self._block)
         self.plan, self.stage_bar, self.layer_warning = label(), StageBar(), label(layer_warning(), "note")
         self._last_chat = card(
-            label(tr("Your last chat"), "heading"), self.plan, self.stage_bar, self.layer_warning
+            label(tr("The plan of your last chat"), "heading"), self.plan, self.stage_bar, self.layer_warning
         )
         self.fill(
             tr("Swarm"),

@@ -104,5 +104,5 @@ class Budgets(QWidget):
             size=format_size(free),
         )
         self.disk.display(disk, free + status.disk_used, used[1] + spare)
-        priority = tr("This PC has {count} cores. Your own programs always come first.", count=core_count())
+        priority = tr("Cores in this PC: {count}. Your own programs always come first.", count=core_count())
         self.cores.display(cores or core_count(), core_count(), priority)

@@ -207,10 +207,12 @@ class ChatPage(QWidget):
         overview = self._node_client.overview
         would_ask = bool(choice and overview and overview.status.circle and choice.offers_peers)
         self._plan_preview.follow(choice if self.isVisible() else None, overview, would_ask)
-        lines = [choice.facts(), choice.fit()] if choice else []
+        lines = [choice.facts()] if choice else []
         if plan := self._plan_preview.plan:
             lines += ["", describe_plan(plan), describe_preparation(plan)]
             lines += [layer_warning()] if plan.split == "layers" else []
+        elif choice:
+            lines.append(choice.fit())
         self.about.setText("\n".join(lines).rstrip())
 
     def showEvent(self, event: QShowEvent) -> None:
