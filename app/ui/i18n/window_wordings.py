@@ -48,6 +48,12 @@ WINDOW_WORDINGS: dict[Code, str] = {
     ChatCode.NO_TEMPLATE: QT_TR_NOOP(
         "This model was not made for chatting. Choose one with “instruct” or “chat” in its name."
     ),
+    ChatCode.TEMPLATE_INVALID: QT_TR_NOOP(
+        "The model's chat template cannot be read ({reason}). Choose another model."
+    ),
+    ChatCode.TEMPLATE_LOSES_TEXT: QT_TR_NOOP(
+        "The model's chat template leaves your messages out. Choose another model."
+    ),
     ChatCode.TEMPLATE_FAILED: QT_TR_NOOP(
         "The model refused these messages ({reason}). Change them or the system prompt."
     ),
