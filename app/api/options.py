@@ -107,7 +107,6 @@ def honoured_options(body: dict[str, Any], known: Collection[str]) -> tuple[dict
     spelled: dict[str, str] = {}
     for name, value in given.items():
         option = _ALIASES.get(name, name)
-        value = int(value) if isinstance(value, float) and value.is_integer() else value
         if name in _IGNORED or value in _UNSET.get(option, ()):
             continue
         if option not in known:

@@ -57,7 +57,7 @@ class _Common(msgspec.Struct, kw_only=True):
 class _Chat(_Common, kw_only=True):
     messages: Annotated[list[RequestMessage], Meta(min_length=1)]
     max_tokens: Natural | None = None
-    logprobs: bool | Literal[0] = False
+    logprobs: bool = False
     top_logprobs: Annotated[int, Meta(ge=0, le=20)] = 0
     tools: Annotated[list[Tool], Meta(max_length=128)] = []
     tool_choice: Literal["none", "auto", "required"] | Tool = "auto"
@@ -95,7 +95,7 @@ def _decode(data: bytes, kind: type[Body]) -> Body:
         raise ApiError(400, f"The body is not a JSON object ({error}). Correct it.", "invalid_json") from None
     options, spelled = honoured_options(raw, kind.__struct_fields__)
     try:
-        return msgspec.convert(options, kind, str_keys=True)
+        return msgspec.convert(options, kind, strict=False, str_keys=True)  # 0 may stand for false
     except msgspec.ValidationError as error:
         # msgspec gives the place of a fault only in its text.
         cause, _, place = str(error).partition(" - at ")

@@ -14,7 +14,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from app.chat.reasoning import without_open_thoughts
-from app.chat.rewrites import RANKS, Rewrite, Setting, tools_in_system_message
+from app.chat.rewrites import RANKS, Rewrite, Setting, results_as_text, tools_in_system_message
 from app.chat.template import ChatTemplate, TemplateRefusedError
 from app.chat.thinking import thinking_variables
 from app.chat.tool_formats import HERMES, Quote, json_or_text, tool_format_of
@@ -29,6 +29,10 @@ def _quoted(value: Any, quote: Quote) -> Any:
     if isinstance(value, list):
         return [_quoted(item, quote) for item in value]
     return quote(value) if isinstance(value, str) else value
+
+
+def _names_tool_role(template: ChatTemplate) -> bool:
+    return "'tool'" in template.source or '"tool"' in template.source
 
 
 def _random_digits() -> str:
@@ -80,6 +84,9 @@ class ChatPrompt:
         self.schemas = {tool["function"]["name"]: tool["function"].get("parameters") for tool in self._tools}
         # The start of a reply that must be a call.
         self.opening = tool_format.opening(dialogue.only_tool) if tool_format and dialogue.must_call else ""
+        # A template may print any role, but a model without tools has never seen that of their results.
+        knows_results = tool_format or _names_tool_role(template)
+        self._always: Collection[Rewrite] = () if knows_results else (results_as_text,)
         self._continues = dialogue.ending == "continue"
         self._variables = thinking_variables(template, dialogue) | json.loads(dialogue.template_variables)
         self._variables["add_generation_prompt"] = dialogue.ending == "reply"
@@ -120,7 +127,7 @@ class ChatPrompt:
         """The history, and the tools that are left for the template to list."""
         setting = Setting(tools, self.tool_format or HERMES, quote, self._continues)
         for rewrite in RANKS:
-            if rewrite in rewrites:
+            if rewrite in rewrites or rewrite in self._always:
                 turns = rewrite(turns, setting)
         return turns, [] if tools_in_system_message in rewrites else tools
 
@@ -157,7 +164,7 @@ class ChatPrompt:
 
     def _message(self, turn: Turn, quote: Quote, decode: Callable[[str], Any]) -> dict[str, Any]:
         source, role = self._template.source, str(turn.role)
-        if role == "tool" and self.tool_format and not re.search(r"""['"]tool['"]""", source):
+        if role == "tool" and not _names_tool_role(self._template):
             role = "tool_response"  # Granite 3 prints any role as it is, and knows this one
         message: dict[str, Any] = {"role": role, "content": turn.content}
         extras = {"name": turn.name, "tool_call_id": turn.answers, "reasoning_content": turn.thoughts}

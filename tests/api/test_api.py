@@ -222,6 +222,7 @@ def test_options_of_local_servers_are_understood(pc):
     idle = {"metadata": {"app": "notes"}, "keep_alive": "5m", "store": True, "cache_prompt": True, "stop": ""}
     idle |= {"top_k": -1, "mirostat": 0, "mirostat_tau": 5, "typical_p": 1.0, "grammar": "", "logit_bias": []}
     idle |= {"never_heard_of": False, "reasoning_effort": "low", "stream_options": {"include_usage": True}}
+    idle |= {"logprobs": 0, "n": 1.0, "tools": [], "tool_choice": "", "chat_template_kwargs": {}}
     messages = [HELLO[0] | {"reasoning": None, "weight": 1, "id": "m1"}]
     assert said(pc, messages, extra_body=idle) == said(pc, stop=["", None]) == said(pc)
 

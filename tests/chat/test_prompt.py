@@ -106,6 +106,7 @@ CALL = '<set_lamp {"room": "room-id1"}>'
     ("name", "words", "expected"),
     [
         ("any role", "assuu", "[assistant:0][system:1][system:2][user:3][user:4]"),
+        ("any role", "ut", "[user:0][user:<tool_response>\nResult lost.\n</tool_response>]"),
         ("first system", "sduu", "[system:0+1][user:2][user:3]"),
         ("last system", "suasu", "0+3[user:1][assistant:2][user:4]"),
         ("strict", "usuu", "[system:1][user:0][user:2][user:3]"),

@@ -81,6 +81,8 @@ def _theirs(source, messages, options):
     """None if transformers cannot render all of it."""
     options = {"add_generation_prompt": "continue_final_message" not in options} | options
     options |= options.pop("chat_template_kwargs", {})
+    if any(m["role"] == "tool" for m in messages) and not (tool_format_of(source) or "tool" in source):
+        return None  # it would print a role that the model does not know
     for decode in (_loosely, str):
         given = _as_transformers_wants(source, messages, decode)
         try:
