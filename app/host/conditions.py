@@ -10,7 +10,7 @@ import psutil
 
 from app.host.network_id import NetworkId
 
-LOAD_WINDOW_S = 30.0  # opening a program is not being busy
+LOAD_WINDOW_S = 30.0  # long enough that opening a program does not count as being busy
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Conditions:
 class Sensors:
     def __init__(self) -> None:
         self.metered = False  # only Qt knows, so the window tells
-        self._place, self._process = NetworkId(), psutil.Process()
+        self._network_id, self._process = NetworkId(), psutil.Process()
         self._samples: deque[tuple[float, ...]] = deque()
 
     def read(self) -> Conditions:
@@ -34,7 +34,7 @@ class Sensors:
             battery = psutil.sensors_battery()
         on_battery = battery is not None and battery.power_plugged is False
         free_memory = psutil.virtual_memory().available
-        return Conditions(on_battery, self.metered, self._load(), free_memory, self._place.name())
+        return Conditions(on_battery, self.metered, self._load(), free_memory, self._network_id.name())
 
     def _load(self) -> float:
         """Work at low priority, such as another donor's, does not count."""

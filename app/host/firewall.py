@@ -121,7 +121,7 @@ class Firewall:
         self._looked_at = float("-inf")
 
     def state(self) -> FirewallState:
-        """A virtual adapter may count as another kind of network, so any kind that is open will do."""
+        """Open if any connected kind of network is, since a virtual adapter may be of another kind."""
         if sys.platform == "win32" and time.monotonic() - self._looked_at > _LOOK_EVERY_S:
             rules, bits = _own_rules(), _current_profiles()
             states = {

@@ -13,7 +13,7 @@ import psutil
 
 _IP = r"\d{1,3}(?:\.\d{1,3}){3}"
 _MAC = r"\b[0-9a-f]{1,2}(?:[:-][0-9a-f]{1,2}){5}\b"
-_ASK_AGAIN_S = 30.0  # where asking takes a program; two networks can hand out the same address
+_ASK_AGAIN_S = 30.0  # outside Linux, where reading the router means running a program
 _SLEPT_S = 10.0
 
 
@@ -51,7 +51,7 @@ def hardware_address_in(neighbours: str, host: str) -> str:
 
 
 def _router() -> tuple[str, str]:
-    """Its two addresses, from the system's tables. Nothing is sent."""
+    """The router's IP and hardware addresses, from the system's tables. Nothing is sent."""
     if sys.platform == "linux":
         routes, neighbours = _read("/proc/net/route"), _read("/proc/net/arp")
     elif sys.platform == "win32":
@@ -85,7 +85,7 @@ class NetworkId:
         moved = subnets != self._subnets or abs(now - self._called_at) > _SLEPT_S
         if moved or sys.platform == "linux" or abs(now - self._asked_at) > _ASK_AGAIN_S:
             router = _router()
-            # A table forgets a router that has been quiet, which is no change of place.
+            # The ARP table forgets a quiet router, which does not mean that the network has changed.
             if moved or router[1] or router[0] != self._router[0]:
                 self._router = router
             self._subnets, self._asked_at = subnets, now

@@ -84,6 +84,10 @@ class NetCode(Code):
     ALSO = "Also: {problems}"
     STILL_LOOKING = "Still looking for other PCs on the internet."
     CANNOT_LISTEN = "Cannot listen on {address}: {reason}. Choose another address or port with --listen."
+    OUTSIDERS_DROPPED = (
+        "Only callers on this PC's own networks are answered. "
+        "To answer others too, use --listen {address} or --discover internet."
+    )
     MDNS_FAILED = "mDNS does not work here ({reason}), so name peers with --peer."
 
     PEER_LACKS_OPERATIONS = (

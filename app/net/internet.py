@@ -45,8 +45,8 @@ from app.schema.reachability import Reachability
 # The longest waits between two lookups or attempts. While no neighbour can introduce a newcomer,
 # it is reached only if this machine reads its contact too.
 _EAGER_S, _CALM_S = 15.0, 300.0
-_ROUTER_S = 2.0  # for a mapping, before this machine is listed without one
-_DHT_S = 10.0  # for it to answer, before that is an obstacle
+_ROUTER_S = 2.0  # the wait for a port mapping, before this machine is listed without one
+_DHT_S = 10.0  # the wait for the DHT, before its silence is reported
 _BUSY_S, _IDLE_S = 0.05, 1.0
 log = logging.getLogger(__name__)
 
@@ -188,7 +188,7 @@ class Internet:
                 log.exception("looking after the internet failed")
                 is_busy = False
             self.steps += 1
-            time.sleep(_BUSY_S)  # however often it is woken, it takes a small part of a core
+            time.sleep(_BUSY_S)  # bounds the work, however often it is woken
             self._wake.wait(_BUSY_S if is_busy else _IDLE_S)
 
     def _facts(self) -> NatFacts:

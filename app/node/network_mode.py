@@ -8,7 +8,7 @@ from app.control.commands import Connect
 from app.errors import PotluckError
 from app.jobs import Job
 from app.messages.net import NetCode
-from app.net.transport.address import Address
+from app.net.transport.address import Address, is_public, local_networks
 from app.schema.requests import Discovery
 from app.swarm.peers.network import Network
 
@@ -35,6 +35,8 @@ class NetworkMode:
             self._network.discovery.seek(str(address), address)
 
         identity, mode = self._mesh.identity, self.mode(settings)
+        if listen and listen.host in ("0.0.0.0", "::") and mode != "internet":
+            self._tell_how_to_admit_outsiders(job)
         for differs, notice in (
             (bool(peers) and self._network.admission.is_alone, NetCode.PEER_IGNORED()),
             (
@@ -54,6 +56,12 @@ class NetworkMode:
         ):
             if differs:
                 job.notify(notice)
+
+    def _tell_how_to_admit_outsiders(self, job: Job) -> None:
+        """On a server, whoever passes --listen probably expects callers from the internet."""
+        host = next(filter(is_public, (str(interface.ip) for interface in local_networks())), None)
+        if host and (address := self._mesh.address):
+            job.notify(NetCode.OUTSIDERS_DROPPED(address=str(Address(host, address.port))))
 
     def listen(self) -> None:
         if self._mesh.address is None:

@@ -24,7 +24,7 @@ from app.net.mesh.invite import Invite
 from app.net.transport.address import Address, is_public
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError, ProtocolError
-from app.net.transport.handshake import Identity
+from app.net.transport.handshake import Identity, Purpose
 from app.schema import reachability
 from app.schema.requests import Discovery
 from app.swarm.masks import to_bitmap
@@ -99,7 +99,7 @@ class Stranger:
         self._stack, self._node = stack, node
         self.identity = Identity(SigningKey.generate(), "stranger", node.network.mesh.identity.build)
         if links:
-            self.link = self.dial("link")
+            self.link = self.dial(Purpose.LINK)
             self.link.send(b"C" + encode(signal_messages.Contact(self.identity.key)))
             self.link.send(b"A" + encode(Announcement()))
             eventually(lambda: node.network.mesh.peer(self.identity.key))
@@ -109,7 +109,7 @@ class Stranger:
         return self._stack.enter_context(contextlib.closing(channel))
 
     def ask_for_relay(self):
-        channel = self.dial("errand")
+        channel = self.dial(Purpose.TICKETED)
         channel.send(encode(signal_messages.TicketHeader("relay", TICKET)))
         return channel
 
@@ -169,7 +169,7 @@ def test_a_flood_of_requests_brings_only_a_few_dials(online, stack, trap, loopba
     node, traps = online("node"), [trap() for _ in range(60)]
     stranger, started = Stranger(stack, node), time.monotonic()
     for server in traps:
-        request = signal_messages.CallMe(os.urandom(16), "lane", (Address(*server.getsockname()),))
+        request = signal_messages.CallMe(os.urandom(16), Purpose.REQUESTS, (Address(*server.getsockname()),))
         stranger.link.send(b"N" + encode(signal_messages.Signal(stranger.identity.key, node.key, request)))
     stranger.link.send(b"Nthe end")
     eventually(lambda: not node.network.view.peers())
@@ -197,7 +197,7 @@ def test_a_relay_joins_two_neighbours_within_its_limit_and_cannot_read_them(onli
     )
     far = queue.SimpleQueue()
     threading.Thread(target=lambda: far.put(ends[1].tunnel(callee.identity, None))).start()
-    near, far = ends[0].tunnel(caller.identity, "lane"), far.get(timeout=10)
+    near, far = ends[0].tunnel(caller.identity, Purpose.REQUESTS), far.get(timeout=10)
     assert (near.peer.key, far.peer.key) == (callee.identity.key, caller.identity.key)
     started = time.monotonic()
     near.send(message := b"a secret. " * 5000)

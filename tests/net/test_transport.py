@@ -19,7 +19,7 @@ from app.net.transport.address import Address
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError, ProtocolError, RefusedError
 from app.net.transport.frames import FrameReader, as_record, seal_message
-from app.net.transport.handshake import Build, Hello, Identity
+from app.net.transport.handshake import Build, Hello, Identity, Purpose
 from app.net.transport.noise import Cipher, KeyPair
 from tests.support.nodes import eventually
 
@@ -43,7 +43,7 @@ def connect(stack):
 
 
 def channels(connect, caller, callee):
-    return connect(lambda end: Channel(end, caller, "lane"), lambda end: Channel(end, callee, None))
+    return connect(lambda end: Channel(end, caller, Purpose.REQUESTS), lambda end: Channel(end, callee, None))
 
 
 class ForeignEnd:
@@ -63,7 +63,7 @@ class ForeignEnd:
         self.noise.set_keypair_from_private_bytes(Keypair.STATIC, static.private_bytes_raw())
         self.noise.set_prologue(b"potluck")
         self.noise.start_handshake()
-        hello = msgspec.msgpack.encode(self.identity.hello("lane"))
+        hello = msgspec.msgpack.encode(self.identity.hello(Purpose.REQUESTS))
         for step, payload in enumerate([b"", hello, hello]):
             if (step % 2 == 0) == initiator:
                 end.sendall(as_record(bytes(self.noise.write_message(payload))))
@@ -79,7 +79,7 @@ class ForeignEnd:
 def test_the_handshake_completes_against_an_independent_implementation(connect, we_call, secret):
     ours = dataclasses.replace(identity(), secret=secret)
     ends = [
-        lambda end: Channel(end, ours, "lane" if we_call else None),
+        lambda end: Channel(end, ours, Purpose.REQUESTS if we_call else None),
         lambda end: ForeignEnd(end, not we_call, secret=secret),
     ]
     channel, foreign = (future.result() for future in connect(*ends))

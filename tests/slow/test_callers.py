@@ -78,6 +78,8 @@ def test_listening_on_a_public_address_by_name_lets_outsiders_in(world, tmp_path
     listen = f"{world.donor.ip if names_its_address else '0.0.0.0'}:{PORT}"
     Pc(world, world.donor, tmp_path / "donor", *DONATE, "--listen", listen, flags=LAN)
     assert is_answered(world.outsider, world.donor.ip) == names_its_address
+    advice = f"use --listen {world.donor.ip}:{PORT}"
+    assert (advice in (world.folder / "donor.errors").read_text()) != names_its_address
 
 
 def test_a_pc_with_ipv6_turned_off_donates_over_ipv4(world, tmp_path):

@@ -79,7 +79,7 @@ class Dht:
         self.on_put: Callable[[bool], None] = lambda is_stored: None
         self.joined_at: float | None = None
         self.outside_host: str | None = None  # as other nodes report it
-        self._place: DhtEndpoint | None = None
+        self._endpoint: DhtEndpoint | None = None
         self._session: Any = None
         self._newest: dict[bytes, tuple[int, float]] = {}
         self._closed = False
@@ -88,9 +88,9 @@ class Dht:
         self._thread = threading.Thread(target=self._run, name="dht", daemon=True)
         self._thread.start()
 
-    def move_to(self, place: DhtEndpoint | None) -> None:
-        if place != self._place:
-            self._place = place
+    def move_to(self, endpoint: DhtEndpoint | None) -> None:
+        if endpoint != self._endpoint:
+            self._endpoint = endpoint
             self._wake()
 
     def close(self) -> None:
@@ -124,11 +124,11 @@ class Dht:
         patience_s = _FIRST_RESTART_S
         with self._wake_reader, self._wake_writer:
             while not self._closed:
-                if (place := self._place) is None:
+                if (endpoint := self._endpoint) is None:
                     self._wait(None)
                     continue
-                self._start(place)
-                has_joined = self._stay_at(place, patience_s)
+                self._start(endpoint)
+                has_joined = self._run_session(endpoint, patience_s)
                 patience_s = _FIRST_RESTART_S if has_joined else min(2 * patience_s, _LAST_RESTART_S)
                 if self._session and self.joined_at:
                     self._save_state()
@@ -140,14 +140,14 @@ class Dht:
         with contextlib.suppress(TimeoutError):
             self._wake_reader.recv(256)
 
-    def _start(self, place: DhtEndpoint) -> None:
+    def _start(self, endpoint: DhtEndpoint) -> None:
         # Resolved here, since a session that waits for DNS cannot be closed.
         servers = self._chosen or PUBLIC_BOOTSTRAP
         routers = [found for server in servers for found in resolve(server, socket.AF_UNSPEC)]
         if self._closed:
             return
-        interfaces = ",".join(str(Address(host, place.port)) for host in place.hosts)
-        settings: Any = _SETTINGS | {"listen_interfaces": interfaces, "dht_read_only": not place.answers}
+        interfaces = ",".join(str(Address(host, endpoint.port)) for host in endpoint.hosts)
+        settings: Any = _SETTINGS | {"listen_interfaces": interfaces, "dht_read_only": not endpoint.answers}
         alerts = _libtorrent().alert_category
         settings["alert_mask"] = alerts.dht | alerts.dht_operation | alerts.status
         session = _libtorrent().session(settings, flags=0)
@@ -165,10 +165,10 @@ class Dht:
         session.apply_settings({"dht_bootstrap_nodes": public, "enable_dht": True})
         self._session = session
 
-    def _stay_at(self, place: DhtEndpoint, patience_s: float) -> bool:
-        """Until the place changes, or no node has been known for that long. Whether one ever was."""
+    def _run_session(self, endpoint: DhtEndpoint, patience_s: float) -> bool:
+        """Runs until the endpoint changes, or no node was known for `patience_s`. True if it joined."""
         has_joined, known_at, count_at = False, time.monotonic(), 0.0
-        while not self._closed and place == self._place and time.monotonic() - known_at < patience_s:
+        while not self._closed and endpoint == self._endpoint and time.monotonic() - known_at < patience_s:
             if time.monotonic() >= count_at:
                 self._session.post_dht_stats()
                 count_at = time.monotonic() + (_JOINED_S if self.joined_at else _JOINING_S)

@@ -101,7 +101,7 @@ class DhtRecords:
         self._lookups = {}
 
     def look_for(self, topics: Mapping[str, float]) -> None:
-        """Each topic is looked up at once, and then less and less often, down to once in its seconds."""
+        """Looks each topic up at once, and then less often, but at least once in the seconds given."""
         wanted = {self._keys.topic(name): seconds for name, seconds in topics.items()}
         known = self._lookups if self._dht.joined_at else {}
         self._lookups = lookups = {key: known.get(key) or _Schedule(_FIRST_LOOK_S) for key in wanted}
@@ -111,7 +111,7 @@ class DhtRecords:
                 self._dht.look_up(key)
 
     def offer(self, listing: Address, topics: Mapping[str, bool]) -> None:
-        """A topic's flag says that it must be announced even if it is crowded."""
+        """Announces the topics. One that is not marked True is renewed rarely if many nodes offer it."""
         if (listed := (listing, self._dht.joined_at)) != self._listed:
             self._listed, self._announcements, self._contact = listed, {}, None
         offered = {self._keys.topic(name): is_rare for name, is_rare in topics.items()}

@@ -65,7 +65,7 @@ class Mdns:
         self._thread.join(1)
 
     def _networks(self) -> list[ipaddress.IPv4Interface]:
-        """Only the one that the node listens on, if it was told to listen on one."""
+        """This machine's networks, or only the one that `--listen` named."""
         networks, address = local_networks(), self._mesh.address
         if address and address.host.startswith("127."):
             return [ipaddress.IPv4Interface((address.host, 8))]

@@ -142,7 +142,7 @@ class PeerManager:
             self._changed()
 
     def _explain(self, contact: Contact, error: LinkError) -> Message:
-        """Says nothing of a stranger that may simply have left."""
+        """Why the peer cannot be reached. Empty for a stranger, which may simply have left."""
         introducers = self._signaling.introducers(contact)
         if contact.addresses or any(peer.relays for peer in introducers):
             return NO_MESSAGE

@@ -6,7 +6,7 @@ from typing import Protocol
 
 @dataclass(frozen=True)
 class Topics:
-    headlines: tuple[str, ...] = ()  # offered topics that are worth a link to anybody who has not seen them
+    headlines: tuple[str, ...] = ()  # offered topics for which a node links to us if no peer of its has them
     details: tuple[str, ...] = ()  # the other offered topics
     wanted: tuple[str, ...] = ()
     needed: frozenset[str] = frozenset()  # the keys of neighbours that must not be dropped

@@ -13,7 +13,7 @@ from app.messages.net import NetCode
 from app.net.transport.address import Address
 
 SECRET_BYTES = 16
-PIN_BYTES = 16  # of a key; too many to find another key that begins alike
+PIN_BYTES = 16  # of the founder's key: enough that nobody can make another key with that beginning
 MAX_ADDRESSES = 2
 MAX_TEXT_CHARACTERS = 20_000  # that are searched for a link
 _PREFIX = "potluck://join/"

@@ -24,7 +24,7 @@ _PING, _PONG = b"?", b"!"
 
 class Link:
     def __init__(self, channel: Channel, current: Callable[[], Sequence[tuple[bytes, bytes]]]) -> None:
-        """`current` gives the kinds and bodies that the peer must always have the newest of."""
+        """`current` gives messages, as kind and body, that are sent again whenever they change."""
         self.channel, self._current = channel, current
         self.is_far = channel.way != "direct" or is_far(channel.host)
         self.contact: Contact | None = None  # the peer's, while it uses the internet

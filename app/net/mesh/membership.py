@@ -75,7 +75,7 @@ class Membership:
         )
 
     def far_addresses(self) -> list[Address]:
-        """From an invite. They are dialled only once the owner has turned the internet on."""
+        """The internet addresses from an invite. They are dialled only while the internet is on."""
         members = list(self._swarm.members.values()) if self._swarm else []
         return [address for addresses in members for address in addresses if is_far(address.host)]
 

@@ -39,7 +39,7 @@ class ReverseDialer:
         )  # whose peers could not dial this machine
 
     def port(self) -> int:
-        """Where this machine can be called. A spare listener does, since `Mesh.listen` ends every link."""
+        """Where this machine can be called. It opens a spare listener, as `Mesh.listen` would end links."""
         if address := self._mesh.address:
             return address.port
         with self._lock:

@@ -75,6 +75,9 @@ class Contact(msgspec.Struct, frozen=True, array_like=True, dict=True):
         return "mapped" if self.mapped and ":" not in address.host else "direct"
 
 
+Contacts = Annotated[tuple[Contact, ...], msgspec.Meta(max_length=MAX_CONTACTS)]
+
+
 class CallMe(msgspec.Struct, tag=1, array_like=True):
     ticket: Ticket
     use: Purpose
@@ -109,9 +112,7 @@ class Signal(msgspec.Struct, tag=4, array_like=True):
 
 
 class Neighbours(msgspec.Struct, tag=5, array_like=True):
-    contacts: Annotated[tuple[Contact, ...], msgspec.Meta(max_length=MAX_CONTACTS)] = msgspec.field(
-        name="cards"
-    )
+    contacts: Contacts = msgspec.field(name="cards")
     gone: Annotated[tuple[Hex32, ...], msgspec.Meta(max_length=MAX_CONTACTS)] = ()
 
 

@@ -20,7 +20,7 @@ def _is_carriers(host: str | None) -> bool:
 @dataclass(frozen=True)
 class NatFacts:
     port: int = 0  # on which it listens
-    ipv4: str | None = None  # its own addresses that lead out
+    ipv4: str | None = None  # its own addresses on the default routes
     ipv6: str | None = None
     stun_finished: bool = False  # the STUN servers have had their time
     reflection: Reflection | None = None
@@ -61,7 +61,7 @@ class NatFacts:
         return self.router.outside_port if self.router else 0
 
     def candidates(self) -> dict[Address, bool]:
-        """The addresses that could lead here, each with whether it should."""
+        """The addresses that may reach this machine, each with whether it is expected to."""
         found = {Address(self.ipv6, self.port): True} if self.ipv6 else {}
         if (host := self.outside_host) and not self.is_local_only:
             should = host == self.ipv4 or bool(self.mapped_port and not self.is_behind_two)

@@ -136,7 +136,7 @@ Gateway = Upnp | NatPmp
 
 
 def _routers(local_host: str) -> list[str]:
-    """Only Linux tells the default route without a program being run. Home routers sit at either end."""
+    """Linux has the default route in a file. Elsewhere, try the subnet's first and last address."""
     with contextlib.suppress(OSError):
         routes = [line.split() for line in Path("/proc/net/route").read_text("ascii", "replace").splitlines()]
         gateways = [int(route[2], 16) for route in routes[1:] if route[1] == "00000000"]

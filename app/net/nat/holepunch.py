@@ -29,7 +29,7 @@ class SpoiledPortError(LinkError):
 
 
 class PunchPort:
-    """A local port to punch from. A `standing` one is used again and again."""
+    """A local port to punch holes from. A `standing` one is used for many attempts."""
 
     def __init__(self, address: Address, standing: bool = False) -> None:
         self._is_standing = standing
@@ -52,7 +52,7 @@ class PunchPort:
         return connection
 
     def locate(self, server: Address) -> Address | None:
-        """As a STUN server sees it. After an orderly close, the router keeps that port for minutes."""
+        """The port's outside address, by STUN. The router keeps it for minutes after an orderly close."""
         with contextlib.suppress(OSError), self._bound(self.inside, lingers=True) as connection:
             connection.settimeout(_STUN_S)
             connection.connect(server)

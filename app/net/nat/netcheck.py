@@ -45,7 +45,7 @@ class Netcheck:
         self._is_spoiled, self._may_move_at, self._stay_s = False, 0.0, _FIRST_STAY_S
         self.punch_port: PunchPort | None = None
         self.punch_address: Address | None = None
-        self.is_alone = True  # then no broken link would tell of a new address
+        self.is_alone = True  # without far peers, no broken link would reveal a new address
         self.rounds = 0
         self._is_due = self._closed = False
         self._lock = threading.Lock()

@@ -1,4 +1,4 @@
-"""Keeps one port of the router leading to this machine, and leaves none behind."""
+"""Keeps one port of the router mapped to this machine, and removes the mapping at the end."""
 
 import contextlib
 import logging
@@ -161,7 +161,7 @@ class PortMapper:
         for attempt in range(_PORTS_TRIED):
             outside_port = 20000 + secrets.randbelow(40000) if attempt else port
             record = _MappingFile(gateway.kind, outside_port, port, self._label)
-            if self.report is None:  # a router that keeps refusing must not keep the disk busy
+            if self.report is None:  # only in the first round, or a refusing router would keep the disk busy
                 self._note(record)
             with contextlib.suppress(GatewayError):
                 given = gateway.add(outside_port, port, LEASE_S)

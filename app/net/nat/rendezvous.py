@@ -15,7 +15,7 @@ from app.net.transport.errors import LinkError
 from app.net.transport.handshake import Purpose
 
 MAX_AT_ONCE = 6
-# Nobody knows when the other side will begin, and a pause can spoil the port, so a punch goes on for long.
+# A punch lasts long, because the other side may begin at any time, and a pause can spoil the port.
 _LONGEST_S, _TURN_S = 600.0, 20.0
 _HOPEFUL_S = 60.0
 _REREAD_S, _LATER_REREAD_S = 4.0, 20.0  # the contact, since its port may have moved

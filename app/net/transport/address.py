@@ -12,8 +12,7 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
 _LOOPBACK = tuple(map(ipaddress.ip_network, ("127.0.0.0/8", "::1/128")))
-# Link-local and private. No packet from the internet has such a sender, but one from a VPN or from
-# another subnet of the house does.
+# Link-local and private. The internet does not route these, but VPNs and other subnets of the house use them.
 _PRIVATE = tuple(
     map(
         ipaddress.ip_network,

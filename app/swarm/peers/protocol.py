@@ -137,7 +137,7 @@ class OpenStage(msgspec.Struct, tag=8, array_like=True):
     end: Index
     conversation: Token
     run: Token  # names this opening of all the stages
-    lasting: bool  # the cache is to outlive the lane
+    lasting: bool  # the cache is to outlive the channel
     upstream: Hex32 | None  # the donor that may pass pieces to this one
     downstream: Hex32 | None
 

@@ -2510,6 +2510,10 @@
         <translation>{address}에서 연결을 받을 수 없습니다: {reason}. --listen으로 다른 주소나 포트를 지정하세요.</translation>
     </message>
     <message>
+        <source>Only callers on this PC&apos;s own networks are answered. To answer others too, use --listen {address} or --discover internet.</source>
+        <translation>이 PC가 속한 네트워크에서 오는 연결에만 응답합니다. 다른 곳에서 오는 연결도 받으려면 --listen {address} 또는 --discover internet을 사용하세요.</translation>
+    </message>
+    <message>
         <source>Only the PC that founded this swarm can replace its invite. Do it there.</source>
         <translation>초대장은 이 스웜을 만든 PC에서만 교체할 수 있습니다. 그 PC에서 교체하세요.</translation>
     </message>
