@@ -16,9 +16,7 @@ from app.files import is_locked
 from app.host.login import disable_service, set_start_at_login
 from app.host.search_path import set_on_path
 from app.messages.node import NodeCode
-from app.net.nat.portmap import remove_leftover
 from app.schema.reachability import MAPPING_FILE
-from app.store import maintenance
 
 _QUIT_S = 20.0  # the window waits 16 s for its node to end
 
@@ -60,6 +58,8 @@ def register(profile: Profile, arguments: argparse.Namespace) -> None:
 
 
 def _erase(profile: Profile) -> None:
+    from app.store import maintenance  # slow to import, and `quit` does not need it
+
     if moved := load_settings(profile).store:
         maintenance.erase(Path(moved))
     for folder in (profile.data, profile.config):
@@ -68,6 +68,8 @@ def _erase(profile: Profile) -> None:
 
 
 def uninstall(profile: Profile, arguments: argparse.Namespace) -> None:
+    from app.net.nat.portmap import remove_leftover  # as above
+
     if arguments.erase and os.environ.get("POTLUCK_HOME"):
         raise PotluckError(NodeCode.HOME_NOT_ERASED())
     set_start_at_login(False)

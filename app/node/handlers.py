@@ -8,24 +8,25 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from app.chat.given_template import give_template
-from app.chat.service import ChatService
 from app.control import commands
 from app.errors import PotluckError
 from app.jobs import Job
 from app.net.mesh.invite import Invite
 from app.node.controller import Controller
+from app.node.on_demand import OnDemand
 from app.node.status import StatusReporter
 from app.node.store_mover import StoreMover
 from app.schema import results
-from app.shim.mounts import Mounts
 from app.store import downloads, maintenance
 from app.store.claims import Claim
 from app.swarm.events import StoreChanged
-from app.swarm.ingest import add, export, publish
 from app.swarm.models.registry import ModelRegistry
+
+if TYPE_CHECKING:
+    from app.chat.service import ChatService
+    from app.shim.mounts import Mounts
 
 Send = Callable[[commands.Event], None]
 _StoreCommand = (
@@ -44,8 +45,8 @@ _ModelCommand = commands.Chat | commands.Complete | commands.PlanChat | commands
 @dataclass(frozen=True)
 class CommandHandlers:
     registry: ModelRegistry
-    chats: ChatService
-    mounts: Mounts
+    chats: OnDemand["ChatService"]
+    mounts: OnDemand["Mounts"]
     controller: Controller
     mover: StoreMover
     reporter: StatusReporter
@@ -61,6 +62,10 @@ class CommandHandlers:
         return self._manage_node(command, job, send)
 
     def _change_store(self, command: _StoreCommand, job: Job, send: Send) -> Any:
+        # Slow to import, and most commands need none of them.
+        from app.chat.given_template import give_template
+        from app.swarm.ingest import add, export, publish
+
         registry = self.registry
         match command:
             case commands.Add(source, name, precision, threads, environment, keep, template):
@@ -74,11 +79,12 @@ class CommandHandlers:
                 return export.get(registry, model, Path(folder) if folder else None, job)
             case commands.Remove(model):
                 root = registry.remove(model, job)
-                self.chats.unload()
+                if chats := self.chats.if_built:
+                    chats.unload()
                 self.controller.evict_removed_models()
                 return results.Removed(root)
             case commands.Mount(model, lazy):
-                self.mounts.hold(model, lazy, send, job)
+                self.mounts.get().hold(model, lazy, send, job)
             case commands.AttachClaim(token):
                 return registry.attach(Claim.from_token(token))
             case commands.VerifyStore():
@@ -94,10 +100,11 @@ class CommandHandlers:
         return None
 
     def _run_model(self, command: _ModelCommand, job: Job, send: Send) -> Any:
+        chats = self.chats.get()
         match command:
             case commands.Chat(model, prompt, sampling, max_tokens, placement, think):
                 with self.controller.within_consent(placement, job):
-                    return self.chats.reply(
+                    return chats.reply(
                         model or self.registry.default_model(),
                         prompt,
                         sampling,
@@ -109,13 +116,13 @@ class CommandHandlers:
                     )
             case commands.Complete(model, order, placement):
                 with self.controller.within_consent(placement, job):
-                    return self.chats.complete(model, order, placement, send, job)
+                    return chats.complete(model, order, placement, send, job)
             case commands.PlanChat(model, placement):
-                return self.chats.preview(model, placement, job)
+                return chats.preview(model, placement, job)
             case commands.Score(model, text, placement):
-                return self.chats.score(model, text, placement, job)
+                return chats.score(model, text, placement, job)
             case commands.Bench(model, threads):
-                return self.chats.bench(model, threads, job)
+                return chats.bench(model, threads, job)
 
     def _manage_node(self, command: commands.Command[Any], job: Job, send: Send) -> Any:
         registry, network, controller = self.registry, self.registry.network, self.controller

@@ -3,9 +3,8 @@
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from app.chat.service import ChatService
 from app.config.live_settings import LiveSettings
 from app.config.settings import Profile
 from app.control.server import ControlServer
@@ -17,14 +16,18 @@ from app.logs import end_log, start_log
 from app.messages.node import NodeCode
 from app.node.controller import Controller
 from app.node.handlers import CommandHandlers
+from app.node.on_demand import OnDemand
 from app.node.status import StatusReporter
 from app.node.store_mover import StoreMover
-from app.shim.mounts import Mounts
 from app.store.store import Store
 from app.swarm.donor.service import DonorService
 from app.swarm.donor.usage import UsageLog
 from app.swarm.models.registry import ModelRegistry
 from app.swarm.peers.network import Network
+
+if TYPE_CHECKING:
+    from app.chat.service import ChatService
+    from app.shim.mounts import Mounts
 
 _FIND_MODEL_S = 10.0  # `serve` may be started together with the PC that has its model
 
@@ -49,8 +52,8 @@ class Node:
             parts.callback(registry.sources.close)
             parts.callback(network.close)
             self.donor_service = donor_service = DonorService(registry, usage, awake)
-            self.chats = chats = ChatService(registry, donor_service.loaded, awake)
-            mounts = Mounts(registry, profile.data, lambda: donor_service.tidy_mirrors(settings.current.disk))
+            self.chats = chats = OnDemand(lambda: self._build_chats(awake))
+            mounts = OnDemand(lambda: self._build_mounts(profile.data))
 
             self.controller = controller = Controller(profile, settings, network, donor_service)
             parts.callback(controller.close)
@@ -62,6 +65,18 @@ class Node:
             self._control = ControlServer(profile, handlers.handle)
             parts.callback(self._control.close)
             self._parts = parts.pop_all()
+
+    def _build_chats(self, awake: Awake) -> "ChatService":
+        from app.chat.service import ChatService
+
+        return ChatService(self.registry, self.donor_service.loaded, awake)
+
+    def _build_mounts(self, data: Path) -> "Mounts":
+        from app.shim.mounts import Mounts
+
+        return Mounts(
+            self.registry, data, lambda: self.donor_service.tidy_mirrors(self.settings.current.disk)
+        )
 
     def finish_work(self) -> None:
         """Waits for the commands of other clients."""

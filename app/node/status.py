@@ -3,9 +3,8 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from app.chat.service import ChatService
 from app.config.live_settings import LiveSettings
 from app.control.commands import Overview
 from app.errors import PotluckError, as_message
@@ -17,12 +16,16 @@ from app.messages.message import Message, printable
 from app.messages.node import NodeCode
 from app.node.controller import Controller
 from app.node.coverage import coverage
+from app.node.on_demand import OnDemand
 from app.node.store_mover import StoreMover
 from app.schema.results import Models, Status
 from app.store import mirrors
 from app.swarm.donor.service import DonorService
 from app.swarm.models.registry import ModelRegistry
 from app.swarm.peers.view import describe_peer
+
+if TYPE_CHECKING:
+    from app.chat.service import ChatService
 
 Result = TypeVar("Result")
 _OVERVIEW_EVERY_S = 0.25
@@ -34,7 +37,7 @@ class StatusReporter:
     settings: LiveSettings
     registry: ModelRegistry
     donor_service: DonorService
-    chats: ChatService
+    chats: OnDemand["ChatService"]
     controller: Controller
     mover: StoreMover
 
@@ -66,6 +69,7 @@ class StatusReporter:
         settings, mesh, donor = self.settings.current, network.mesh, service.donor
         supervisor, api = controller.supervisor, controller.api
         troubles = [*filter(None, [controller.trouble]), *(donor.problems.values() if donor else ())]
+        chats = self.chats.if_built
         mirror_bytes = self._from_store(lambda: mirrors.used(self.registry.store))
         return Status(
             key=mesh.identity.key,
@@ -100,9 +104,9 @@ class StatusReporter:
             replies=service.replies,
             network=supervisor.conditions.network,
             circle=controller.circle(),
-            checks_passed=dict(self.chats.checks_passed),
+            checks_passed=dict(chats.checks_passed) if chats else {},
             cache_bytes=service.cache_bytes,
-            plan=self.chats.plan,
+            plan=chats.plan if chats else None,
             api_url=api.url,
             api_trouble=api.trouble,
         )

@@ -4,17 +4,21 @@ import contextlib
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from app.chat.service import ChatService
 from app.config.live_settings import LiveSettings
 from app.errors import PotluckError
 from app.jobs import Job
 from app.messages.node import NodeCode
 from app.node.controller import Controller
+from app.node.on_demand import OnDemand
 from app.store import maintenance
 from app.store.store import Store
 from app.swarm.events import StatusChanged, StoreChanged
 from app.swarm.models.registry import ModelRegistry
+
+if TYPE_CHECKING:
+    from app.chat.service import ChatService
 
 _POLL_S = 0.1
 
@@ -23,7 +27,11 @@ class StoreMover:
     """A move may take hours. Until settings.json names the copy, the old folder is the store, and whole."""
 
     def __init__(
-        self, registry: ModelRegistry, settings: LiveSettings, controller: Controller, chats: ChatService
+        self,
+        registry: ModelRegistry,
+        settings: LiveSettings,
+        controller: Controller,
+        chats: OnDemand["ChatService"],
     ) -> None:
         self._registry, self._settings, self._controller, self._chats = registry, settings, controller, chats
         self._lock = threading.Lock()
@@ -64,7 +72,7 @@ class StoreMover:
                 raise PotluckError(NodeCode.ALREADY_MOVING() if self.is_moving else NodeCode.STORE_IN_USE())
             self.is_moving = True
         try:
-            with self._chats.turn(job), self._controller.donor_suspended():
+            with self._chats.get().turn(job), self._controller.donor_suspended():
                 self._registry.network.events.publish(StatusChanged())
                 maintenance.move(self._registry.store, folder, switch, job)
         finally:

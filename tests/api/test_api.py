@@ -306,7 +306,7 @@ def test_pages_strangers_and_bad_bodies_are_turned_away(pc):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_work_stops_when_its_client_leaves(pc, stream):
-    busy = pc.node.chats._lock.locked
+    busy = pc.node.chats.get()._lock.locked
     with contextlib.closing(send(pc, ENDLESS | {"stream": stream})):
         eventually(busy)
         time.sleep(0.2)

@@ -138,13 +138,15 @@ def test_a_killed_node_is_no_obstacle(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("words", "unneeded"),
+    ("command", "has_node", "unneeded"),
     [
-        (["--help"], {"filelock", "nacl", "psutil", "app.control", "app.config"}),
-        (["status"], {"filelock", "app.node", "app.net", "app.engine"}),
+        ("--help", False, {"numpy", "filelock", "nacl", "psutil", "app.control", "app.config"}),
+        ("status", True, {"numpy", "filelock", "app.node", "app.net", "app.engine"}),
+        ("status", False, {"jinja2", "tokenizers", "app.chat", "app.shim", "app.swarm.client"}),
+        ("quit", False, {"numpy", "app.net", "app.store"}),
     ],
 )
-def test_light_commands_import_little(nodes, words, unneeded):
-    done = processes.potluck(nodes("pc").home, *words, PYTHONPROFILEIMPORTTIME=1)
+def test_light_commands_import_little(nodes, tmp_path, command, has_node, unneeded):
+    done = processes.potluck(nodes("pc").home if has_node else tmp_path, command, PYTHONPROFILEIMPORTTIME=1)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert done.returncode == 0 and "argparse" in imported and not imported & {"numpy", *unneeded}
+    assert done.returncode == 0 and "argparse" in imported and not imported & unneeded
