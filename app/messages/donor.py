@@ -4,6 +4,13 @@ from app.messages.message import Code, Message
 
 
 class DonorCode(Code):
+    LOOKING_FOR_PEERS = "Looking for peers"
+    NO_MODEL = "Waiting for a model to share"
+    LOADING_LAYERS = "Taking its share: {done} of {total} layers"
+    LOADING_EXPERTS = "Taking its share: {done} of {total} experts"
+    STORING_CHUNKS = "Storing parts of models: {count:,} chunks to go"
+    READY = "Ready"
+    EXPERT_MISSING = "An expert is missing from the disk."
     PAUSED = "Resting, because {reason}"
     STEPPING_ASIDE = "{name} is stepping aside, because {reason}."
 

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from app.api.lifecycle import ApiLifecycle
+from app.clock import Clock
 from app.config.live_settings import LiveSettings
 from app.config.settings import Profile, Settings
 from app.control.commands import Connect
@@ -32,7 +33,12 @@ class Controller:
     """Its lock orders all starting and stopping. No long job holds it, and the status never takes it."""
 
     def __init__(
-        self, profile: Profile, settings: LiveSettings, network: Network, donor_service: DonorService
+        self,
+        profile: Profile,
+        settings: LiveSettings,
+        network: Network,
+        donor_service: DonorService,
+        clock: Clock,
     ) -> None:
         self._settings, self._network, self._donor_service = settings, network, donor_service
         self._lock = threading.RLock()
@@ -42,7 +48,7 @@ class Controller:
         self.trouble = NO_MESSAGE  # why the settings could not be applied
         self.network_mode = NetworkMode(network)
         self.update_check = UpdateCheck(lambda: network.events.publish(StatusChanged()))
-        self.supervisor = Supervisor(donor_service, self.apply_settings)
+        self.supervisor = Supervisor(donor_service, self.apply_settings, clock)
         self.api = ApiLifecycle(profile, self.agreed_placement)
         self._limit_transfers(settings.current)
 
@@ -88,7 +94,7 @@ class Controller:
         return self._settings.current
 
     def _this_network(self) -> str:
-        self.supervisor.look()
+        self.supervisor.read_sensors()
         return self.supervisor.conditions.network
 
     def apply_settings(self) -> None:
@@ -102,13 +108,15 @@ class Controller:
                     self.api.apply(settings)
                     self.update_check.set_wanted(settings.look_for_releases)
                     self._apply_to_donor(settings)
-                self.network_mode.apply(settings, may_relay=self._resident and not self.supervisor.resting)
+                self.network_mode.apply(
+                    settings, may_relay=self._resident and not self.supervisor.pause_reason
+                )
             except (PotluckError, OSError) as error:
                 self.trouble = explain(error)
                 raise
             finally:
                 self._cancel_jobs_without_consent()
-                self._network.discovery.set_visible(self._donor_service.donor is not None)
+                self._network.discovery.set_visible(self._donor_service.reconciler is not None)
                 self._network.events.publish(StatusChanged())
 
     def _limit_transfers(self, settings: Settings) -> None:
@@ -142,11 +150,11 @@ class Controller:
         with self._lock:
             self._tidy_on_resume = self._donor_suspended
             if not self._donor_suspended and not self._closed:
-                self._donor_service.tidy(self._settings.current.disk)
+                self._donor_service.enforce_quota(self._settings.current.disk)
 
     def evict_removed_models(self) -> None:
         with self._lock:
-            self._donor_service.tidy()
+            self._donor_service.enforce_quota()
 
     def circle(self) -> str:
         """Names the group of PCs that would see a chat on peers now."""

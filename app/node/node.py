@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from app.clock import SYSTEM_CLOCK, Clock
 from app.config.live_settings import LiveSettings
 from app.config.settings import Profile
 from app.control.server import ControlServer
@@ -35,7 +36,7 @@ _FIND_MODEL_S = 10.0  # `serve` may be started together with the PC that has its
 class Node:
     """A `resident` node donates as its settings say. Any other lives for one command, and never donates."""
 
-    def __init__(self, profile: Profile, resident: bool) -> None:
+    def __init__(self, profile: Profile, resident: bool, clock: Clock = SYSTEM_CLOCK) -> None:
         profile.create()
         if (lock := try_lock(profile.data / "node.lock")) is None:
             raise BusyError(NodeCode.ALREADY_RUNNING())
@@ -43,19 +44,19 @@ class Node:
             parts.callback(lock.release)
             parts.callback(end_log, start_log(profile.log_file))
             self.settings = settings = LiveSettings(profile)
-            moved, awake, usage = settings.current.store, Awake(), UsageLog(profile.data)
+            moved, awake, usage = settings.current.store, Awake(), UsageLog(profile.data, clock)
             store = Store(Path(moved or profile.data / "store"), create=not moved)
             parts.callback(usage.save)
 
             self.network = network = Network(profile.config, profile.data)
-            self.registry = registry = ModelRegistry(store, network, profile.config)
+            self.registry = registry = ModelRegistry(store, network, profile.config, clock)
             parts.callback(registry.sources.close)
             parts.callback(network.close)
             self.donor_service = donor_service = DonorService(registry, usage, awake)
             self.chats = chats = OnDemand(lambda: self._build_chats(awake))
             mounts = OnDemand(lambda: self._build_mounts(profile.data))
 
-            self.controller = controller = Controller(profile, settings, network, donor_service)
+            self.controller = controller = Controller(profile, settings, network, donor_service, clock)
             parts.callback(controller.close)
             mover = StoreMover(registry, settings, controller, chats)
             self.reporter = StatusReporter(settings, registry, donor_service, chats, controller, mover)
@@ -75,7 +76,7 @@ class Node:
         from app.shim.mounts import Mounts
 
         return Mounts(
-            self.registry, data, lambda: self.donor_service.tidy_mirrors(self.settings.current.disk)
+            self.registry, data, lambda: self.donor_service.trim_mirrors(self.settings.current.disk)
         )
 
     def finish_work(self) -> None:
@@ -89,8 +90,8 @@ class Node:
         """Donates, whatever the settings say, and returns when the first share is held."""
         self.controller.network_mode.listen()
         self.controller.serve(flags, [self._locate(model, job) for model in models])
-        donor = self.donor_service.donor
-        while donor and donor is self.donor_service.donor and not donor.ready.wait(0.2):
+        donor = self.donor_service.reconciler
+        while donor and donor is self.donor_service.reconciler and not donor.ready.wait(0.2):
             job.check()
 
     def _locate(self, model: str, job: Job) -> str:

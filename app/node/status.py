@@ -55,20 +55,20 @@ class StatusReporter:
         return self._from_store(self.registry.models)
 
     def _activity(self) -> Message:
-        if donor := self.donor_service.donor:
-            activity = as_message(donor.activity)
+        if donor := self.donor_service.reconciler:
+            activity = donor.status.activity
         elif self.mover.is_moving:
             return NodeCode.MOVING_STORE()
         else:
             activity = NodeCode.NOT_CONTRIBUTING()
-        paused = self.controller.supervisor.resting
+        paused = self.controller.supervisor.pause_reason
         return DonorCode.PAUSED(reason=pause_reason(paused)) if paused else activity
 
     def status(self) -> Status:
         network, controller, service = self.registry.network, self.controller, self.donor_service
-        settings, mesh, donor = self.settings.current, network.mesh, service.donor
+        settings, mesh, donor = self.settings.current, network.mesh, service.reconciler
         supervisor, api = controller.supervisor, controller.api
-        troubles = [*filter(None, [controller.trouble]), *(donor.problems.values() if donor else ())]
+        troubles = [*filter(None, [controller.trouble]), *(donor.status.problems.values() if donor else ())]
         chats = self.chats.if_built
         mirror_bytes = self._from_store(lambda: mirrors.used(self.registry.store))
         return Status(
@@ -99,7 +99,7 @@ class StatusReporter:
             trouble=troubles[0] if troubles else NO_MESSAGE,
             firewall=network.discovery.firewall(),
             newer_release=controller.update_check.newer,
-            resting=supervisor.resting,
+            resting=supervisor.pause_reason,
             metered=supervisor.sensors.metered,
             replies=service.replies,
             network=supervisor.conditions.network,
@@ -118,7 +118,7 @@ class StatusReporter:
         while True:
             if changed := changes.take():
                 models = self.models()
-                grids = coverage(self.registry, {r: offer.holding() for r, offer in service.offers.items()})
+                grids = coverage(self.registry, {r: offer.holding() for r, offer in service.models.items()})
             if changed or replies != service.replies or time.monotonic() - counted_at > _COUNTERS_EVERY_S:
                 overview = Overview(self.status(), models, grids, service.usage.days())
                 replies, counted_at = overview.status.replies, time.monotonic()

@@ -14,7 +14,7 @@ def to_bitmap(mask: Mask) -> bytes:
 
 
 def from_bitmap(bitmap: bytes, count: int) -> Mask:
-    """Bits beyond the end are zeros."""
+    """A bitmap that is too short is filled up with zeros."""
     mask = np.zeros(count, np.bool_)
     bits = np.unpackbits(np.frombuffer(bitmap[: (count + 7) // 8], np.uint8), bitorder="little")[:count]
     mask[: len(bits)] = bits

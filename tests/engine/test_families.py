@@ -38,7 +38,7 @@ def test_the_logits_are_the_same_in_every_split(nodes, tmp_path, case):
     root = origin.add(make_family(tmp_path / "model", case)).root
     expected = origin.chat(root, 40, split="local").logits_sha256
     chatter = nodes("chatter", origin.serve(ram=10**8))
-    is_dense = origin.node.donor_service.offers[root].packed.is_dense
+    is_dense = origin.node.donor_service.models[root].packed.is_dense
     for split in ("layers",) if is_dense else ("experts", "layers"):
         reply = chatter.chat(root, 40, split=split, ram=0)
         assert (reply.split, reply.peers_used, reply.logits_sha256) == (split, 1, expected)

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import io
 import json
 import os
 import random
@@ -23,9 +22,11 @@ from app.control import commands
 from app.errors import PotluckError
 from app.store import mirrors
 from app.swarm.peers.protocol import GetChunk
+from tests.support import processes
 from tests.support.checkpoints import write_safetensors
+from tests.support.in_process import failure, potluck, potluck_json
 from tests.support.nodes import eventually, flip_a_bit, folder_bytes
-from tests.support.processes import Serving, command_line, environment, failure, potluck, potluck_json
+from tests.support.processes import Serving, command_line, environment
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="the shim is for Linux")
 MIB = 1 << 20
@@ -97,8 +98,8 @@ class Reader:
         self.node = nodes(home, self.origin.serve(ram=0))
         self.home, self.store = self.node.home, self.node.store
 
-    def run(self, *words, **options):
-        return potluck(self.home, "run", self.root, "--", *words, timeout=100, **options)
+    def run(self, *words):
+        return potluck(self.home, "run", self.root, "--", *words)
 
     def shell(self, script, *words):
         done = self.run("bash", "-euo", "pipefail", "-c", script, "bash", "{}", *words)
@@ -107,7 +108,7 @@ class Reader:
 
     @property
     def fetched(self):
-        return self.origin.node.contribution.ledger.bytes
+        return self.origin.node.donor_service.usage.bytes
 
     @property
     def mirror(self):
@@ -388,7 +389,8 @@ def test_two_models_at_once(reader, original, tmp_path):
 def test_the_program_keeps_its_arguments_environment_input_and_status(reader, monkeypatch):
     monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
     script = 'echo "$@" "${OPENBLAS_NUM_THREADS-unset}" "$LD_PRELOAD"; cat; exit 7'
-    done = reader.run("sh", "-c", script, "sh", "--", "--json", "-m={}/a", stdin="in", LD_PRELOAD="libm.so.6")
+    words = "run", reader.root, "--", "sh", "-c", script, "sh", "--", "--json", "-m={}/a"
+    done = processes.potluck(reader.home, *words, stdin="in", LD_PRELOAD="libm.so.6")
     folder = f"/proc/potluck-{reader.root[:12]}"
     assert done.stdout == f"-- --json -m={folder}/a unset libm.so.6:{run_command.LIBRARY}\nin"
     assert done.returncode == 7 and not Path(folder).exists()
@@ -403,29 +405,19 @@ def test_mistakes_are_one_line(reader):
     assert reader.run("no-such-program").returncode == 127
 
 
-def run_here(reader, monkeypatch, library, *program):
-    from app.cli.main import _run
-
-    monkeypatch.setenv("POTLUCK_HOME", str(reader.home))
-    monkeypatch.setattr(run_command, "LIBRARY", library)
-    with contextlib.redirect_stderr(io.StringIO()) as told:
-        return _run(["run", reader.root, "--", *map(str, program)]), told.getvalue()
-
-
 def test_without_the_shim_the_whole_folder_is_fetched_first(reader, original, tmp_path, monkeypatch):
     program = "import shutil, sys; shutil.copytree(*sys.argv[1:])"
     words = sys.executable, "-c", program, "{}", tmp_path / "copy"
-    status, told = run_here(reader, monkeypatch, tmp_path / "absent.so", *words)
-    assert status == 0 and "whole folder is fetched first" in told
+    monkeypatch.setattr(run_command, "LIBRARY", tmp_path / "absent.so")
+    done = reader.run(*words)
+    assert done.returncode == 0 and "whole folder is fetched first" in done.stderr
     assert contents(tmp_path / "copy") == contents(original)
 
 
 @linux
 def test_the_shim_may_be_installed_under_a_name_with_a_space(reader, original, tmp_path, monkeypatch):
     (folder := tmp_path / "My Programs").mkdir()
-    library = Path(shutil.copy(run_command.LIBRARY, folder))
-    assert run_here(reader, monkeypatch, library, "cmp", "{}/config.json", original / "config.json") == (
-        0,
-        "",
-    )
+    monkeypatch.setattr(run_command, "LIBRARY", Path(shutil.copy(run_command.LIBRARY, folder)))
+    done = reader.run("cmp", "{}/config.json", original / "config.json")
+    assert (done.returncode, done.stderr) == (0, "")
     assert reader.fetched == 300

@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 
+from app.clock import SYSTEM_CLOCK
 from app.config.settings import Profile
 from app.control import client, commands
 from app.jobs import Job
@@ -36,9 +37,9 @@ def folder_bytes(folder):
 
 
 class LiveNode:
-    def __init__(self, home, *peers, listen="127.0.0.1:0"):
+    def __init__(self, home, *peers, listen="127.0.0.1:0", clock=SYSTEM_CLOCK):
         self.home, self.profile = home, Profile(home, home)
-        self.node, self._open = Node(self.profile, resident=True), True
+        self.node, self._open = Node(self.profile, resident=True, clock=clock), True
         self.call(
             commands.Connect("off", listen=listen, peers=[str(getattr(p, "address", p)) for p in peers])
         )

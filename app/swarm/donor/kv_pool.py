@@ -1,20 +1,21 @@
-"""What a donor remembers of other people's conversations: within its RAM, and no longer than need be."""
+"""The KV caches of other people's conversations. They stay within the donor's RAM, and expire when idle."""
 
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from app.clock import Clock
 from app.engine.state import KVCache, Shape, with_spare
 from app.swarm.peers.view import PeerView
 
-KEPT_S = 300.0  # between two messages of a conversation
-_UNLINKED_S = 15.0  # for a stage in use whose chatter's link has failed
-_LOOK_EVERY_S = 1.0
+KEPT_S = 300.0  # an idle cache waits this long for the conversation's next message
+UNLINKED_S = 15.0  # a cache in use waits this long for its chatter to reconnect
+_SWEEP_EVERY_S = 1.0
 
 
 @dataclass(frozen=True)
-class Name:
+class CacheKey:
     chatter: str
     conversation: bytes
     root: str
@@ -22,20 +23,20 @@ class Name:
 
 
 @dataclass(eq=False)
-class Cache:
-    name: Name
+class CacheEntry:
+    key: CacheKey
     shape: Shape
     memory: KVCache
-    lasting: bool
+    lasting: bool  # it outlives the lane, for the conversation's next message
     hang_up: Callable[[], None] | None  # ends the lane that is using it
-    bytes: int = 0
-    used_at: float = field(default_factory=time.monotonic)
+    bytes: int
+    used_at: float = 0.0
 
 
 class KVPool:
-    def __init__(self, view: PeerView, room: Callable[[], int]) -> None:
-        self._view, self._room = view, room
-        self._all: dict[Name, Cache] = {}
+    def __init__(self, view: PeerView, room: Callable[[], int], clock: Clock) -> None:
+        self._view, self._room, self._clock = view, room, clock
+        self._all: dict[CacheKey, CacheEntry] = {}
         self._lock = threading.RLock()
         self._is_watched = False
 
@@ -44,37 +45,38 @@ class KVPool:
         with self._lock:
             return sum(cache.bytes for cache in self._all.values())
 
-    def open(self, name: Name, shape: Shape, lasting: bool, hang_up: Callable[[], None]) -> Cache | None:
+    def open(
+        self, key: CacheKey, shape: Shape, lasting: bool, hang_up: Callable[[], None]
+    ) -> CacheEntry | None:
         """None if there is no room. A chatter has one lasting conversation at a time."""
         with self._lock:
             for other in list(self._all.values()):
-                is_replaced = lasting and other.lasting and other.name.conversation != name.conversation
-                if other.name.chatter == name.chatter and (
-                    is_replaced or (other.name == name and other.hang_up)
-                ):
+                is_replaced = lasting and other.lasting and other.key.conversation != key.conversation
+                if other.key.chatter == key.chatter and (is_replaced or (other.key == key and other.hang_up)):
                     self._drop(other)
-            if name not in self._all:
-                if not self._make_room(needed := shape.cache_bytes(name.layers, 1)):
+            if key not in self._all:
+                if not self._make_room(needed := shape.cache_bytes(key.layers, 1)):
                     return None
-                self._all[name] = Cache(name, shape, KVCache(shape, name.layers), lasting, None, needed)
-            cache = self._all[name]
-            cache.hang_up, cache.used_at = hang_up, time.monotonic()
+                self._all[key] = CacheEntry(key, shape, KVCache(shape, key.layers), lasting, None, needed)
+            cache = self._all[key]
+            cache.hang_up, cache.used_at = hang_up, self._clock.monotonic()
             if not self._is_watched:
                 self._is_watched = True
-                threading.Thread(target=self._watch, name="caches", daemon=True).start()
+                threading.Thread(target=self._watch, name="kv pool", daemon=True).start()
             return cache
 
-    def grow(self, cache: Cache, positions: int) -> bool:
-        cache.used_at = time.monotonic()
+    def grow(self, cache: CacheEntry, positions: int) -> bool:
+        """Makes room for so many positions. False if there is none."""
+        cache.used_at = self._clock.monotonic()
         if positions <= cache.memory.capacity:
             return True
         with self._lock:
             roomy, tight = (
-                cache.shape.cache_bytes(cache.name.layers, n) for n in (with_spare(positions), positions)
+                cache.shape.cache_bytes(cache.key.layers, n) for n in (with_spare(positions), positions)
             )
-            # Others' chats may need the room too, so the last half of it is taken only as it is filled.
+            # Other chats may need room too. Once half is taken, a cache gets no more than it fills.
             is_tight = self.bytes - cache.bytes + roomy > self._room() / 2
-            if self._all.get(cache.name) is not cache or not self._make_room(
+            if self._all.get(cache.key) is not cache or not self._make_room(
                 (tight if is_tight else roomy) - cache.bytes
             ):
                 return False
@@ -82,9 +84,9 @@ class KVPool:
         cache.memory.reserve(positions, is_tight)
         return True
 
-    def release(self, cache: Cache) -> None:
+    def release(self, cache: CacheEntry) -> None:
         with self._lock:
-            cache.hang_up, cache.used_at = None, time.monotonic()
+            cache.hang_up, cache.used_at = None, self._clock.monotonic()
             if not cache.lasting:
                 self._drop(cache)
 
@@ -99,23 +101,23 @@ class KVPool:
                 self._drop(cache)
         return self.bytes + needed <= self._room()
 
-    def _drop(self, cache: Cache) -> None:
-        if self._all.get(cache.name) is cache:
-            del self._all[cache.name]
+    def _drop(self, cache: CacheEntry) -> None:
+        if self._all.get(cache.key) is cache:
+            del self._all[cache.key]
         if cache.hang_up:
             cache.hang_up()
 
     def _watch(self) -> None:
-        while self._sweep():
-            time.sleep(_LOOK_EVERY_S)
+        while self.sweep():
+            time.sleep(_SWEEP_EVERY_S)
 
-    def _sweep(self) -> bool:
+    def sweep(self) -> bool:
+        """Drops the caches that have expired or no longer fit. Returns whether any are left."""
         with self._lock:
             for cache in list(self._all.values()):
-                is_linked = self._view.peer(cache.name.chatter) is not None
-                if time.monotonic() - cache.used_at > (
-                    KEPT_S if is_linked else _UNLINKED_S * bool(cache.hang_up)
-                ):
+                is_linked = self._view.peer(cache.key.chatter) is not None
+                kept_s = KEPT_S if is_linked else UNLINKED_S if cache.hang_up else 0.0
+                if self._clock.monotonic() - cache.used_at > kept_s:
                     self._drop(cache)
             # The owner may have taken RAM back.
             while not self._make_room(0):

@@ -1,4 +1,4 @@
-"""What this machine offers of one model, and the facts that its placement is planned from."""
+"""What a donor holds and plans to hold of one model, and the facts that its placement is planned from."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,24 +13,24 @@ from app.engine.pack import PACK_FILE
 from app.store.claims import Claim
 from app.store.manifest import Manifest
 from app.store.quota import footprint
-from app.swarm.donor.placement import ChunkFacts, ChunkHolder, ExpertFacts, Rival
+from app.swarm.donor.placement import ChunkFacts, ChunkHolder, ExpertFacts, ExpertHolder
 from app.swarm.masks import Mask, from_bitmap, to_bitmap, union
 from app.swarm.models.weights import USUAL_POSITIONS, LoadedWeights, PackedModel
 from app.swarm.peers.protocol import Holding, Layout
 
 
 @dataclass(frozen=True)
-class Other:
+class PeerHolding:
     precedes: bool  # its key is lower than ours
     is_far: bool
     holding: Holding
 
 
-Others = Sequence[Other]
+PeerHoldings = Sequence[PeerHolding]
 
 
 def _layout_of(packed: PackedModel) -> Layout | None:
-    """None for a model too large for peers to accept a picture of."""
+    """None for a model with more layers or experts than an announcement may state."""
     try:
         counts = packed.unit_count // packed.units_per_layer, packed.units_per_layer
         return msgspec.convert((*counts, int(packed.unit_bytes.mean()), packed.is_dense), Layout)
@@ -39,7 +39,11 @@ def _layout_of(packed: PackedModel) -> Layout | None:
 
 
 class ModelState:
-    """The donor's thread replaces these fields whole; the threads that serve peers only read them."""
+    """The reconciler's thread replaces these fields whole; the threads that serve peers only read them.
+
+    The masks mean what they do in `Holding`. Of the chunks, `kept` are the owner's, `present` are on this
+    disk, and `at_source` can be made from the hub.
+    """
 
     def __init__(self, manifest: Manifest, packed: PackedModel | None, speed: int) -> None:
         self.manifest, self.root, self.packed, self._speed = manifest, manifest.root, packed, speed
@@ -54,9 +58,21 @@ class ModelState:
         self._description = np.zeros_like(self.kept)
         self._description[manifest.chunks_of([PACK_FILE] if packed else [])] = True
 
-    def netcheck(self, kept: set[str], donated: set[str]) -> None:
-        self.kept = self.manifest.mask_of(kept)
-        self.present = self.kept | self.manifest.mask_of(donated)
+    def set_donated(self, digests: set[str]) -> None:
+        self.present = self.kept | self.manifest.mask_of(digests)
+
+    def donated_bytes(self, chunks: Mask) -> int:
+        """What these chunks take of the quota. Those that the owner keeps take nothing."""
+        return int(self.footprints[chunks & ~self.kept].sum())
+
+    def forget_unloaded(self) -> None:
+        """Cuts the plan down to what is already held."""
+        self.share, self.slow_share = self.share & self.running, self.slow_share & self.running
+        self.spare = self.spare & self.present
+        self.pinned = self.pinned & self._whole_layers()
+
+    def _whole_layers(self) -> Mask:
+        return np.isin(np.arange(len(self.pinned)), list(self.loaded.whole))
 
     @property
     def dense(self) -> Mask:
@@ -65,7 +81,7 @@ class ModelState:
 
     @property
     def layers(self) -> Mask:
-        """Those that it is to run whole."""
+        """The layers that it is to run whole."""
         return self.share if self.packed and self.packed.is_dense else self.pinned
 
     @property
@@ -85,7 +101,7 @@ class ModelState:
         return int(packed.unit_bytes[self.share].sum() + trunks)
 
     def description_bytes(self) -> int:
-        return int(self.footprints[self._description & ~self.kept].sum())
+        return self.donated_bytes(self._description)
 
     def needed(self) -> Mask:
         """The chunks that the shares are made of."""
@@ -114,7 +130,7 @@ class ModelState:
         self.running = in_ram | self.slow_share & packed.units_within(self.present)
 
     def holding(self, ram: int = 0, cache_room: int = 0) -> Holding:
-        manifest, ready = self.manifest, np.isin(np.arange(len(self.pinned)), list(self.loaded.whole))
+        manifest, ready = self.manifest, self._whole_layers()
         return Holding(
             self.root,
             manifest.kind,
@@ -135,54 +151,54 @@ class ModelState:
             licence=self.licence,
         )
 
-    def on_peers(self, others: Others) -> Mask:
-        return union((other.holding.chunks for other in others), len(self.kept))
+    def on_peers(self, peers: PeerHoldings) -> Mask:
+        return union((peer.holding.chunks for peer in peers), len(self.kept))
 
-    def obtainable(self, others: Others) -> Mask:
-        return self.present | self.at_source | self.on_peers(others)
+    def obtainable(self, peers: PeerHoldings) -> Mask:
+        return self.present | self.at_source | self.on_peers(peers)
 
-    def expert_facts(self, others: Others, is_in_use: bool) -> ExpertFacts:
+    def expert_facts(self, peers: PeerHoldings, is_in_use: bool) -> ExpertFacts:
         assert self.packed
         packed, count, layers = self.packed, self.packed.unit_count, self.packed.shape.layers
-        obtainable = packed.units_within(self.obtainable(others)) | self.running & self.share
-        donated_bytes = np.bincount(packed.unit_of_chunk + 1, self.footprints * ~self.kept, count + 1)
+        obtainable = packed.units_within(self.obtainable(peers)) | self.running & self.share
+        disk_bytes = np.bincount(packed.unit_of_chunk + 1, self.footprints * ~self.kept, count + 1)
         caches = [packed.shape.cache_bytes([layer], USUAL_POSITIONS) for layer in range(layers)]
-        # While a home covers a model by itself, donors far away must not draw parts of it off.
-        near = [other for other in others if not other.is_far]
-        is_covered = near and (self.share | union((other.holding.share for other in near), count)).all()
-        rivals = [
-            Rival(
-                other.precedes,
-                from_bitmap(other.holding.share, count),
-                from_bitmap(other.holding.slow_share, count),
-                1 << other.holding.speed.bit_length(),  # so that chance in measuring moves nothing
-                from_bitmap(other.holding.pinned, layers)[packed.layer_of_unit],
+        # If the home network covers the model, donors on the internet are ignored, so that it stays covered.
+        near = [peer for peer in peers if not peer.is_far]
+        is_covered = near and (self.share | union((peer.holding.share for peer in near), count)).all()
+        holders = [
+            ExpertHolder(
+                peer.precedes,
+                from_bitmap(peer.holding.share, count),
+                from_bitmap(peer.holding.slow_share, count),
+                1 << peer.holding.speed.bit_length(),  # rounded, so that measuring noise moves no share
+                from_bitmap(peer.holding.pinned, layers)[packed.layer_of_unit],
             )
-            for other in (near if is_covered else others)
+            for peer in (near if is_covered else peers)
         ]
-        only_here = self.running & self.share & ~union((other.holding.running for other in others), count)
+        only_here = self.running & self.share & ~union((peer.holding.running for peer in peers), count)
         return ExpertFacts(
             packed.units_per_layer,
             packed.shape.experts_per_row,
             packed.unit_bytes + caches if packed.is_dense else packed.unit_bytes,
-            donated_bytes[1:].astype(np.int64),
+            disk_bytes[1:].astype(np.int64),
             packed.units_within(self.present),
             obtainable,
             self.share,
             self.slow_share,
-            rivals,
+            holders,
             2 * self.pinned[packed.layer_of_unit] + (only_here & is_in_use),
             may_run_from_disk=not packed.is_dense,
         )
 
-    def chunk_facts(self, others: Others) -> ChunkFacts:
+    def chunk_facts(self, peers: PeerHoldings) -> ChunkFacts:
         holders = []
-        for other in others:
-            holding = other.holding
+        for peer in peers:
+            holding = peer.holding
             has, spare = (from_bitmap(bitmap, len(self.kept)) for bitmap in (holding.chunks, holding.spare))
             firm = has & ~spare
             if self.packed:
                 firm |= self.packed.chunks_for(union((holding.share, holding.slow_share), len(self.share)))
-            holders.append(ChunkHolder(other.precedes, has, firm, spare))
+            holders.append(ChunkHolder(peer.precedes, has, firm, spare))
         candidate = ~self.kept & ~self.needed()
         return ChunkFacts(self.footprints, candidate, self.dense, self.present, self.spare, holders)

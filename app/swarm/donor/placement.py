@@ -1,8 +1,8 @@
 """What a donor should hold, from what its neighbours announce. Pure functions, and no coordinator.
 
-Everything costs the number of others that hold it, and the cheapest is taken first. What a donor
-already holds costs only the holders that would keep it in a tie: those with a lower key. So of two
-donors that chose the same, exactly one moves, and every move evens out the coverage.
+The cost of an expert or a chunk is the number of other donors that hold it, and the cheapest is taken
+first. For one that this donor already holds, only the holders that win a tie count: those with a lower
+key. So if two donors chose the same, exactly one of them moves, and every move evens out the coverage.
 """
 
 from collections.abc import Sequence
@@ -18,12 +18,12 @@ _TOKEN_S = 0.1
 
 
 @dataclass(frozen=True)
-class Rival:
+class ExpertHolder:
     precedes: bool  # its key is lower than ours
     share: Mask
     slow_share: Mask
     speed: int
-    pinned: Mask | bool = False  # what it keeps even in a tie
+    pinned: Mask | None = None  # what it keeps even in a tie
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class ExpertFacts:
     obtainable: Mask  # on this disk or a peer's
     share: Mask
     slow_share: Mask
-    rivals: Sequence[Rival]
-    firmness: Numbers | int = 0  # above 0 for what comes before all else, the highest first
+    holders: Sequence[ExpertHolder]
+    priority: Numbers | int = 0  # above 0 for what comes before all else, the highest first
     may_run_from_disk: bool = True
 
 
@@ -75,15 +75,35 @@ def _ranked(eligible: Sequence[Mask], *keys: Sequence[NDArray[np.generic]]) -> N
     return order[np.concatenate(eligible)[order]].astype(np.int64)
 
 
+def _count(masks: Sequence[Mask], length: int) -> Numbers:
+    counts: Numbers = np.array(masks, np.bool_).reshape(-1, length).sum(axis=0, dtype=np.int64)
+    return counts
+
+
 def _expert_costs(model: ExpertFacts, slow: bool) -> Numbers:
-    """A holder in RAM never gives way to one on disk, and ignores it."""
+    """With `slow`, the costs of running from the disk. A copy on a disk never displaces one in RAM."""
     held = model.slow_share if slow else model.share
-    costs = np.zeros(len(held), np.int64)
-    for rival in model.rivals:
-        equal = rival.slow_share if slow else rival.share
-        costs += equal if rival.precedes else equal & (~held | rival.pinned)
-        costs += rival.share & slow
-    return costs
+    winning, yielding = [], []  # the copies that stay in a tie with ours, and those that move
+    for holder in model.holders:
+        share = holder.slow_share if slow else holder.share
+        if holder.precedes:
+            winning.append(share)
+        elif holder.pinned is None:
+            yielding.append(share)
+        else:
+            winning.append(share & holder.pinned)
+            yielding.append(share & ~holder.pinned)
+    if slow:
+        winning += [holder.share for holder in model.holders]
+    return _count(winning, len(held)) + _count(yielding, len(held)) * ~held
+
+
+def _fastest_holder(model: ExpertFacts) -> Numbers:
+    """For each expert, the speed of the fastest peer that runs it from RAM."""
+    shares = np.array([holder.share for holder in model.holders], np.bool_).reshape(-1, len(model.share))
+    speeds = np.array([holder.speed for holder in model.holders], np.int64)
+    fastest: Numbers = (shares * speeds[:, None]).max(axis=0, initial=0)
+    return fastest
 
 
 def plan_shares(
@@ -104,11 +124,11 @@ def plan_shares(
     reserve = max(streamed, default=0) if from_disk and ram_bytes.sum() > ram else 0
     costs = [_expert_costs(model, slow=False) for model in models]
     # Of equally rare experts, those that only slow donors run gain the most from another copy.
-    fastest = [np.max([0 * m.ram_bytes, *(r.share * r.speed for r in m.rivals)], axis=0) for m in models]
-    loose = [-np.broadcast_to(model.firmness, len(model.share)) for model in models]
+    fastest = [_fastest_holder(model) for model in models]
+    by_priority = [-np.broadcast_to(model.priority, len(model.share)) for model in models]
     order = _ranked(
         [m.obtainable for m in models],
-        loose,
+        by_priority,
         costs,
         [~m.share for m in models],
         fastest,
@@ -117,7 +137,10 @@ def plan_shares(
         spread,
     )
     per_token = np.concatenate([m.ram_bytes * m.chosen_per_layer // m.per_layer for m in models])
-    copying = per_token * ((np.concatenate(costs) > 0) & (np.concatenate(loose) == 0)), int(speed * _TOKEN_S)
+    copying = (
+        per_token * ((np.concatenate(costs) > 0) & (np.concatenate(by_priority) == 0)),
+        int(speed * _TOKEN_S),
+    )
     fast = fill(order, (ram_bytes, ram - reserve), (disk_bytes, disk), copying)
     shares, slow = _split(fast, lengths), fast[:0]
     if 0 < reserve <= ram:
@@ -125,7 +148,7 @@ def plan_shares(
             model.obtainable
             & model.may_run_from_disk
             & ~share
-            & ~np.any([np.zeros_like(share), *(r.share for r in model.rivals)], axis=0)
+            & (_count([holder.share for holder in model.holders], len(share)) == 0)
             for model, share in zip(models, shares, strict=True)
         ]
         costs = [_expert_costs(model, slow=True) for model in models]
@@ -139,7 +162,7 @@ def _chunk_costs(model: ChunkFacts) -> Numbers:
     held = model.on_disk | model.spare
     for holder in model.holders:
         claims = holder.firm | (holder.spare if holder.precedes else holder.spare & ~held)
-        # A chunk is never given up on a mere promise: this could be its last copy.
+        # A stored chunk is kept until the peer really has it, since this could be its last copy.
         costs += claims & (holder.has | ~model.on_disk)
     return costs
 

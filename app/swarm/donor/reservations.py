@@ -13,7 +13,7 @@ from app.swarm.models.weights import USUAL_POSITIONS
 
 
 @dataclass(frozen=True, eq=False)
-class Use:
+class Reservation:
     """A chat in progress. It needs these whole layers or, without any, the experts as they are."""
 
     root: str
@@ -21,76 +21,87 @@ class Use:
     positions: Callable[[], int] = lambda: 0  # that its cache has room for
 
 
-def _cache_bytes(offer: ModelState, use: Use) -> int:
-    return offer.packed.shape.cache_bytes(use.layers, use.positions()) if offer.packed else 0
+@dataclass(frozen=True)
+class Pins:
+    """Layers to hold whole, and the RAM and disk that they take besides their units."""
+
+    layers: Mask
+    extra_ram: int
+    extra_disk: int
+
+
+def _cache_bytes(model: ModelState, reservation: Reservation) -> int:
+    return model.packed.shape.cache_bytes(reservation.layers, reservation.positions()) if model.packed else 0
 
 
 class Reservations:
-    """The last shape that a chatter asked for stays after its chat, ready for the next."""
+    """The layers of the last reshape stay after its chat, ready for the next one."""
 
     def __init__(self, changed: Callable[[], None]) -> None:
         self._changed, self._lock = changed, threading.Lock()
-        self._uses: frozenset[Use] = frozenset()
-        self._shape: Use | None = None
+        self._held: frozenset[Reservation] = frozenset()
+        self._last_reshape: Reservation | None = None
 
     @contextlib.contextmanager
-    def held(self, use: Use) -> Iterator[None]:
+    def held(self, reservation: Reservation) -> Iterator[None]:
         with self._lock:
-            self._uses |= {use}
+            self._held |= {reservation}
         try:
             yield
         finally:
             with self._lock:
-                self._uses -= {use}
+                self._held -= {reservation}
             self._changed()
 
     def is_in_use(self, root: str) -> bool:
-        return any(use.root == root for use in self._uses)
+        return any(reservation.root == root for reservation in self._held)
 
-    def reshape(self, wish: Use, offers: Mapping[str, ModelState], ram: int) -> bool:
-        """Unless that would take anything from a chat in progress, or from one that waits for its shape."""
+    def reshape(self, wanted: Reservation, models: Mapping[str, ModelState], ram: int) -> bool:
+        """False if that would take RAM from a chat in progress, or from one that waits for its layers."""
         with self._lock:
-            uses = [wish, *self._uses]
-            if sum(self._ram_for(offer, uses) for offer in offers.values()) > ram:
+            reservations = [wanted, *self._held]
+            if sum(self._ram_for(model, reservations) for model in models.values()) > ram:
                 return False
-            self._shape = wish
-            self._uses |= {wish}
+            self._last_reshape = wanted
+            self._held |= {wanted}
             return True
 
     @staticmethod
-    def _ram_for(offer: ModelState, uses: list[Use]) -> int:
-        own = [use for use in uses if use.root == offer.root]
-        if not (packed := offer.packed) or not own:
+    def _ram_for(model: ModelState, reservations: list[Reservation]) -> int:
+        own = [reservation for reservation in reservations if reservation.root == model.root]
+        if not (packed := model.packed) or not own:
             return 0
-        layers = packed.layer_mask(*(use.layers for use in own))
-        loose = offer.share & ~layers[packed.layer_of_unit] & any(not use.layers for use in own)
+        layers = packed.layer_mask(*(reservation.layers for reservation in own))
+        loose = (
+            model.share & ~layers[packed.layer_of_unit] & any(not reservation.layers for reservation in own)
+        )
         weights = packed.pack.layer_bytes[layers].sum() + packed.unit_bytes[loose].sum()
-        return int(weights) + sum(_cache_bytes(offer, use) for use in own)
+        return int(weights) + sum(_cache_bytes(model, reservation) for reservation in own)
 
-    def pin(self, offer: ModelState, obtainable: Mask, ram: int, disk: int) -> tuple[int, int]:
-        """Sets the offer's pinned layers. Returns the RAM and disk that they take besides their units."""
-        assert offer.packed
-        packed, shape, in_hand = offer.packed, self._shape, self._uses
+    def pins(self, model: ModelState, obtainable: Mask, ram: int, disk: int) -> Pins:
+        """The reserved layers of this model, as far as they fit. Those of chats in progress come first."""
+        assert model.packed
+        with self._lock:
+            packed, last, held = model.packed, self._last_reshape, self._held
         layers, caches = packed.layer_mask(), 0
         available = packed.layers_within(obtainable)
-        available[list(offer.loaded.whole)] = True
-        for use in (*in_hand, *([shape] if shape and shape not in in_hand else [])):
-            if use.root != offer.root or not use.layers:
+        available[list(model.loaded.whole)] = True
+        for reservation in (*held, *([last] if last and last not in held else [])):
+            if reservation.root != model.root or not reservation.layers:
                 continue
-            more, cache = layers | packed.layer_mask(use.layers), _cache_bytes(offer, use)
-            # A shape that nobody waits for needs only what the chats in it have not yet taken.
-            total = caches + cache if use in in_hand else max(caches, cache)
-            on_disk = offer.footprints[packed.chunks_of_layers(more) & ~offer.kept].sum()
+            more, cache = layers | packed.layer_mask(reservation.layers), _cache_bytes(model, reservation)
+            # Once nobody waits for the last reshape, the chats that use its layers use its cache room too.
+            total = caches + cache if reservation in held else max(caches, cache)
             if (
                 packed.pack.layer_bytes[more].sum() + total <= ram
-                and on_disk <= disk
+                and model.donated_bytes(packed.chunks_of_layers(more)) <= disk
                 and available[more].all()
             ):
                 layers, caches = more, total
-        offer.pinned = layers
         if packed.is_dense:
-            # Its units include the usual room for a cache, of which they give up only what they must.
+            # A dense model's units include the usual cache, and give up only as much of it as they must.
             usual = packed.shape.cache_bytes(np.flatnonzero(layers).tolist(), USUAL_POSITIONS)
-            return max(caches - usual, min(0, ram - usual - int(packed.pack.layer_bytes[layers].sum()))), 0
-        trunks = packed.chunks_of_layers(layers) & offer.dense & ~offer.kept
-        return caches + int(packed.pack.trunk_bytes[layers].sum()), int(offer.footprints[trunks].sum())
+            shortfall = min(0, ram - usual - int(packed.pack.layer_bytes[layers].sum()))
+            return Pins(layers, max(caches - usual, shortfall), 0)
+        trunks = model.donated_bytes(packed.chunks_of_layers(layers) & model.dense)
+        return Pins(layers, caches + int(packed.pack.trunk_bytes[layers].sum()), trunks)

@@ -16,7 +16,7 @@ from app.engine.stage import MAX_MICROBATCH
 from app.engine.state import MAX_BATCH, Shape, Workspace
 from app.errors import PotluckError, explain
 from app.jobs import Job
-from app.messages.donor import RefusalCode
+from app.messages.donor import DonorCode, RefusalCode
 from app.net.transport.errors import ProtocolError
 from app.swarm.donor.model_state import ModelState
 from app.swarm.donor.usage import UsageLog
@@ -59,12 +59,12 @@ def answer_calls(
 
 
 def _nothing_to_fetch(chunks: Sequence[int]) -> None:
-    raise PotluckError("An expert is missing from the disk.")
+    raise PotluckError(DonorCode.EXPERT_MISSING())
 
 
 @dataclass(eq=False)
 class _Ticket:
-    call: RunExperts | None  # none for a stage's piece
+    call: RunExperts | None  # none for a stage's microbatch
     answer: Answer | None = None
     turn: threading.Lock = field(default_factory=threading.Lock)  # held until it is answered, or is next
 
@@ -73,7 +73,7 @@ class _Ticket:
 
 
 class Scheduler:
-    """The thread that received a call computes it, so a lone chatter meets no hand-off."""
+    """The thread that received a call computes it, so a lone chatter pays for no thread switch."""
 
     def __init__(self, threads: int, usage: UsageLog) -> None:
         self.cores, self._usage = threads, usage
@@ -87,15 +87,15 @@ class Scheduler:
         self._busy = False
         self.batches = 0
 
-    def run(self, offer: ModelState, call: RunExperts) -> Answer:
-        model = offer.packed
+    def run(self, state: ModelState, call: RunExperts) -> Answer:
+        model = state.packed
         if model is None or call.layer >= len(model.shape.routed):
             raise ProtocolError("asked for a layer that the model does not have")
-        return self._at_once(offer, model, call) or self._in_turn(offer, model, call)
+        return self._at_once(state, model, call) or self._in_turn(state, model, call)
 
     @contextlib.contextmanager
     def turn(self, shape: Shape) -> Iterator[tuple[Kernels, Workspace]]:
-        """For one piece through a stage."""
+        """Lends the kernels for one microbatch through a stage."""
         ticket = _Ticket(None)
         with self._lock:
             must_wait, self._busy = self._busy, True
@@ -110,40 +110,39 @@ class Scheduler:
                 self._work = shape, Workspace(shape, MAX_MICROBATCH)
             yield self._kernels, self._work[1]
         finally:
-            self._pass_on(1, started)
+            self._end_turn(1, started)
 
-    def _at_once(self, offer: ModelState, model: PackedModel, call: RunExperts) -> Answer | None:
+    def _at_once(self, state: ModelState, model: PackedModel, call: RunExperts) -> Answer | None:
         """The usual case: nobody is waiting, and the experts are in RAM."""
         with self._lock:
-            if self._busy or self._shape is not model.shape or not offer.loaded.tables:
+            if self._busy or self._shape is not model.shape or not state.loaded.tables:
                 return None
             self._busy = True
         totals, started = b"", time.perf_counter()
         try:
             parts = call.inputs, call.experts, call.gates
-            totals = self._kernels.answer(offer.loaded.tables[call.layer], self._batch, call.rows, parts)
+            totals = self._kernels.answer(state.loaded.tables[call.layer], self._batch, call.rows, parts)
         except ValueError:
             raise ProtocolError("sent a call that does not fit the model") from None
         finally:
-            self._pass_on(bool(totals), started)
+            self._end_turn(bool(totals), started)
         return Data(totals) if totals else None
 
-    def _pass_on(self, calls: int, started: float) -> None:
+    def _end_turn(self, calls: int, started: float) -> None:
+        self._usage.add(calls, 0, (time.perf_counter() - started) * self._kernels.threads)
         with self._lock:
-            self._usage.calls += calls
-            self._usage.core_seconds += (time.perf_counter() - started) * self._kernels.threads
             self.batches += calls > 0
             self._busy = bool(self._waiting)
             if self._waiting:
                 self._waiting[0].turn.release()
 
-    def _in_turn(self, offer: ModelState, model: PackedModel, call: RunExperts) -> Answer:
+    def _in_turn(self, state: ModelState, model: PackedModel, call: RunExperts) -> Answer:
         shape = model.shape
         sizes = wire.call_sizes(shape.width, shape.experts_per_row, call.rows)
         if (len(call.inputs), len(call.experts), len(call.gates)) != sizes:
             raise ProtocolError("sent a call that does not fit the model")
         chosen = set(memoryview(call.experts).cast("H")) - {NO_EXPERT}
-        running, first = offer.running, call.layer * shape.experts
+        running, first = state.running, call.layer * shape.experts
         if not all(index < shape.experts and running[first + index] for index in chosen):
             return Refusal.of(RefusalCode.NO_EXPERT)
 
@@ -155,7 +154,7 @@ class Scheduler:
             self._waiting.append(ticket)
         if must_wait:
             ticket.turn.acquire()
-        return ticket.answer or self._take_turn(model, offer.loaded.tables[call.layer], call)
+        return ticket.answer or self._take_turn(model, state.loaded.tables[call.layer], call)
 
     def _take_turn(self, model: PackedModel, table: ExpertTable, own: RunExperts) -> Answer:
         group, calls, rows, started = [], [], 0, time.perf_counter()
@@ -185,5 +184,5 @@ class Scheduler:
             for ticket, answer in zip(group, answers, strict=True):
                 ticket.answer = answer
                 ticket.turn.release()
-            self._pass_on(len(group), started)
+            self._end_turn(len(group), started)
         return answers[0]

@@ -14,7 +14,7 @@ from app.net.transport.channel import Channel
 from app.net.transport.errors import ProtocolError
 from app.store.manifest import MAX_CHUNK_BYTES
 from app.swarm.donor.reconciler import Reconciler
-from app.swarm.donor.reservations import Use
+from app.swarm.donor.reservations import Reservation
 from app.swarm.donor.scheduler import Scheduler
 from app.swarm.donor.stage_server import StageServer
 from app.swarm.donor.usage import UsageLog
@@ -42,42 +42,57 @@ from app.throttle import Throttle
 
 MAX_LANES = 48
 MAX_LANES_PER_HOST = 32
-MAX_LANES_PER_PEER = 4  # each has one request in hand, so this also bounds a peer's part of the queue
+MAX_LANES_PER_PEER = 4  # each has one request in progress, so this also bounds a peer's part of the queue
 _FREE_ECHO_BYTES = 2 * MAX_ECHO_BYTES
-_TURN_AWAY_S = 2.0
+_REFUSAL_S = 2.0
 _IDLE_S = 120.0  # a chatter that has been quiet for longer opens a new lane
 
 
 class LaneServer:
     def __init__(
-        self, registry: ModelRegistry, donor: Reconciler, compute: Scheduler, usage: UsageLog, awake: Awake
+        self,
+        registry: ModelRegistry,
+        reconciler: Reconciler,
+        scheduler: Scheduler,
+        usage: UsageLog,
+        awake: Awake,
     ) -> None:
-        self._registry, self._network, self._donor, self.compute = registry, registry.network, donor, compute
-        self._usage, self._awake = usage, awake
-        self.stages = StageServer(self._network, donor, lambda: self.compute)
+        self._registry, self._network, self._reconciler = registry, registry.network, reconciler
+        self.scheduler, self._usage, self._awake = scheduler, usage, awake
+        self.stages = StageServer(self._network, reconciler, lambda: self.scheduler, registry.clock)
         self._lanes: set[Channel] = set()
-        self.replies: set[Channel] = set()  # a chatter closes its lane when the reply ends
+        self._replies: set[Channel] = set()  # a chatter closes its lane when the reply ends
         self._lock = threading.Lock()
+
+    @property
+    def replies(self) -> int:
+        """How many it is helping with now."""
+        return len(self._replies)
+
+    def set_cores(self, cores: int) -> None:
+        """Calls that are waiting finish on the old scheduler."""
+        if cores != self.scheduler.cores:
+            self.scheduler = Scheduler(cores, self._usage)
 
     def serve(self, channel: Channel) -> None:
         lower_thread_priority()
         with self._admitted(channel) as admitted, contextlib.ExitStack() as reply:
-            limit, leaving = self._request_limit(), self._donor.leaving
+            limit, leaving = self._request_limit(), self._reconciler.leaving
             if leaving or not admitted:
-                channel.receive(limit, _TURN_AWAY_S)  # closing on an unread request would lose the answer
+                channel.receive(limit, _REFUSAL_S)  # closing on an unread request would lose the answer
                 code = RefusalCode.LEAVING if leaving else RefusalCode.BUSY
                 channel.send(encode(Refusal.of(code, busy=not leaving, leaving=leaving)))
                 return
-            sending, promises, echoes = threading.Lock(), set(), 0
+            sending, kinds_seen, echoes = threading.Lock(), set(), 0
 
-            def tell(answer: StageAnswer, throttle: Throttle | None = None) -> None:
-                with sending:  # a stage also answers from the thread of the donor before it
+            def send(answer: StageAnswer, throttle: Throttle | None = None) -> None:
+                with sending:  # a stage also answers from the thread that serves the previous donor
                     channel.send(encode(answer), throttle)
 
             def is_first(request: Request) -> bool:
-                """A lane holds one promise of each kind."""
-                if is_new := type(request) not in promises:
-                    promises.add(type(request))
+                """A lane may hold one reservation of each kind, and only expert calls may repeat."""
+                if is_new := type(request) not in kinds_seen:
+                    kinds_seen.add(type(request))
                 elif not isinstance(request, RunExperts):
                     raise ProtocolError("asked twice on one lane")
                 return is_new
@@ -87,42 +102,42 @@ class LaneServer:
                 match request := read_request(channel.receive(limit, _IDLE_S)):
                     case RunExperts():
                         if is_first(request):
-                            reply.enter_context(self._helping(channel))
-                            reply.enter_context(self._donor.reservations.held(Use(request.root)))
-                        tell(self.answer(request))
+                            reply.enter_context(self._in_reply(channel))
+                            reply.enter_context(self._reconciler.reservations.held(Reservation(request.root)))
+                        send(self.answer(request))
                     case StageInput():
                         self.stages.take(request, channel.peer.key)
                     case OpenStage() if is_first(request):
-                        reply.enter_context(self._helping(channel))
-                        reply.enter_context(self.stages.opened(request, channel, tell))
+                        reply.enter_context(self._in_reply(channel))
+                        reply.enter_context(self.stages.opened(request, channel, send))
                     case Reshape() if is_first(request):
-                        tell(self._reshape(request, reply) or Data(b""))
+                        send(self._reshape(request, reply) or Data(b""))
                     case Echo(size, keys):
                         echoes += size
                         linked = bytes(self._network.mesh.peer(key) is not None for key in keys)
-                        tell(
+                        send(
                             Data(linked + bytes(size)),
                             self._network.upload if echoes > _FREE_ECHO_BYTES else None,
                         )
                     case GetManifest() | GetChunk():
-                        tell(self.answer(request), self._network.upload)
+                        send(self.answer(request), self._network.upload)
 
     @contextlib.contextmanager
-    def _helping(self, channel: Channel) -> Iterator[None]:
-        self.replies.add(channel)
+    def _in_reply(self, channel: Channel) -> Iterator[None]:
+        self._replies.add(channel)
         try:
             with self._awake.held():
                 yield
         finally:
-            self.replies.discard(channel)
+            self._replies.discard(channel)
 
     def _reshape(self, request: Reshape, lane: contextlib.ExitStack) -> Refusal | None:
-        offer, layers = self._donor.offers.get(request.root), range(request.first, request.end)
-        if offer and offer.packed and not request.first < request.end <= offer.packed.shape.layers:
+        model, layers = self._reconciler.models.get(request.root), range(request.first, request.end)
+        if model and model.packed and not request.first < request.end <= model.packed.shape.layers:
             raise ProtocolError("asked for layers that the model does not have")
-        wish = Use(request.root, layers, lambda: request.positions)
-        if not (refusal := self._donor.reshape(wish)):
-            lane.enter_context(self._donor.reservations.held(wish))
+        wanted = Reservation(request.root, layers, lambda: request.positions)
+        if not (refusal := self._reconciler.reshape(wanted)):
+            lane.enter_context(self._reconciler.reservations.held(wanted))
         return refusal
 
     @contextlib.contextmanager
@@ -147,26 +162,26 @@ class LaneServer:
         self.stages.caches.clear()
 
     def _request_limit(self) -> int:
-        shapes = [offer.packed.shape for offer in self._donor.offers.values() if offer.packed]
+        shapes = [model.packed.shape for model in self._reconciler.models.values() if model.packed]
         sizes = (sum(wire.call_sizes(shape.width, shape.experts_per_row, MAX_BATCH)) for shape in shapes)
         return ENVELOPE_BYTES + max(
             (*sizes, *(4 * MAX_MICROBATCH * shape.width for shape in shapes)), default=0
         )
 
     def answer(self, request: RunExperts | GetManifest | GetChunk) -> Answer:
-        offer = self._donor.offers.get(request.root)
-        if offer is None:
+        model = self._reconciler.models.get(request.root)
+        if model is None:
             return Refusal.of(RefusalCode.NO_MODEL)
         match request:
             case RunExperts():
-                return self.compute.run(offer, request)
+                return self.scheduler.run(model, request)
             case GetManifest():
-                return Data(offer.manifest.data[request.offset : request.offset + MAX_CHUNK_BYTES])
+                return Data(model.manifest.data[request.offset : request.offset + MAX_CHUNK_BYTES])
             case GetChunk():
-                if request.index >= len(offer.manifest.digests):
+                if request.index >= len(model.manifest.digests):
                     raise ProtocolError("asked for a chunk that the model does not have")
                 return self._chunk(
-                    offer.manifest.digests[request.index], int(offer.manifest.sizes[request.index])
+                    model.manifest.digests[request.index], int(model.manifest.sizes[request.index])
                 )
 
     def _chunk(self, digest: str, size: int) -> Answer:
@@ -178,5 +193,5 @@ class LaneServer:
             # The donor then stops announcing it, and fetches it again.
             self._network.events.publish(StoreChanged())
             return Refusal.of(RefusalCode.NO_CHUNK)
-        self._usage.bytes += len(data)
+        self._usage.add(sent_bytes=len(data))
         return Data(data)

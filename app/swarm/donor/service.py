@@ -9,8 +9,9 @@ from app.schema.results import ShareInfo
 from app.sizes import MAX_SIZE
 from app.store import mirrors
 from app.store.quota import DonatedChunks, donated_bytes
+from app.swarm.donor.config import DonorConfig
 from app.swarm.donor.model_state import ModelState
-from app.swarm.donor.reconciler import Reconciler, Terms
+from app.swarm.donor.reconciler import Reconciler
 from app.swarm.donor.scheduler import Scheduler
 from app.swarm.donor.server import LaneServer
 from app.swarm.donor.usage import UsageLog
@@ -20,19 +21,21 @@ from app.swarm.models.weights import LoadedWeights
 
 
 class DonorService:
+    """The caller makes sure that `start`, `step_aside`, `stop` and `enforce_quota` never overlap."""
+
     def __init__(self, registry: ModelRegistry, usage: UsageLog, awake: Awake) -> None:
         self._registry, self._network, self.usage, self._awake = registry, registry.network, usage, awake
         self.roots: tuple[str, ...] = ()
-        self.donor: Reconciler | None = None
+        self.reconciler: Reconciler | None = None
         self.server: LaneServer | None = None
 
     @property
-    def offers(self) -> dict[str, ModelState]:
-        return donor.offers if (donor := self.donor) else {}
+    def models(self) -> dict[str, ModelState]:
+        return reconciler.models if (reconciler := self.reconciler) else {}
 
     @property
     def ram_used(self) -> int:
-        return self.cache_bytes + sum(offer.ram_used for offer in self.offers.values())
+        return self.cache_bytes + sum(model.ram_used for model in self.models.values())
 
     @property
     def cache_bytes(self) -> int:
@@ -40,70 +43,69 @@ class DonorService:
 
     @property
     def replies(self) -> int:
-        return len(server.replies) if (server := self.server) else 0
+        return server.replies if (server := self.server) else 0
 
     def start(self, settings: Settings) -> None:
-        """Or, if it has started, changes its terms."""
-        terms = Terms(settings.ram, settings.disk, settings.from_disk, self.roots, settings.reshape)
-        if self.donor and self.server:
-            self.donor.set_terms(terms)
-            if self.server.compute.cores != settings.cores:
-                self.server.compute = Scheduler(settings.cores, self.usage)
+        """Starts donating or, if it has started, applies the new settings."""
+        config = DonorConfig(settings.ram, settings.disk, settings.from_disk, self.roots, settings.reshape)
+        if self.reconciler and self.server:
+            self.reconciler.configure(config)
+            self.server.set_cores(settings.cores)
             return
-        compute = Scheduler(settings.cores, self.usage)
-        self.donor = Reconciler(self._registry, terms, compute.speed)
-        self.server = LaneServer(self._registry, self.donor, compute, self.usage, self._awake)
+        scheduler = Scheduler(settings.cores, self.usage)
+        self.reconciler = Reconciler(self._registry, config, scheduler.speed)
+        self.server = LaneServer(self._registry, self.reconciler, scheduler, self.usage, self._awake)
         self._network.requests.attach(self.server)
 
     def step_aside(self, reason: str) -> None:
-        if self.donor:
-            self.donor.step_aside(reason)
+        if self.reconciler:
+            self.reconciler.step_aside(reason)
 
     def stop(self) -> None:
-        if self.donor and self.server:
+        if self.reconciler and self.server:
             self._network.requests.detach()
             self.server.close()
-            self.donor.stop()
-            self.donor = self.server = None
+            self.reconciler.stop()
+            self.reconciler = self.server = None
 
-    def tidy(self, quota: int = MAX_SIZE) -> None:
+    def enforce_quota(self, quota: int = MAX_SIZE) -> None:
         """Evicts what is over the quota or belongs to no model. A donor at work does so by itself."""
         store = self._registry.store
-        if donor := self.donor:
-            mirrors.trim(store, quota - donor.disk_used)
-            donor.interrupt()
+        if reconciler := self.reconciler:
+            mirrors.trim(store, quota - reconciler.disk_used)
+            reconciler.interrupt()
         elif store.donated.inventory() or mirrors.used(store):
-            with contextlib.suppress(BusyError), contextlib.closing(DonatedChunks(store)) as donation:
-                donation.set_quota(quota)
-                donation.evict_unplanned({})
+            with contextlib.suppress(BusyError), contextlib.closing(DonatedChunks(store)) as chunks:
+                chunks.set_quota(quota)
+                chunks.evict_unplanned({})
 
-    def tidy_mirrors(self, quota: int) -> None:
-        store, donor = self._registry.store, self.donor
-        donated = donor.disk_used if donor else donated_bytes(store)
+    def trim_mirrors(self, quota: int) -> None:
+        store, reconciler = self._registry.store, self.reconciler
+        donated = reconciler.disk_used if reconciler else donated_bytes(store)
         mirrors.trim(store, quota - donated)
 
     def experts_of(self, root: str) -> list[int]:
         return list(self.loaded(root).experts)
 
     def loaded(self, root: str) -> LoadedWeights:
-        return offer.loaded if (offer := self.offers.get(root)) else LoadedWeights()
+        return model.loaded if (model := self.models.get(root)) else LoadedWeights()
 
     def shares(self) -> list[ShareInfo]:
         shares = []
-        for offer in self.offers.values():
-            others = union((h.running for _, h in self._network.view.holders(offer.root)), len(offer.running))
+        for model in self.models.values():
+            others = union((h.running for _, h in self._network.view.holders(model.root)), len(model.running))
             shares.append(
                 ShareInfo(
-                    self._registry.name_of(offer.root),
-                    offer.root,
-                    len(offer.loaded.experts),
-                    int((offer.running & offer.slow_share).sum()),
-                    offer.packed.expert_count if offer.packed else 0,
-                    int((~(offer.running | others)).sum()),
-                    int(offer.manifest.sizes[offer.present].sum()),
-                    to_bitmap(offer.running)[::-1].hex() or "0",
-                    sorted(offer.loaded.whole),
-                    len(offer.pinned),
+                    self._registry.name_of(model.root),
+                    model.root,
+                    len(model.loaded.experts),
+                    int((model.running & model.slow_share).sum()),
+                    model.packed.expert_count if model.packed else 0,
+                    int((~(model.running | others)).sum()),
+                    int(model.manifest.sizes[model.present].sum()),
+                    to_bitmap(model.running)[::-1].hex() or "0",
+                    sorted(model.loaded.whole),
+                    len(model.pinned),
                 )
             )
         return shares

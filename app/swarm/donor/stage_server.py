@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from app.clock import Clock
 from app.config.keys import is_signed
 from app.engine.experts import LocalExperts
 from app.engine.stage import Microbatch, run_microbatch
@@ -13,9 +14,9 @@ from app.messages.donor import RefusalCode
 from app.messages.net import LinkCode
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError, ProtocolError
-from app.swarm.donor.kv_pool import Cache, KVPool, Name
+from app.swarm.donor.kv_pool import CacheEntry, CacheKey, KVPool
 from app.swarm.donor.reconciler import Reconciler
-from app.swarm.donor.reservations import Use
+from app.swarm.donor.reservations import Reservation
 from app.swarm.donor.scheduler import Scheduler
 from app.swarm.peers.network import Network
 from app.swarm.peers.protocol import (
@@ -29,15 +30,15 @@ from app.swarm.peers.protocol import (
     statement,
 )
 
-_GONE = Refusal.of(RefusalCode.NO_LAYERS)
-_OVERTAKEN_S = 10.0  # for an earlier piece that comes by way of the chatter
+_NO_LAYERS = Refusal.of(RefusalCode.NO_LAYERS)
+_REORDER_S = 10.0  # a piece waits this long for an earlier one that comes by way of the chatter
 
 
 @dataclass(eq=False)
 class _Stage:
     opening: OpenStage
-    cache: Cache
-    tell: Callable[[StageAnswer], None]  # the chatter
+    cache: CacheEntry
+    send: Callable[[StageAnswer], None]  # to the chatter
     onward: Channel | None = None
     serial: int = 0  # of the piece that is due
     is_open: bool = True
@@ -45,38 +46,40 @@ class _Stage:
 
 
 class StageServer:
-    def __init__(self, network: Network, donor: Reconciler, compute: Callable[[], Scheduler]) -> None:
-        self._network, self._donor, self._compute = network, donor, compute
-        self.caches = KVPool(network.view, lambda: donor.cache_room)
+    def __init__(
+        self, network: Network, reconciler: Reconciler, scheduler: Callable[[], Scheduler], clock: Clock
+    ) -> None:
+        self._network, self._reconciler, self._scheduler = network, reconciler, scheduler
+        self.caches = KVPool(network.view, lambda: reconciler.cache_room, clock)
         self._open: dict[tuple[bytes, int], _Stage] = {}
 
     @contextlib.contextmanager
     def opened(
-        self, opening: OpenStage, lane: Channel, tell: Callable[[StageAnswer], None]
+        self, opening: OpenStage, lane: Channel, send: Callable[[StageAnswer], None]
     ) -> Iterator[None]:
-        """For as long as the chatter's lane lasts."""
-        offer, layers = self._donor.offers.get(opening.root), range(opening.first, opening.end)
+        """Keeps the stage open for as long as the chatter's lane lasts."""
+        model, layers = self._reconciler.models.get(opening.root), range(opening.first, opening.end)
         if not layers or (opening.run, opening.first) in self._open:
             raise ProtocolError("asked for a stage that cannot be")
         cache = None
-        if not (offer and offer.packed and all(layer in offer.loaded.whole for layer in layers)):
-            tell(_GONE)
+        if not (model and model.packed and all(layer in model.loaded.whole for layer in layers)):
+            send(_NO_LAYERS)
         else:
-            name = Name(lane.peer.key, opening.conversation, opening.root, layers)
-            if not (cache := self.caches.open(name, offer.packed.shape, opening.lasting, lane.hang_up)):
-                tell(Refusal.of(RefusalCode.NO_CACHE_RAM, busy=True))
+            key = CacheKey(lane.peer.key, opening.conversation, opening.root, layers)
+            if not (cache := self.caches.open(key, model.packed.shape, opening.lasting, lane.hang_up)):
+                send(Refusal.of(RefusalCode.NO_CACHE_RAM, busy=True))
         if not cache:
             yield
             return
-        stage = self._open[opening.run, opening.first] = _Stage(opening, cache, tell)
+        stage = self._open[opening.run, opening.first] = _Stage(opening, cache, send)
         try:
-            with self._donor.reservations.held(
-                Use(opening.root, layers, lambda: stage.cache.memory.capacity)
+            with self._reconciler.reservations.held(
+                Reservation(opening.root, layers, lambda: stage.cache.memory.capacity)
             ):
                 if opening.downstream:
                     threading.Thread(target=self._dial, args=(stage,), name="stage", daemon=True).start()
                 extent = cache.memory.extent()
-                tell(StageOpened(extent.length, extent.stops))
+                send(StageOpened(extent.length, extent.stops))
                 yield
         finally:
             del self._open[opening.run, opening.first]
@@ -89,7 +92,7 @@ class StageServer:
                 stage.turn.notify_all()
 
     def _dial(self, stage: _Stage) -> None:
-        """Only a peer that is known already, so that no chatter can aim a donor at an address."""
+        """Dials only a known peer, so that no chatter can aim a donor at an address of its choice."""
         peer = next(
             (peer for peer in self._network.view.peers() if peer.key == stage.opening.downstream), None
         )
@@ -112,27 +115,27 @@ class StageServer:
         if not stage:
             raise LinkError(LinkCode.STAGE_ENDED())
         digest = b""
-        if sender != stage.cache.name.chatter:
+        if sender != stage.cache.key.chatter:
             digest = piece.digest()
             if sender != stage.opening.upstream or not is_signed(sender, statement(digest), piece.signature):
                 raise ProtocolError("passed a piece that is not its to pass")
         with stage.turn:
-            stage.turn.wait_for(lambda: piece.serial <= stage.serial or not stage.is_open, _OVERTAKEN_S)
+            stage.turn.wait_for(lambda: piece.serial <= stage.serial or not stage.is_open, _REORDER_S)
             if piece.serial != stage.serial or not stage.is_open:
                 return
             values = self.run(stage.cache, piece)
             if isinstance(values, Refusal):
-                stage.tell(values)
+                stage.send(values)
                 return
             stage.serial += 1
             stage.turn.notify_all()
-            stage.tell(
+            stage.send(
                 StageOutput(
                     piece.serial, values, self._forward(stage, piece, values), digest, piece.signature
                 )
             )
 
-    def run(self, cache: Cache, piece: StageInput) -> bytes | Refusal:
+    def run(self, cache: CacheEntry, piece: StageInput) -> bytes | Refusal:
         shape, memory, end = cache.shape, cache.memory, piece.position + piece.rows
         can_resume = resume_point(piece.position, [memory.extent()]) == piece.position
         if len(piece.values) != 4 * piece.rows * shape.width or end > shape.context or not can_resume:
@@ -140,10 +143,10 @@ class StageServer:
         try:
             if not self.caches.grow(cache, end):
                 return Refusal.of(RefusalCode.NO_CACHE_RAM, busy=True)
-            with self._compute().turn(shape) as (kernels, work):
-                loaded = offer.loaded if (offer := self._donor.offers.get(cache.name.root)) else None
+            with self._scheduler().turn(shape) as (kernels, work):
+                loaded = model.loaded if (model := self._reconciler.models.get(cache.key.root)) else None
                 if not loaded or not all(layer in loaded.whole for layer in memory.layers):
-                    return _GONE
+                    return _NO_LAYERS
                 layers, experts = (
                     [loaded.whole[n] for n in memory.layers],
                     LocalExperts(kernels, loaded.tables),

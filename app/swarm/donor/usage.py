@@ -4,16 +4,16 @@ import contextlib
 import datetime
 import logging
 import threading
-import time
 from pathlib import Path
 
 import msgspec
 
+from app.clock import SYSTEM_CLOCK, Clock
 from app.errors import PotluckError
 from app.files import read_record, set_aside, write_record
 from app.schema.results import Usage
 
-_SAVE_EVERY_S = 60.0
+SAVE_EVERY_S = 60.0
 _DAYS_KEPT = 3660
 log = logging.getLogger(__name__)
 
@@ -24,40 +24,53 @@ class _UsageFile(msgspec.Struct):
 
 
 class UsageLog:
-    """The threads that serve peers add to the counters, which cover this run of the node."""
+    """Any thread may `add`. The counters cover this run of the node, and `days` covers all runs."""
 
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / "given.json"
+    def __init__(self, folder: Path, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._path, self._clock = folder / "given.json", clock
         self.calls = self.bytes = 0
-        self.core_seconds = 0.0
+        self._core_seconds = 0.0
         self._days: dict[datetime.date, Usage] = {}
-        self._booked = self._saved = Usage()
-        self._saved_at = time.monotonic()
-        self._lock = threading.Lock()
+        self._in_days = self._in_file = Usage()  # how much of the counters each of them includes
+        self._saved_at = clock.monotonic()
+        # Two locks, so that no expert call waits for the disk.
+        self._counting, self._saving = threading.RLock(), threading.Lock()
         try:
             self._days = read_record(self._path, _UsageFile).days if self._path.exists() else {}
         except PotluckError as error:
             log.warning("%s It is kept as %s.", error, set_aside(self._path).name)
 
+    def add(self, calls: int = 0, sent_bytes: int = 0, core_seconds: float = 0.0) -> None:
+        with self._counting:
+            self.calls += calls
+            self.bytes += sent_bytes
+            self._core_seconds += core_seconds
+
     def days(self) -> dict[datetime.date, Usage]:
-        with self._lock:
-            now, old = Usage(self.calls, self.bytes, self.core_seconds), self._booked
+        """What was added since the last call counts for today."""
+        with self._counting:
+            now, old = Usage(self.calls, self.bytes, self._core_seconds), self._in_days
             if now != old:
-                today = datetime.date.today()
+                today = datetime.date.fromtimestamp(self._clock.time())
                 fresh = Usage(
                     now.calls - old.calls, now.bytes - old.bytes, now.core_seconds - old.core_seconds
                 )
-                self._days, self._booked = self._days | {today: self._days.get(today, Usage()) + fresh}, now
+                self._days, self._in_days = self._days | {today: self._days.get(today, Usage()) + fresh}, now
             return self._days
 
-    def save_now_and_then(self) -> None:
+    def save_if_due(self) -> None:
         self.days()
-        if time.monotonic() - self._saved_at > _SAVE_EVERY_S:
+        if self._clock.monotonic() - self._saved_at > SAVE_EVERY_S:
             self.save()
 
     def save(self) -> None:
-        days = self.days()
-        if self._booked != self._saved:
-            self._saved, self._saved_at = self._booked, time.monotonic()
-            with contextlib.suppress(OSError):
-                write_record(self._path, _UsageFile({day: days[day] for day in sorted(days)[-_DAYS_KEPT:]}))
+        with self._saving:
+            with self._counting:
+                days, counted = self.days(), self._in_days
+            if counted != self._in_file:
+                self._saved_at = self._clock.monotonic()
+                with contextlib.suppress(OSError):  # it is tried again when the next save is due
+                    write_record(
+                        self._path, _UsageFile({day: days[day] for day in sorted(days)[-_DAYS_KEPT:]})
+                    )
+                    self._in_file = counted

@@ -61,7 +61,7 @@ class LazyFetcher:
     """Any thread may ask. A chunk is fetched once, however many wait for it."""
 
     def __init__(self, registry: ModelRegistry, manifest: Manifest, writer: Writer) -> None:
-        self._store, self._network = registry.store, registry.network
+        self._store, self._network, self._clock = registry.store, registry.network, registry.clock
         self._manifest, self._writer = manifest, writer
         self._channels, self._job, self._lock = _ChannelPool(self._network), Job(), threading.Lock()
         self._coming: dict[str, Future[None]] = {}
@@ -132,7 +132,7 @@ class LazyFetcher:
             network.search.want(manifest.root, len(manifest.digests))
             if not network.view.holders(manifest.root):
                 network.search.wait_for(lambda: network.view.holders(manifest.root), self._job)
-            fetch = _PooledFetch(network, manifest, chunks, put, self._job)
+            fetch = _PooledFetch(network, manifest, chunks, put, self._job, self._clock)
             fetch.channels = self._channels
             fetch.run()
         except Exception as error:

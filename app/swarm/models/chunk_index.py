@@ -36,7 +36,7 @@ class ChunkIndex:
         self.unit_count, self.units_per_layer = len(self.unit_bytes), self.shape.experts or 1
 
     def chunks_for(self, units: Mask, rest: bool = False) -> Mask:
-        """The rest is everything that is in no unit, the tokenizer included."""
+        """With `rest`, also every chunk that is in no unit, such as the tokenizer's."""
         chunks: Mask = np.append(units, rest)[self.unit_of_chunk]
         return chunks
 
@@ -57,5 +57,5 @@ class ChunkIndex:
         return mask
 
     def promised_layers(self, holding: Holding) -> Mask:
-        """Those that a donor runs whole, or is about to."""
+        """The layers that a donor runs whole, or is about to."""
         return from_bitmap(holding.share if self.is_dense else holding.pinned, self.shape.layers)

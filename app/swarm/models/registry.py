@@ -33,7 +33,7 @@ class ModelRegistry:
     def __init__(self, store: Store, network: Network, config: Path, clock: Clock = SYSTEM_CLOCK) -> None:
         self.store, self.network, self.clock, self._config = store, network, clock, config
         self._packs: dict[str, PackedModel] = {}
-        self.sources = Sources(network, lambda: self.store)
+        self.sources = Sources(network, lambda: self.store, clock)
         self._found: tuple[float, list[FoundModel]] | None = None
 
     def switch_to(self, store: Store) -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 import numpy as np
 
+from app.clock import Clock
 from app.engine.checkpoints.checkpoint import INDEX_FILE, Checkpoint
 from app.engine.families.config import HEAD
 from app.engine.pack import MAX_DESCRIPTION_BYTES, tensor_path
@@ -79,8 +80,8 @@ class _Opened:
 
 
 class Sources:
-    def __init__(self, network: Network, store: Callable[[], Store]) -> None:
-        self._network, self._store = network, store
+    def __init__(self, network: Network, store: Callable[[], Store], clock: Clock) -> None:
+        self._network, self._store, self._clock = network, store, clock
         self._retry_at: dict[str, float] = {}
         self._lock = threading.Lock()
         self._opened: _Opened | None = None
@@ -102,7 +103,7 @@ class Sources:
         digests = {index: manifest.digests[index] for index in manifest.files[path]}
         found = {digest: data for digest in digests.values() if (data := self._store().read(digest))}
         if absent := [index for index, digest in digests.items() if digest not in found]:
-            Fetch(self._network, manifest, absent, found.__setitem__, job).run()
+            Fetch(self._network, manifest, absent, found.__setitem__, job, self._clock).run()
         return b"".join(found[digest] for digest in digests.values())
 
     def obtain(self, manifest: Manifest, chunks: Sequence[int], put: Put, job: Job) -> None:
@@ -126,7 +127,9 @@ class Sources:
             if not union((holding.chunks for _, holding in holders), count)[list(left)].all():
                 raise UnavailableError(error.message) from None
         if left:
-            Fetch(self._network, manifest, [index for index in chunks if index in left], put, job).run()
+            Fetch(
+                self._network, manifest, [index for index in chunks if index in left], put, job, self._clock
+            ).run()
 
     def _make(
         self, manifest: Manifest, wanted: Sequence[int], made: Callable[[int, bytes], None], job: Job

@@ -301,21 +301,21 @@ def test_waiting_calls_are_batched_and_overload_is_told_at_once(origin, donors, 
     (donor,) = donors(ALL)
     server, answer_calls = donor.node.donor_service.server, scheduler.answer_calls
     calls = [call_for(origin.root, rows=1 + number, expert=number) for number in range(6)]
-    alone, before = list(map(server.answer, calls)), server.compute.batches
+    alone, before = list(map(server.answer, calls)), server.scheduler.batches
     monkeypatch.setattr(
         scheduler, "answer_calls", lambda *arguments: thaw.wait(60) and answer_calls(*arguments)
     )
     monkeypatch.setattr(scheduler, "MAX_WAITING_ROWS", 30)
-    monkeypatch.setattr(server.compute, "_at_once", lambda *arguments: None)
+    monkeypatch.setattr(server.scheduler, "_at_once", lambda *arguments: None)
     with ThreadPoolExecutor(7) as pool:
         pool.submit(server.answer, call_for(origin.root, layer=1))
-        eventually(lambda: server.compute._busy and not server.compute._waiting)
+        eventually(lambda: server.scheduler._busy and not server.scheduler._waiting)
         together = pool.map(server.answer, calls)
-        eventually(lambda: len(server.compute._waiting) == 6)
+        eventually(lambda: len(server.scheduler._waiting) == 6)
         assert server.answer(call_for(origin.root, rows=10)).busy
         thaw.set()
         assert list(together) == alone and len({answer.payload for answer in alone}) == 6
-    assert server.compute.batches - before == 2
+    assert server.scheduler.batches - before == 2
 
 
 def test_eight_chatters_at_once_get_their_own_answers(nodes, origin, donors):
@@ -353,8 +353,8 @@ def test_a_pc_that_starts_contributing_after_it_was_linked_can_be_reached(nodes,
 
 def refuse_as_busy(donor, first, count):
     server, calls = donor.node.donor_service.server, itertools.count()
-    run = server.compute.run
-    server.compute.run = lambda *call: (
+    run = server.scheduler.run
+    server.scheduler.run = lambda *call: (
         Refusal("is busy", True) if 0 <= next(calls) - first < count else run(*call)
     )
 

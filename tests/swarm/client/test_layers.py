@@ -39,7 +39,7 @@ class Swarm:
         self._nodes, self._numbers, self.origin, self.donors = nodes, itertools.count(), nodes("origin"), []
         self.root = self.origin.add(folder).root
         self.expected = self.origin.chat(self.root, TOKENS, PROMPT, split="local").logits_sha256
-        packed = self.origin.serve(ram=0).node.donor_service.offers[self.root].packed
+        packed = self.origin.serve(ram=0).node.donor_service.models[self.root].packed
         self.layer_bytes = int(packed.pack.layer_bytes.max()) + max(
             packed.shape.cache_bytes([n], 512) for n in range(LAYERS)
         )
@@ -318,8 +318,8 @@ def test_reshaping_takes_nothing_from_a_chat_in_progress(swarm_of):
         assert paused.wait(20)
         shares, refusals = [donor.share(swarm.root) for donor in donors], []
         for donor in donors:
-            reshape = donor.node.donor_service.donor.reshape
-            donor.node.donor_service.donor.reshape = lambda wish, f=reshape: (
+            reshape = donor.node.donor_service.reconciler.reshape
+            donor.node.donor_service.reconciler.reshape = lambda wish, f=reshape: (
                 refusals.append(f(wish)) or refusals[-1]
             )
         by_layer = pool.submit(swarm.chat, swarm.chatter())

@@ -20,12 +20,12 @@ from app.config.schedule import WEEK, format_schedule, parse_schedule
 from app.config.settings import Settings, load_settings
 from app.control import client, commands
 from app.errors import PotluckError
-from app.host import conditions, login, network_id
+from app.host import awake, conditions, login, network_id
 from app.host.conditions import Conditions
 from app.jobs import Notice
 from app.schema.requests import RunOptions, Sampling
 from app.swarm.donor import supervisor
-from app.swarm.donor.pause_policy import PauseFacts, reason_to_rest
+from app.swarm.donor.pause_policy import PauseFacts, reason_to_pause
 from app.swarm.donor.usage import UsageLog
 from app.swarm.peers.protocol import RunExperts
 from tests.support.nodes import EXPERTS, eventually
@@ -54,9 +54,9 @@ MONDAY_NOON = datetime.datetime(2026, 1, 5, 12).timestamp()
         ({}, {"free_memory": 3 * 10**9}, "memory", ""),
     ],
 )
-def test_reasons_to_rest(settings, pc, before, reason):
+def test_reasons_to_pause(settings, pc, before, reason):
     facts = PauseFacts(Settings().changed(settings), Conditions(**pc), MONDAY_NOON, True, before, 2 * 10**9)
-    assert reason_to_rest(facts) == reason
+    assert reason_to_pause(facts) == reason
 
 
 @given(st.frozensets(st.sampled_from(sorted(WEEK))))
@@ -107,7 +107,7 @@ def test_another_programs_work_counts_as_load(monkeypatch):
 @pytest.fixture
 def laptop(nodes, talker, monkeypatch):
     """Contributes as the app does, and has a plug to pull."""
-    monkeypatch.setattr(supervisor, "LOOK_EVERY_S", 0.02)
+    monkeypatch.setattr(supervisor, "POLL_EVERY_S", 0.02)
     node, plugged = nodes("laptop"), threading.Event()
     plugged.set()
     node.node.controller.supervisor.sensors.read = lambda: Conditions(on_battery=not plugged.is_set())
@@ -165,11 +165,11 @@ def test_a_donor_with_a_replica_goes_in_mid_reply(laptop, nodes):
     replica.corrupt(RunExperts, lambda count, data: time.sleep(0.002) or data)
     chatter = nodes("chatter", laptop, replica)
     eventually(lambda: len(chatter.network.view.holders(laptop.root)) == 2)
-    reply = chat_until(chatter, laptop, lambda notices: not laptop.node.donor_service.donor)
+    reply = chat_until(chatter, laptop, lambda notices: not laptop.node.donor_service.reconciler)
     assert (reply.peers_used, reply.failovers) == (2, 0)
 
 
-def test_sleep_is_held_off_only_during_a_reply(laptop, nodes, monkeypatch):
+def test_sleep_is_held_off_only_during_a_reply(request, nodes, monkeypatch):
     held = []
 
     @contextlib.contextmanager
@@ -179,7 +179,9 @@ def test_sleep_is_held_off_only_during_a_reply(laptop, nodes, monkeypatch):
         held.pop()
 
     monkeypatch.setattr(wakepy.keep, "running", running)
-    time.sleep(1.2)
+    monkeypatch.setattr(awake, "_SHORT_S", 0)
+    laptop = request.getfixturevalue("laptop")
+    time.sleep(0.1)
     assert not held
     chat_until(nodes("chatter", laptop), laptop, lambda notices: notices and len(held) == 2)
     eventually(lambda: not held)
@@ -215,7 +217,7 @@ def test_switching_off_frees_the_share_even_after_a_chat_and_on_a_full_disk(lapt
         raise OSError(28, "No space left on device")
 
     laptop.chat(laptop.root)
-    experts = weakref.WeakSet(laptop.node.donor_service.offers[laptop.root].loaded.experts.values())
+    experts = weakref.WeakSet(laptop.node.donor_service.models[laptop.root].loaded.experts.values())
     monkeypatch.setattr("app.config.live_settings.save_settings", full)
     with pytest.raises(PotluckError, match="No space"):
         laptop.call(commands.Configure({"contribute": False}))

@@ -1,5 +1,6 @@
 """The placement and routing functions, on tables and in a simulated swarm."""
 
+import operator
 import random
 import sys
 from dataclasses import dataclass, field
@@ -8,7 +9,14 @@ import numpy as np
 import pytest
 
 from app.swarm.client.experts.dispatch import ExpertHost, assign
-from app.swarm.donor.placement import ChunkFacts, ChunkHolder, ExpertFacts, Rival, plan_shares, plan_spares
+from app.swarm.donor.placement import (
+    ChunkFacts,
+    ChunkHolder,
+    ExpertFacts,
+    ExpertHolder,
+    plan_shares,
+    plan_spares,
+)
 from app.swarm.masks import fill
 
 FAST = 1 << 40
@@ -22,44 +30,49 @@ def text(flags):
     return "".join("x" if flag else "." for flag in flags)
 
 
-def facts(share, rivals=(), per_layer=None, obtainable=None):
+def facts(share, holders=(), per_layer=None, obtainable=None):
     ones, everything = np.full(len(share), 10), np.ones(len(share), bool)
     obtainable = everything if obtainable is None else obtainable
     return ExpertFacts(
-        per_layer or len(share), 1, ones, ones, ~everything, obtainable, share, ~everything, rivals
+        per_layer or len(share), 1, ones, ones, ~everything, obtainable, share, ~everything, holders
     )
 
 
-def rival(share, precedes=True, speed=FAST):
-    return Rival(precedes, mask(share), mask("." * len(share)), speed)
+def holder(share, precedes=True, speed=FAST):
+    return ExpertHolder(precedes, mask(share), mask("." * len(share)), speed)
 
 
 @pytest.mark.parametrize(
-    ("held", "rivals", "ram", "planned"),
+    ("held", "holders", "ram", "planned"),
     [
         ("....", [], 20, "xx.."),
-        ("....", [rival("xx..")], 30, "x.xx"),
-        ("xx..", [rival("xx..")], 20, "..xx"),
-        ("xx..", [rival("xx..", precedes=False)], 20, "xx.."),
-        ("xx..", [rival("xxxx")], 20, "xx.."),
-        (".xxx", [rival(".x..")], 20, "..xx"),
-        ("....", [rival("xx.."), rival("..xx", speed=1)], 20, "..xx"),
+        ("....", [holder("xx..")], 30, "x.xx"),
+        ("xx..", [holder("xx..")], 20, "..xx"),
+        ("xx..", [holder("xx..", precedes=False)], 20, "xx.."),
+        ("xx..", [holder("xxxx")], 20, "xx.."),
+        (".xxx", [holder(".x..")], 20, "..xx"),
+        ("....", [holder("xx.."), holder("..xx", speed=1)], 20, "..xx"),
         ("xxxx", [], 9, "...."),
     ],
 )
-def test_shares(held, rivals, ram, planned):
-    assert text(plan_shares([facts(mask(held), rivals)], ram, 999, False, FAST)[0][0]) == planned
+def test_shares(held, holders, ram, planned):
+    assert text(plan_shares([facts(mask(held), holders)], ram, 999, False, FAST)[0][0]) == planned
+
+
+def test_a_pinned_copy_wins_a_tie_whatever_its_key():
+    pinning = ExpertHolder(False, mask("xx.."), mask("...."), FAST, pinned=mask("x..."))
+    assert text(plan_shares([facts(mask("xx.."), [pinning])], 20, 999, False, FAST)[0][0]) == ".xx."
 
 
 def test_a_slow_donor_covers_holes_but_takes_few_second_copies():
     assert (
-        text(plan_shares([facts(mask("......"), [rival("xxxx..")], 1)], 999, 999, False, 100)[0][0])
+        text(plan_shares([facts(mask("......"), [holder("xxxx..")], 1)], 999, 999, False, 100)[0][0])
         == "x...xx"
     )
 
 
 def test_several_models_are_covered_before_any_is_copied():
-    models = [facts(mask("...."), [rival("xxx.")]), facts(mask("...."), obtainable=mask("xx.x"))]
+    models = [facts(mask("...."), [holder("xxx.")]), facts(mask("...."), obtainable=mask("xx.x"))]
     assert [text(share) for share, _ in plan_shares(models, 40, 999, False, FAST)] == ["...x", "xx.x"]
 
 
@@ -105,11 +118,23 @@ class Donor:
     speed: int
     share: np.ndarray
     neighbours: set = field(default_factory=set)
+    announced: tuple = ()  # as neighbours with a lower key see it, and as those with a higher one do
+    planned_from: tuple = ()
+
+    def __post_init__(self):
+        self.hold(self.share)
+
+    def hold(self, share):
+        self.share, none = share, np.zeros_like(share)
+        self.announced = tuple(ExpertHolder(precedes, share, none, self.speed) for precedes in (False, True))
 
     def plan(self):
-        none = np.zeros_like(self.share)
-        rivals = [Rival(other.key < self.key, other.share, none, other.speed) for other in self.neighbours]
-        return plan_shares([facts(self.share, rivals, 16)], self.ram, 10**9, False, self.speed)[0][0]
+        """Planning is a pure function, so a donor whose facts are the same as last time keeps its share."""
+        holders = [other.announced[other.key < self.key] for other in self.neighbours]
+        before, self.planned_from = self.planned_from, (self.share, *holders)
+        if len(before) == len(self.planned_from) and all(map(operator.is_, before, self.planned_from)):
+            return self.share
+        return plan_shares([facts(self.share, holders, 16)], self.ram, 10**9, False, self.speed)[0][0]
 
     def sees(self):
         return np.any([self.share, *(other.share for other in self.neighbours)], axis=0)
@@ -132,7 +157,8 @@ def settle(donors, chance, together=50):
             group = order[start : start + together]
             for donor, share in zip(group, [donor.plan() for donor in group], strict=True):
                 fetched += int((share & ~donor.share).sum())
-                donor.share = share
+                if (share != donor.share).any():
+                    donor.hold(share)
         if fetched == before:
             return rounds, fetched
     raise AssertionError("the donors keep moving")

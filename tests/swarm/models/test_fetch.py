@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import shutil
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -11,8 +13,11 @@ from app.cli.progress import describe_progress
 from app.control import client, commands
 from app.errors import PotluckError
 from app.jobs import Progress
+from app.messages.store import StoreCode
+from app.store import blobs
 from app.store.quota import footprint
-from app.swarm.models.fetch import Fetch
+from app.swarm.donor.donated_models import REOPEN_S
+from app.swarm.models.fetch_policy import GRACE_S, OVERDUE_S, ChunkQueue
 from app.swarm.peers.protocol import GetChunk, GetManifest
 from app.throttle import Throttle
 from tests.support.clock import FakeClock
@@ -32,6 +37,17 @@ def root(origin, tmp_path):
 
 def held(node, root):
     return set(node.store.manifest(root).digests) & node.store.inventory()
+
+
+def get_as_time_passes(node, root, clock, once):
+    """The clock stands still until `once` holds, and then leaps on until the fetch has ended."""
+    with ThreadPoolExecutor(1) as pool:
+        fetching = pool.submit(node.call, commands.Get(root))
+        try:
+            eventually(once)
+        finally:
+            eventually(lambda: fetching.done() or clock.advance(GRACE_S + OVERDUE_S))
+        return fetching.result()
 
 
 def test_a_model_outlives_its_origin_although_a_donor_lies(nodes, origin, root, tmp_path):
@@ -73,12 +89,11 @@ def test_donors_that_start_together_still_spread_the_chunks(nodes, origin, root)
 @pytest.mark.parametrize(
     "fault", [flip_a_bit, lambda data: data[:-1], lambda data: b"", lambda data: bytes(30 << 20)]
 )
-def test_wrong_short_and_endless_bytes_are_never_stored(nodes, origin, root, kind, fault, monkeypatch):
-    monkeypatch.setattr("app.swarm.models.fetch._GRACE_S", 0.2)
+def test_wrong_short_and_endless_bytes_are_never_stored(nodes, origin, root, kind, fault):
     origin.corrupt(kind, lambda count, data: fault(data))
-    victim = nodes("victim", origin)
+    victim = nodes("victim", origin, clock=(clock := FakeClock()))
     with pytest.raises(PotluckError, match=r"no peer|No peer"):
-        victim.call(commands.Get(root))
+        get_as_time_passes(victim, root, clock, once=lambda: victim.network.bans.entries)
     assert victim.store.inventory() <= {root}
     assert list(victim.status().blocked) == [origin.key]
 
@@ -86,8 +101,8 @@ def test_wrong_short_and_endless_bytes_are_never_stored(nodes, origin, root, kin
 def test_a_source_that_stalls_does_not_hold_up_the_others(nodes, origin, root):
     stalled, release = nodes("stalled", origin).serve(root, ram=0), threading.Event()
     stalled.corrupt(GetChunk, lambda count, data: release.wait(60) and data)
-    newcomer = nodes("newcomer", origin, stalled)
-    newcomer.call(commands.Get(root))
+    newcomer = nodes("newcomer", origin, stalled, clock=(clock := FakeClock()))
+    get_as_time_passes(newcomer, root, clock, once=lambda: len(newcomer.store.inventory()) > PIECES // 2)
     assert len(held(newcomer, root)) == PIECES and stalled.status().bytes_served > 0
     release.set()
 
@@ -120,6 +135,7 @@ def test_a_fetch_reports_progress_can_be_cancelled_and_resumes(nodes, origin, ro
             request.wait(hear)
     assert "of 1.2 MB" in describe_progress(reports[-1]) and "/s, 0:0" in describe_progress(reports[-1])
     have, reports = len(held(newcomer, root)), []
+    origin.call(commands.Configure({"upload_limit": 0}))
     assert 10 < have < PIECES and not newcomer.call(commands.ListModels()).models[0].complete
     newcomer.call(commands.Get(root), reports.append)
     assert reports[-1].done == reports[-1].total == (PIECES - have) * PIECE
@@ -175,6 +191,19 @@ def test_a_quota_that_is_too_small_is_named(nodes, origin):
     )
 
 
+def test_a_full_drive_is_not_blamed_on_the_quota_and_the_model_is_tried_again(nodes, origin, monkeypatch):
+    donor = nodes("donor", origin, clock=(clock := FakeClock()))
+    with monkeypatch.context() as changed:
+        usage = shutil.disk_usage(donor.home)._replace(free=0)
+        changed.setattr(blobs.shutil, "disk_usage", lambda folder: usage)
+        assert [p.code for p in donor.serve(origin.root, disk=10**9).status().problems] == [
+            StoreCode.DISK_FULL
+        ]
+    clock.advance(REOPEN_S)
+    donor.node.donor_service.reconciler.interrupt()
+    eventually(lambda: donor.share(origin.root) and not donor.status().problems)
+
+
 def test_only_one_process_donates_from_a_store(nodes, origin):
     (home := origin.home.with_name("second")).mkdir()
     (home / "settings.json").write_text(f'{{"store": "{origin.store.folder.as_posix()}"}}')
@@ -207,13 +236,12 @@ def test_looking_at_the_settings_evicts_nothing(nodes, origin):
 
 
 def test_slow_sources_do_not_fetch_each_others_chunks(nodes, origin, root, monkeypatch):
-    monkeypatch.setattr("app.swarm.models.fetch._OVERDUE_S", 0.05)
-    sources = [origin, *(nodes(name, origin).serve(root, ram=0) for name in "ab")]
-    newcomer, asked, assignments = nodes("newcomer", *sources), [], Fetch._assignments
-    monkeypatch.setattr(
-        Fetch, "_assignments", lambda *facts: (asked.append(index) or index for index in assignments(*facts))
-    )
-    newcomer.call(commands.Configure({"download_limit": "1MB"}))
+    sources, clock = [origin, *(nodes(name, origin).serve(root, ram=0) for name in "ab")], FakeClock()
+    for source in sources:  # so that every request is overdue by the time that it is answered
+        source.corrupt(GetChunk, lambda count, data: clock.advance(OVERDUE_S + 0.1) or data)
+    newcomer, asked, take = nodes("newcomer", *sources, clock=clock), [], ChunkQueue.take
+    monkeypatch.setattr(ChunkQueue, "take", lambda *facts: (asked.append(i) or i for i in take(*facts)))
+    eventually(lambda: len(newcomer.network.view.holders(root)) == len(sources))
     newcomer.call(commands.Get(root))
     # Only once everything has been asked for may an idle source repeat what another is late with.
     early = asked[: PIECES - len(sources)]

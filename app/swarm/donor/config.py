@@ -1,0 +1,12 @@
+"""What the owner lets the donor use, and for which models."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class DonorConfig:
+    ram: int
+    disk: int
+    from_disk: bool = False  # it may run experts that do not fit its RAM
+    roots: tuple[str, ...] = ()  # none means the owner's models, and those that a trusted name stands for
+    reshapes: bool = True  # chatters may ask it to hold whole layers

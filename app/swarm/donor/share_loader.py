@@ -1,0 +1,65 @@
+"""Fetches and loads what a donor has planned to hold, one batch at a time."""
+
+import functools
+
+import numpy as np
+
+from app.jobs import Job
+from app.messages.donor import DonorCode
+from app.swarm.donor.donated_models import DonatedModels
+from app.swarm.donor.model_state import ModelState
+from app.swarm.donor.status import DonorStatus
+from app.swarm.masks import Mask
+
+_BATCH_BYTES = 64 << 20  # fetched before the donor plans again
+
+
+class ShareLoader:
+    """Each method does one batch, and returns False if nothing was left to do."""
+
+    def __init__(self, models: DonatedModels, status: DonorStatus) -> None:
+        self._models, self._status = models, status
+
+    def load_shares(self, job: Job) -> bool:
+        """Pinned layers come first, then the rest of the shares, then the chunks that every chatter needs."""
+        models = self._models.by_root.values()
+        if any(self._load(model, only_pinned, job) for only_pinned in (True, False) for model in models):
+            return True
+        return any(self._fetch(model, model.needed() | (model.spare & model.dense), job) for model in models)
+
+    def fetch_spares(self, job: Job) -> bool:
+        return any(self._fetch(model, model.spare, job) for model in self._models.by_root.values())
+
+    def _load(self, model: ModelState, only_pinned: bool, job: Job) -> bool:
+        if not (packed := model.packed):
+            return False
+        supply, loaded = functools.partial(self._models.fetch, model.manifest, job), model.loaded
+        layers = np.flatnonzero(model.pinned if only_pinned else model.layers)
+        trunks = np.setdiff1d(layers, list(loaded.trunks))
+        absent = model.share & ~model.running & (model.pinned[packed.layer_of_unit] | (not only_pinned))
+        if len(trunks):
+            self._status.set_activity(
+                DonorCode.LOADING_LAYERS(done=len(loaded.trunks), total=model.layers.sum())
+            )
+            model.hold(trunks=packed.load_layers(_batch(trunks, packed.pack.trunk_bytes), supply, job))
+        elif absent.any():
+            self._status.set_activity(
+                DonorCode.LOADING_EXPERTS(done=len(loaded.experts), total=model.share.sum())
+            )
+            model.hold(packed.load_experts(_batch(np.flatnonzero(absent), packed.unit_bytes), supply, job))
+        return bool(len(trunks) or absent.any())
+
+    def _fetch(self, model: ModelState, wanted: Mask, job: Job) -> bool:
+        # Spare chunks are never made from the hub, which has them anyway.
+        available = model.on_peers(self._models.on_peers(model.root)) | model.at_source & model.needed()
+        absent = np.flatnonzero(wanted & ~model.present & available)
+        if len(absent):
+            self._status.set_activity(DonorCode.STORING_CHUNKS(count=len(absent)))
+            self._models.fetch(model.manifest, job, _batch(absent, model.manifest.sizes))
+        return bool(len(absent))
+
+
+def _batch(items: np.ndarray, sizes: np.ndarray) -> list[int]:
+    """The first few. A large model gets larger batches, since planning it takes longer."""
+    limit = max(_BATCH_BYTES, int(sizes.sum()) // 200)
+    return list(items[: 1 + np.searchsorted(np.cumsum(sizes[items]), limit)].tolist())
