@@ -149,6 +149,8 @@ def test_the_korean_window_shows_a_real_nodes_states_and_notices_in_korean(korea
     window.show_page("contribute")
     window.contribute.switch.click()
     see(window, f"전문가 {EXPERTS}개 중 {EXPERTS}개를 실행합니다")
+    see(window, "도울 준비")
+    assert not english_in(window.contribute, "tiny", pc.status().store)
 
     pc.call(commands.Block(donor.key))
     window.show_page("swarm")

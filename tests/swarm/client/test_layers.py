@@ -91,7 +91,7 @@ def meddle(donor, fault, ends=range(LAYERS + 1)):
 
     def run(cache, piece):
         values = honest(cache, piece)
-        return fault(next(counter), values) if cache.name.layers.stop in ends else values
+        return fault(next(counter), values) if cache.key.layers.stop in ends else values
 
     stages.run = run
 

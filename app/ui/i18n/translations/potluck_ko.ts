@@ -1986,10 +1986,6 @@
         <translation>다른 PC를 찾는 중</translation>
     </message>
     <message>
-        <source>Ready</source>
-        <translation>준비됨</translation>
-    </message>
-    <message>
         <source>Storing parts of models: {count:,} chunks to go</source>
         <translation>모델 일부를 보관하는 중: 조각 {count:,}개 남음</translation>
     </message>
@@ -2004,6 +2000,10 @@
     <message>
         <source>Waiting for a model to share</source>
         <translation>함께 쓸 모델을 기다리는 중</translation>
+    </message>
+    <message>
+        <source>Ready</source>
+        <translation>도울 준비가 되었습니다</translation>
     </message>
     </context>
 <context>
