@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from app.config.live_settings import LiveSettings
 from app.control.commands import Overview
-from app.errors import PotluckError, as_message
+from app.errors import PotluckError
 from app.events import Event
 from app.jobs import Job
 from app.messages.common import NO_MESSAGE

@@ -2484,7 +2484,7 @@
     </message>
     <message>
         <source>The other PC sent a false chunk.</source>
-        <translation>상대 PC가 거짓 조각를 보냈습니다.</translation>
+        <translation>상대 PC가 거짓 조각을 보냈습니다.</translation>
     </message>
     <message>
         <source>The other PC sent a false manifest.</source>
