@@ -55,7 +55,7 @@ def read(tmp_path):
         ("linear", {"sliding_window": 512, "use_sliding_window": False, "max_window_layers": 2}),
         ("linear", {"sliding_window": 4096, "layer_types": ["full_attention"] * 3, "is_causal": True}),
         ("linear", {"logit_scale": 1, "attn_logit_softcapping": 0.0, "hidden_act": "swish", "head_dim": 0}),
-        ("linear", {"quantization_config": {}, "text_config": {}, "no_rope_layers": [], "note": ""}),
+        ("linear", {"quantization_config": {}, "text_config": {}, "no_rope_layers": [], "hidden_act": ""}),
         ("linear", {"max_position_embeddings": 4096.0, "rope_theta": 10000, "tie_word_embeddings": 0}),
         (
             "linear",

@@ -1,10 +1,11 @@
 """GGUF's tensors. The usual types are taken apart into the very codes and scales that they hold."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from gguf import GGML_QUANT_SIZES, dequantize
+from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, dequantize
 from numpy.typing import NDArray
 
 from app.engine.checkpoints.gguf_header import Entry
@@ -85,6 +86,15 @@ _EXACT: dict[str, tuple[str, Callable[[Bytes], Coded]]] = {
 _FLOATS = ("F32", "F16", "BF16")
 
 
+@functools.cache
+def _can_dequantize(kind: GGMLQuantizationType) -> bool:
+    try:
+        dequantize(np.zeros((1, GGML_QUANT_SIZES[kind][1]), np.uint8), kind)
+    except NotImplementedError:
+        return False
+    return True
+
+
 class GgufTensor(Stored):
     def __init__(self, entry: Entry) -> None:
         super().__init__(entry.name, entry.shape, entry.span)
@@ -102,12 +112,8 @@ class GgufTensor(Stored):
         return raw.reshape(count, -1)
 
     def check(self) -> None:
-        try:
-            dequantize(np.zeros((1, self._block_bytes), np.uint8), self._kind)
-        except NotImplementedError:
-            raise PotluckError(
-                EngineCode.GGUF_TYPE_NOT_IMPLEMENTED(tensor=self.name, kind=self._kind.name)
-            ) from None
+        if not _can_dequantize(self._kind):
+            raise PotluckError(EngineCode.GGUF_TYPE_NOT_IMPLEMENTED(tensor=self.name, kind=self._kind.name))
 
     def floats(self, first: int, count: int) -> Floats:
         return dequantize(self._raw(first, count), self._kind)

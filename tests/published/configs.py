@@ -1,0 +1,38 @@
+"""A config.json is accepted, and its options have the values that transformers reads from it."""
+
+import msgspec
+
+from app.engine.checkpoints.checkpoint import Checkpoint
+
+# Ours are derived differently: the rotated part of a latent head, and the size of Qwen3.5's experts.
+_OWN_MEANING = {"deepseek_v3": "head_dim", "qwen3_5_moe": "intermediate_size"}
+
+
+def check(path):
+    from transformers import AutoConfig
+
+    checkpoint = Checkpoint(lambda name: path)
+    family, config, _ = checkpoint.family()
+    options = {key: value for key, value in checkpoint.options().items() if key != "model_type"}
+    theirs = AutoConfig.for_model(family.replace("qwen3_5_moe", "qwen3_5_moe_text"), **options)
+    ours = msgspec.structs.asdict(config)
+    rope = msgspec.structs.asdict(ours.pop("rope_parameters"))
+    ours.pop(_OWN_MEANING.get(family), None)
+    if not ours.get("use_sliding_window", True):
+        del ours["sliding_window"]
+    if getattr(theirs, "head_dim", None) is None:  # some of its configs leave that to the model
+        ours.pop("head_dim", None)
+    pairs = {key: (value, getattr(theirs, key, value)) for key, value in ours.items() if value != ()}
+    pairs |= {key: (value, theirs.rope_parameters.get(key, value)) for key, value in rope.items()}
+    differing = {key: both for key, both in pairs.items() if len({*map(_comparable, both)}) > 1}
+    assert not differing, f"ours and transformers' differ: {differing}"
+    return describe(family, config)
+
+
+def _comparable(value):
+    return tuple(value) if isinstance(value, list) else value
+
+
+def describe(family, config):
+    weights = sum(spec.rows * spec.columns for spec in config.tensors())
+    return f"{family}, {weights / 1e9:.2f} billion weights"
