@@ -23,12 +23,11 @@ def open_checkpoint(path: Path) -> Checkpoint:
 def refusal(path: Path) -> Message | None:
     """Why adding it would fail, or None. Only damaged weights or a damaged tokenizer go unnoticed.
 
-    A large model takes up to a second, so a caller that asks often should keep the answer.
+    A large model takes about a second, so a caller that asks often should keep the answer.
     """
     try:
         checkpoint = open_checkpoint(path)
-        Packer(checkpoint, None)
-        checkpoint.check_tokenizer()
+        checkpoint.check_tokenizer(Packer(checkpoint, None).config.vocab_size)
     except (PotluckError, OSError) as error:
         return explain(error)
     return None

@@ -55,7 +55,8 @@ class EngineCode(Code):
         "The checkpoint lacks {name}. Potluck needs all the weights as safetensors; "
         "it never opens pickled ones (.bin, .pt), which can run code."
     )
-    INDEX_INVALID = "{name} names something that is not a file beside it. Download it again."
+    INDEX_INVALID = "{name} names something that is not a file beside it. Use another copy of the model."
+    SHARD_MISSING = "The checkpoint lacks {name}, which its index lists. Get that file too."
     TRUNCATED = "{name} is truncated. Download or copy it again."
     HEADER_DAMAGED = "{name} has a damaged header ({reason:.200}). Download it again."
     HEADER_DAMAGED_AT = "{name} has a damaged header, at byte {offset}. Download it again."

@@ -116,6 +116,20 @@ def test_granite_splits_spaces_before_a_digit_as_its_original_does(architecture,
     assert Tokenizer.from_str(json.dumps(file)).encode("  1").tokens == [*spaces, "1"]
 
 
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [
+        ("deepseek-coder", ["It", "'", "s", " ", "4", "2", " é", "한글", "!?", "\n", "\n", "x", "+", "y"]),
+        ("deepseek-llm", ["It", "'", "s", " ", "42", " é", "한글", "!?", "\n", "\n", "x", "+", "y"]),
+    ],
+)
+def test_deepseeks_first_vocabularies_split_words_by_their_own_rules(rule, words):
+    tokens = list(map(byte_tokenizer().id_to_token, range(256)))
+    tokenizer = Tokenizer.from_str(json.dumps(Vocabulary("gpt2", tokens, pre=rule).tokenizer_file()))
+    text = "It's 42 é한글!?\n\nx+y"
+    assert [text[start:end] for _, (start, end) in tokenizer.pre_tokenizer.pre_tokenize_str(text)] == words
+
+
 def test_a_sentencepiece_vocabulary_joins_by_score_and_falls_back_to_bytes():
     pieces = {"▁": -9, "a": -9, "b": -9, "c": -9, "ab": -2, "bc": -1, "▁a": -3}
     tokens = ["<unk>", "<s>", *(f"<0x{byte:02X}>" for byte in range(256)), *pieces]

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 from app.engine.acceptance import open_checkpoint, refusal
 from app.engine.packing import Packer
+from app.messages.chat import ChatCode
 from app.messages.engine import EngineCode
 from tests.support.checkpoints import byte_tokenizer
 from tests.support.conversions import ARCHITECTURES, convert
@@ -266,6 +267,7 @@ def test_ollamas_list_of_stop_tokens_is_read(tmp_path):
             lambda model: model.tensors.update({"blk.0.attn_q.scale": ZEROS}),
             EngineCode.TENSOR_NOT_IMPLEMENTED,
         ),
+        (lambda model: with_tokens(model, "<|a|>", "<|b|>"), ChatCode.TOKENIZER_TOO_LARGE),
         (lambda model: model.tensors.pop("blk.1.ffn_up.weight"), EngineCode.TENSOR_MISSING),
         (lambda model: model.keys.update(feed_forward_length=32), EngineCode.TENSOR_SHAPE),
         (lambda model: model.keys.update(block_count="three"), EngineCode.GGUF_INCOMPLETE),

@@ -9,6 +9,7 @@ import pytest
 from app.engine.acceptance import open_checkpoint, refusal
 from app.engine.packing import Packer
 from app.messages.engine import EngineCode
+from tests.support.checkpoints import make_checkpoint
 from tests.support.families import config_of, family_tensors, make_family, save_checkpoint
 from tests.support.loaded import Loaded
 
@@ -160,6 +161,12 @@ def test_a_head_that_was_trained_apart_is_used_although_the_config_ties_it(tmp_p
     expected = Loaded(save_checkpoint(tmp_path / "plain", raw, tensors)).logits(range(8))
     np.testing.assert_array_equal(Loaded(stale).logits(range(8)), expected)
     assert HEAD not in Packer(open_checkpoint(stale), None, may_untie=False).sizes
+
+
+def test_a_missing_shard_is_named(tmp_path):
+    folder = make_checkpoint(tmp_path / "model", shards=2)
+    (folder / "model-00002-of-00002.safetensors").unlink()
+    assert refusal(folder) == EngineCode.SHARD_MISSING(name="model-00002-of-00002.safetensors")
 
 
 def test_an_adapter_and_a_missing_tokenizer_are_named(tmp_path):

@@ -41,7 +41,7 @@ def _value(kind, text):
     if kind == "str":
         return text
     if not (array := re.fullmatch(r"arr\[(\w+),(\d+)\]", kind)):
-        return json.loads(text.split()[0])
+        return json.loads(text.replace(",", "."))  # some locales log a decimal comma
     if array[1] == "str":
         return [""] * int(array[2])
     # A list that is cut short is taken to go on as it began.

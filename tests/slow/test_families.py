@@ -83,12 +83,12 @@ def test_a_family_scores_as_transformers_does_and_not_if_an_option_is_ignored(tm
         assert changed > 2 * NOISE
 
 
-def test_the_text_model_is_taken_from_a_checkpoint_with_eyes(tmp_path):
+def test_the_text_model_is_taken_from_a_multimodal_checkpoint(tmp_path):
     from transformers import AutoConfig, AutoModelForImageTextToText
 
     text = their_model("qwen3_5_moe")
-    eyes = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 96}
-    config = AutoConfig.for_model("qwen3_5_moe", text_config=text.config.to_dict(), vision_config=eyes)
+    vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 96}
+    config = AutoConfig.for_model("qwen3_5_moe", text_config=text.config.to_dict(), vision_config=vision)
     whole = AutoModelForImageTextToText.from_config(config)
     whole.model.language_model.load_state_dict(text.model.state_dict())
     whole.lm_head.load_state_dict(text.lm_head.state_dict())
@@ -96,7 +96,7 @@ def test_the_text_model_is_taken_from_a_checkpoint_with_eyes(tmp_path):
     assert error(Loaded(tmp_path), text) < NOISE
 
 
-def test_block_scaled_fp8_and_a_layer_that_only_guesses(tmp_path):
+def test_block_scaled_fp8_and_a_layer_of_multi_token_prediction(tmp_path):
     import torch
     from safetensors.torch import load_file
     from transformers import AutoModelForCausalLM

@@ -100,12 +100,13 @@ class Checkpoint:
         tensors: dict[str, Plain] = {}
         for name in self.weight_files():
             if (blob := self._reach(name)) is None:
-                raise PotluckError(EngineCode.WEIGHTS_MISSING(name=name))
+                code = EngineCode.WEIGHTS_MISSING if name == _SINGLE_FILE else EngineCode.SHARD_MISSING
+                raise PotluckError(code(name=name))
             tensors |= read_header(blob)
         return join_quantized({_usual_name(name): it for name, it in tensors.items()}, quantization)
 
-    def check_tokenizer(self) -> None:
-        """Raises if the files show at a glance that there is none to use."""
+    def check_tokenizer(self, vocabulary: int) -> None:
+        """Raises if it is plain, without building it, that there is none for a model with so many tokens."""
         if not self._locate(TOKENIZER_FILE).is_file():
             raise PotluckError(EngineCode.FILE_MISSING(name=TOKENIZER_FILE))
 

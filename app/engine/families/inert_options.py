@@ -11,7 +11,7 @@ _INERT_KEYS = re.compile(
     r"_.*|.*(?<!_per)_token(_ids?|_index)?|.*_by|architectures|model_type|auto_map|is_(llama|bitnet)_config"
     r"|output_(attentions|hidden_states|router_logits|scores|past)|return_dict.*|problem_type|global_step"
     r"|(model_)?max_(seq(uence)?_)?len(gth)?|seq_length|n_positions|ignore_index|chunk_size_feed_forward"
-    r"|(num|n|total|active)_param(eter)?s"
+    r"|(num|n|total|active)_param(eter)?s|.*dropout"
     # Settings for generation, which older releases of transformers saved among the model's.
     r"|do_sample|temperature|(top|min|typical)_[kp]|min_length|max_new_tokens|early_stopping|num_beams"
     r"|num_beam_groups|num_return_sequences|(length|repetition|diversity)_penalty|.*no_repeat_ngram_size"

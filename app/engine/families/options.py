@@ -51,7 +51,9 @@ def _given(family: type["DecoderConfig"], raw: dict[str, Any]) -> dict[str, Any]
         key = family.SPELLINGS.get(spelled, spelled)
         if type(None) in typing.get_args(types.get(key)) and not value:
             given[key] = None
-        elif value in (None, "") or (value == 0 and key in ("head_dim", "num_key_value_heads")):
+        elif value in (None, "") or (
+            value == 0 and key in ("head_dim", "num_key_value_heads", *family.IF_NULL)
+        ):
             given |= {key: family.IF_NULL[key]} if key in family.IF_NULL else {}
         elif types.get(key) is bool and value in (0, 1):
             given[key] = bool(value)

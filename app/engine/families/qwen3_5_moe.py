@@ -43,8 +43,8 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
     @classmethod
     def adapt(cls, options: dict[str, Any]) -> None:
         options["intermediate_size"] = options.pop("moe_intermediate_size", 512)
-        if (is_gated := options.pop("attn_output_gate", True)) is not True:
-            raise not_implemented("attn_output_gate", is_gated)
+        if not options.pop("attn_output_gate", True):
+            raise not_implemented("attn_output_gate", False)
 
     def implied_options(self) -> dict[str, tuple[object, ...]]:
         return super().implied_options() | {"use_qk_norm": (True,), "output_gate_type": ("silu", "swish")}

@@ -2037,6 +2037,10 @@
         <translation>모델 옵션에 필요한 {tensor} 텐서가 체크포인트에 없습니다. 이 모델의 다른 사본이나 변환본을 선택하세요.</translation>
     </message>
     <message>
+        <source>The checkpoint lacks {name}, which its index lists. Get that file too.</source>
+        <translation>체크포인트의 색인에 있는 {name} 파일이 없습니다. 그 파일도 받으세요.</translation>
+    </message>
+    <message>
         <source>The checkpoint lacks {name}. Potluck needs all the weights as safetensors; it never opens pickled ones (.bin, .pt), which can run code.</source>
         <translation>체크포인트에 {name} 파일이 없습니다. 모든 가중치가 safetensors 형식이어야 합니다. 피클 파일(.bin, .pt)은 코드를 실행할 수 있어 열지 않습니다.</translation>
     </message>
@@ -2165,8 +2169,8 @@
         <translation>{name} 파일이 중간에 잘렸습니다. 다시 다운로드하거나 복사하세요.</translation>
     </message>
     <message>
-        <source>{name} names something that is not a file beside it. Download it again.</source>
-        <translation>{name} 파일이 같은 폴더의 파일이 아닌 것을 가리킵니다. 다시 다운로드하세요.</translation>
+        <source>{name} names something that is not a file beside it. Use another copy of the model.</source>
+        <translation>{name} 파일이 같은 폴더의 파일이 아닌 것을 가리킵니다. 이 모델의 다른 사본을 사용하세요.</translation>
     </message>
     <message>
         <source>{name} was converted for big-endian computers. Use the ordinary GGUF file.</source>
