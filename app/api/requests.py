@@ -145,7 +145,7 @@ def _ending(body: _Chat) -> Ending:
 
 
 def _thinking(body: _Chat) -> tuple[Think | None, dict[str, Any]]:
-    """The wish in Potluck's terms, and the template's variables, where an effort keeps the client's word."""
+    """How much to think, and the template's variables. There an effort keeps the client's own word."""
     variables = {name: value for name, value in body.chat_template_kwargs.items() if value is not None}
     for name in variables.keys() & {"messages", "tools"}:
         raise wrong(f"chat_template_kwargs.{name}", f"Give {name!r} as an option of the request itself.")

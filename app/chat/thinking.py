@@ -1,4 +1,4 @@
-"""Turns a wish for more or less thinking into the variables that a model's template reads."""
+"""Turns the choice of how much to think into the variables that a model's template reads."""
 
 from app.chat.template import ChatTemplate
 from app.messages.chat import ChatCode

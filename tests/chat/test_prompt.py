@@ -228,7 +228,7 @@ def test_thinking_switches_reach_the_template(options, seen):
         ("enable_thinking {{ messages[0].thinking }}", "on", ChatCode.NO_THINKING_SWITCH),
     ],
 )
-def test_a_wish_that_the_template_cannot_meet_is_named(source, think, code):
+def test_thinking_that_the_template_cannot_give_is_named(source, think, code):
     assert unmet_thinking(ChatTemplate(source, {}), Dialogue([], think=think)) == (code and code())
 
 
