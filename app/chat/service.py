@@ -18,6 +18,7 @@ from app.errors import InputError, PotluckError
 from app.host.awake import Awake
 from app.jobs import Job
 from app.messages.chat import ChatCode
+from app.messages.store import StoreCode
 from app.schema.completions import CompletionRequest, Dialogue, ToolCall, Turn
 from app.schema.requests import ChatMessage, RunOptions, Sampling, Think
 from app.schema.results import Benchmark, Completed, Delta, PlanInfo, Reply, Scores
@@ -166,7 +167,7 @@ class ChatService:
             raise InputError(registry.unknown(reference).message, "model_not_found")
         root = registry.find(reference) or reference
         if (manifest := registry.store.manifest(root)) and manifest.kind != "pack":
-            raise InputError(ChatCode.NOT_A_PACK())
+            raise InputError(StoreCode.NOT_A_PACK())
         return root
 
     def score(self, reference: str, text: str, options: RunOptions, job: Job) -> Scores:

@@ -5,7 +5,6 @@ from app.messages.message import Code
 
 class ChatCode(Code):
     WAITING_FOR_REPLY = "Waiting for another reply to finish."
-    NOT_A_PACK = "This is a published folder, not a packed model. Pack it with `potluck add`."
 
     EMPTY_PROMPT = "The prompt is empty. Give some text."
     NOTHING_TO_SCORE = "The text has fewer than two tokens, so there is nothing to score."

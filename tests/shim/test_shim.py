@@ -12,6 +12,7 @@ import stat
 import struct
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +22,11 @@ from app.cli import run as run_command
 from app.control import commands
 from app.errors import PotluckError
 from app.store import mirrors
+from app.swarm.models.fetch_policy import GRACE_S
 from app.swarm.peers.protocol import GetChunk
 from tests.support import processes
 from tests.support.checkpoints import write_safetensors
+from tests.support.clock import FakeClock
 from tests.support.in_process import failure, potluck, potluck_json
 from tests.support.nodes import eventually, flip_a_bit, folder_bytes
 from tests.support.processes import Serving, command_line, environment
@@ -90,12 +93,12 @@ def programs(tmp_path_factory):
 class Reader:
     """A node without the model, beside the one that has published it."""
 
-    def __init__(self, nodes, folder):
+    def __init__(self, nodes, folder, **options):
         self.origin = nodes("origin")
         self.root = self.origin.call(commands.Publish(str(folder), "model")).root
         # Too long for a Unix socket's address. Windows has no room for that in its 260 characters.
         home = "a reader" + " with a long path" * (0 if sys.platform == "win32" else 6)
-        self.node = nodes(home, self.origin.serve(ram=0))
+        self.node = nodes(home, self.origin.serve(ram=0), **options)
         self.home, self.store = self.node.home, self.node.store
 
     def run(self, *words):
@@ -305,9 +308,19 @@ def test_a_kill_in_mid_read_is_eio_and_the_next_run_resumes(tmp_path, original, 
 
 
 @linux
-def test_a_false_chunk_is_never_read(reader):
+def test_a_false_chunk_is_never_read(nodes, original):
+    reader, ended = Reader(nodes, original, clock=(clock := FakeClock())), threading.Event()
+
+    def let_time_pass():
+        while not ended.wait(0.02):
+            clock.advance(GRACE_S if reader.node.network.bans.entries else 0)
+
     reader.origin.corrupt(GetChunk, lambda count, payload: flip_a_bit(payload))
-    done = reader.run("cat", "{}/big.bin")
+    threading.Thread(target=let_time_pass, daemon=True).start()
+    try:
+        done = reader.run("cat", "{}/big.bin")
+    finally:
+        ended.set()
     assert (done.returncode, done.stdout) == (1, "") and "Input/output error" in done.stderr
 
 

@@ -60,7 +60,6 @@ WINDOW_WORDINGS: dict[Code, str] = {
     ChatCode.TEMPLATE_OVER_LIMIT: QT_TR_NOOP(
         "The model's chat template needs too much time or memory. Start a new chat."
     ),
-    ChatCode.NOT_A_PACK: _ONLY_FILES,
     ChatCode.API_PORT_IN_USE: QT_TR_NOOP(
         "Port {port} cannot be used, perhaps because another program has it. Choose another."
     ),

@@ -1666,10 +1666,6 @@
         <translation>토크나이저의 토큰이 모델보다 많습니다. 가중치와 함께 제공된 토크나이저를 사용하세요.</translation>
     </message>
     <message>
-        <source>This is a published folder, not a packed model. Pack it with `potluck add`.</source>
-        <translation>이것은 게시된 폴더이며 준비된 모델이 아닙니다. `potluck add`로 준비하세요.</translation>
-    </message>
-    <message>
         <source>This model cannot stop thinking, so it thinks as little as it can.</source>
         <translation>이 모델은 생각을 끌 수 없어 최소한으로만 생각합니다.</translation>
     </message>
