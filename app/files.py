@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import functools
 import json
 import os
 import secrets
@@ -110,10 +111,15 @@ def check_format(path: Path, found: object, version: int) -> None:
         raise PotluckError(ConfigCode.WRONG_FORMAT(path=path, text=str(found), format=version))
 
 
+@functools.cache  # looking at a struct's fields costs more than reading the file
+def _format_of(kind: type[msgspec.Struct]) -> int:
+    return int(next(field.default for field in msgspec.structs.fields(kind) if field.name == "format"))
+
+
 def read_record(path: Path, kind: type[Record]) -> Record:
     """One of our own small JSON files. The default of its `format` field is the version that we read."""
     raw = read_json_object(path, _MAX_RECORD_BYTES)
-    version = next(field.default for field in msgspec.structs.fields(kind) if field.name == "format")
+    version = _format_of(kind)
     check_format(path, raw.pop("format", version), version)
     try:
         return msgspec.convert(raw, kind)

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import sys
 
@@ -6,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.checkpoints import make_checkpoint
-from tests.support.nodes import LiveNode
+from tests.support.nodes import LiveNode, PackedOnce
 from tests.support.release_site import serving_release
 
 # Nothing in a test may send a packet beyond loopback, or touch the developer's own profile.
@@ -45,17 +46,26 @@ def stack():
 
 @pytest.fixture
 def nodes(tmp_path, stack):
-    """Makes nodes in this process, which talk over real sockets."""
-    return lambda name, *peers, **options: stack.enter_context(
-        contextlib.closing(LiveNode(tmp_path / name, *peers, **options))
-    )
+    """Makes nodes in this process, which talk over real sockets. `owning` is a `PackedOnce`."""
+
+    def start(name, *peers, owning=None, **options):
+        if owning:
+            owning.copy_to(tmp_path / name)
+        return stack.enter_context(contextlib.closing(LiveNode(tmp_path / name, *peers, **options)))
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def packed_moe(tmp_path_factory, moe):
+    return PackedOnce(tmp_path_factory.mktemp("packed"), moe)
 
 
 @pytest.fixture
-def origin(nodes, moe):
+def origin(nodes, packed_moe):
     """Has the model `tiny`, and serves only its bytes."""
-    node = nodes("origin")
-    node.root = node.add(moe).root
+    node = nodes("origin", owning=packed_moe)
+    node.root = packed_moe.root
     return node.serve(ram=0)
 
 
@@ -66,6 +76,10 @@ def site(tmp_path, monkeypatch):
         monkeypatch.setattr("app.node.update_check._ADDRESS_FILE", file := tmp_path / "release-url.txt")
         file.write_text(f"http://127.0.0.1:{server.server_port}/latest\n")
         yield server
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection goes through all the imported modules again
 
 
 @pytest.hookimpl(wrapper=True)

@@ -20,8 +20,9 @@ from app.control import commands
 from app.schema.requests import ChatMessage, RunOptions, Sampling
 from tests.support.api import HELLO, switch_on
 from tests.support.checkpoints import make_checkpoint
+from tests.support.in_process import failure
 from tests.support.nodes import LiveNode, eventually
-from tests.support.processes import Api, command_line, environment, failure
+from tests.support.processes import Api, command_line, environment
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # the client's word for /v1/completions
 TOOL = {"type": "function", "function": {"name": "clock"}}

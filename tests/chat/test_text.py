@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from app.chat.prompt import ChatPrompt
-from app.chat.template import ChatTemplate
+from app.chat.template import _MAX_CPU_S, ChatTemplate
 from app.chat.tokenizer import ChatTokenizer, TextStream
 from app.engine.chat_config import ChatFile
 from app.errors import PotluckError
@@ -73,10 +73,11 @@ def test_a_message_is_not_a_template():
         "{% if",
     ],
 )
-def test_a_hostile_template_is_stopped(source):
+def test_a_hostile_template_is_stopped(source, monkeypatch):
+    monkeypatch.setattr("app.chat.template._MAX_CPU_S", _MAX_CPU_S / 10)
     started = time.thread_time()
     with pytest.raises(PotluckError) as caught:
         ChatTemplate(source, {}).render([{"role": "user", "content": "Hi"}])
     codes = ChatCode.TEMPLATE_FAILED, ChatCode.TEMPLATE_INVALID, ChatCode.TEMPLATE_OVER_LIMIT
     assert caught.value.message.code in codes
-    assert time.thread_time() - started < 10
+    assert time.thread_time() - started < 1

@@ -25,8 +25,8 @@ from app.store.hub_ids import choose_gguf, hub_id
 from tests.support.checkpoints import byte_tokenizer
 from tests.support.ggufs import write_granite
 from tests.support.hub import serving_hub
+from tests.support.in_process import failure, potluck, potluck_json
 from tests.support.loaded import Loaded
-from tests.support.processes import failure, potluck, potluck_json
 
 TEXT = "It's 12345 potlucks!\n\n\t안녕하세요 🍲👩‍👩‍👧 def f(x):  return x**2  # 汉字かな"
 SINGLE_DIGITS = ("refact", "starcoder", "smollm", "qwen2", "deepseek-r1-qwen", "qwen35", "tekken")

@@ -31,8 +31,9 @@ from app.swarm.masks import to_bitmap
 from app.swarm.peers.protocol import Announcement, Holding, encode
 from app.swarm.peers.topics import DONORS, Outline, interests
 from tests.support import dht_nodes
+from tests.support.in_process import failure, potluck
 from tests.support.nodes import eventually
-from tests.support.processes import environment, failure, free_port, potluck
+from tests.support.processes import environment, free_port
 
 ROOT, FAR, TICKET = "ab" * 32, Address("45.1.0.2", 41527), bytes(16)
 

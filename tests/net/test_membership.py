@@ -10,8 +10,9 @@ from app.control import commands
 from app.errors import PotluckError
 from app.net.mesh.invite import Invite
 from app.net.transport.address import Address
+from tests.support.in_process import failure, potluck_json
 from tests.support.nodes import Tap, eventually
-from tests.support.processes import Serving, failure, potluck_json
+from tests.support.processes import Serving
 
 
 def linked(node):

@@ -9,17 +9,17 @@ from tests.support.parsers import PARSERS, parse_any
 edits = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 3), st.binary(max_size=5)), max_size=4)
 
 
-@pytest.mark.parametrize("number", range(len(PARSERS)))
 @settings(max_examples=300)
 @given(edits=edits)
-def test_a_damaged_input_gives_only_our_own_error(number, edits):
-    parse, data = PARSERS[number]
-    if not edits:
-        parse(data)
-    for place, length, replacement in edits:
-        start = int(place * len(data))
-        data = data[:start] + replacement + data[start + length :]
-    parse_any(bytes([number]) + data)
+def test_a_damaged_input_gives_only_our_own_error(edits):
+    """Each example goes to every parser, since making one costs more than parsing it."""
+    for number, (parse, data) in enumerate(PARSERS):
+        if not edits:
+            parse(data)
+        for place, length, replacement in edits:
+            start = int(place * len(data))
+            data = data[:start] + replacement + data[start + length :]
+        parse_any(bytes([number]) + data)
 
 
 @pytest.mark.parametrize("number", range(len(PARSERS)))

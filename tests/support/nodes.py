@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import shutil
 import socket
 import threading
 import time
@@ -12,6 +13,7 @@ from app.control import client, commands
 from app.jobs import Job
 from app.node.node import Node
 from app.schema.requests import RunOptions, Sampling
+from app.store.claims import PUBLISHER_KEY
 from app.swarm.peers.protocol import Data
 
 EXPERTS = 24  # of the model `tiny`
@@ -19,10 +21,11 @@ EXPERT_BYTES = 3 * 96 * 64 * 34 // 32
 
 
 def eventually(condition, seconds=20):
-    deadline = time.monotonic() + seconds
+    """Looks often at first, and then seldom, since asking a node costs CPU."""
+    deadline, pause = time.monotonic() + seconds, 0.01
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        time.sleep(pause := min(1.3 * pause, 0.1))
     return result
 
 
@@ -95,6 +98,19 @@ class LiveNode:
             return result
 
         server.answer = answer
+
+
+class PackedOnce:
+    """A store with one model. A copy costs far less CPU than packing or fetching the model again."""
+
+    def __init__(self, home, source):
+        self.home = home
+        with contextlib.closing(LiveNode(home)) as node:
+            self.root = node.add(source).root
+
+    def copy_to(self, home):
+        shutil.copytree(self.home / "store", home / "store", copy_function=shutil.copyfile)
+        shutil.copy(self.home / PUBLISHER_KEY, home)  # which signed the model's name
 
 
 def flip_a_bit(payload):

@@ -1,5 +1,6 @@
 """How this machine introduces itself to peers."""
 
+import functools
 import socket
 from pathlib import Path
 
@@ -14,11 +15,16 @@ from app.schema.requests import strict_builds
 from app.swarm.peers.capabilities import Capability
 
 
+@functools.cache
+def _known_answer(kernel_set: str) -> str:
+    return self_test.known_answer(Kernels(1, kernel_set))
+
+
 def this_build() -> Build:
     kernels = Kernels(threads=1)
     return Build(
         self_test.ARITHMETIC_VERSION,
-        self_test.known_answer(kernels),
+        _known_answer(kernels.name),
         self_test.source_hash(),
         kernels.name,
         self_test.compiler(),

@@ -16,24 +16,29 @@ from app.net.transport.errors import LinkError
 from app.swarm.client.experts.hedging import HedgePolicy
 from app.swarm.donor import scheduler, server
 from app.swarm.peers.protocol import Data, GetChunk, Refusal, RunExperts, encode, read_answer
-from tests.support.nodes import EXPERT_BYTES, EXPERTS, eventually, flip_a_bit
+from tests.support.nodes import EXPERT_BYTES, EXPERTS, LiveNode, eventually, flip_a_bit
 
 ALL, HALF = EXPERTS * EXPERT_BYTES, EXPERTS // 2 * EXPERT_BYTES
 QUIET = {"split": "experts", "verify_percent": 0, "hedge_ms": 0}
 TOKENS = 40
 
 
-@pytest.fixture
-def expected(origin):
-    return origin.chat("tiny", TOKENS)
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory, packed_moe):
+    packed_moe.copy_to(home := tmp_path_factory.mktemp("expected"))
+    with contextlib.closing(LiveNode(home)) as node:
+        return node.chat("tiny", TOKENS)
 
 
 @pytest.fixture
-def donors(nodes, origin):
-    def start(*budgets):
-        started = []
+def donors(nodes, origin, packed_moe):
+    def start(*budgets, fetching=False):
+        """They have the model on their disks already, unless fetching it is part of the test."""
+        started, owning = [], None if fetching else packed_moe
         for number, ram in enumerate(budgets):
-            started.append(nodes(f"donor{number}", origin, *started).serve(origin.root, ram=ram))
+            started.append(
+                nodes(f"donor{number}", origin, *started, owning=owning).serve(origin.root, ram=ram)
+            )
         return started
 
     return start
@@ -77,7 +82,7 @@ def test_a_replica_takes_over_in_mid_reply(nodes, origin, donors, expected, thaw
 
 
 def test_without_a_replica_the_chatter_fetches_the_expert(nodes, origin, donors, expected):
-    once_among(halves := donors(HALF, HALF), 30, vanish)
+    once_among(halves := donors(HALF, HALF, fetching=True), 30, vanish)
     reply = nodes("chatter", *halves).chat(origin.root, TOKENS, **QUIET)
     assert (reply.logits_sha256, reply.failovers) == (expected.logits_sha256, 1)
 
@@ -119,7 +124,7 @@ def test_a_donor_that_joins_in_mid_reply_is_used(nodes, origin, donors, expected
 
 
 def test_donors_repair_the_hole_that_one_leaves(origin, donors):
-    team = donors(HALF, HALF, HALF)
+    team = donors(HALF, HALF, HALF, fetching=True)
     leaver = next(
         d
         for d in team

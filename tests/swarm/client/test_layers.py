@@ -1,5 +1,6 @@
 """Models split by layer: stages that differ, die and lie, and what donors keep of a conversation."""
 
+import contextlib
 import functools
 import gc
 import itertools
@@ -27,29 +28,44 @@ from app.swarm.peers.protocol import (
     read_stage_answer,
 )
 from tests.support.families import make_family
-from tests.support.nodes import eventually, flip_a_bit
+from tests.support.nodes import LiveNode, PackedOnce, eventually, flip_a_bit
 
 LAYERS, TOKENS = 12, 30
 PROMPT = "A prompt that is long enough to go through the stages in several pieces. " * 3
 QUIET = {"split": "layers", "ram": 0, "verify_percent": 0}
 
 
+class PackedFamily(PackedOnce):
+    def __init__(self, folder, case):
+        options = {  # so that weights outweigh caches, as they do in real models
+            "granitemoe": {"intermediate_size": 128},
+            "qwen3_5_moe": {
+                "layer_types": ["linear_attention", "full_attention"] * 6,
+                "moe_intermediate_size": 160,
+            },
+        }.get(case, {"intermediate_size": 1024})
+        super().__init__(
+            folder / "packed", make_family(folder / case, case, num_hidden_layers=LAYERS, **options)
+        )
+        self.copy_to(folder / "local")
+        with contextlib.closing(LiveNode(folder / "local")) as node:
+            self.expected = node.chat(self.root, TOKENS, PROMPT, split="local").logits_sha256
+
+
 class Swarm:
-    def __init__(self, nodes, folder):
-        self._nodes, self._numbers, self.origin, self.donors = nodes, itertools.count(), nodes("origin"), []
-        self.root = self.origin.add(folder).root
-        self.expected = self.origin.chat(self.root, TOKENS, PROMPT, split="local").logits_sha256
+    def __init__(self, nodes, model):
+        self._nodes, self._model, self._numbers, self.donors = nodes, model, itertools.count(), []
+        self.origin, self.root, self.expected = nodes("origin", owning=model), model.root, model.expected
         packed = self.origin.serve(ram=0).node.donor_service.models[self.root].packed
         self.layer_bytes = int(packed.pack.layer_bytes.max()) + max(
             packed.shape.cache_bytes([n], 512) for n in range(LAYERS)
         )
 
-    def start(self, *layers, acquainted=True, **flags):
-        """Donors with the RAM for so many layers each."""
+    def start(self, *layers, acquainted=True, fetching=False, **flags):
+        """Donors with the RAM for so many layers each. Unless they are `fetching`, they have the model."""
         for count in layers:
-            donor = self._nodes(
-                f"donor{next(self._numbers)}", self.origin, *(self.donors if acquainted else ())
-            )
+            peers, owning = self.donors if acquainted else (), None if fetching else self._model
+            donor = self._nodes(f"donor{next(self._numbers)}", self.origin, *peers, owning=owning)
             self.donors.append(donor.serve(self.root, ram=count * self.layer_bytes, **flags))
         return self.donors[-len(layers) :]
 
@@ -64,19 +80,14 @@ class Swarm:
         return [by_key.get(stage.key) for stage in chatter.status().plan.stages]
 
 
-@pytest.fixture
-def swarm_of(nodes, tmp_path):
-    def make(case):
-        options = {  # so that weights outweigh caches, as they do in real models
-            "granitemoe": {"intermediate_size": 128},
-            "qwen3_5_moe": {
-                "layer_types": ["linear_attention", "full_attention"] * 6,
-                "moe_intermediate_size": 160,
-            },
-        }.get(case, {"intermediate_size": 1024})
-        return Swarm(nodes, make_family(tmp_path / case, case, num_hidden_layers=LAYERS, **options))
+@pytest.fixture(scope="module")
+def packed_family(tmp_path_factory):
+    return functools.cache(lambda case: PackedFamily(tmp_path_factory.mktemp(case), case))
 
-    return make
+
+@pytest.fixture
+def swarm_of(nodes, packed_family):
+    return lambda case: Swarm(nodes, packed_family(case))
 
 
 @pytest.fixture
@@ -104,7 +115,7 @@ def cache_bytes(donors):
 @pytest.mark.parametrize("sizes", [(12,), (8, 4), (1, 4, 2, 3, 2)])
 def test_the_logits_are_the_same_on_any_stages(swarm_of, case, sizes):
     swarm, events = swarm_of(case), []
-    donors, chatter = swarm.start(*sizes), swarm.chatter()
+    donors, chatter = swarm.start(*sizes, fetching=True), swarm.chatter()
     reply = swarm.chat(chatter, hear=events.append)
     assert (reply.split, reply.peers_used, reply.logits_sha256) == ("layers", len(sizes), swarm.expected)
     assert all(
