@@ -62,7 +62,7 @@ class Packer:
             self.specs.append(spec)
             found[spec.name] = source, tensor
         for name in sorted(stored.keys() - {source.name for source, _ in found.values()}):
-            if not checkpoint.may_ignore(name, config):
+            if not checkpoint.may_ignore(name, config, stored):
                 raise PotluckError(EngineCode.TENSOR_NOT_IMPLEMENTED(tensor=name))
         return found
 

@@ -79,6 +79,14 @@ def test_older_conversions_of_deepseek_have_keys_and_values_in_one_tensor(logits
     np.testing.assert_array_equal(logits(model), expected)
 
 
+@pytest.mark.parametrize("keys", [{"block_count": 4, "nextn_predict_layers": 1}, {}])
+def test_a_layer_of_multi_token_prediction_is_left_out(config, keys):
+    expected = config(model := convert("glm4moe"))
+    model.keys |= keys
+    model.tensors |= dict.fromkeys(("blk.3.nextn.eh_proj.weight", "blk.3.attn_q.weight"), ZEROS)
+    assert config(model) == expected
+
+
 def test_ollamas_qwen3_5(logits):
     expected = logits(model := convert("qwen35moe"))
     model.keys |= {

@@ -145,6 +145,7 @@ def with_extras(*names):
         with_extras("model.rotary_emb.original_inv_freq", "model.layers.0.self_attn.rotary_emb.cos_cached"),
         with_extras("model.layers.1.self_attn.rotary_emb.inv_freq", "v_head.summary.weight"),
         with_extras("model.vision_tower.patch.weight", "audio_tower.conv.bias", "mtp.fc.weight"),
+        with_extras("model.layers.2.eh_proj.weight", "model.layers.2.self_attn.q_proj.weight"),
     ],
 )
 def test_tensors_as_trainers_save_them_give_the_same_pack(tmp_path, save):

@@ -1,7 +1,7 @@
 """A Hugging Face checkpoint: its config, and its tensors in safetensors files."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -113,13 +113,15 @@ class Checkpoint:
     def sources(self, spec: TensorSpec, config: DecoderConfig) -> Sequence[Source]:
         return spec.sources
 
-    def may_ignore(self, name: str, config: DecoderConfig) -> bool:
-        if (layer := re.match(r"model\.layers\.(\d{1,4})\.", name)) and int(
-            layer[1]
-        ) >= config.num_hidden_layers:
-            options = self.options()
-            return bool(options.get("num_nextn_predict_layers") or options.get("num_mtp_layers"))
-        return bool(_UNNEEDED.fullmatch(name))
+    def may_ignore(self, name: str, config: DecoderConfig, names: Container[str]) -> bool:
+        """Whether a tensor that the model does not use is no reason to refuse it. `names` has them all."""
+        layer = re.match(r"model\.layers\.(\d{1,4})\.", name)
+        if not layer or int(layer[1]) < config.num_hidden_layers:
+            return bool(_UNNEEDED.fullmatch(name))
+        if f"{layer[0]}eh_proj.weight" in names:  # multi-token prediction, which a config may not mention
+            return True
+        options = self.options()
+        return bool(options.get("num_nextn_predict_layers") or options.get("num_mtp_layers"))
 
 
 def _usual_name(name: str) -> str:

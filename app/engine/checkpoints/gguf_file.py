@@ -1,7 +1,7 @@
 """A GGUF file, or the parts of a split one, as a checkpoint."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import gguf
@@ -90,9 +90,10 @@ class GgufCheckpoint(Checkpoint):
     def tensors(self, quantization: Quantization) -> dict[str, Stored]:
         return self._tensors
 
-    def may_ignore(self, name: str, config: DecoderConfig) -> bool:
+    def may_ignore(self, name: str, config: DecoderConfig, names: Container[str]) -> bool:
         if (layer := re.match(r"blk\.(\d{1,4})\.", name)) and int(layer[1]) >= config.num_hidden_layers:
-            return bool(self._metadata.get(f"{self._architecture}.nextn_predict_layers"))
+            is_stated = bool(self._metadata.get(f"{self._architecture}.nextn_predict_layers"))
+            return is_stated or f"{layer[0]}nextn.eh_proj.weight" in names
         return is_unneeded(name)
 
     def sources(self, spec: TensorSpec, config: DecoderConfig) -> Sequence[Source]:
