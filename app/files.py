@@ -32,7 +32,7 @@ _MARKS = (
 )
 
 
-def patiently(action: Callable[[], Result]) -> Result:
+def retry_if_denied(action: Callable[[], Result]) -> Result:
     """Windows denies a file for a moment while a virus scanner or another process reads or replaces it."""
     for _ in range(_RETRIES):
         try:
@@ -57,7 +57,7 @@ def decode_text(data: bytes) -> str | None:
 
 
 def read_text(path: Path, limit: int) -> str:
-    with patiently(lambda: path.open("rb")) as file:
+    with retry_if_denied(lambda: path.open("rb")) as file:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise PotluckError(ConfigCode.FILE_TOO_LARGE(path=path, limit=format_size(limit)))
@@ -84,7 +84,7 @@ def write_whole(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        patiently(lambda: draft.replace(path))
+        retry_if_denied(lambda: draft.replace(path))
     except OSError as error:
         error.filename = str(path)  # the user knows nothing of the draft
         raise
@@ -96,7 +96,7 @@ def write_whole(path: Path, data: bytes) -> None:
 def set_aside(path: Path) -> Path:
     """Renames a file that cannot be used, so that a new one never overwrites it."""
     aside = path.with_stem(f"{path.stem}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
-    return patiently(lambda: path.rename(aside))
+    return retry_if_denied(lambda: path.rename(aside))
 
 
 def check_format(path: Path, found: object, version: int) -> None:

@@ -74,9 +74,9 @@ def _chat_flags(chat: argparse.ArgumentParser) -> None:
     chat.add_argument("--system", type=values.unicode_text, metavar="TEXT", help="the system prompt")
     chat.add_argument(
         "--think",
-        type=str.lower,
+        type=values.word,
         choices=get_args(Think),
-        help="where the model's template has such a switch",
+        help="how much the model thinks, if its template has such a switch",
     )
     chat.add_argument("--raw", action="store_true", help="continue the text, without the chat template")
     chat.add_argument(
@@ -174,7 +174,10 @@ def build_parser() -> Parser:
         "source", metavar="SOURCE", help="a folder, a GGUF file, a hub id, or ID:Q4_K_M for its GGUF"
     )
     add.add_argument(
-        "--chat-template", metavar="FILE", help="use this one; SOURCE may be a model that is already here"
+        "--chat-template",
+        type=values.path,
+        metavar="FILE",
+        help="use this template; SOURCE may be a model that is already here",
     )
     add.add_argument(
         "--keep",

@@ -4,9 +4,10 @@ import argparse
 import os
 from pathlib import Path
 
+from app.cli.arguments import UsageError
 from app.cli.connect import run_command
 from app.cli.terminal import table
-from app.cli.values import absolute_path
+from app.cli.values import NOT_UNICODE, absolute_path
 from app.cli.wording import counted
 from app.config.chat_template import read_template
 from app.config.settings import Profile
@@ -30,12 +31,20 @@ def describe_added(added: results.Added) -> str:
     return f"{added.name}, {format_size(added.bytes)}\nroot {added.root}"
 
 
+def _hub_environment() -> dict[str, str]:
+    """A running node has the variables of its own start, so the command sends its own."""
+    environment = {k: v for k, v in os.environ.items() if k in _HUB_VARIABLES or k.lower().endswith("_proxy")}
+    for name, value in environment.items():
+        if NOT_UNICODE.search(name + value):
+            raise UsageError(f"The variable {name} is not valid Unicode. Correct it, or unset it.")
+    return environment
+
+
 def add(profile: Profile, arguments: argparse.Namespace) -> None:
     path = typed_path(arguments.source)
     source = absolute_path(path) if os.path.exists(path) else unquote(arguments.source)  # noqa: PTH110 (never raises)
-    environment = {k: v for k, v in os.environ.items() if k in _HUB_VARIABLES or k.lower().endswith("_proxy")}
     given = arguments.chat_template
-    template = "" if given is None else read_template(Path(absolute_path(given)))
+    template = "" if given is None else read_template(Path(given))
     run_command(
         profile,
         arguments,
@@ -44,7 +53,7 @@ def add(profile: Profile, arguments: argparse.Namespace) -> None:
             arguments.name,
             arguments.precision,
             arguments.threads,
-            environment,
+            _hub_environment(),
             arguments.keep,
             template,
         ),

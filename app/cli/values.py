@@ -10,7 +10,7 @@ from app.errors import PotluckError
 from app.messages.config import ConfigCode
 from app.typed import is_ambiguous, plain_number, typed_float, typed_path, unquote
 
-_NOT_UNICODE = re.compile("[\ud800-\udfff]")  # how Python keeps bytes that it could not decode
+NOT_UNICODE = re.compile("[\ud800-\udfff]")  # how Python keeps bytes that it could not decode
 
 
 def word(text: str) -> str:
@@ -18,7 +18,7 @@ def word(text: str) -> str:
 
 
 def unicode_text(text: str) -> str:
-    if _NOT_UNICODE.search(text):
+    if NOT_UNICODE.search(text):
         raise argparse.ArgumentTypeError("it is not valid Unicode; set the terminal's encoding to UTF-8")
     return text
 
@@ -73,6 +73,6 @@ def path(text: str) -> str:
 def absolute_path(path: str) -> str:
     """For the node, which has another working folder and is sent only Unicode."""
     absolute = os.path.realpath(path)  # `Path.resolve` raises for a loop of links
-    if _NOT_UNICODE.search(absolute):
+    if NOT_UNICODE.search(absolute):
         raise PotluckError(ConfigCode.NAME_NOT_UNICODE(path=absolute))
     return absolute

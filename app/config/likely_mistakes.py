@@ -9,20 +9,19 @@ from app.messages.message import Message
 from app.sizes import format_size
 from app.typed import typed_float, unquote
 
-_MOST_WITHOUT_UNIT = 1 << 16  # a larger number is taken to be bytes on purpose
-_UNITS = {"GB": 10**9, "MB": 10**6, "kB": 10**3}
-# The unit that is suggested is the largest that keeps the amount below these.
-_PLAUSIBLE_BELOW = {
-    "ram": 256 * 10**9,
-    **dict.fromkeys(("disk", "keep"), 4 * 10**12),
-    **dict.fromkeys(("upload_limit", "download_limit", "relay_limit"), 10**9),
+_UNITS = {"GB": 10**9, "MB": 10**6}
+# For each: the largest number that looks as if its unit were missing, and the least amount that nobody means.
+_BOUNDS = {
+    "ram": (1 << 16, 256 * 10**9),
+    **dict.fromkeys(("disk", "keep"), (1 << 16, 4 * 10**12)),
+    **dict.fromkeys(("upload_limit", "download_limit", "relay_limit"), (999, 10**9)),
 }
 
 
 def unit_warning(name: str, text: str) -> Message | None:
     """For a setting or a flag that takes a size: `ram 8` is 8 bytes."""
-    ceiling, number = _PLAUSIBLE_BELOW.get(Settings.spelling(name.lstrip("-"))), typed_float(text, "/s")
-    if ceiling is None or not 0 < number <= _MOST_WITHOUT_UNIT:
+    largest, ceiling = _BOUNDS.get(Settings.spelling(name.lstrip("-")), (0, 0))
+    if not 0 < (number := typed_float(text, "/s")) <= largest:
         return None
     unit = next(unit for unit, size in _UNITS.items() if number * size < ceiling)
     return ConfigCode.UNIT_MISSING(

@@ -1,6 +1,5 @@
 """The settings of a running node. Nothing else in the node writes settings.json."""
 
-import contextlib
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -42,7 +41,7 @@ class LiveSettings:
     def change(self, changes: dict[str, Any], this_network: Callable[[], str], job: Job) -> None:
         """The change holds even if saving it fails: a full disk must not keep a donor switched on."""
         with self._lock:
-            before = self._with_edits_by_hand()
+            before = self._with_edits_by_hand(job)
             after = before.changed(changes)
             if (after.store, after.format) != (before.store, before.format):
                 raise PotluckError(ConfigCode.FIXED_SETTING())
@@ -62,7 +61,7 @@ class LiveSettings:
     def set_store(self, folder: Path, job: Job) -> None:
         """Holds only once it is on the disk, since the old store is deleted next."""
         with self._lock:
-            moved = msgspec.structs.replace(self._with_edits_by_hand(), store=str(folder))
+            moved = msgspec.structs.replace(self._with_edits_by_hand(job), store=str(folder))
             self._save(moved, job)
             self._adopt(moved, self._overrides)
 
@@ -70,14 +69,15 @@ class LiveSettings:
         self.current = chosen.changed(overrides)
         self.chosen, self._overrides = chosen, overrides
 
-    def _with_edits_by_hand(self) -> Settings:
-        with contextlib.suppress(PotluckError):  # saving keeps a file that cannot be read
-            if (
-                self._profile.settings_file.exists()
-                and (read := load_settings(self._profile)) != self._in_file
-            ):
-                self.chosen = self._in_file = read
-                self._warnings = warnings_about_file(self._profile)
+    def _with_edits_by_hand(self, job: Job) -> Settings:
+        try:
+            read = load_settings(self._profile) if self._profile.settings_file.exists() else self._in_file
+        except PotluckError as error:  # the node keeps its settings, and saving keeps the file
+            job.notify(error.message)
+            return self.chosen
+        if read != self._in_file:
+            self.chosen = self._in_file = read
+            self._warnings = warnings_about_file(self._profile)
         return self.chosen
 
     def _save(self, settings: Settings, job: Job) -> None:

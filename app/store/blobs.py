@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from app.errors import PotluckError
-from app.files import patiently
+from app.files import retry_if_denied
 from app.messages.store import StoreCode
 from app.sizes import format_size
 from app.store.manifest import MAX_MANIFEST_BYTES, digest_of
@@ -67,16 +67,16 @@ class BlobFolder:
         except PermissionError:
             # Windows will not replace a file that is being read, and that one has the same content.
             if not path.exists():
-                patiently(lambda: file.replace(path))
+                retry_if_denied(lambda: file.replace(path))
 
     def flush(self, digest: str) -> None:
-        with patiently(lambda: self.path(digest).open("r+b")) as file:
+        with retry_if_denied(lambda: self.path(digest).open("r+b")) as file:
             os.fsync(file.fileno())
 
     def read(self, digest: str) -> bytes | None:
         """None if it is absent. A damaged file is dropped, and so is absent."""
         try:
-            with patiently(lambda: self.path(digest).open("rb", buffering=0)) as file:
+            with retry_if_denied(lambda: self.path(digest).open("rb", buffering=0)) as file:
                 data = file.readall() if os.fstat(file.fileno()).st_size <= MAX_MANIFEST_BYTES else b""
         except FileNotFoundError:
             return None

@@ -13,7 +13,7 @@ import msgspec
 
 from app.config.keys import Hex32
 from app.errors import PotluckError
-from app.files import is_locked, patiently, read_record, try_lock, write_record
+from app.files import is_locked, read_record, retry_if_denied, try_lock, write_record
 from app.messages.store import StoreCode
 from app.store.blobs import BlobFolder
 from app.store.claims import Claim
@@ -111,7 +111,7 @@ class Store:
                 return None
             # If the sweep is cut short or must wait, this file tells a later sweep to finish the job.
             (self.folder / "work" / "unswept").touch()
-            patiently(lambda: self._record_path(root).unlink(missing_ok=True))
+            retry_if_denied(lambda: self._record_path(root).unlink(missing_ok=True))
             self._manifests.pop(root, None)
         return self.sweep()
 

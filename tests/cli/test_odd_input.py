@@ -43,13 +43,17 @@ COMMANDS = [
     "add @",
     "add MOE --name @",
     "add MOE --keep @",
+    "add MOE --chat-template @",
     "publish @",
     "publish MOE --name @",
     "get @",
     "get tiny --output @",
     "remove @",
     "chat @ --prompt Hi --max-tokens 1",
-    *(f"{CHAT} --{flag} @" for flag in ("prompt", "system", "seed", "top-p", "ram", "split", "discover")),
+    *(
+        f"{CHAT} --{flag} @"
+        for flag in ("prompt", "system", "seed", "top-p", "ram", "split", "think", "discover")
+    ),
     "score @ TEXT",
     "score tiny @",
     "run @ -- PYTHON --version",
@@ -150,3 +154,9 @@ def test_a_path_that_cannot_be_used_is_named_with_its_remedy(tmp_path):
 @pytest.mark.parametrize("words", ["status --discover=--", "chat --prompt=--", "key sign -- -- --"])
 def test_two_dashes_as_a_value_are_refused(tmp_path, words):
     assert "cannot be a value" in failure(tmp_path, *words.split())
+
+
+@pytest.mark.parametrize("value", ["김 치", "a\nb", UNDECODABLE], ids=ascii)
+def test_an_odd_hub_variable_is_named(pc, value):
+    assert "HF_ENDPOINT" in failure(pc, "add", "a/b", HF_ENDPOINT=value)
+    assert "HF_TOKEN" in failure(pc, "add", "a/b", HF_TOKEN=value, HF_ENDPOINT="http://127.0.0.1:1")

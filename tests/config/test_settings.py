@@ -107,7 +107,7 @@ def test_a_refusal_says_what_the_setting_takes(name, remedy):
 
 def test_likely_mistakes_in_the_file_are_problems_until_they_are_corrected(nodes, tmp_path):
     (tmp_path / "pc").mkdir()
-    load(tmp_path / "pc", '{"Theme": "dark", "ram": 8, "theme": "light"}')
+    load(tmp_path / "pc", '{"Theme": "dark", "ram": 8, "upload_limit": 50000, "theme": "light"}')
     node = nodes("pc")
     status = node.status()
     assert (status.settings.ram, status.settings.theme) == (8, "light")
@@ -124,4 +124,7 @@ def test_a_file_that_was_spoiled_while_the_node_ran_is_kept_and_named(nodes):
     node.profile.settings_file.write_text('{"ram": 8GB}')
     node.call(commands.Configure({"theme": "dark"}), (heard := []).append)
     (kept,) = node.home.glob("settings-*.json")
-    assert heard == [Notice(ConfigCode.SETTINGS_SET_ASIDE(path=kept))] and kept.read_text() == '{"ram": 8GB}'
+    assert heard[0].message.code is ConfigCode.SETTINGS_NOT_JSON
+    assert (
+        heard[1:] == [Notice(ConfigCode.SETTINGS_SET_ASIDE(path=kept))] and kept.read_text() == '{"ram": 8GB}'
+    )

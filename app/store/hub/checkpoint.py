@@ -13,7 +13,7 @@ from pathlib import Path
 from huggingface_hub import constants
 from huggingface_hub.file_download import repo_folder_name
 
-from app.files import patiently
+from app.files import retry_if_denied
 from app.jobs import Job, Meter
 from app.messages.common import Activity
 from app.messages.hub import HubCode
@@ -218,7 +218,7 @@ class HubCheckpoint:
         for _ in range(DOWNLOADS_OF_A_DAMAGED_FILE):
             cancellable(complete, job)
             if self._matches(partial, remote):
-                patiently(lambda: partial.replace(self._own_path(remote.name)))
+                retry_if_denied(lambda: partial.replace(self._own_path(remote.name)))
                 # A download that was resumed does not begin with the header that was read this time.
                 with self._own_path(remote.name).open("rb") as file:
                     return self._replace_header(remote, file.read(len(remote.header)))

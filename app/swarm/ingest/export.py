@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from app.errors import PotluckError
-from app.files import patiently
+from app.files import retry_if_denied
 from app.jobs import Job, Meter
 from app.messages.common import Activity
 from app.messages.store import StoreCode
@@ -50,6 +50,6 @@ def _write_files(store: Store, manifest: Manifest, folder: Path, supply: Supply,
             with draft.open("wb") as file:
                 for index in chunks:
                     meter.advance(file.write(read_verified(store, manifest, index, supply)))
-            patiently(functools.partial(draft.replace, path))
+            retry_if_denied(functools.partial(draft.replace, path))
         finally:
             draft.unlink(missing_ok=True)
