@@ -73,7 +73,7 @@ def test_a_donor_that_was_switched_off_during_a_move_stays_off(origin, slow_move
 
 def test_a_smaller_quota_is_enforced_after_the_move(origin, slow_move, monkeypatch):
     quotas = []
-    monkeypatch.setattr(origin.node.donor_service, "tidy", quotas.append)
+    monkeypatch.setattr(origin.node.donor_service, "enforce_quota", quotas.append)
     origin.call(commands.Configure({"disk": "1MB"}))
     assert quotas == []
     slow_move()
