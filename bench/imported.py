@@ -22,7 +22,7 @@ CONTEXT, CHUNKS = 512, 6
 CHECKOUT = Path(__file__).parent.parent
 TEXTS = (
     SAMPLE.read_text("utf-8"),
-    (CHECKOUT / "app/ui/translations/potluck_ko.ts").read_text("utf-8"),
+    (CHECKOUT / "app/ui/i18n/translations/potluck_ko.ts").read_text("utf-8"),
     (CHECKOUT / "app/engine/kernels/c/matmul.h").read_text("utf-8") + Path(__file__).read_text("utf-8"),
     "🍲 👩‍👩‍👧‍👦 🇰🇷 👍🏽 ❤️  12345 <|end_of_text|>",
 )

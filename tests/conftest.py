@@ -7,7 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.checkpoints import make_checkpoint
+from tests.support.lab import Lab
 from tests.support.nodes import LiveNode, PackedOnce
+from tests.support.real_models import PINNED
 from tests.support.release_site import serving_release
 
 # Nothing in a test may send a packet beyond loopback, or touch the developer's own profile.
@@ -76,6 +78,21 @@ def site(tmp_path, monkeypatch):
         monkeypatch.setattr("app.node.update_check._ADDRESS_FILE", file := tmp_path / "release-url.txt")
         file.write_text(f"http://127.0.0.1:{server.server_port}/latest\n")
         yield server
+
+
+@pytest.fixture(scope="session")
+def checkpoints():
+    """The real models, in the Hugging Face cache."""
+    from huggingface_hub import snapshot_download
+
+    patterns = ["*.json", "*.txt", "*.safetensors"]
+    return {m.name: snapshot_download(m.name, revision=m.revision, allow_patterns=patterns) for m in PINNED}
+
+
+@pytest.fixture
+def lab():
+    with Lab() as made:
+        yield made
 
 
 def pytest_collection_finish():

@@ -2,31 +2,21 @@
 
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
-from app.store.catalogue import CATALOGUE
-from tests.slow.conftest import GRANITE, checkpoints  # noqa: F401
-from tests.support.lab import Lab, run
+from tests.installers.constants import CHECKOUT, GREEDY, ROOT
+from tests.support.lab import run
 from tests.support.processes import potluck_json
+from tests.support.real_models import GRANITE
 from tests.support.routers import World
 
-CHECKOUT = Path(__file__).parents[2]
-ROOT = CATALOGUE[0].roots["q8"]
-GREEDY = ("--raw", "--prompt", "The secret ingredient is", "--max-tokens", 24, "--temperature", 0)
 sys.path.append(str(CHECKOUT / "packaging"))
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         item.add_marker(pytest.mark.timeout(3600))
-
-
-@pytest.fixture
-def lab():
-    with Lab() as made:
-        yield made
 
 
 @pytest.fixture
@@ -48,7 +38,7 @@ def debian(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def linux_home(tmp_path_factory, checkpoints):  # noqa: F811
+def linux_home(tmp_path_factory, checkpoints):
     """Has Granite, packed by the checkout."""
     home = tmp_path_factory.mktemp("linux")
     assert potluck_json(home, "add", GRANITE)["root"] == ROOT

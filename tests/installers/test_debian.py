@@ -7,12 +7,13 @@ import subprocess
 import sys
 import time
 
-from tests.installers.conftest import GRANITE, GREEDY, ROOT
+from tests.installers.constants import GREEDY, ROOT
 from tests.installers.pcs import DebianPc
 from tests.support.ggufs import write_granite
 from tests.support.lab import run
 from tests.support.nodes import eventually
 from tests.support.processes import potluck_json
+from tests.support.real_models import GRANITE
 
 
 def test_from_installing_to_uninstalling(lab, debian, linux_home, linux_alone):

@@ -2,7 +2,7 @@
 
 import time
 
-from tests.installers.conftest import ROOT
+from tests.installers.constants import ROOT
 from tests.installers.pcs import DebianPc, WindowsPc
 from tests.support.nodes import eventually
 

@@ -10,7 +10,7 @@ import sys
 import pytest
 import runtime
 
-from tests.installers.conftest import CHECKOUT, GREEDY
+from tests.installers.constants import CHECKOUT, GREEDY
 from tests.installers.pcs import Debian, DebianPc
 from tests.support.lab import run
 from tests.support.processes import environment, free_port, potluck_json

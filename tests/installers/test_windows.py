@@ -9,10 +9,11 @@ import windows
 from wine import Wine, windows_path
 
 from app import VERSION
-from tests.installers.conftest import CHECKOUT, GRANITE, GREEDY, ROOT
+from tests.installers.constants import CHECKOUT, GREEDY, ROOT
 from tests.installers.pcs import SETUP, WindowsPc
 from tests.support.nodes import eventually
 from tests.support.processes import potluck_json
+from tests.support.real_models import GRANITE
 
 WINDOWS = r"HKCU\Software\Microsoft\Windows\CurrentVersion"
 FIREWALL = r"HKLM\SYSTEM\CurrentControlSet\Services\SharedAccess\Parameters\FirewallPolicy"

@@ -2,12 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from app.store.catalogue import CATALOGUE
-from tests.support.lab import Lab
 from tests.support.processes import potluck_json
-
-PINNED = [listing for listing in CATALOGUE if listing.roots]
-GRANITE, SMOL = (listing.name for listing in PINNED)
+from tests.support.real_models import GRANITE
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -22,15 +18,6 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def checkpoints():
-    """The real models, in the Hugging Face cache."""
-    from huggingface_hub import snapshot_download
-
-    patterns = ["*.json", "*.txt", "*.safetensors"]
-    return {m.name: snapshot_download(m.name, revision=m.revision, allow_patterns=patterns) for m in PINNED}
-
-
-@pytest.fixture(scope="session")
 def real_home(tmp_path_factory, checkpoints):
     """Has both real models in q8, and Granite in q4 as `granite-q4`."""
     home = tmp_path_factory.mktemp("real")
@@ -38,9 +25,3 @@ def real_home(tmp_path_factory, checkpoints):
     for name in checkpoints:
         potluck_json(home, "add", name)
     return home
-
-
-@pytest.fixture
-def lab():
-    with Lab() as made:
-        yield made

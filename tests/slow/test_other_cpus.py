@@ -72,7 +72,7 @@ def test_clangs_library_passes_the_property_tests(tmp_path):
     for name in ("app", "tests"):
         shutil.copytree(PROJECT / name, tmp_path / name)
     build(tmp_path / "app/engine/kernels" / library_name(sys.platform), ["clang"])
-    check = "from app.engine.fingerprint import compiler; import pytest; assert 'clang' in compiler()"
+    check = "from app.engine.self_test import compiler; import pytest; assert 'clang' in compiler()"
     script = f"{check}; raise SystemExit(pytest.main(['-q', 'tests/engine/test_kernels.py']))"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

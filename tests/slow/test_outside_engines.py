@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.slow.conftest import SMOL
 from tests.support.processes import Serving, potluck, potluck_json
+from tests.support.real_models import SMOL
 
 PROMPT = "The capital of France is"
 GENERATE = """

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.slow.conftest import GRANITE
 from tests.support.processes import Api
+from tests.support.real_models import GRANITE
 
 WEATHER = {
     "type": "function",

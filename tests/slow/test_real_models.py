@@ -13,8 +13,8 @@ from app.engine.checkpoints.checkpoint import Checkpoint
 from app.engine.kernels.library import kernel_sets
 from app.schema.completions import Dialogue, Turn
 from app.store.catalogue import CATALOGUE
-from tests.slow.conftest import GRANITE, SMOL
 from tests.support.processes import potluck, potluck_json
+from tests.support.real_models import GRANITE, SMOL
 
 SAMPLE = Path(__file__).parent.parent / "data" / "sample.txt"
 

@@ -12,10 +12,10 @@ from app.chat.history import History
 from app.config.settings import Profile
 from app.control import client, commands
 from app.store.catalogue import CATALOGUE
-from tests.slow.conftest import GRANITE
 from tests.slow.desktop import Desktop
 from tests.support.nodes import eventually, folder_bytes
 from tests.support.processes import command_line, environment, potluck_json
+from tests.support.real_models import GRANITE
 
 ROOT = CATALOGUE[0].roots["q8"]
 LAN = {"POTLUCK_DISCOVER": "lan"}
