@@ -16,6 +16,7 @@ from app.errors import PotluckError
 from app.messages.node import NodeCode
 from app.schema import results
 from app.sizes import format_size
+from app.store.hub_ids import snapshot_repository
 from app.typed import typed_path, unquote
 
 _HUB_VARIABLES = ("HF_TOKEN", "HF_ENDPOINT", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE")
@@ -40,9 +41,16 @@ def _hub_environment() -> dict[str, str]:
     return environment
 
 
+def _source(typed: str) -> str:
+    if not os.path.exists(path := typed_path(typed)):  # noqa: PTH110 (never raises)
+        return unquote(typed)
+    # A file in the Hugging Face cache is a link to a name that says nothing, away from its other parts.
+    link = Path(absolute_path(str(Path(path).parent)), Path(path).name)
+    return str(link) if link.is_file() and snapshot_repository(link) else absolute_path(path)
+
+
 def add(profile: Profile, arguments: argparse.Namespace) -> None:
-    path = typed_path(arguments.source)
-    source = absolute_path(path) if os.path.exists(path) else unquote(arguments.source)  # noqa: PTH110 (never raises)
+    source = _source(arguments.source)
     given = arguments.chat_template
     template = "" if given is None else read_template(Path(given))
     run_command(

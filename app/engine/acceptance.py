@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from app.engine.chat_config import describe_text
 from app.engine.checkpoints.checkpoint import Checkpoint
 from app.engine.checkpoints.stored import FileBlob
 from app.engine.packing import Packer
@@ -21,13 +22,13 @@ def open_checkpoint(path: Path) -> Checkpoint:
 
 
 def refusal(path: Path) -> Message | None:
-    """Why adding it would fail, or None. Only damaged weights or a damaged tokenizer go unnoticed.
+    """Why adding it would fail, or None. Only damaged weights go unnoticed.
 
-    A large model takes about a second, so a caller that asks often should keep the answer.
+    A large model takes a second or two, so a caller that asks often should keep the answer.
     """
     try:
         checkpoint = open_checkpoint(path)
-        checkpoint.check_tokenizer(Packer(checkpoint, None).config.vocab_size)
+        describe_text(checkpoint, Packer(checkpoint, None).config.vocab_size)
     except (PotluckError, OSError) as error:
         return explain(error)
     return None

@@ -7,8 +7,8 @@ class HubCode(Code):
     # Waiting for the hub
     WAITING_FOR_RATE_LIMIT = "Waiting {seconds} s for the hub's rate limit"
     WAITING_TO_RETRY = "Waiting {seconds} s to ask the hub again"
-    RATE_LIMIT_NOTICE = "The hub's rate limit is reached. The download waits {seconds} s, and then goes on."
-    RETRY_NOTICE = "The hub is not answering properly. The download waits {seconds} s, and then goes on."
+    RATE_LIMIT_NOTICE = "The hub's rate limit paused the download for {seconds} s. It goes on by itself."
+    RETRY_NOTICE = "A failed request paused the download for {seconds} s. It goes on by itself."
     SKIPPING = "Skipping ahead, since the server sends only whole files"
 
     # Reaching the hub
@@ -82,7 +82,25 @@ class HubCode(Code):
     NO_SUCH_QUANTISATION = (
         "{repository} has no {wanted} file. Add {repository}:NAME with one of these: {choices}."
     )
-    SEVERAL_GGUFS = "{folder} has several GGUF models. Give the file of the one that you want."
+    NO_GGUF_IN_FOLDER = (
+        "{repository} has no GGUF model in {folder}. "
+        "If that folder holds safetensors, download it and add it from the disk."
+    )
+    SEVERAL_GGUFS = "{folder} has several GGUF models. Give the file of the one that you want: {files}."
+    MODELS_IN_FOLDERS = (
+        "{source} has no model of its own. Add one of its folders from the disk instead: {folders}."
+    )
+    AUXILIARY_FILE = "{name} only accompanies a model. Choose the model's own GGUF file."
+    ONLY_AUXILIARY_FILES = (
+        "{source} has only GGUF files that accompany a model, such as an mmproj or imatrix file. "
+        "Get the model's own GGUF file."
+    )
+    ONLY_CONSOLIDATED = (
+        "{source} has its weights only in Mistral's consolidated format, which Potluck does not read. "
+        "Choose a copy for transformers, or a GGUF file."
+    )
+    NO_SUCH_PATH = "{path} does not exist, or may not be read. Check the path."
+    NOT_A_FILE = "{path} is neither a folder nor an ordinary file. Give a model's folder or GGUF file."
 
     # Packing
     ALREADY_ADDING = "{source} is already being added. Wait for that to finish."

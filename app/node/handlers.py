@@ -131,6 +131,7 @@ class CommandHandlers:
                 controller.connect(command, job)
             case commands.ListModels():
                 network.search.meet_donors(job)
+                registry.importable.check(job)
                 return self.reporter.models()
             case commands.GetStatus():
                 network.search.meet_peers(job)

@@ -21,7 +21,8 @@ from app.engine.kernels.operations import Kernels
 from app.errors import PotluckError
 from app.jobs import Notice
 from app.schema.requests import ChatMessage
-from app.store.hub_ids import choose_gguf, hub_id
+from app.store.hub_ids import hub_id
+from app.store.model_files import choose_gguf
 from tests.support.checkpoints import byte_tokenizer
 from tests.support.ggufs import write_granite
 from tests.support.hub import serving_hub

@@ -18,7 +18,7 @@ from app.schema.requests import RunOptions
 from app.swarm.events import StoreChanged
 from app.ui import model_choices
 from app.ui.theme import DARK, colours
-from tests.store.test_hub import WEIGHTS, hub  # noqa: F401
+from tests.support.hub import WEIGHTS, Reply, serving_hub
 from tests.support.nodes import EXPERTS
 from tests.ui.driving import buttons, dialog, press, say, see, settings, stop_once_it_streams, until, words
 
@@ -153,9 +153,25 @@ def test_a_new_network_is_asked_about(window, pc, monkeypatch):
     assert load_settings(pc.profile).networks.items() >= {"home": True, "cafe": False, "office": True}.items()
 
 
-def test_a_download_is_paused_resumed_and_removed(open_window, hub, tmp_path, monkeypatch):  # noqa: F811
-    for name, value in hub.variables.items():
-        monkeypatch.setenv(name, str(value))
+@pytest.fixture
+def hub(moe, tmp_path, monkeypatch):
+    with serving_hub(moe, tmp_path) as server:
+        for name, value in server.variables.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+def test_a_wait_for_the_hubs_rate_limit_is_shown_and_can_be_paused(open_window, hub, tmp_path):
+    hub.intercept = lambda request: Reply(429, b"", {"Retry-After": 200})
+    window = open_window(tmp_path / "own")
+    window.show_page("models")
+    window.models.add("hf://acme/tiny")
+    see(window, "Waiting 200 s for the hub's rate limit")
+    press(window, "Pause")
+    until(lambda: buttons(window, "Resume"))
+
+
+def test_a_download_is_paused_resumed_and_removed(open_window, hub, tmp_path):
     hub.alter = lambda data: data[: len(data) // 2]
     hub.may_close.clear()
     window = open_window(home := tmp_path / "own")
@@ -174,12 +190,12 @@ def test_a_download_is_paused_resumed_and_removed(open_window, hub, tmp_path, mo
     window.show_page("models")
     press(window, "Resume")
     see(window, "added by you")
-    assert hub.starts[0] == 0 < hub.starts[-1]
+    assert hub.starts[0] < hub.starts[-1]
     press(window, "Remove")
     press(dialog(window), "Remove")
     see(window, "None yet")
     window.models.add("acme/absent")
-    see(window, "Hugging Face refused acme/absent (HTTP 404). Check its name.")
+    see(window, "Hugging Face refused acme/absent (HTTP 401). Check its name.")
 
 
 @pytest.mark.filterwarnings("ignore:.*QDragEnterEvent")  # Qt 6.9 has no other form

@@ -12,7 +12,7 @@ from app.engine.checkpoints.safetensors import Plain, read_header
 from app.engine.checkpoints.stored import Blob, FileBlob, Stored
 from app.engine.families import ALIASES, FAMILIES
 from app.engine.families.config import EMBEDDINGS, HEAD, DecoderConfig
-from app.engine.pack import MAX_DESCRIPTION_BYTES, TOKENIZER_FILE
+from app.engine.pack import MAX_DESCRIPTION_BYTES
 from app.engine.tensors import Source, TensorSpec
 from app.errors import PotluckError
 from app.files import read_json_object, read_text
@@ -104,11 +104,6 @@ class Checkpoint:
                 raise PotluckError(code(name=name))
             tensors |= read_header(blob)
         return join_quantized({_usual_name(name): it for name, it in tensors.items()}, quantization)
-
-    def check_tokenizer(self, vocabulary: int) -> None:
-        """Raises if it is plain, without building it, that there is none for a model with so many tokens."""
-        if not self._locate(TOKENIZER_FILE).is_file():
-            raise PotluckError(EngineCode.FILE_MISSING(name=TOKENIZER_FILE))
 
     def sources(self, spec: TensorSpec, config: DecoderConfig) -> Sequence[Source]:
         return spec.sources

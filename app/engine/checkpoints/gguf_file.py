@@ -17,7 +17,6 @@ from app.engine.checkpoints.stored import Blob, Stored
 from app.engine.families.config import DecoderConfig
 from app.engine.tensors import Source, TensorSpec
 from app.errors import PotluckError
-from app.messages.chat import ChatCode
 from app.messages.engine import EngineCode
 
 _PART = re.compile(r"(.*)-\d{5}-of-(\d{5})(\.gguf)", re.IGNORECASE)
@@ -55,11 +54,6 @@ class GgufCheckpoint(Checkpoint):
             raise PotluckError(EngineCode.ADAPTER())
         if self._architecture not in ARCHITECTURES:
             raise unknown_family(self._architecture)
-
-    def check_tokenizer(self, vocabulary: int) -> None:
-        self._vocabulary.check()
-        if len(set(self._vocabulary.tokens)) > vocabulary:
-            raise PotluckError(ChatCode.TOKENIZER_TOO_LARGE())
 
     def config(self, name: str, required: bool = False) -> dict[str, Any]:
         if name == "tokenizer.json":

@@ -236,7 +236,7 @@ class ReadAhead:
                 self._is_finished[number] = True
                 while self._oldest < len(self._tasks) and self._is_finished[self._oldest]:
                     self._oldest += 1
-                if self._queue:
+                if self._oldest in self._awaited or self._oldest == len(self._tasks):
                     self._changed.notify_all()
 
     def read(self, file: RemoteFile, start: int, end: int) -> bytes | None:

@@ -1,6 +1,7 @@
 """Adds a model from a folder, a GGUF file or the hub."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -9,14 +10,15 @@ from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
+from app.engine.acceptance import open_checkpoint
 from app.engine.chat_config import TEXT_FILES, describe_text
 from app.engine.checkpoints.checkpoint import Checkpoint
-from app.engine.checkpoints.stored import FileBlob, not_gguf
 from app.engine.pack import CHAT_FILE, PACK_FILE, TOKENIZER_FILE
 from app.engine.packing import Packer
 from app.errors import PotluckError
 from app.files import read_text
 from app.jobs import Job
+from app.messages.engine import EngineCode
 from app.messages.hub import HubCode
 from app.messages.message import printable
 from app.schema.results import Added
@@ -24,19 +26,21 @@ from app.store import catalogue, downloads
 from app.store.claims import check_name
 from app.store.downloads import Download
 from app.store.hub.errors import DOWNLOADS_OF_A_DAMAGED_FILE, DamagedHeaderError
-from app.store.hub_ids import choose_gguf, hub_id
+from app.store.hub_ids import HubId, parse_hub_id
+from app.store.model_files import choose_gguf, has_checkpoint, refuse_other_layouts
 from app.swarm.events import StoreChanged
+from app.swarm.ingest.local_source import model_path, name_of
 from app.swarm.ingest.pack_writer import PackWriter
 from app.swarm.models.convert import INTERRUPTIONS
 from app.swarm.models.registry import ModelRegistry
 from app.swarm.models.sources import SOURCE_FILE, Origin, hub_checkpoint
 from app.swarm.peers.protocol import MAX_LICENCE_CHARACTERS
+from app.typed import typed_path
 
 if TYPE_CHECKING:
     from app.store.hub.checkpoint import HubCheckpoint
 
 _MAX_CARD_BYTES = 1 << 20
-_PART = re.compile(r"-\d{5}-of-\d{5}$")
 # From this size on, a pack names its source, and one from a folder is worth resuming.
 LARGE_PACK_BYTES = 2_000_000_000
 
@@ -52,16 +56,18 @@ class AddOptions:
 def add(
     registry: ModelRegistry, source: str, options: AddOptions, job: Job, environment: Mapping[str, str] = {}
 ) -> Added:
-    """`source` is an absolute path or a hub id."""
+    """`source` is an absolute path or a hub id, as it was typed or pasted."""
     if options.name is not None:
         check_name(options.name)
-    store, path = registry.store, Path(source)
+    store, path = registry.store, Path(typed_path(source))
     store.check_present()
     if downloads.drop_abandoned(store.folder / "downloads"):
         store.sweep_soon()
-    if path.is_absolute() and path.exists():
+    if path.is_absolute():
+        if not os.path.exists(path):  # noqa: PTH110 (Path's raises for a name that is too long)
+            raise PotluckError(HubCode.NO_SUCH_PATH(path=str(path)[:300]))
         return _from_disk(registry, path, options, job)
-    if not (reference := hub_id(source)):
+    if not (reference := parse_hub_id(source)):
         raise PotluckError(HubCode.UNKNOWN_SOURCE(source=f"{source!r:.200}", example=catalogue.STARTER))
     return _from_hub(registry, reference, options, job, environment)
 
@@ -69,23 +75,10 @@ def add(
 def _from_disk(registry: ModelRegistry, path: Path, options: AddOptions, job: Job) -> Added:
     if options.keep is not None:
         raise PotluckError(HubCode.KEEP_NEEDS_HUB_MODEL())
-    if path.is_dir() and not (path / "config.json").exists():
-        path = _lone_gguf(path) or path
-    if path.is_dir():
-        checkpoint, name, files = Checkpoint(path.joinpath), path.name, list(path.glob("*.safetensors"))
-    else:
-        from app.engine.checkpoints.gguf_file import GgufCheckpoint  # slow to import
-
-        if not path.is_file() or not (start := FileBlob(path).read(0, 9)).startswith(b"GGUF"):
-            raise not_gguf(FileBlob(path), start if path.is_file() else b"")
-        checkpoint = GgufCheckpoint(
-            path.name, lambda n: FileBlob(it) if (it := path.with_name(n)).is_file() else None
-        )
-        known = (model.name for model in registry.found() if Path(model.path).resolve() == path.resolve())
-        name = next(known, _PART.sub("", path.stem))
-        files = [path.with_name(part) for part in checkpoint.weight_files()]
-    name, packer = check_name(options.name or name), Packer(checkpoint, options.precision)
-    texts = _texts(checkpoint, packer)
+    checkpoint = open_checkpoint(path := model_path(path))
+    packer, folder = Packer(checkpoint, options.precision), path if path.is_dir() else path.parent
+    texts, name = _texts(checkpoint, packer), check_name(options.name or name_of(path))
+    files = [folder / file for file in checkpoint.weight_files()]
     version = repr(
         sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists())
     )
@@ -94,14 +87,7 @@ def _from_disk(registry: ModelRegistry, path: Path, options: AddOptions, job: Jo
         if packer.total_bytes >= LARGE_PACK_BYTES:
             download = opened.enter_context(_resumable(registry, str(path), version))
         added = PackWriter(registry, packer, None, download, None, job).run(texts, name, options.threads)
-    return _licensed(registry, added, _stated_licence((path if path.is_dir() else path.parent) / "README.md"))
-
-
-def _lone_gguf(folder: Path) -> Path | None:
-    models = {_PART.sub("", file.stem): file for file in folder.glob("*.gguf") if "mmproj" not in file.name}
-    if len(models) > 1:
-        raise PotluckError(HubCode.SEVERAL_GGUFS(folder=folder))
-    return next(iter(models.values()), None)
+    return _licensed(registry, added, _stated_licence(folder / "README.md"))
 
 
 @contextlib.contextmanager
@@ -119,24 +105,26 @@ def _resumable(registry: ModelRegistry, source: str, version: str) -> Iterator[D
 
 
 def _from_hub(
-    registry: ModelRegistry, reference: str, options: AddOptions, job: Job, environment: Mapping[str, str]
+    registry: ModelRegistry, reference: HubId, options: AddOptions, job: Job, environment: Mapping[str, str]
 ) -> Added:
     from app.store.hub.checkpoint import HubCheckpoint  # slow to import
 
-    listing = catalogue.listing_named(reference)
-    reference, revision = (listing.name, listing.revision) if listing else (reference, "main")
-    repository, _, quantisation = reference.partition(":")
+    listing = catalogue.listing_named(str(reference))
+    repository, revision, choice = HubId(listing.name, listing.revision) if listing else reference
+    source = listing.name if listing else str(reference)
+    name = check_name(options.name or source)
     with contextlib.ExitStack() as opened:
         waiting: list[Download] = []
 
         def folder_for(commit: str) -> Path:
-            waiting.append(opened.enter_context(_resumable(registry, reference, commit)))
+            waiting.append(opened.enter_context(_resumable(registry, source, commit)))
             return waiting[0].folder
 
         hub = HubCheckpoint(repository, revision, folder_for, registry.network.download, job, environment)
         opened.callback(hub.close)
-        is_gguf = quantisation or not any(name.endswith(".safetensors") for name in hub.names)
-        gguf = choose_gguf(repository, hub.names, quantisation) if is_gguf else None
+        gguf = None
+        if choice or not has_checkpoint(hub.names):
+            gguf = _choose_on_hub(hub, repository, choice)
         roots = listing.roots if listing and options.keep is None else {}
 
         def pack() -> Added:
@@ -149,12 +137,21 @@ def _from_hub(
                     raise PotluckError(HubCode.KEEP_NEEDS_CONNECTION())
             writer = PackWriter(registry, packer, options.keep, waiting[0], hub, job)
             pinned = roots.get(packer.precision, "") if roots else None
-            return writer.run(texts, options.name or reference, options.threads, pinned)
+            return writer.run(texts, name, options.threads, pinned)
 
         for _ in range(DOWNLOADS_OF_A_DAMAGED_FILE - 1):
             with contextlib.suppress(DamagedHeaderError):
                 return _licensed(registry, pack(), hub.licence)
         return _licensed(registry, pack(), hub.licence)
+
+
+def _choose_on_hub(hub: "HubCheckpoint", repository: str, choice: str) -> str | None:
+    try:
+        if not (gguf := choose_gguf(repository, hub.names, choice)):
+            refuse_other_layouts(repository, hub.names)
+    except PotluckError as error:
+        raise hub.outage or error from None  # the cache may hold only some of the repository
+    return gguf
 
 
 def _describe_on_hub(
@@ -168,7 +165,9 @@ def _describe_on_hub(
         return packer, _texts(checkpoint, packer)
     except INTERRUPTIONS:
         raise
-    except PotluckError:
+    except PotluckError as error:
+        if hub.outage and error.message.code is EngineCode.FILE_MISSING:
+            raise hub.outage from None
         hub.check_headers()
         raise
 

@@ -44,6 +44,7 @@ class ModelPuller:
         """Returns the root. A hub id that no peer has is downloaded."""
         registry = self._registry
         if not registry.locate(reference):
+            reference = hub_id(reference) or reference  # the name that adding an address gives
             self._network.search.wait_for(lambda: registry.locate(reference), job)
         if root := registry.find(reference):
             return root

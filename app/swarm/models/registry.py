@@ -5,17 +5,16 @@ from pathlib import Path
 
 from app.clock import SYSTEM_CLOCK, Clock
 from app.config.keys import public_key, read_or_create_key
-from app.engine.checkpoints.gguf_config import ARCHITECTURES
 from app.errors import PotluckError
 from app.jobs import Job
 from app.messages.store import StoreCode
-from app.schema.results import Added, FoundModel, ModelInfo, Models
+from app.schema.results import Added, ModelInfo, Models
 from app.store import catalogue, downloads
 from app.store.claims import PUBLISHER_KEY, Claim, TrustedKeys, is_root
-from app.store.external_models import find_models
 from app.store.manifest import Manifest
 from app.store.store import ModelRecord, Store, Writer
-from app.swarm.events import StoreChanged
+from app.swarm.events import StatusChanged, StoreChanged
+from app.swarm.models.importable import ImportableModels
 from app.swarm.models.listing import licence_of, list_catalogue, list_models
 from app.swarm.models.naming import SHORT_ROOT, NameTable, best_claims, match_name
 from app.swarm.models.sources import Sources
@@ -23,7 +22,6 @@ from app.swarm.models.weights import PackedModel, Supply
 from app.swarm.peers.network import Network
 from app.swarm.peers.protocol import Holding
 
-_RESCAN_S = 30.0  # between two looks into other programs' folders
 _SHOWN_CHARACTERS = 100  # of a name that matches nothing
 
 
@@ -34,7 +32,7 @@ class ModelRegistry:
         self.store, self.network, self.clock, self._config = store, network, clock, config
         self._packs: dict[str, PackedModel] = {}
         self.sources = Sources(network, lambda: self.store, clock)
-        self._found: tuple[float, list[FoundModel]] | None = None
+        self.importable = ImportableModels(config, clock, lambda: network.events.publish(StatusChanged()))
 
     def switch_to(self, store: Store) -> None:
         self.store, self._packs = store, {}
@@ -61,12 +59,6 @@ class ModelRegistry:
         manifests = [self.store.manifest(record.root) for record in self.store.records() if record.mine]
         kept = self.store.kept.inventory()
         return sum(int(manifest.sizes[manifest.mask_of(kept)].sum()) for manifest in manifests if manifest)
-
-    def found(self) -> list[FoundModel]:
-        """The models in other programs' folders."""
-        if not self._found or self.clock.monotonic() - self._found[0] > _RESCAN_S:
-            self._found = self.clock.monotonic(), find_models(ARCHITECTURES)
-        return self._found[1]
 
     def publisher(self) -> str:
         return public_key(read_or_create_key(self._config / PUBLISHER_KEY))
@@ -166,7 +158,7 @@ class ModelRegistry:
 
     def models(self) -> Models:
         here, elsewhere = self.listing()
-        found = [model for model in self.found() if all(model.name != mine.name for mine in here)]
+        found = [model for model in self.importable.known() if all(model.name != mine.name for mine in here)]
         unfinished = downloads.unfinished(self.store.folder / "downloads")
         return Models(here, elsewhere, list_catalogue(), unfinished, found)
 

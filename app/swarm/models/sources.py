@@ -23,7 +23,7 @@ from app.jobs import Job, Meter
 from app.messages.common import Activity
 from app.messages.hub import HubCode
 from app.store.blobs import DiskFullError
-from app.store.hub_ids import hub_id
+from app.store.hub_ids import is_repository
 from app.store.manifest import Manifest, digest_of
 from app.store.quota import QuotaError
 from app.store.store import Store
@@ -52,7 +52,7 @@ class Origin(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     precision: Literal["q8", "q4"] | None
 
     def __post_init__(self) -> None:
-        if hub_id(self.repository) != self.repository or ":" in self.repository:
+        if not is_repository(self.repository):
             raise ValueError("that is no repository")
 
 
@@ -62,7 +62,10 @@ def hub_checkpoint(hub: "HubCheckpoint", gguf: str | None) -> Checkpoint:
         from app.engine.checkpoints.gguf_file import GgufCheckpoint  # slow to import
 
         return GgufCheckpoint(gguf, hub.reach)
-    hub.fetch(["config.json", INDEX_FILE])
+    # Merging shards, or fine-tuning from a sharded model, often leaves an index of files that are gone.
+    shards = (name for name in hub.names if name.startswith("model-") and name.endswith(".safetensors"))
+    is_single = "model.safetensors" in hub.names and not any(shards)
+    hub.fetch(["config.json"] if is_single else ["config.json", INDEX_FILE])
     return Checkpoint(hub.locate, hub.reach)
 
 

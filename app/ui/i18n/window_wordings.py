@@ -79,7 +79,11 @@ WINDOW_WORDINGS: dict[Code, str] = {
         "There is no setting {name!r:.80}. Remove it, or correct its name."
     ),
     HubCode.NOT_A_PACK: _ONLY_FILES,
-    HubCode.REFUSED: QT_TR_NOOP(
+    HubCode.GATED_WITHOUT_TOKEN: QT_TR_NOOP(
+        "{repository} needs a login on Hugging Face. Accept its licence there, download it yourself, and add "
+        "its folder."
+    ),
+    HubCode.NOT_FOUND: QT_TR_NOOP(
         "Hugging Face refused {repository} (HTTP {status}). Check its name. If it needs a login, download "
         "it yourself and add its folder."
     ),

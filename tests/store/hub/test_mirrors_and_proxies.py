@@ -4,10 +4,16 @@ import contextlib
 import gzip
 import socket
 import socketserver
+import ssl
 import threading
+from datetime import datetime
 
 import httpx2
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from app.errors import PotluckError
 from app.messages.hub import HubCode
@@ -165,6 +171,22 @@ def socks(hub):
 def test_a_socks_proxy_alone_is_used(hub, node, root, socks):
     assert add_from(hub, node, all_proxy=f"socks://127.0.0.1:{socks.server_address[1]}/").root == root
     assert socks.ports == {httpx2.URL(hub.address).port, httpx2.URL(hub.cdn).port}
+
+
+def test_a_certificate_that_is_not_trusted_is_named(hub, node, tmp_path):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=inspector")
+    valid = datetime(2020, 1, 1), datetime(2120, 1, 1)
+    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, *valid).sign(key, hashes.SHA256())
+    secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    (file := tmp_path / "server.pem").write_bytes(secret + certificate.public_bytes(Encoding.PEM))
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(file)
+    with socketserver.TCPServer(("127.0.0.1", 0), socketserver.BaseRequestHandler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        with pytest.raises(PotluckError) as raised:
+            add_from(hub, node, HF_ENDPOINT=f"127.0.0.1:{server.server_address[1]}")  # which means https
+        server.shutdown()
+    assert raised.value.message.code is HubCode.BAD_CERTIFICATE
 
 
 def test_a_proxy_that_fails_is_named_without_its_password(hub, node):

@@ -10,16 +10,25 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from app.engine.checkpoints.checkpoint import Checkpoint
+from app.engine.acceptance import open_checkpoint
+from app.engine.families import FAMILIES
+from app.engine.pack import tensor_path
 from app.engine.packing import Packer
 from app.jobs import Job
 from app.store.hub import read_ahead
 from app.store.hub.checkpoint import HubCheckpoint
+from app.store.manifest import digest_of
 from app.swarm.models.convert import convert_all, convert_from_hub
 from app.swarm.models.sources import hub_checkpoint
 from app.throttle import Throttle
-from tests.support.checkpoints import TEMPLATE, byte_tokenizer, make_checkpoint, write_safetensors
-from tests.support.families import CASES, make_family
+from tests.support.checkpoints import (
+    TEMPLATE,
+    byte_tokenizer,
+    make_checkpoint,
+    write_safetensors,
+    write_text_files,
+)
+from tests.support.families import CASES, config_of, make_family
 from tests.support.hub import WEIGHTS, Reply, add_from
 from tests.support.nodes import folder_bytes
 
@@ -30,7 +39,7 @@ def make_mxfp4(folder):
     """Like gpt-oss: the blocks, the scales and the biases of a layer's experts are three distant stacks."""
     make_family(folder, "gpt_oss", num_local_experts=32)
     noise, tensors = np.random.default_rng(0), {}
-    for name, tensor in Checkpoint(folder.joinpath).tensors(None).items():
+    for name, tensor in open_checkpoint(folder).tensors(None).items():
         if name.endswith(("experts.gate_up_proj", "experts.down_proj")):
             count, columns, rows = tensor.shape
             tensors[f"{name}_blocks"] = noise.integers(0, 256, (count, rows, columns // 32, 16), np.uint8)
@@ -68,7 +77,7 @@ def read_in_ranges(hub, tmp_path, choose=lambda spec: True, checked=None):
     hub.spans.clear()
     convert_from_hub(source, packer, specs, lambda s, chunks: ours.update({s.name: [*chunks]}), 4, checked)
     source.close()
-    local = Packer(Checkpoint(hub.folder.joinpath), None)
+    local = Packer(open_checkpoint(hub.folder), None)
     convert_all(local, specs, lambda s, chunks: theirs.update({s.name: [*chunks]}), 1)
     assert ours == theirs and len(ours) == len(specs) > 0
     is_needed = np.zeros((hub.folder / WEIGHTS).stat().st_size, np.bool_)
@@ -140,16 +149,20 @@ QWEN |= {"mlp_only_layers": [], "attention_bias": False, "use_sliding_window": F
 
 def qwen_as_safetensors(folder):
     """Qwen3-30B-A3B's 18,867 tensors in its 16 shards."""
-    tensors = Checkpoint(make_family(folder, "qwen3_moe", **QWEN).joinpath).tensors(None)
-    assert len(tensors) == 18_867
+    config, noise = config_of("qwen3_moe", **QWEN), np.random.default_rng(0)
+    specs = FAMILIES["qwen3_moe"].from_checkpoint(config).tensors()
+    sources = (next(source for source in spec.sources if len(source.shape) < 3) for spec in specs)
+    tensors = {source.name: noise.random(source.shape, np.float32) for source in sources}
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps(config))
+    write_text_files(folder)
     places = {
         name: f"model-{1 + 16 * i // len(tensors):05}-of-00016.safetensors" for i, name in enumerate(tensors)
     }
     for shard in set(places.values()):
         own = {name: tensors[name] for name in sorted(tensors) if places[name] == shard}
-        write_safetensors(folder / shard, {n: t.floats(0, t.rows).reshape(t.shape) for n, t in own.items()})
+        write_safetensors(folder / shard, own)
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
-    (folder / WEIGHTS).unlink()
     return folder
 
 
@@ -196,7 +209,7 @@ def qwen_as_gguf(folder):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return folder
+    return folder / "tiny-Q8_0.gguf"
 
 
 def failing(hub, share):
@@ -218,20 +231,35 @@ def failing(hub, share):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("make", [qwen_as_gguf, qwen_as_safetensors])
-def test_a_model_with_qwen3_30b_a3bs_tensors_stays_far_under_the_rate_limit(
-    hub, nodes, tmp_path, monkeypatch, make
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    ("make", "keep", "redirects"),
+    [
+        (qwen_as_gguf, 0, True),
+        (qwen_as_gguf, 0, False),
+        (qwen_as_safetensors, 0, True),
+        (qwen_as_safetensors, None, True),
+    ],
+    ids=["gguf", "gguf from a mirror", "safetensors in ranges", "safetensors"],
+)
+def test_qwen3_30b_a3b_stays_far_under_the_rate_limit(
+    hub, node, tmp_path, monkeypatch, make, keep, redirects
 ):
-    hub.folder, hub.page_size, hub.address_lasts_s = make(tmp_path / "qwen"), 10, 5
-    size, node = folder_bytes(hub.folder), nodes("home")
-    root = node.add(hub.folder).root
-    for way, share, redirects in [("whole", 0.02, True), ("ranges", 0.02, True), ("ranges", 0.02, False)]:
-        if way == "ranges":  # as many of them as Qwen3-30B-A3B's Q4_K_M of 18.6 GB has
-            monkeypatch.setattr("app.swarm.ingest.pack_writer.MAX_SHARD_BYTES", 0)
-            monkeypatch.setattr(read_ahead, "RANGE_BYTES", size * (48 << 20) // 18_600_000_000)
-        hub.requests, hub.sent_bytes, hub.redirects = [], 0, redirects
-        failed = failing(hub, share)
-        assert add_from(hub, node).root == root
-        print(way, redirects, hub.count("resolve"), len(hub.requests), len(failed), hub.sent_bytes / size)
-        assert len(failed) >= share * len(hub.requests)
-        assert hub.count("resolve") < 500 and size <= hub.sent_bytes <= 1.05 * size
+    """With `keep`, files are read in ranges, as any over 5.5 GB is."""
+    source = make(tmp_path / "qwen")
+    hub.folder, hub.page_size, hub.address_lasts_s, hub.redirects = tmp_path / "qwen", 10, 5, redirects
+    size, failed = folder_bytes(hub.folder), failing(hub, 0.02)
+    # As many ranges as its Q4_K_M of 18.6 GB has.
+    monkeypatch.setattr(read_ahead, "RANGE_BYTES", size * read_ahead.RANGE_BYTES // 18_600_000_000)
+    manifest = node.store.manifest(add_from(hub, node, keep=keep).root)
+    print(f"resolve {hub.count('resolve')}, all {len(hub.requests)}, bytes {hub.sent_bytes / size:.4f}")
+    assert len(failed) >= 0.02 * len(hub.requests)
+    assert hub.count("resolve") < 500 and size <= hub.sent_bytes <= 1.05 * size
+
+    def compare(spec, chunks):
+        own = manifest.files[tensor_path(spec.name)]
+        assert [*map(digest_of, chunks)] == [manifest.digests[index] for index in own]
+
+    local = Packer(open_checkpoint(source), None)
+    assert len(local.specs) == 18_867
+    convert_all(local, local.specs[::37], compare, 1)

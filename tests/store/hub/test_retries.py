@@ -59,7 +59,7 @@ def test_a_wait_is_as_long_as_the_headers_ask(hub, node, root, headers, seconds)
 def test_the_command_line_tells_of_a_wait(hub, tmp_path):
     hub.intercept = first_times(1, Reply(429, b"", {"Retry-After": 55}))
     done = potluck(tmp_path / "home", "add", "acme/tiny", **hub.variables)
-    assert done.returncode == 0 and "rate limit is reached. The download waits 55 s" in done.stderr
+    assert done.returncode == 0 and "rate limit paused the download for 55 s" in done.stderr
 
 
 def test_an_address_is_renewed_when_it_has_expired(hub, node, root, both_ways):

@@ -1496,6 +1496,10 @@
         <translation>{problem}</translation>
     </message>
     <message>
+        <source>{repository} needs a login on Hugging Face. Accept its licence there, download it yourself, and add its folder.</source>
+        <translation>{repository}은(는) Hugging Face 로그인이 필요합니다. 그곳에서 라이선스에 동의하고 직접 내려받은 뒤 그 폴더를 추가하세요.</translation>
+    </message>
+    <message>
         <source>{size} in use.</source>
         <translation>{size} 사용 중.</translation>
     </message>
@@ -2204,6 +2208,10 @@
         <translation>--keep을 쓰려면 Hugging Face가 필요한데 연결할 수 없습니다. 연결을 확인하세요.</translation>
     </message>
     <message>
+        <source>A failed request paused the download for {seconds} s. It goes on by itself.</source>
+        <translation>요청이 실패해 다운로드가 {seconds}초 동안 멈춥니다. 자동으로 계속됩니다.</translation>
+    </message>
+    <message>
         <source>HF_ENDPOINT is not an http or https address. Correct it, or unset it.</source>
         <translation>HF_ENDPOINT가 http 또는 https 주소가 아닙니다. 고치거나 설정을 지우세요.</translation>
     </message>
@@ -2236,10 +2244,6 @@
         <translation>Hugging Face에 연결할 수 없어 {repository} 모델을 받지 못했습니다({reason}). 연결을 확인하고 다시 시도하면 이어서 받습니다.</translation>
     </message>
     <message>
-        <source>The hub is not answering properly. The download waits {seconds} s, and then goes on.</source>
-        <translation>Hugging Face가 제대로 응답하지 않습니다. {seconds}초 기다린 뒤 다운로드를 계속합니다.</translation>
-    </message>
-    <message>
         <source>The hub keeps failing for {repository} (HTTP {status}). Try again later; the download resumes.</source>
         <translation>Hugging Face가 {repository} 요청에 계속 실패합니다(HTTP {status}). 나중에 다시 시도하면 이어서 받습니다.</translation>
     </message>
@@ -2260,8 +2264,8 @@
         <translation>Hugging Face가 {name} 전송을 자꾸 중단합니다. 나중에 다시 시도하세요.</translation>
     </message>
     <message>
-        <source>The hub&apos;s rate limit is reached. The download waits {seconds} s, and then goes on.</source>
-        <translation>Hugging Face의 요청 한도에 도달했습니다. {seconds}초 기다린 뒤 다운로드를 계속합니다.</translation>
+        <source>The hub&apos;s rate limit paused the download for {seconds} s. It goes on by itself.</source>
+        <translation>Hugging Face의 요청 한도 때문에 다운로드가 {seconds}초 동안 멈춥니다. 자동으로 계속됩니다.</translation>
     </message>
     <message>
         <source>The hub&apos;s token is not valid. Set HF_TOKEN to a new one, or remove it for a public model.</source>
@@ -2292,8 +2296,8 @@
         <translation>Hugging Face에 있는 {name} 파일이 모델의 매니페스트와 다릅니다. Potluck을 업데이트하거나 이 모델이 있는 PC에서 받으세요.</translation>
     </message>
     <message>
-        <source>{folder} has several GGUF models. Give the file of the one that you want.</source>
-        <translation>{folder}에 GGUF 모델이 여러 개 있습니다. 원하는 모델의 파일을 지정하세요.</translation>
+        <source>{folder} has several GGUF models. Give the file of the one that you want: {files}.</source>
+        <translation>{folder}에 GGUF 모델이 여러 개 있습니다. 원하는 모델의 파일을 지정하세요: {files}.</translation>
     </message>
     <message>
         <source>{folder} is read-only, so it can hold no mirror. Move the store.</source>
@@ -2316,12 +2320,28 @@
         <translation>{name} 모델이 카탈로그에 고정된 루트와 다릅니다. Hugging Face 캐시에서 삭제하고 HF_ENDPOINT를 확인한 뒤 다시 추가하세요.</translation>
     </message>
     <message>
+        <source>{name} only accompanies a model. Choose the model&apos;s own GGUF file.</source>
+        <translation>{name}은(는) 모델에 딸린 보조 파일입니다. 모델 자체의 GGUF 파일을 고르세요.</translation>
+    </message>
+    <message>
+        <source>{path} does not exist, or may not be read. Check the path.</source>
+        <translation>{path}이(가) 없거나 읽을 권한이 없습니다. 경로를 확인하세요.</translation>
+    </message>
+    <message>
+        <source>{path} is neither a folder nor an ordinary file. Give a model&apos;s folder or GGUF file.</source>
+        <translation>{path}은(는) 폴더도 일반 파일도 아닙니다. 모델의 폴더나 GGUF 파일을 지정하세요.</translation>
+    </message>
+    <message>
         <source>{problem} Or keep only a part of the model, with --keep SIZE.</source>
         <translation>{problem} 또는 --keep SIZE로 모델의 일부만 보관하세요.</translation>
     </message>
     <message>
         <source>{repository} has no GGUF files. Add it without `:{wanted}`.</source>
         <translation>{repository}에는 GGUF 파일이 없습니다. `:{wanted}` 없이 추가하세요.</translation>
+    </message>
+    <message>
+        <source>{repository} has no GGUF model in {folder}. If that folder holds safetensors, download it and add it from the disk.</source>
+        <translation>{repository}의 {folder}에는 GGUF 모델이 없습니다. 그 폴더에 safetensors가 있다면 내려받은 뒤 디스크에서 추가하세요.</translation>
     </message>
     <message>
         <source>{repository} has no such branch, tag or commit. Check the address, or leave the revision out.</source>
@@ -2342,6 +2362,18 @@
     <message>
         <source>{repository} lists {name}, but the server does not have it. Check HF_ENDPOINT, or try again later.</source>
         <translation>{repository}의 목록에는 {name}이(가) 있지만 서버에는 없습니다. HF_ENDPOINT를 확인하거나 나중에 다시 시도하세요.</translation>
+    </message>
+    <message>
+        <source>{source} has its weights only in Mistral&apos;s consolidated format, which Potluck does not read. Choose a copy for transformers, or a GGUF file.</source>
+        <translation>{source}의 가중치는 Potluck이 읽지 못하는 Mistral의 consolidated 형식으로만 있습니다. transformers용 사본이나 GGUF 파일을 고르세요.</translation>
+    </message>
+    <message>
+        <source>{source} has no model of its own. Add one of its folders from the disk instead: {folders}.</source>
+        <translation>{source} 자체에는 모델이 없습니다. 대신 그 안의 폴더 중 하나를 디스크에서 추가하세요: {folders}.</translation>
+    </message>
+    <message>
+        <source>{source} has only GGUF files that accompany a model, such as an mmproj or imatrix file. Get the model&apos;s own GGUF file.</source>
+        <translation>{source}에는 mmproj나 imatrix 같은 보조 GGUF 파일만 있습니다. 모델 자체의 GGUF 파일을 받으세요.</translation>
     </message>
     <message>
         <source>{source} is already being added. Wait for that to finish.</source>
