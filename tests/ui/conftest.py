@@ -5,6 +5,7 @@ from app.control import commands
 from app.ui.node_client import NodeClient
 from app.ui.theme import apply_theme
 from app.ui.window import Window
+from tests.support.hub import serving_hub
 from tests.ui.driving import until
 
 
@@ -54,3 +55,14 @@ def chatty(open_window, pc, talker):
     window = open_window(pc.home)
     until(lambda: window.chat.choice.name == "tiny")
     return window
+
+
+@pytest.fixture
+def hub(moe, tmp_path, monkeypatch):
+    """The hub of every node in this process."""
+    with serving_hub(moe, tmp_path) as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.address)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(tmp_path / "no token"))
+        monkeypatch.delenv("HF_TOKEN", raising=False)
+        yield server

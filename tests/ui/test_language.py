@@ -41,6 +41,7 @@ ONLY_IN_A_TERMINAL = {
 ABOUT_A_GIVEN_FLAG = {
     "NetCode.DISCOVER_IGNORED",
     "NetCode.LISTEN_IGNORED",
+    "NetCode.OUTSIDERS_DROPPED",
     "NetCode.PEER_IGNORED",
     "ReachabilityCode.LOCAL_ONLY",
 }

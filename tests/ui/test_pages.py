@@ -18,7 +18,7 @@ from app.schema.requests import RunOptions
 from app.swarm.events import StoreChanged
 from app.ui import model_choices
 from app.ui.theme import DARK, colours
-from tests.support.hub import WEIGHTS, Reply, serving_hub
+from tests.support.hub import WEIGHTS, Reply
 from tests.support.nodes import EXPERTS
 from tests.ui.driving import buttons, dialog, press, say, see, settings, stop_once_it_streams, until, words
 
@@ -153,44 +153,38 @@ def test_a_new_network_is_asked_about(window, pc, monkeypatch):
     assert load_settings(pc.profile).networks.items() >= {"home": True, "cafe": False, "office": True}.items()
 
 
-@pytest.fixture
-def hub(moe, tmp_path, monkeypatch):
-    with serving_hub(moe, tmp_path) as server:
-        for name, value in server.variables.items():
-            monkeypatch.setenv(name, value)
-        yield server
-
-
-def test_a_wait_for_the_hubs_rate_limit_is_shown_and_can_be_paused(open_window, hub, tmp_path):
+def test_a_wait_for_the_hubs_rate_limit_is_shown_and_can_be_paused(hub, window):
     hub.intercept = lambda request: Reply(429, b"", {"Retry-After": 200})
-    window = open_window(tmp_path / "own")
     window.show_page("models")
     window.models.add("hf://acme/tiny")
-    see(window, "Waiting 200 s for the hub's rate limit")
+    see(window, "Waiting 200 s for Hugging Face's rate limit")
     press(window, "Pause")
     until(lambda: buttons(window, "Resume"))
 
 
-def test_a_download_is_paused_resumed_and_removed(open_window, hub, tmp_path):
+def test_a_download_is_paused_resumed_and_removed(open_window, hub, nodes):
     hub.alter = lambda data: data[: len(data) // 2]
     hub.may_close.clear()
-    window = open_window(home := tmp_path / "own")
+    window = open_window(home := (pc := nodes("pc")).home)
     window.show_page("models")
     window.models.source.setText(" https://huggingface.co/acme/tiny/blob/main/config.json?x=1 ")
     QTest.keyClick(window.models.source, Qt.Key.Key_Return)
-    until(lambda: any(part.stat().st_size for part in home.glob(f"store/downloads/*/{WEIGHTS}.part")))
+    until(
+        lambda: any(part.stat().st_size > 100_000 for part in home.glob(f"store/downloads/*/{WEIGHTS}.part"))
+    )
     see(window, "Downloading: ")
     press(window, "Pause")
     until(lambda: buttons(window, "Resume"))
     window.node_client.quit()
+    pc.close()
 
     hub.alter = lambda data: data
     hub.may_close.set()
-    window = open_window(home)
+    window = open_window(nodes("pc").home)
     window.show_page("models")
     press(window, "Resume")
     see(window, "added by you")
-    assert hub.starts[0] < hub.starts[-1]
+    assert hub.starts[0] < 100_000 < hub.starts[-1]  # the first begins after the header, read before
     press(window, "Remove")
     press(dialog(window), "Remove")
     see(window, "None yet")

@@ -7,6 +7,7 @@ from app.messages.chat import ChatCode
 from app.messages.client import ClientCode
 from app.messages.common import Activity
 from app.messages.config import ConfigCode
+from app.messages.donor import DonorCode
 from app.messages.hub import HubCode
 from app.messages.message import Code
 from app.messages.net import LinkCode, NetCode
@@ -78,14 +79,29 @@ WINDOW_WORDINGS: dict[Code, str] = {
     ConfigCode.UNKNOWN_SETTING: QT_TR_NOOP(
         "There is no setting {name!r:.80}. Remove it, or correct its name."
     ),
+    DonorCode.LOOKING_FOR_PEERS: QT_TR_NOOP("Looking for other PCs"),
+    DonorCode.READY: QT_TR_NOOP("Ready to help"),
+    DonorCode.STORING_CHUNKS: QT_TR_NOOP("Storing parts of models: {count:,} to go"),
+    DonorCode.STEPPING_ASIDE: QT_TR_NOOP("{name} is pausing, because {reason}."),
     HubCode.NOT_A_PACK: _ONLY_FILES,
-    HubCode.GATED_WITHOUT_TOKEN: QT_TR_NOOP(
-        "{repository} needs a login on Hugging Face. Accept its licence there, download it yourself, and add "
-        "its folder."
-    ),
     HubCode.NOT_FOUND: QT_TR_NOOP(
         "Hugging Face refused {repository} (HTTP {status}). Check its name. If it needs a login, download "
         "it yourself and add its folder."
+    ),
+    HubCode.WAITING_FOR_RATE_LIMIT: QT_TR_NOOP("Waiting {seconds} s for Hugging Face's rate limit"),
+    HubCode.WAITING_TO_RETRY: QT_TR_NOOP("Waiting {seconds} s to ask Hugging Face again"),
+    HubCode.RATE_LIMIT_NOTICE: QT_TR_NOOP("Hugging Face limits requests, so the download waits {seconds} s."),
+    HubCode.RETRY_NOTICE: QT_TR_NOOP("Hugging Face is not answering, so the download waits {seconds} s."),
+    HubCode.RATE_LIMITED: QT_TR_NOOP("Hugging Face still limits requests. Try again later."),
+    HubCode.ARRIVED_DAMAGED: QT_TR_NOOP("{name} arrived damaged several times. Try again later."),
+    HubCode.WRONG_ANSWER: QT_TR_NOOP(
+        "{host} sends a wrong answer. Sign in to your network if it asks for that, or check your proxy."
+    ),
+    HubCode.REFUSED: QT_TR_NOOP(
+        "Hugging Face refused {repository} (HTTP {status}: {reason}). Check its page, and your proxy."
+    ),
+    HubCode.GATED_WITHOUT_TOKEN: QT_TR_NOOP(
+        "{repository} needs a login. Accept its licence on its page, download it, and add its folder."
     ),
     HubCode.FAILING: QT_TR_NOOP("Hugging Face refused {repository} (HTTP {status}). Try again later."),
     HubCode.STOPS_EARLY: QT_TR_NOOP(

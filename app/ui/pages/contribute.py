@@ -77,7 +77,7 @@ class ContributePage(Page):
             ProgressView(),
         )
 
-        words = column(self.switch, self.state, spacing=2)
+        words = column(None, self.switch, self.state, None, spacing=2)
         self.fill(
             tr("Contribute"),
             card(row(self._pot, words, column(*self._pauses, self.resume), spacing=12, grow=words)),
