@@ -90,8 +90,9 @@ WINDOW_WORDINGS: dict[Code, str] = {
     ),
     HubCode.WAITING_FOR_RATE_LIMIT: QT_TR_NOOP("Waiting {seconds} s for Hugging Face's rate limit"),
     HubCode.WAITING_TO_RETRY: QT_TR_NOOP("Waiting {seconds} s to ask Hugging Face again"),
-    HubCode.RATE_LIMIT_NOTICE: QT_TR_NOOP("Hugging Face limits requests, so the download waits {seconds} s."),
-    HubCode.RETRY_NOTICE: QT_TR_NOOP("Hugging Face is not answering, so the download waits {seconds} s."),
+    HubCode.RATE_LIMIT_NOTICE: QT_TR_NOOP(
+        "Hugging Face's rate limit paused the download for {seconds} s. It goes on by itself."
+    ),
     HubCode.RATE_LIMITED: QT_TR_NOOP("Hugging Face still limits requests. Try again later."),
     HubCode.ARRIVED_DAMAGED: QT_TR_NOOP("{name} arrived damaged several times. Try again later."),
     HubCode.WRONG_ANSWER: QT_TR_NOOP(
