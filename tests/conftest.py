@@ -1,3 +1,4 @@
+import builtins
 import contextlib
 import gc
 import os
@@ -93,6 +94,11 @@ def checkpoints():
 def lab():
     with Lab() as made:
         yield made
+
+
+def pytest_sessionstart():
+    """PySide replaces `import` to read the source of each new module, for a feature that we do not use."""
+    builtins.__import__ = getattr(builtins, "__orig_import__", builtins.__import__)
 
 
 def pytest_collection_finish():

@@ -40,7 +40,7 @@ jobs:
         name: Mend miniupnpc
         working-directory: packaging
         run: pip install pefile && python -c "import windows; windows.mend_miniupnpc()"
-      - run: python -m pytest -q -n 3
+      - run: python -m pytest -q -n 3 --dist loadfile
       - if: runner.os == 'Linux'
         run: make lint test-releases
       - run: python -m build

@@ -1,6 +1,7 @@
 """The command line's grammar."""
 
 import argparse
+import functools
 from typing import NoReturn, get_args
 
 from app import VERSION
@@ -147,6 +148,7 @@ def _serve_flags(serve: argparse.ArgumentParser) -> None:
     _computing_flags(serve)
 
 
+@functools.cache
 def build_parser() -> Parser:
     parser = Parser(
         prog="potluck",

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import os
 import secrets
 import shutil
@@ -34,19 +35,24 @@ def require_space(folder: Path, needed: int, code: StoreCode = StoreCode.DISK_FU
         raise DiskFullError(code(folder=folder, needed=format_size(needed), spare=format_size(spare)))
 
 
+@functools.lru_cache(4096)  # making a Path costs about as much as reading a small chunk
+def _blob_path(folder: Path, digest: str) -> Path:
+    return folder.joinpath(digest[0], digest)
+
+
 class BlobFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def path(self, digest: str) -> Path:
-        return self.folder.joinpath(digest[0], digest)
+        return _blob_path(self.folder, digest)
 
     def inventory(self) -> set[str]:
         digests: set[str] = set()
         for part in self.folder.iterdir():
-            if len(part.name) == 1:
+            if len(first := part.name) == 1:
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(part) as entries:
-                    digests.update(e.name for e in entries if len(e.name) == 64 and e.name[0] == part.name)
+                    digests.update(e.name for e in entries if len(e.name) == 64 and e.name[0] == first)
         return digests
 
     def write(self, digest: str, data: bytes, drafts: Path) -> None:
