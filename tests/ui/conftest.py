@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import pytest
 
 from app.config.settings import Profile, Settings, save_settings
@@ -66,3 +69,11 @@ def hub(moe, tmp_path, monkeypatch):
         monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(tmp_path / "no token"))
         monkeypatch.delenv("HF_TOKEN", raising=False)
         yield server
+
+
+@pytest.fixture
+def short_context(moe, tmp_path):
+    """The model `tiny` with a context of 1,024 tokens, which is cheap to fill."""
+    config = (folder := shutil.copytree(moe, tmp_path / "short" / "tiny")) / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"max_position_embeddings": 1024}))
+    return folder

@@ -169,17 +169,17 @@ def test_a_reply_goes_on_while_another_chat_is_read(chatty):
     see(chatty, "stopped")
 
 
-def test_a_chat_that_outgrows_the_context_says_what_was_left_out(window, pc, moe):
-    pc.add(moe)
+def test_a_chat_that_outgrows_the_context_says_what_was_left_out(window, pc, short_context):
+    pc.add(short_context)
     until(lambda: window.chat.choice.name == "tiny")
-    for text in ("a" * 2900, "b" * 2900):
+    for text in ("a" * 700, "b" * 700):
         say(window, text)
         until(lambda: not window.chat.pending)
     see(window, "cut off, because the chat is too long for this model")
     see(window, "its first 2 messages were left out")
-    say(window, "c" * 5000)
-    see(window, "this model takes 4,095. Shorten it.")
-    assert saved(window)["a" * 60][4].text == "c" * 5000
+    say(window, "c" * 1200)
+    see(window, "this model takes 1,023. Shorten it.")
+    assert saved(window)["a" * 60][4].text == "c" * 1200
     say(window, "The chat goes on")
     until(lambda: window.chat.entries[-1].text)
 

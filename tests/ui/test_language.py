@@ -106,7 +106,7 @@ def english_in(widget, *names):
     return set(re.findall("[A-Za-z]{3,}", text)) - {"Potluck", "RAM", "CPU", "Hugging", "Face", "GGUF"}
 
 
-def test_the_korean_window_shows_a_real_nodes_errors_in_korean(korean, window, pc, moe, tmp_path):
+def test_the_korean_window_shows_a_real_nodes_errors_in_korean(korean, window, pc, short_context, tmp_path):
     window.show_page("swarm")
     press(window, "참여")
     dialog(window).findChild(QLineEdit).setText("potluck://join/abc")
@@ -120,13 +120,13 @@ def test_the_korean_window_shows_a_real_nodes_errors_in_korean(korean, window, p
     see(row := window.models.rows["모델.gguf", ""], "GGUF가 아닙니다")
     assert not english_in(row, damaged, damaged.name)
 
-    pc.add(moe)
+    pc.add(short_context)
     window.show_page("chat")
     until(lambda: window.chat.choice.name == "tiny")
-    say(window, "가" * 5000)
-    see(window, "이 모델은 4,095토큰까지 받습니다")
+    say(window, "가" * 400)
+    see(window, "이 모델은 1,023토큰까지 받습니다")
     assert not english_in(window.chat.transcript)
-    say(window, "나" * 1330)  # the refused message is not sent again, in any language
+    say(window, "나" * 320)  # the refused message is not sent again, in any language
     see(window, "이 PC에서 계산")
 
 
