@@ -14,14 +14,10 @@ _CODES_BY_ERRNO = {
 }
 
 
-def as_message(message: Message | str) -> Message:
-    return CommonCode.VERBATIM(text=message) if isinstance(message, str) else message
-
-
 class PotluckError(Exception):
-    def __init__(self, message: Message | str) -> None:
-        self.message = as_message(message)
-        super().__init__(self.message)
+    def __init__(self, message: Message) -> None:
+        self.message = message
+        super().__init__(message)
 
 
 class CancelledError(PotluckError):

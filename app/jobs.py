@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from app.errors import CancelledError, as_message
+from app.errors import CancelledError
 from app.messages.message import Message
 
 REPORT_EVERY_S = 0.1
@@ -46,8 +46,8 @@ class Job:
         if self._cancelled.wait(seconds):
             raise CancelledError
 
-    def notify(self, message: Message | str) -> None:
-        self.report(Notice(as_message(message)))
+    def notify(self, message: Message) -> None:
+        self.report(Notice(message))
 
 
 class Meter:

@@ -21,7 +21,6 @@ _ALIASES = {
 }
 # Values that stand for leaving the option out.
 _UNSET: dict[str, list[Any]] = {
-    "seed": [-1],
     "top_k": [-1],
     "n": [0],
     "repetition_penalty": [0],

@@ -8,8 +8,8 @@ import time
 from app.api.key import api_key
 from app.api.server import ApiServer
 from app.cli.arguments import UsageError
-from app.cli.chat import PRIVACY, placement_of
-from app.cli.connect import network_wish, node_for
+from app.cli.chat import PRIVACY, run_options_of
+from app.cli.connect import connect_command, node_for
 from app.cli.terminal import warn
 from app.config.addresses import parse_address
 from app.config.settings import Profile, load_settings
@@ -24,7 +24,7 @@ def api(profile: Profile, arguments: argparse.Namespace) -> int:
     listen = unquote(arguments.api_listen or "127.0.0.1")
     listen = re.sub(r"^:?(\d+)\Z", r"127.0.0.1:\1", listen)
     host, port = parse_address(listen, load_settings(profile).api_port)
-    placement, wish = placement_of(arguments), network_wish(arguments)
+    placement, connect = run_options_of(arguments), connect_command(arguments)
 
     def key() -> str:
         return arguments.api_key or api_key(profile)
@@ -34,7 +34,7 @@ def api(profile: Profile, arguments: argparse.Namespace) -> int:
         server = stack.enter_context(
             contextlib.closing(ApiServer(profile, host, port, key, lambda: placement))
         )
-        nodes.enter_context(node_for(profile, wish))
+        nodes.enter_context(node_for(profile, connect))
         if placement.use_peers:
             warn(PRIVACY)
         warn(f"The API is at {server.url}, with {'your key' if arguments.api_key else f'the key {key()}'}")
@@ -42,5 +42,5 @@ def api(profile: Profile, arguments: argparse.Namespace) -> int:
         while True:
             time.sleep(1)
             if not is_running(profile):  # the program that ran the node has ended
-                nodes.enter_context(node_for(profile, wish))
+                nodes.enter_context(node_for(profile, connect))
     return 0

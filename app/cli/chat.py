@@ -10,7 +10,7 @@ from pathlib import Path
 from app.chat.history import split_reasoning
 from app.cli import standard_input
 from app.cli.arguments import UsageError
-from app.cli.connect import ask, network_wish, node_for
+from app.cli.connect import ask, connect_command, node_for
 from app.cli.progress import ProgressDisplay
 from app.cli.signals import handling
 from app.cli.terminal import show, show_json, warn
@@ -30,7 +30,7 @@ PRIVACY = (
 )
 
 
-def placement_of(arguments: argparse.Namespace) -> RunOptions:
+def run_options_of(arguments: argparse.Namespace) -> RunOptions:
     consent = arguments.split in ("experts", "layers") or (
         hasattr(arguments, "peer") and arguments.split == "auto"
     )
@@ -92,12 +92,12 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
         if arguments.raw and getattr(arguments, flag) is not None:
             raise UsageError(f"--{flag} needs the chat template, which --raw skips. Leave one of them out.")
     sampling = Sampling(**{name: getattr(arguments, name) for name in Sampling.__struct_fields__})
-    placement = placement_of(arguments)
+    placement = run_options_of(arguments)
     history = [] if arguments.system is None else [ChatMessage("system", arguments.system)]
 
     def answer(text: str) -> Reply:
         if not is_running(profile):  # the command that ran the node has ended since the last message
-            nodes.enter_context(node_for(profile, network_wish(arguments)))
+            nodes.enter_context(node_for(profile, connect_command(arguments)))
         prompt = (
             "".join(m.content for m in history) + text
             if arguments.raw
@@ -116,7 +116,7 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
         warn("Standard input is not read when --prompt has a text. To send it instead, use `--prompt -`.")
 
     with contextlib.ExitStack() as nodes:
-        nodes.enter_context(node_for(profile, network_wish(arguments)))
+        nodes.enter_context(node_for(profile, connect_command(arguments)))
         if placement.use_peers and sys.stderr.isatty():
             warn(PRIVACY)
         if only_message is not None:
@@ -149,8 +149,8 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
 
 def score(profile: Profile, arguments: argparse.Namespace) -> int:
     text = read_text(Path(arguments.file), 4 * MAX_TEXT_CHARACTERS)
-    with node_for(profile, network_wish(arguments)):
-        scores = ask(profile, Score(arguments.model, text, placement_of(arguments)))
+    with node_for(profile, connect_command(arguments)):
+        scores = ask(profile, Score(arguments.model, text, run_options_of(arguments)))
     if arguments.json:
         show_json(scores)
     else:

@@ -25,7 +25,7 @@ _OLDER_NODE = (
 )
 
 
-def network_wish(arguments: argparse.Namespace) -> Connect:
+def connect_command(arguments: argparse.Namespace) -> Connect:
     """What the flags and the variables ask of the network."""
     discover = unquote(getattr(arguments, "discover", os.environ.get("POTLUCK_DISCOVER", ""))).lower()
     if discover not in ("", "off", "lan", "internet"):
@@ -66,7 +66,7 @@ def _wait_for_others(finish_work: Callable[[], None]) -> None:
 
 
 @contextlib.contextmanager
-def node_for(profile: Profile, wish: Connect | None = None) -> Iterator[None]:
+def node_for(profile: Profile, connect: Connect | None = None) -> Iterator[None]:
     own, deadline = None, time.monotonic() + _NODE_CHANGE_S
     while own is None and not (running := client.running_node(profile)):
         from app.node.node import Node  # slow to import, and not needed beside a running node
@@ -80,8 +80,8 @@ def node_for(profile: Profile, wish: Connect | None = None) -> Iterator[None]:
     if running and running.revision < CONTROL_REVISION:
         warn(_OLDER_NODE)
     try:
-        if wish:
-            ask(profile, wish)
+        if connect:
+            ask(profile, connect)
         try:
             yield
         except Exception:
@@ -103,7 +103,7 @@ def run_command(
     online: bool = False,
 ) -> Result:
     """Sends one command to the node, and prints its result as text or as JSON."""
-    with node_for(profile, network_wish(arguments) if online else None):
+    with node_for(profile, connect_command(arguments) if online else None):
         result = ask(profile, command)
     if arguments.json:
         show_json({} if result is None else result)

@@ -5,7 +5,7 @@ import importlib
 import os
 import sys
 
-from app.cli.connect import network_wish
+from app.cli.connect import connect_command
 from app.cli.terminal import warn
 from app.config.settings import Profile
 from app.messages.net import ReachabilityCode
@@ -36,7 +36,7 @@ def open_app(arguments: argparse.Namespace, words: list[str], invite: str) -> in
     from app.ui.main import run_app
 
     RunOptions()  # refuses a wrong POTLUCK_VERIFY while there is a terminal to say so
-    return run_app(Profile.current(), network_wish(arguments), words, arguments.background, invite)
+    return run_app(Profile.current(), connect_command(arguments), words, arguments.background, invite)
 
 
 def call_command(arguments: argparse.Namespace) -> int:
@@ -49,6 +49,10 @@ def call_command(arguments: argparse.Namespace) -> int:
 
 def _warn_of_public_dht(profile: Profile, arguments: argparse.Namespace) -> None:
     """Before a profile first uses it."""
-    wish = network_wish(arguments)
-    if wish.discover == "internet" and not wish.dht_bootstrap and not (profile.data / INTERNET_FILE).exists():
+    connect = connect_command(arguments)
+    if (
+        connect.discover == "internet"
+        and not connect.dht_bootstrap
+        and not (profile.data / INTERNET_FILE).exists()
+    ):
         warn(str(ReachabilityCode.PUBLIC_NOTICE()))

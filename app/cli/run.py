@@ -14,7 +14,7 @@ from pathlib import Path
 
 from app import shim
 from app.cli.arguments import UsageError
-from app.cli.connect import network_wish, node_for
+from app.cli.connect import connect_command, node_for
 from app.cli.progress import ProgressDisplay
 from app.cli.signals import handling
 from app.cli.terminal import warn
@@ -117,7 +117,7 @@ def run(profile: Profile, arguments: argparse.Namespace) -> int:
         warn(f"potluck: There is no program {words[0]!r:.100} that can be run. Check its name and the PATH.")
         return _NOT_RUNNABLE if Path(words[0]).exists() else _NOT_FOUND
     lazy = LIBRARY.exists() and ":" not in str(LIBRARY)
-    with node_for(profile, network_wish(arguments)), _mounted(profile, arguments.model, lazy) as mounted:
+    with node_for(profile, connect_command(arguments)), _mounted(profile, arguments.model, lazy) as mounted:
         program = subprocess.Popen(
             [word.replace("{}", mounted.folder) for word in words],
             executable=shutil.which(words[0]),

@@ -6,7 +6,7 @@ import json
 import sys
 import time
 
-from app.cli.connect import network_wish
+from app.cli.connect import connect_command
 from app.cli.progress import ProgressDisplay
 from app.cli.terminal import warn
 from app.cli.wording import remarks
@@ -21,11 +21,11 @@ _FLAGS = ("ram", "disk", "from_disk", "upload_limit", "download_limit", "relay")
 
 
 def serve(profile: Profile, arguments: argparse.Namespace) -> int:
-    wish, job = network_wish(arguments), Job(ProgressDisplay().hear)
+    connect, job = connect_command(arguments), Job(ProgressDisplay().hear)
     flags = {name: value for name in _FLAGS if (value := getattr(arguments, name)) is not None}
     flags |= {"cores": arguments.threads} if arguments.threads else {}
     with contextlib.closing(Node(profile, resident=True)) as node, contextlib.suppress(KeyboardInterrupt):
-        node.controller.connect(wish, job)
+        node.controller.connect(connect, job)
         node.serve(flags, arguments.model, job)
         status = node.reporter.status()
         warn(f"Listening on {status.listening}, with {format_size(status.ram_used)} of experts in RAM.")
@@ -53,10 +53,10 @@ def child_node(profile: Profile, arguments: argparse.Namespace) -> int:
 def _run_until_input_closes(profile: Profile, arguments: argparse.Namespace) -> None:
     """The parent closes it, also by crashing."""
     with contextlib.closing(Node(profile, resident=True)) as node, contextlib.suppress(KeyboardInterrupt):
-        wish = network_wish(arguments)
+        connect = connect_command(arguments)
         # The first run explains Windows' firewall question.
-        wish.after_first_run = node.network.discovery.firewall() == "unasked"
-        node.controller.connect(wish, Job())
+        connect.after_first_run = node.network.discovery.firewall() == "unasked"
+        node.controller.connect(connect, Job())
         with contextlib.suppress(PotluckError, OSError):  # the status reports it
             node.controller.apply_settings()
         print("ready", flush=True)

@@ -34,7 +34,6 @@ class ClientCode(Code):
 
     # A donor's failures. The first one names the donor, and the others are its `trouble`.
     DONOR_FAILED = "{donor}: {trouble}"
-    STOPPED_ANSWERING = "The donor stopped answering."
     UNASKED_ANSWER = "The donor answered what was not asked."
     MISSIZED_ANSWER = "The donor sent a result of the wrong size."
     DONOR_LEFT = "The donor has left."

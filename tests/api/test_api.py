@@ -235,7 +235,7 @@ def test_options_of_local_servers_are_understood(pc):
     assert said(pc, max_tokens=0) == ""
     assert complete(pc, model="org/short", max_tokens=-1).usage.total_tokens == 64
     assert chat(pc, model="org/short", max_tokens=-1).usage.total_tokens == 64
-    assert said(pc, temperature=1, seed=-1) != said(pc, temperature=1, seed=-1)
+    assert said(pc, temperature=1, seed=-1) == said(pc, temperature=1, seed=-1)
 
 
 def test_a_reply_that_is_continued_goes_on_as_it_would_have(pc):

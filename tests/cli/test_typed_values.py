@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from app.cli.arguments import build_parser
-from app.cli.connect import network_wish
+from app.cli.connect import connect_command
 from app.schema.requests import RunOptions
 from tests.support.in_process import failure, potluck, potluck_json
 
@@ -62,7 +62,7 @@ def test_flags_as_they_are_pasted():
 
 
 def test_a_port_alone_means_every_address():
-    assert network_wish(build_parser().parse_args(["serve", "--listen", "4000"])).listen == ":4000"
+    assert connect_command(build_parser().parse_args(["serve", "--listen", "4000"])).listen == ":4000"
 
 
 @pytest.mark.parametrize("form", ['"{path}"', " '{path}' ", "\u202a{path}\r", "{address}", "~/my notes"])

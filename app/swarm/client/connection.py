@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from app.messages.client import ClientCode
 from app.messages.message import Message
+from app.messages.net import LinkCode
 from app.net.transport.channel import Channel, wait_ready
 from app.net.transport.errors import LinkError
 from app.swarm.peers.protocol import ENVELOPE_BYTES, Echo, Request, encode
@@ -55,7 +56,7 @@ class DonorConnection:
         if (quiet_s := self.quiet_s(now)) > PROBE_S:
             silent_s = min(quiet_s, now - self.peer.probe())
             if silent_s > SILENCE_S or now - self.awaited_since > MAX_CALL_S:
-                raise LinkError(ClientCode.STOPPED_ANSWERING())
+                raise LinkError(LinkCode.SILENT())
 
     def pump(self, now: float) -> None:
         traffic = self.channel.traffic

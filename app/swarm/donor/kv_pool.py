@@ -27,8 +27,8 @@ class CacheEntry:
     key: CacheKey
     shape: Shape
     memory: KVCache
-    lasting: bool  # it outlives the lane, for the conversation's next message
-    hang_up: Callable[[], None] | None  # ends the lane that is using it
+    lasting: bool  # it outlives the channel, for the conversation's next message
+    hang_up: Callable[[], None] | None  # ends the channel that is using it
     bytes: int
     used_at: float = 0.0
 

@@ -12,8 +12,8 @@ from app.store.quota import DonatedChunks, donated_bytes
 from app.swarm.donor.config import DonorConfig
 from app.swarm.donor.model_state import ModelState
 from app.swarm.donor.reconciler import Reconciler
+from app.swarm.donor.request_server import DonorServer
 from app.swarm.donor.scheduler import Scheduler
-from app.swarm.donor.server import LaneServer
 from app.swarm.donor.usage import UsageLog
 from app.swarm.masks import to_bitmap, union
 from app.swarm.models.registry import ModelRegistry
@@ -27,7 +27,7 @@ class DonorService:
         self._registry, self._network, self.usage, self._awake = registry, registry.network, usage, awake
         self.roots: tuple[str, ...] = ()
         self.reconciler: Reconciler | None = None
-        self.server: LaneServer | None = None
+        self.server: DonorServer | None = None
 
     @property
     def models(self) -> dict[str, ModelState]:
@@ -54,7 +54,7 @@ class DonorService:
             return
         scheduler = Scheduler(settings.cores, self.usage)
         self.reconciler = Reconciler(self._registry, config, scheduler.speed)
-        self.server = LaneServer(self._registry, self.reconciler, scheduler, self.usage, self._awake)
+        self.server = DonorServer(self._registry, self.reconciler, scheduler, self.usage, self._awake)
         self._network.requests.attach(self.server)
 
     def step_aside(self, reason: str) -> None:

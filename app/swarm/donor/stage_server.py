@@ -31,7 +31,7 @@ from app.swarm.peers.protocol import (
 )
 
 _NO_LAYERS = Refusal.of(RefusalCode.NO_LAYERS)
-_REORDER_S = 10.0  # a piece waits this long for an earlier one that comes by way of the chatter
+_REORDER_S = 10.0  # a microbatch waits this long for an earlier one that comes by way of the chatter
 
 
 @dataclass(eq=False)
@@ -40,7 +40,7 @@ class _Stage:
     cache: CacheEntry
     send: Callable[[StageAnswer], None]  # to the chatter
     onward: Channel | None = None
-    serial: int = 0  # of the piece that is due
+    serial: int = 0  # of the microbatch that is due
     is_open: bool = True
     turn: threading.Condition = field(default_factory=threading.Condition)
 
@@ -55,9 +55,9 @@ class StageServer:
 
     @contextlib.contextmanager
     def opened(
-        self, opening: OpenStage, lane: Channel, send: Callable[[StageAnswer], None]
+        self, opening: OpenStage, channel: Channel, send: Callable[[StageAnswer], None]
     ) -> Iterator[None]:
-        """Keeps the stage open for as long as the chatter's lane lasts."""
+        """Keeps the stage open for as long as the chatter's channel lasts."""
         model, layers = self._reconciler.models.get(opening.root), range(opening.first, opening.end)
         if not layers or (opening.run, opening.first) in self._open:
             raise ProtocolError("asked for a stage that cannot be")
@@ -65,8 +65,8 @@ class StageServer:
         if not (model and model.packed and all(layer in model.loaded.whole for layer in layers)):
             send(_NO_LAYERS)
         else:
-            key = CacheKey(lane.peer.key, opening.conversation, opening.root, layers)
-            if not (cache := self.caches.open(key, model.packed.shape, opening.lasting, lane.hang_up)):
+            key = CacheKey(channel.peer.key, opening.conversation, opening.root, layers)
+            if not (cache := self.caches.open(key, model.packed.shape, opening.lasting, channel.hang_up)):
                 send(Refusal.of(RefusalCode.NO_CACHE_RAM, busy=True))
         if not cache:
             yield
@@ -109,21 +109,23 @@ class StageServer:
             stage.onward.close()
             stage.onward = None
 
-    def take(self, piece: StageInput, sender: str) -> None:
-        """A piece may come twice, from the donor before and from the chatter. The first counts."""
-        stage = self._open.get((piece.run, piece.layer))
+    def take(self, microbatch: StageInput, sender: str) -> None:
+        """A microbatch may come twice, from the donor before and from the chatter. The first counts."""
+        stage = self._open.get((microbatch.run, microbatch.layer))
         if not stage:
             raise LinkError(LinkCode.STAGE_ENDED())
         digest = b""
         if sender != stage.cache.key.chatter:
-            digest = piece.digest()
-            if sender != stage.opening.upstream or not is_signed(sender, statement(digest), piece.signature):
-                raise ProtocolError("passed a piece that is not its to pass")
+            digest = microbatch.digest()
+            if sender != stage.opening.upstream or not is_signed(
+                sender, statement(digest), microbatch.signature
+            ):
+                raise ProtocolError("passed a microbatch that is not its to pass")
         with stage.turn:
-            stage.turn.wait_for(lambda: piece.serial <= stage.serial or not stage.is_open, _REORDER_S)
-            if piece.serial != stage.serial or not stage.is_open:
+            stage.turn.wait_for(lambda: microbatch.serial <= stage.serial or not stage.is_open, _REORDER_S)
+            if microbatch.serial != stage.serial or not stage.is_open:
                 return
-            values = self.run(stage.cache, piece)
+            values = self.run(stage.cache, microbatch)
             if isinstance(values, Refusal):
                 stage.send(values)
                 return
@@ -131,15 +133,23 @@ class StageServer:
             stage.turn.notify_all()
             stage.send(
                 StageOutput(
-                    piece.serial, values, self._forward(stage, piece, values), digest, piece.signature
+                    microbatch.serial,
+                    values,
+                    self._forward(stage, microbatch, values),
+                    digest,
+                    microbatch.signature,
                 )
             )
 
-    def run(self, cache: CacheEntry, piece: StageInput) -> bytes | Refusal:
-        shape, memory, end = cache.shape, cache.memory, piece.position + piece.rows
-        can_resume = resume_point(piece.position, [memory.extent()]) == piece.position
-        if len(piece.values) != 4 * piece.rows * shape.width or end > shape.context or not can_resume:
-            raise ProtocolError("passed a piece that does not fit the conversation")
+    def run(self, cache: CacheEntry, microbatch: StageInput) -> bytes | Refusal:
+        shape, memory, end = cache.shape, cache.memory, microbatch.position + microbatch.rows
+        can_resume = resume_point(microbatch.position, [memory.extent()]) == microbatch.position
+        if (
+            len(microbatch.values) != 4 * microbatch.rows * shape.width
+            or end > shape.context
+            or not can_resume
+        ):
+            raise ProtocolError("passed a microbatch that does not fit the conversation")
         try:
             if not self.caches.grow(cache, end):
                 return Refusal.of(RefusalCode.NO_CACHE_RAM, busy=True)
@@ -151,20 +161,26 @@ class StageServer:
                     [loaded.whole[n] for n in memory.layers],
                     LocalExperts(kernels, loaded.tables),
                 )
-                place = Microbatch(piece.position, piece.rows, piece.marks)
-                return run_microbatch(kernels, work, layers, experts, memory, place, piece.values)
+                place = Microbatch(microbatch.position, microbatch.rows, microbatch.marks)
+                return run_microbatch(kernels, work, layers, experts, memory, place, microbatch.values)
         except MemoryError:
             return Refusal.of(RefusalCode.NO_CACHE_RAM)
 
-    def _forward(self, stage: _Stage, piece: StageInput, values: bytes) -> bool:
+    def _forward(self, stage: _Stage, microbatch: StageInput, values: bytes) -> bool:
         if not stage.onward:
             return False
         onward = StageInput(
-            piece.run, stage.opening.end, piece.serial, piece.position, piece.rows, piece.marks, values
+            microbatch.run,
+            stage.opening.end,
+            microbatch.serial,
+            microbatch.position,
+            microbatch.rows,
+            microbatch.marks,
+            values,
         )
         onward.signature = self._network.mesh.identity.signing_key.sign(statement(onward.digest())).signature
         try:
-            stage.onward.pump()  # which notices a lane that has been closed
+            stage.onward.pump()  # which notices a channel that has been closed
             stage.onward.send(encode(onward))
         except LinkError:
             self._close_onward(stage)

@@ -138,7 +138,7 @@ class OpenStage(msgspec.Struct, tag=8, array_like=True):
     conversation: Token
     run: Token  # names this opening of all the stages
     lasting: bool  # the cache is to outlive the channel
-    upstream: Hex32 | None  # the donor that may pass pieces to this one
+    upstream: Hex32 | None  # the donor that may pass microbatches to this one
     downstream: Hex32 | None
 
 
@@ -150,7 +150,7 @@ class StageOpened(msgspec.Struct, tag=9, array_like=True):
 
 
 class StageInput(msgspec.Struct, tag=10, array_like=True):
-    """A piece of the residual stream, for the stage that begins at `layer`. A donor signs it."""
+    """A microbatch of the residual stream, for the stage that begins at `layer`. A donor signs it."""
 
     run: Token
     layer: Index
@@ -167,7 +167,7 @@ class StageInput(msgspec.Struct, tag=10, array_like=True):
 
 
 def statement(digest: bytes) -> bytes:
-    """What is signed for a piece with this digest."""
+    """What is signed for a microbatch with this digest."""
     return b"potluck piece\n" + digest
 
 

@@ -14,7 +14,7 @@ from app.engine.kernels import wire
 from app.errors import PotluckError
 from app.net.transport.errors import LinkError
 from app.swarm.client.experts.hedging import HedgePolicy
-from app.swarm.donor import scheduler, server
+from app.swarm.donor import request_server, scheduler
 from app.swarm.peers.protocol import Data, GetChunk, Refusal, RunExperts, encode, read_answer
 from tests.support.nodes import EXPERT_BYTES, EXPERTS, LiveNode, eventually, flip_a_bit
 
@@ -258,19 +258,19 @@ def test_bad_requests_leave_a_donor_serving_others(nodes, origin, donors, expect
     (peer,) = eventually(rude.network.view.peers)
 
     def ask(message):
-        with contextlib.closing(rude.network.view.open_channel(peer)) as lane:
-            lane.send(message if isinstance(message, bytes) else encode(message))
-            return read_answer(lane.receive(1 << 20, 10))
+        with contextlib.closing(rude.network.view.open_channel(peer)) as channel:
+            channel.send(message if isinstance(message, bytes) else encode(message))
+            return read_answer(channel.receive(1 << 20, 10))
 
-    def wait_for_lanes(count):
-        """A closed lane counts against its peer until the donor has noticed."""
-        eventually(lambda: len(donor.node.donor_service.server._lanes) == count)
+    def wait_for_channels(count):
+        """A closed channel counts against its peer until the donor has noticed."""
+        eventually(lambda: len(donor.node.donor_service.server._channels) == count)
 
     assert isinstance(ask(call_for(origin.root)), Data)
     for refused in (call_for("0" * 64), call_for(origin.root, expert=8), call_for(origin.root, expert=60000)):
         answer = ask(refused)
         assert isinstance(answer, Refusal) and not answer.busy
-        wait_for_lanes(0)
+        wait_for_channels(0)
     malformed = [
         call_for(origin.root, layer=3),
         call_for(origin.root, rows=513),
@@ -285,16 +285,16 @@ def test_bad_requests_leave_a_donor_serving_others(nodes, origin, donors, expect
     ):
         with pytest.raises(LinkError, match="closed"):
             ask(message)
-        wait_for_lanes(0)
+        wait_for_channels(0)
 
-    lanes = [
+    channels = [
         stack.enter_context(contextlib.closing(rude.network.view.open_channel(peer)))
-        for _ in range(server.MAX_LANES_PER_PEER)
+        for _ in range(request_server.MAX_CHANNELS_PER_PEER)
     ]
-    lanes[0]._write(b"\xff\xffhalf a record")
+    channels[0]._write(b"\xff\xffhalf a record")
     for _ in range(2000):  # and the answers are never read
-        lanes[1].post(encode(GetChunk(origin.root, 3)))
-    wait_for_lanes(server.MAX_LANES_PER_PEER)
+        channels[1].post(encode(GetChunk(origin.root, 3)))
+    wait_for_channels(request_server.MAX_CHANNELS_PER_PEER)
     assert ask(call_for(origin.root)).busy
     assert (
         nodes("chatter", donor).chat(origin.root, TOKENS, split="experts").logits_sha256

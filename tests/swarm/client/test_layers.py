@@ -424,15 +424,15 @@ def test_bad_requests_leave_a_donor_serving_others(swarm):
         return OpenStage(root, first, end, run, run, False, None, None)
 
     def last_answer(*requests):
-        lane = chatter.network.view.open_channel(peer)
+        channel = chatter.network.view.open_channel(peer)
         try:
             for request in requests:
-                lane.send(encode(request))
-                answer = read_stage_answer(lane.receive(1 << 20, 5))
+                channel.send(encode(request))
+                answer = read_stage_answer(channel.receive(1 << 20, 5))
         except LinkError:
             return None
         finally:
-            lane.close()
+            channel.close()
             eventually(lambda: not donor.status().replies)
         return answer
 

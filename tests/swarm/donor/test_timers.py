@@ -51,11 +51,11 @@ def test_a_pause_and_a_schedule_end_by_themselves(pc, clock):
 
 
 def begin_a_reply(chatter, stack):
-    """Returns the refusal. A lane on which a stage was asked for counts as a reply until it is closed."""
+    """Returns the refusal. A channel on which a stage was asked for counts as a reply until it is closed."""
     (peer,) = eventually(chatter.network.view.peers)
-    lane = stack.enter_context(contextlib.closing(chatter.network.view.open_channel(peer)))
-    lane.send(encode(OpenStage("0" * 64, 0, 1, bytes(16), bytes(16), False, None, None)))
-    return read_stage_answer(lane.receive(ENVELOPE_BYTES, 20)).message
+    channel = stack.enter_context(contextlib.closing(chatter.network.view.open_channel(peer)))
+    channel.send(encode(OpenStage("0" * 64, 0, 1, bytes(16), bytes(16), False, None, None)))
+    return read_stage_answer(channel.receive(ENVELOPE_BYTES, 20)).message
 
 
 @pytest.mark.parametrize(

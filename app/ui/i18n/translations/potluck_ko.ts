@@ -1793,10 +1793,6 @@
         <translation>상대 PC가 크기가 맞지 않는 결과를 보냈습니다.</translation>
     </message>
     <message>
-        <source>The donor stopped answering.</source>
-        <translation>상대 PC가 응답하지 않습니다.</translation>
-    </message>
-    <message>
         <source>The model&apos;s experts need {needed} of RAM, and this PC has {available} for them. Free some memory, raise --ram, or contribute on other PCs.</source>
         <translation>모델의 전문가에는 RAM이 {needed} 필요한데, 이 PC에서 쓸 수 있는 양은 {available}입니다. 메모리를 확보하거나, --ram을 늘리거나, 다른 PC에서 기여하세요.</translation>
     </message>

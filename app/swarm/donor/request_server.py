@@ -1,4 +1,4 @@
-"""Answers a peer's requests on one lane."""
+"""Answers peers' requests. Each request channel is served by a thread of its own."""
 
 import contextlib
 import threading
@@ -40,15 +40,15 @@ from app.swarm.peers.protocol import (
 )
 from app.throttle import Throttle
 
-MAX_LANES = 48
-MAX_LANES_PER_HOST = 32
-MAX_LANES_PER_PEER = 4  # each has one request in progress, so this also bounds a peer's part of the queue
+MAX_CHANNELS = 48
+MAX_CHANNELS_PER_HOST = 32
+MAX_CHANNELS_PER_PEER = 4  # each has one request in progress, so this also bounds a peer's part of the queue
 _FREE_ECHO_BYTES = 2 * MAX_ECHO_BYTES
 _REFUSAL_S = 2.0
-_IDLE_S = 120.0  # a chatter that has been quiet for longer opens a new lane
+_IDLE_S = 120.0  # a chatter that has been quiet for longer opens a new channel
 
 
-class LaneServer:
+class DonorServer:
     def __init__(
         self,
         registry: ModelRegistry,
@@ -60,8 +60,8 @@ class LaneServer:
         self._registry, self._network, self._reconciler = registry, registry.network, reconciler
         self.scheduler, self._usage, self._awake = scheduler, usage, awake
         self.stages = StageServer(self._network, reconciler, lambda: self.scheduler, registry.clock)
-        self._lanes: set[Channel] = set()
-        self._replies: set[Channel] = set()  # a chatter closes its lane when the reply ends
+        self._channels: set[Channel] = set()
+        self._replies: set[Channel] = set()  # a chatter closes its channel when the reply ends
         self._lock = threading.Lock()
 
     @property
@@ -90,11 +90,11 @@ class LaneServer:
                     channel.send(encode(answer), throttle)
 
             def is_first(request: Request) -> bool:
-                """A lane may hold one reservation of each kind, and only expert calls may repeat."""
+                """A channel may hold one reservation of each kind, and only expert calls may repeat."""
                 if is_new := type(request) not in kinds_seen:
                     kinds_seen.add(type(request))
                 elif not isinstance(request, RunExperts):
-                    raise ProtocolError("asked twice on one lane")
+                    raise ProtocolError("asked twice on one channel")
                 return is_new
 
             while True:
@@ -131,33 +131,34 @@ class LaneServer:
         finally:
             self._replies.discard(channel)
 
-    def _reshape(self, request: Reshape, lane: contextlib.ExitStack) -> Refusal | None:
+    def _reshape(self, request: Reshape, held: contextlib.ExitStack) -> Refusal | None:
         model, layers = self._reconciler.models.get(request.root), range(request.first, request.end)
         if model and model.packed and not request.first < request.end <= model.packed.shape.layers:
             raise ProtocolError("asked for layers that the model does not have")
         wanted = Reservation(request.root, layers, lambda: request.positions)
         if not (refusal := self._reconciler.reshape(wanted)):
-            lane.enter_context(self._reconciler.reservations.held(wanted))
+            held.enter_context(self._reconciler.reservations.held(wanted))
         return refusal
 
     @contextlib.contextmanager
     def _admitted(self, channel: Channel) -> Iterator[bool]:
         with self._lock:
-            self._lanes.add(channel)
+            self._channels.add(channel)
             admitted = (
-                len(self._lanes) <= MAX_LANES
-                and sum(lane.host == channel.host for lane in self._lanes) <= MAX_LANES_PER_HOST
-                and sum(lane.peer.key == channel.peer.key for lane in self._lanes) <= MAX_LANES_PER_PEER
+                len(self._channels) <= MAX_CHANNELS
+                and sum(other.host == channel.host for other in self._channels) <= MAX_CHANNELS_PER_HOST
+                and sum(other.peer.key == channel.peer.key for other in self._channels)
+                <= MAX_CHANNELS_PER_PEER
             )
         try:
             yield admitted
         finally:
             with self._lock:
-                self._lanes.remove(channel)
+                self._channels.remove(channel)
 
     def close(self) -> None:
         with self._lock:
-            for channel in self._lanes:
+            for channel in self._channels:
                 channel.hang_up()
         self.stages.caches.clear()
 
