@@ -393,8 +393,8 @@ def test_a_stage_cannot_frame_its_neighbour(swarm, place):
         def claiming(piece, sender):
             if not (stage := stages._open.get((piece.run, piece.layer))):
                 return
-            tell = stage.tell
-            stage.tell = lambda answer: tell(
+            send = stage.send
+            stage.send = lambda answer: send(
                 answer.__class__(answer.serial, answer.values, False, bytes(32), piece.signature)
             )
             take(piece, sender)
