@@ -31,6 +31,7 @@ class HubCode(Code):
         "The certificate of {host} is not trusted. Check this PC's date. "
         "If your network inspects traffic, set SSL_CERT_FILE to its certificate."
     )
+    CERTIFICATES_UNREADABLE = "The trusted certificates cannot be read ({reason}). Check SSL_CERT_FILE."
     BAD_REDIRECT = (
         "{host} redirects in a circle, or to something that is no address. Check HF_ENDPOINT, or your proxy."
     )

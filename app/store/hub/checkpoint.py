@@ -26,7 +26,7 @@ from app.store.hub.errors import (
     HubError,
     TransientError,
 )
-from app.store.hub.listing import RepositoryListing
+from app.store.hub.listing import FileFacts, RepositoryListing
 from app.store.hub.read_ahead import Extent, ReadAhead
 from app.store.hub.remote_file import RemoteFile
 from app.store.hub.retries import cancellable
@@ -76,6 +76,7 @@ class HubCheckpoint:
         self._client, self._throttle, self.job = HubClient(repository, environment), throttle, job
         self._remotes: dict[str, RemoteFile] = {}
         self._read_ahead: ReadAhead | None = None
+        self._are_git_ids_true = True
         self._listing: RepositoryListing | None = None
         self.outage: HubError | None = None  # why only the cache is used
         try:
@@ -173,7 +174,9 @@ class HubCheckpoint:
         """
         names = {name for extents in tasks for name, _, _ in extents}
         remotes = {name: self._remote(name) for name in names if not self.locate(name).is_file()}
-        hashed = next((r for name, r in remotes.items() if name == checked and r.facts.checksum), None)
+        hashed = next((r for name, r in remotes.items() if name == checked), None)
+        if hashed and (not hashed.facts.checksum or hashed.facts.has_git_id):
+            hashed = None
         extents = [[Extent(remotes[n], start, end) for n, start, end in own if n in remotes] for own in tasks]
         self._read_ahead = read_ahead = ReadAhead(extents, hashed, self.job)
         try:
@@ -215,9 +218,10 @@ class HubCheckpoint:
                 write(remote.header[file.tell() :])
                 remote.transfer(file.tell(), None, write, job)
 
+        digests: list[str] = []
         for _ in range(DOWNLOADS_OF_A_DAMAGED_FILE):
             cancellable(complete, job)
-            if self._matches(partial, remote):
+            if self._is_intact(partial, remote.facts, digests):
                 retry_if_denied(lambda: partial.replace(self._own_path(remote.name)))
                 # A download that was resumed does not begin with the header that was read this time.
                 with self._own_path(remote.name).open("rb") as file:
@@ -227,13 +231,19 @@ class HubCheckpoint:
             self.check_headers(remote.name)
         raise HubError(HubCode.ARRIVED_DAMAGED(name=remote.name))
 
-    def _matches(self, path: Path, remote: RemoteFile) -> bool:
-        facts = remote.facts
-        if (size := path.stat().st_size) != facts.size or not facts.checksum:
+    def _is_intact(self, path: Path, facts: FileFacts, digests: list[str]) -> bool:
+        """`digests` collects those of the file's downloads so far."""
+        is_checkable = facts.checksum and (self._are_git_ids_true or not facts.has_git_id)
+        if (size := path.stat().st_size) != facts.size or not is_checkable:
             return size == facts.size
         digest, meter = facts.new_hash(), Meter(self.job, Activity.CHECKING(), size)
         with path.open("rb") as file:
             while piece := file.read(1 << 20):
                 digest.update(piece)
                 meter.advance(len(piece))
-        return digest.hexdigest() == facts.checksum
+        if facts.has_git_id and digest.hexdigest() in digests:
+            # The same bytes came twice. A mirror without Git has to make its ids up.
+            self._are_git_ids_true = False
+            return True
+        digests.append(digest.hexdigest())
+        return digests[-1] == facts.checksum

@@ -24,9 +24,13 @@ class FileFacts:
     size: int
     checksum: str = ""  # a large file's SHA-256, or a small one's id in Git
 
+    @property
+    def has_git_id(self) -> bool:
+        return bool(_GIT_ID.fullmatch(self.checksum))
+
     def new_hash(self) -> "hashlib._Hash":
         """Its digest equals `checksum` once it has been fed the file."""
-        if _GIT_ID.fullmatch(self.checksum):
+        if self.has_git_id:
             return hashlib.sha1(b"blob %d\0" % self.size, usedforsecurity=False)
         return hashlib.sha256()
 

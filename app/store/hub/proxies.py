@@ -23,7 +23,10 @@ PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 @functools.cache
 def _tls() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
+    try:
+        return httpx2.create_ssl_context()
+    except OSError as error:
+        raise HubError(HubCode.CERTIFICATES_UNREADABLE(reason=error.strerror or error)) from None
 
 
 def _is_exempt(url: httpx2.URL, no_proxy: str) -> bool:

@@ -55,7 +55,13 @@ class ShareLoader:
         absent = np.flatnonzero(wanted & ~model.present & available)
         if len(absent):
             self._status.set_activity(DonorCode.STORING_CHUNKS(count=len(absent)))
-            self._models.fetch(model.manifest, job, _batch(absent, model.manifest.sizes))
+            batch = _batch(absent, model.manifest.sizes)
+            if model.packed and model.at_source[batch].any():
+                # An expert's chunks are made from the same bytes on the hub, which are then read once.
+                units = model.packed.unit_of_chunk
+                rest = absent[(units[absent] >= 0) & np.isin(units[absent], units[batch])]
+                batch = np.union1d(batch, rest).tolist()
+            self._models.fetch(model.manifest, job, batch)
         return bool(len(absent))
 
 

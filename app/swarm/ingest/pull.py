@@ -43,9 +43,10 @@ class ModelPuller:
     def resolve(self, reference: str, threads: int, job: Job) -> str:
         """Returns the root. A hub id that no peer has is downloaded."""
         registry = self._registry
-        if not registry.locate(reference):
-            reference = hub_id(reference) or reference  # the name that adding an address gives
-            self._network.search.wait_for(lambda: registry.locate(reference), job)
+        names = reference, hub_id(reference) or reference  # an address is added under its id
+        if not any(map(registry.locate, names)):
+            self._network.search.wait_for(lambda: any(map(registry.locate, names)), job)
+        reference = next(filter(registry.locate, names), names[1])
         if root := registry.find(reference):
             return root
         claimed = any(naming.name == reference for naming in registry.names().best_first)

@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import re
 import socket
 import socketserver
 import ssl
@@ -18,8 +19,10 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from app.errors import PotluckError
 from app.messages.hub import HubCode
 from app.store.hub.proxies import ProxyRouter
+from tests.support import processes
 from tests.support.hub import WEIGHTS, Reply, add_from, first_times, flipping
 from tests.support.in_process import potluck_json
+from tests.support.nodes import folder_bytes
 from tests.support.processes import free_port
 
 
@@ -85,6 +88,20 @@ ODDITIES = {
 def test_a_mirrors_oddity_does_not_change_the_model(hub, node, root, both_ways, oddity):
     vars(hub).update(ODDITIES[oddity]())
     assert add_from(hub, node).root == root
+
+
+def test_made_up_git_ids_cost_one_more_small_download(hub, node, root, both_ways):
+    def edit(request, reply):
+        if request.kind == "tree":  # the weights too, as if they were not in LFS
+            reply.body = re.sub(rb'"[0-9a-f]{40}"', b'"%b"' % (b"f" * 40), reply.body).replace(b"lfs", b"xyz")
+
+    hub.edit = edit
+    assert add_from(hub, node).root == root and hub.sent_bytes < folder_bytes(hub.folder) + 3000
+
+
+def test_certificates_that_cannot_be_read_are_named(hub, tmp_path):
+    variables = hub.variables | {"SSL_CERT_FILE": tmp_path / "absent.pem"}
+    assert "Check SSL_CERT_FILE" in processes.failure(tmp_path / "home", "add", "acme/tiny", **variables)
 
 
 def test_ranges_of_a_compressed_file_are_done_without(hub, node, root, both_ways):

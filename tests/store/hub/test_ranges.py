@@ -28,9 +28,10 @@ from tests.support.checkpoints import (
     write_safetensors,
     write_text_files,
 )
+from tests.support.conversions import ARCHITECTURES, convert
 from tests.support.families import CASES, config_of, make_family
 from tests.support.hub import WEIGHTS, Reply, add_from
-from tests.support.nodes import folder_bytes
+from tests.support.nodes import eventually, folder_bytes
 
 RANGE = 20_000
 
@@ -128,6 +129,25 @@ def test_a_donors_share_takes_only_its_own_bytes(hub, tmp_path, choose, most_req
     assert_each_byte_once(hub)
     assert needed <= sum(size for _, _, size in hub.spans) <= 1.01 * needed < 0.4 * folder_bytes(hub.folder)
     assert len(hub.spans) <= most_requests and hub.count("resolve") == 2
+
+
+def test_a_donor_that_stores_experts_in_small_batches_reads_each_byte_once(hub, nodes, tmp_path, monkeypatch):
+    monkeypatch.setattr("app.swarm.donor.share_loader._BATCH_BYTES", 0)
+    monkeypatch.setenv("HF_ENDPOINT", hub.address)
+    hub.folder, origin = make_mxfp4(tmp_path / "mxfp4"), nodes("origin")
+    added = add_from(hub, origin, keep=0)
+    hub.spans.clear()
+    donor = nodes("donor", origin.serve(ram=0)).serve(added.root, ram=100_000, from_disk=True)
+    eventually(lambda: sum(size for _, _, size in hub.spans) > 5 * 100_000, 60)
+    assert donor.status().problems == []
+    assert_each_byte_once(hub)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_every_architecture_is_read_from_gguf_in_one_range(hub, node, architecture):
+    file = convert(architecture).write(hub.folder / "tiny-F32.gguf")
+    add_from(hub, node, "acme/tiny:F32", keep=0)
+    assert sum(size for _, _, size in hub.spans) <= file.stat().st_size + 1000 and len(hub.spans) <= 3
 
 
 def test_distant_scales_come_from_a_server_that_ignores_ranges(hub, tmp_path, peak):

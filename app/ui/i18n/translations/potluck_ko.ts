@@ -2320,6 +2320,10 @@
         <translation>프록시({proxy})를 통해 Hugging Face에 연결할 수 없습니다({reason}). 프록시가 실행 중인지, 프록시 설정의 주소와 비밀번호가 맞는지 확인하세요.</translation>
     </message>
     <message>
+        <source>The trusted certificates cannot be read ({reason}). Check SSL_CERT_FILE.</source>
+        <translation>신뢰하는 인증서를 읽을 수 없습니다({reason}). SSL_CERT_FILE을 확인하세요.</translation>
+    </message>
+    <message>
         <source>This is not a packed model. Pack it with `potluck add`.</source>
         <translation>준비된 모델이 아닙니다. `potluck add`로 준비하세요.</translation>
     </message>
