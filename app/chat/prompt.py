@@ -15,12 +15,17 @@ from msgspec.structs import replace
 
 from app.chat.reasoning import without_open_thoughts
 from app.chat.rewrites import RANKS, Rewrite, Setting, results_as_text, tools_in_system_message
+from app.chat.shortened import shortened
 from app.chat.template import ChatTemplate, TemplateRefusedError
 from app.chat.thinking import thinking_variables
 from app.chat.tool_formats import HERMES, Quote, json_or_text, tool_format_of
 from app.errors import InputError
 from app.messages.chat import ChatCode
 from app.schema.completions import Dialogue, ToolCall, Turn
+
+_SHORT_HISTORY = 16  # messages; the rewrites for a longer one are first looked for in a shortened copy
+# Gives the prompt with these rewrites, or None if the template refuses the history or leaves some out.
+_Attempt = Callable[[Collection[Rewrite]], str | None]
 
 
 def _quoted(value: Any, quote: Quote) -> Any:
@@ -72,6 +77,16 @@ class _Probe:
         return len(set(re.findall(rf"{self._prefix}\d{{7}}", prompt))) == self._count
 
 
+def _needed_rewrites(attempt: _Attempt) -> set[Rewrite]:
+    """With all of them a history is as plain as it can be. Each is then given up if it can be."""
+    needed = set(RANKS)
+    if attempt(needed) is not None:
+        for rewrite in sorted(RANKS, key=RANKS.__getitem__, reverse=True):
+            if attempt(needed - {rewrite}) is not None:
+                needed.remove(rewrite)
+    return needed
+
+
 class ChatPrompt:
     """A dialogue as one model's template wants it."""
 
@@ -94,9 +109,21 @@ class ChatPrompt:
     def write(self, quote: Quote) -> str:
         """`quote` keeps a text from spelling special tokens."""
         turns = [replace(turn, content=quote(turn.content)) for turn in self._dialogue.turns]
+        refusals: list[TemplateRefusedError] = []
+        whole_prompt = self._attempts(turns, quote, refusals)
+        prompt = whole_prompt(())
+        if prompt is None and len(turns) > _SHORT_HISTORY:
+            prompt = whole_prompt(_needed_rewrites(self._attempts(shortened(turns), quote, [])))
+        if prompt is None:
+            prompt = whole_prompt(_needed_rewrites(whole_prompt))
+        if prompt is None:
+            raise refusals[0] if refusals else InputError(ChatCode.TEMPLATE_LOSES_TEXT())
+        return without_open_thoughts(prompt) + self.opening if self.opening else prompt
+
+    def _attempts(self, turns: list[Turn], quote: Quote, refusals: list[TemplateRefusedError]) -> _Attempt:
+        """Adds the template's errors to `refusals`."""
         probe = _Probe(turns, self._tools)
         prompts: dict[str, str | None] = {}  # most rewrites change nothing, and need no new rendering
-        refusals: list[TemplateRefusedError] = []
 
         def whole_prompt(rewrites: Collection[Rewrite]) -> str | None:
             probed = self._rewritten(probe.turns, probe.tools, rewrites, quote)
@@ -110,16 +137,7 @@ class ChatPrompt:
                     refusals.append(refusal)
             return prompts[key]
 
-        if (prompt := whole_prompt(())) is None:
-            # With all of them a history is as plain as it can be. Each is then given up if it can be.
-            needed = set(RANKS)
-            if whole_prompt(needed) is None:
-                raise refusals[0] if refusals else InputError(ChatCode.TEMPLATE_LOSES_TEXT())
-            for rewrite in sorted(RANKS, key=RANKS.__getitem__, reverse=True):
-                if whole_prompt(needed - {rewrite}) is not None:
-                    needed.remove(rewrite)
-            prompt = whole_prompt(needed) or ""
-        return without_open_thoughts(prompt) + self.opening if self.opening else prompt
+        return whole_prompt
 
     def _rewritten(
         self, turns: list[Turn], tools: Sequence[Any], rewrites: Collection[Rewrite], quote: Quote

@@ -22,11 +22,16 @@ from app.messages.chat import ChatCode
 from app.schema.requests import MAX_TEXT_CHARACTERS
 
 _MAX_CPU_S = 3.0
+# Some templates look through all messages for each one, so a long history gets more time.
+_CPU_S_PER_MESSAGE, _MAX_EXTRA_CPU_S = 0.01, 30.0
 _MAX_GROWTH_BYTES = 200 << 20
 _MAX_RESULT = 2 * MAX_TEXT_CHARACTERS
 # These make a result of any size from one small number, in a single step.
 _INFLATING_FILTERS = ("center", "wordwrap", "batch", "slice", "format", "pprint")
 _INFLATING_METHODS = ("center", "ljust", "rjust", "zfill", "expandtabs", "to_bytes")
+# The functions of these modules are short and called very often, so they are not traced line by line.
+_LOOKUPS = frozenset((__name__, "jinja2.sandbox", "jinja2.runtime"))
+_DICT_ATTRIBUTES = frozenset(dir(dict))
 
 
 class TemplateLimitError(PotluckError):
@@ -57,6 +62,12 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             raise TemplateLimitError
         return super().call_binop(context, operator, left, right)
 
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """Jinja finds `message.role` only after an exception, which is most of the time of a long history."""
+        if type(obj) is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         return attr not in _INFLATING_METHODS and super().is_safe_attribute(obj, attr, value)
 
@@ -71,20 +82,20 @@ def _to_json(value: Any, ensure_ascii: bool = False, indent: int | None = None, 
 
 
 class _Watchdog:
-    """A trace function that stops the rendering when it takes too much time or memory."""
+    """Its trace function stops the rendering when it takes too much time or memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, cpu_s: float) -> None:
         self._process = psutil.Process()
         self._memory_limit = self._process.memory_info().rss + _MAX_GROWTH_BYTES
-        self._deadline = time.thread_time() + _MAX_CPU_S
+        self._deadline = time.thread_time() + cpu_s
         self._next_look = 0.0
 
-    def __call__(self, frame: FrameType, event: str, argument: Any) -> "_Watchdog":
+    def look(self, frame: FrameType, event: str, argument: Any) -> Any:
         if time.perf_counter() > self._next_look:
             if time.thread_time() > self._deadline or self._process.memory_info().rss > self._memory_limit:
                 raise TemplateLimitError
             self._next_look = time.perf_counter() + 0.001
-        return self
+        return None if event == "call" and frame.f_globals.get("__name__") in _LOOKUPS else self.look
 
 
 class ChatTemplate:
@@ -123,8 +134,9 @@ class ChatTemplate:
         """Unless the variables say otherwise, the prompt for the assistant's next turn, without tools."""
         usual = {"add_generation_prompt": True, "tools": None, "documents": None}
         template, tracer = self._compiled[0], sys.gettrace()
+        cpu_s = _MAX_CPU_S + min(_CPU_S_PER_MESSAGE * len(messages), _MAX_EXTRA_CPU_S)
         try:
-            sys.settrace(_Watchdog())
+            sys.settrace(_Watchdog(cpu_s).look)
             text = template.render({**self._special_tokens, **usual, **variables, "messages": messages})
         except TemplateLimitError:
             raise

@@ -99,6 +99,31 @@ def test_no_message_is_lost_or_refused_for_its_order(name):
         assert not missing_from(prompt, messages, tools) and prompt.endswith(">"), messages
 
 
+@pytest.mark.parametrize("name", ["first system", "strict", "alternating", "no system", "no results"])
+def test_a_long_history_is_rendered_only_a_few_times_and_gets_the_same_rewrites(name, monkeypatch):
+    template, sizes = ChatTemplate(TEMPLATES[name], {}), []
+    render = template.render
+    template.render = lambda messages, *more: sizes.append(len(messages)) or render(messages, *more)
+    messages = history("ssu" + "ctCtau" * 20 + "uas" + "uctcta" * 20 + "u")
+    prompt = prompt_for(template, messages)
+    assert not missing_from(prompt, messages) and sum(size > 60 for size in sizes) <= 4
+    monkeypatch.setattr("app.chat.prompt._SHORT_HISTORY", len(messages))
+    assert prompt_for(template, messages) == prompt
+
+
+def test_what_only_a_long_history_shows_is_found_too():
+    messages = history("ua" * 20 + "u")
+    assert not missing_from(prompt_for(each(SHOW, over="messages[-30:]"), messages), messages)
+
+
+def test_a_template_gets_more_time_for_a_long_history(monkeypatch):
+    monkeypatch.setattr("app.chat.template._MAX_CPU_S", 0)
+    messages = history("ua" * 40)
+    assert not missing_from(
+        prompt_for(each("{% for o in messages %}{% endfor %}" + SHOW), messages), messages
+    )
+
+
 CALL = '<set_lamp {"room": "room-id1"}>'
 
 

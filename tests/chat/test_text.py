@@ -68,6 +68,7 @@ def test_a_message_is_not_a_template():
         "{{ 'x' | center(99999999999) }}",
         "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
         "{% set n = namespace(s='x') %}{% for a in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}",
+        "{{ ('a ' * 3000000) | urlize }}",
         "{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}",
         "{{ raise_exception('Roles must alternate') }}",
         "{% if",
