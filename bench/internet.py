@@ -18,7 +18,7 @@ from statistics import median
 import psutil
 
 from app.errors import PotluckError
-from app.net.discovery.dht import Dht, DhtEndpoint
+from app.net.discovery.dht import Dht, DhtEndpoint, PeersFound
 from app.net.discovery.dht_records import SwarmKeys
 from app.net.nat.netcheck import lasting_port
 from app.net.transport.address import DEFAULT_PORT, Address
@@ -40,7 +40,7 @@ def look_up(host: str, bootstrap: str, topics: list[str]) -> dict[str, list[str]
     names = {SwarmKeys(None).topic(topic): topic for topic in topics}
     found: dict[str, set[str]] = {topic: set() for topic in topics}
     with contextlib.closing(Dht([Address.parse(bootstrap)], b"", lambda: None)) as dht:
-        dht.on_peers = lambda key, addresses: found[names[key]].update(map(str, addresses))
+        dht.answers.on(PeersFound, lambda answer: found[names[answer.key]].update(map(str, answer.addresses)))
         dht.move_to(DhtEndpoint((host,), 0, answers=False))
         while not dht.joined_at:
             time.sleep(0.05)

@@ -11,7 +11,7 @@ from typing import Any
 from app.messages.message import Message
 from app.net.discovery.address_book import AddressBook
 from app.net.discovery.bootstrap import PUBLIC_STUN, BootstrapServers
-from app.net.discovery.dht import Dht, DhtEndpoint
+from app.net.discovery.dht import Dht, DhtAnswer, DhtEndpoint
 from app.net.discovery.dht_records import RENEW_S, DhtRecords, SwarmKeys
 from app.net.discovery.gossip import Gossip, note_neighbours
 from app.net.discovery.peer_cache import PeerCache
@@ -36,7 +36,7 @@ from app.net.nat.classify import NatFacts, assess
 from app.net.nat.dialback import DialBack
 from app.net.nat.dialer import Dialer
 from app.net.nat.netcheck import Netcheck
-from app.net.nat.portmap import PortMapper
+from app.net.nat.portmap import PortMapper, RouterReportChanged
 from app.net.nat.signaling import Signaling
 from app.net.transport.address import Address, is_public
 from app.net.transport.channel import Channel
@@ -66,7 +66,7 @@ class Internet:
         assert mesh.address
         self._mesh, self._membership, self._interests = mesh, membership, interests
         self.servers = servers
-        self._wake = threading.Event()
+        self._wake = mesh.events.subscribe(RouterReportChanged)
         self._cache, self._dial_back, self._gossip = PeerCache(cache_file), DialBack(), Gossip()
         stun = servers.stun or PUBLIC_STUN
         self._netcheck = Netcheck(
@@ -79,6 +79,7 @@ class Internet:
         self._is_seeking = True
         self._linked: set[str] = set()
         self._enter_swarm()
+        self._dht.answers.on(DhtAnswer, lambda answer: self._records.hear(answer))  # each swarm has its own
         self.reachability = self._assess(self._facts(), [])
         self.steps = 0
         self._thread = threading.Thread(target=self._run, name="internet", daemon=True)
@@ -89,7 +90,7 @@ class Internet:
         self._thread.start()
 
     def wake(self) -> None:
-        self._wake.set()
+        self._wake.wake()
 
     def close(self) -> None:
         self._signaling.close()
@@ -181,7 +182,7 @@ class Internet:
 
     def _run(self) -> None:
         while not self._signaling.closed:
-            self._wake.clear()
+            self._wake.take()
             try:
                 is_busy = self._step()
             except Exception:

@@ -17,7 +17,7 @@ from nacl.signing import SigningKey
 from app.control import commands
 from app.net.discovery import peer_manager
 from app.net.discovery.address_book import MAX_CANDIDATES, AddressBook
-from app.net.discovery.dht import MAX_ITEM_BYTES, Dht, DhtEndpoint
+from app.net.discovery.dht import MAX_ITEM_BYTES, Dht, DhtAnswer, DhtEndpoint, PeersFound
 from app.net.discovery.dht_records import DhtRecords, SwarmKeys
 from app.net.mesh import signal_messages
 from app.net.mesh.invite import Invite
@@ -225,6 +225,7 @@ def test_a_contact_goes_through_a_real_dht_and_only_its_swarm_can_read_it(stack)
     eventually(lambda: dht.joined_at)
     keys, listings, contacts = SwarmKeys(b"sixteen bytes..."), [], []
     records = DhtRecords(dht, keys, lambda *listing: listings.append(listing), contacts.append)
+    dht.answers.on(DhtAnswer, records.hear)
     v6 = Address("2a0f:1111:2222:3333:4444:5555:6666:7777", 65535)
     fullest = signal_messages.Contact(
         ROOT, v6, (v6, v6), True, "symmetric", v6, 65535, True, (signal_messages.Helper(ROOT, v6),) * 3
@@ -239,8 +240,8 @@ def test_a_contact_goes_through_a_real_dht_and_only_its_swarm_can_read_it(stack)
             others.unseal(keys.seal(fullest))
 
     # The DHT lists this machine under its loopback address, which is never dialled.
-    heard, hear = [], dht.on_peers
-    dht.on_peers = lambda key, addresses: (hear(key, addresses), heard.extend(addresses))
+    heard = []
+    dht.answers.on(PeersFound, lambda found: heard.extend(found.addresses))
     records.offer(FAR, {"members": True})
     eventually(lambda: records.look_for({"members": 0.1}) or heard)
     assert (heard[0], listings) == (("127.0.0.1", FAR.port), [])

@@ -11,6 +11,7 @@ from typing import get_args
 import pytest
 from aioice import stun as stun_messages
 
+from app.events import EventBus
 from app.net.nat import portmap, stun
 from app.net.nat.classify import NatFacts, assess
 from app.net.nat.gateways import GatewayError, Upnp
@@ -95,7 +96,7 @@ def router(stack, monkeypatch):
 def mapped(stack, router, tmp_path):
     def start():
         mapper = stack.enter_context(
-            contextlib.closing(PortMapper(tmp_path / "mapping.json", "Potluck test"))
+            contextlib.closing(PortMapper(tmp_path / "mapping.json", "Potluck test", EventBus()))
         )
         mapper.set_target("127.0.0.1", 4000)
         eventually(lambda: mapper.report)

@@ -7,10 +7,12 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from nacl.signing import SigningKey
 
+from app.events import Event, EventBus
 from app.net.discovery.bootstrap import PUBLIC_BOOTSTRAP
 from app.net.transport.address import Address, is_public, resolve
 
@@ -41,6 +43,28 @@ class DhtEndpoint(NamedTuple):
     answers: bool  # a node behind a router only asks (BEP 43), since others would wait for it in vain
 
 
+@dataclass(frozen=True)
+class DhtAnswer(Event):
+    """The DHT has answered a request."""
+
+
+@dataclass(frozen=True)
+class PeersFound(DhtAnswer):
+    key: bytes
+    addresses: tuple[Address, ...]
+
+
+@dataclass(frozen=True)
+class ItemFound(DhtAnswer):
+    salt: bytes
+    data: bytes
+
+
+@dataclass(frozen=True)
+class PutEnded(DhtAnswer):
+    is_stored: bool
+
+
 def _libtorrent() -> Any:
     """Slow to import, and of no use without a network."""
     import libtorrent
@@ -69,14 +93,12 @@ def _state_with(saved: bytes, nodes: Sequence[Address]) -> Any:
 
 
 class Dht:
-    """No method waits. Answers come to the `on_` functions, on the DHT's thread, or never."""
+    """No method waits. Answers are published in `answers`, on the DHT's thread, or never."""
 
     def __init__(self, bootstrap: Sequence[Address], state: bytes, changed: Callable[[], None]) -> None:
         self._chosen = list(bootstrap)
         self.state, self._changed = state, changed  # the nodes that it knows, for the next start
-        self.on_peers: Callable[[bytes, list[Address]], None] = lambda key, addresses: None
-        self.on_item: Callable[[bytes, bytes], None] = lambda salt, data: None
-        self.on_put: Callable[[bool], None] = lambda is_stored: None
+        self.answers = EventBus()
         self.joined_at: float | None = None
         self.outside_host: str | None = None  # as other nodes report it
         self._endpoint: DhtEndpoint | None = None
@@ -205,12 +227,13 @@ class Dht:
 
     def _hear(self, alert: Any) -> None:
         if isinstance(alert, _libtorrent().dht_get_peers_reply_alert):
-            self.on_peers(alert.info_hash.to_bytes(), [Address(*peer) for peer in alert.peers()])
+            addresses = tuple(Address(*peer) for peer in alert.peers())
+            self.answers.publish(PeersFound(alert.info_hash.to_bytes(), addresses))
         elif isinstance(alert, _libtorrent().dht_mutable_item_alert):
             if alert.seq and isinstance(item := alert.item, bytes) and self._is_newest(alert.salt, alert.seq):
-                self.on_item(alert.salt, item)
+                self.answers.publish(ItemFound(alert.salt, item))
         elif isinstance(alert, _libtorrent().dht_put_alert):
-            self.on_put(alert.num_success > 0)
+            self.answers.publish(PutEnded(alert.num_success > 0))
         elif isinstance(alert, _libtorrent().external_ip_alert):
             host = alert.external_address
             if is_public(host) and ":" not in host:

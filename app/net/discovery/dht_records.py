@@ -13,7 +13,7 @@ from nacl.signing import SigningKey
 
 from app.clock import SYSTEM_CLOCK, Clock
 from app.messages.net import LinkCode
-from app.net.discovery.dht import Dht
+from app.net.discovery.dht import Dht, DhtAnswer, ItemFound, PeersFound, PutEnded
 from app.net.mesh.signal_messages import TAG_BYTES, Contact, encode, may_dial, read_contact
 from app.net.transport.address import Address
 from app.net.transport.errors import ProtocolError
@@ -95,7 +95,6 @@ class DhtRecords:
         self._contact_schedule = _Schedule(_FIRST_RENEW_S)
         self._putting_until = 0.0
         self._patience = random.uniform(1, _CROWDED_RENEWALS)
-        dht.on_peers, dht.on_item, dht.on_put = self._hear_peers, self._hear_item, self._hear_put
 
     def hurry(self) -> None:
         self._lookups = {}
@@ -145,6 +144,15 @@ class DhtRecords:
     def ask_for_contact(self, listing: Address) -> None:
         """The caller bounds how often."""
         self._dht.get(self._keys.signing, self._keys.salt(listing))
+
+    def hear(self, answer: DhtAnswer) -> None:
+        match answer:
+            case PeersFound(key, addresses):
+                self._hear_peers(key, addresses)
+            case ItemFound(salt, data):
+                self._hear_item(salt, data)
+            case PutEnded(is_stored):
+                self._hear_put(is_stored)
 
     def _hear_put(self, is_stored: bool) -> None:
         self._putting_until = self._clock.monotonic() + (_FIRST_LOOK_S if is_stored else _FIRST_RENEW_S)

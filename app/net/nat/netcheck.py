@@ -38,7 +38,6 @@ class Netcheck:
     ) -> None:
         self._listening, self._has_ipv6, self._mapper = listening, has_ipv6, mapper
         self._named, self._changed = servers, changed
-        mapper.on_change = changed
         self._servers: list[Address] = []
         self._tcp_servers: list[Address] = []
         self._punch_port_number = lasting_port(key)

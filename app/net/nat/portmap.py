@@ -6,7 +6,6 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
@@ -14,6 +13,7 @@ from typing import get_args
 import msgspec
 
 from app.errors import PotluckError
+from app.events import Event, EventBus
 from app.files import read_record, write_record
 from app.net.mesh.signal_messages import Port
 from app.net.nat.gateways import Gateway, GatewayError, find_gateway
@@ -56,12 +56,16 @@ def remove_leftover(path: Path) -> bool:
     return not path.exists()
 
 
+@dataclass(frozen=True)
+class RouterReportChanged(Event):
+    """The port mapper has a new report."""
+
+
 class PortMapper:
     """Works on a thread of its own, since a router may take seconds to answer."""
 
-    def __init__(self, path: Path, label: str) -> None:
-        self._path, self._label = path, label
-        self.on_change: Callable[[], None] = lambda: None
+    def __init__(self, path: Path, label: str, events: EventBus) -> None:
+        self._path, self._label, self._events = path, label, events
         self.report: RouterReport | None = None  # none until the first search has ended
         self._wanted: tuple[str, int] | None = None
         self._host: str | None = None
@@ -108,7 +112,7 @@ class PortMapper:
             report = self._maintain(*wanted)
             if report != self.report and wanted == self._wanted:
                 self.report = report
-                self.on_change()
+                self._events.publish(RouterReportChanged())
             search_s = _FIRST_SEARCH_S if report.outside_port else min(2 * search_s, _LAST_SEARCH_S)
             self._wake.wait(LOOK_EVERY_S if report.outside_port else search_s / 2)
 

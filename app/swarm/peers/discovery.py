@@ -112,7 +112,7 @@ class PeerDiscovery:
         from app.net.nat.portmap import PortMapper
 
         label = f"Potluck {self._mesh.identity.key[:8]}"
-        self._mapper = self._mapper or PortMapper(self._data / MAPPING_FILE, label)
+        self._mapper = self._mapper or PortMapper(self._data / MAPPING_FILE, label, self._mesh.events)
         return self._mapper
 
     def set_visible(self, donating: bool) -> None:
