@@ -42,7 +42,8 @@ def talker(tmp_path_factory):
 
 
 @pytest.fixture
-def stack():
+def stack(tmp_path):
+    """Asks for `tmp_path` so that it closes before that folder is deleted."""
     with contextlib.ExitStack() as opened:
         yield opened
 

@@ -2,10 +2,12 @@
 
 import contextlib
 import itertools
+import os
 import shutil
 import socket
 import threading
 import time
+from pathlib import Path
 
 from app.clock import SYSTEM_CLOCK
 from app.config.settings import Profile
@@ -103,13 +105,18 @@ class LiveNode:
 class PackedOnce:
     """A store with one model. A copy costs far less CPU than packing or fetching the model again."""
 
-    def __init__(self, home, source):
-        self.home = home
+    def __init__(self, home, source, links_chunks=False):
+        """Linked chunks are cheaper still, for tests that never write into one."""
+        self.home, self._links_chunks = home, links_chunks
         with contextlib.closing(LiveNode(home)) as node:
             self.root = node.add(source).root
 
+    def _copy_file(self, source, target):
+        is_chunk = Path(source).parent.parent.name == "kept"
+        (os.link if is_chunk and self._links_chunks else shutil.copyfile)(source, target)
+
     def copy_to(self, home):
-        shutil.copytree(self.home / "store", home / "store", copy_function=shutil.copyfile)
+        shutil.copytree(self.home / "store", home / "store", copy_function=self._copy_file)
         shutil.copy(self.home / PUBLISHER_KEY, home)  # which signed the model's name
 
 

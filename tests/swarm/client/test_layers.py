@@ -44,9 +44,8 @@ class PackedFamily(PackedOnce):
                 "moe_intermediate_size": 160,
             },
         }.get(case, {"intermediate_size": 1024})
-        super().__init__(
-            folder / "packed", make_family(folder / case, case, num_hidden_layers=LAYERS, **options)
-        )
+        source = make_family(folder / case, case, num_hidden_layers=LAYERS, **options)
+        super().__init__(folder / "packed", source, links_chunks=True)
         self.copy_to(folder / "local")
         with contextlib.closing(LiveNode(folder / "local")) as node:
             self.expected = node.chat(self.root, TOKENS, PROMPT, split="local").logits_sha256

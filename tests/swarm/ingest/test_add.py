@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 from app.control import commands
 from app.errors import PotluckError
 from tests.support.checkpoints import COMMON, GRANITE, TEMPLATE, make_checkpoint, random_tensors
-from tests.support.processes import potluck_json
+from tests.support.in_process import potluck_json
 
 
 @pytest.fixture
