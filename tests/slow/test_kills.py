@@ -56,7 +56,7 @@ def test_kills(origin, moe, doomed, tmp_path, action):
             for digest, size in zip(manifest.digests, manifest.sizes, strict=True)
             if digest not in survivors
         )
-        eventually(lambda: not origin.node.donor_service.server._lanes)
+        eventually(lambda: not origin.node.donor_service.server._channels)
         served, node = origin.status().bytes_served, LiveNode(home, origin)
         try:
             found = node.call(commands.VerifyStore())
