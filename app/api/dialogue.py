@@ -16,7 +16,7 @@ from app.schema.completions import ToolCall, Turn
 
 MAX_DEPTH = 64  # of JSON that goes to the template
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
-_THOUGHT_PARTS = ("thinking", "reasoning")
+_THOUGHT_PARTS = ("thinking", "reasoning", "redacted_thinking")
 _ATTACHMENTS = ("images", "audio", "files", "attachments")
 _ROLES: dict[str, Literal["system", "user", "assistant", "tool"]] = {
     "system": "system",
@@ -28,11 +28,16 @@ _ROLES: dict[str, Literal["system", "user", "assistant", "tool"]] = {
 }
 
 
+class _Text(msgspec.Struct):
+    text: str = ""
+
+
 class _Part(msgspec.Struct):
     type: str = "text"
-    text: str | None = None
+    text: str | UnsetType | None = UNSET
     refusal: str | None = None
-    thinking: str | None = None
+    thinking: str | list[_Text] | None = None  # Mistral's is a list
+    reasoning: str | None = None
 
 
 class _Called(msgspec.Struct):
@@ -92,9 +97,12 @@ def _texts(message: RequestMessage, place: str) -> tuple[str, str]:
         if isinstance(part, str):
             texts.append(part)
         elif part.type in _TEXT_PARTS:
+            if part.text is UNSET and part.refusal is None:  # whatever else it holds would be lost
+                raise wrong(f"{place}.content[{number}].text", "A part has no 'text'. Give it some.")
             texts.append(part.text or part.refusal or "")
         elif part.type in _THOUGHT_PARTS:
-            thoughts.append(part.text or part.thinking or "")
+            inner = part.text or part.thinking or part.reasoning or ""
+            thoughts += [inner] if isinstance(inner, str) else [each.text for each in inner]
         else:
             raise unsupported(f"{place}.content[{number}]", f"content of the type {part.type!r}")
     named = (message.reasoning_content, message.reasoning, message.thinking)

@@ -13,9 +13,12 @@ from app.schema.requests import PENALTY_WINDOW
 _ALIASES = {
     "max_completion_tokens": "max_tokens",
     "max_new_tokens": "max_tokens",
+    "max_output_tokens": "max_tokens",
     "n_predict": "max_tokens",
     "num_predict": "max_tokens",
     "repeat_penalty": "repetition_penalty",
+    "random_seed": "seed",
+    "stop_sequences": "stop",
     "enable_thinking": "think",
     "thinking": "think",
 }
@@ -26,22 +29,26 @@ _UNSET: dict[str, list[Any]] = {
     "repetition_penalty": [0],
     "reasoning_effort": ["auto", "default"],
 }
+_THINKING_BUDGETS = ("reasoning_budget", "thinking_budget", "thinking_budget_tokens", "reasoning.max_tokens")
+_PENALTIES = ("repetition_penalty", "repeat_penalty")
 _NO_LIMIT = (-1, -2)  # as a number of tokens
 # No value of these changes a reply.
 _IGNORED = {
     # Labels, and what to do with a request besides answering it.
     *("user", "metadata", "safety_identifier", "store", "service_tier", "priority", "tags", "usage"),
     *("id", "request_id", "session_id", "chat_id", "conversation_id", "user_id", "trace_id"),
-    *("timings_per_token", "return_progress", "timeout", "reasoning.summary"),
+    *("timings_per_token", "return_progress", "timeout", "reasoning.summary", "stream_delta_chunk_size"),
     # Caching and speed.
-    *("prompt_cache_key", "prompt_cache_retention", "cache_prompt", "cache_salt", "cache_control"),
-    *("n_cache_reuse", "id_slot", "slot_id", "prediction", "draft_model"),
+    *("prompt_cache_key", "promptCacheKey", "prompt_cache_retention", "cache_prompt", "cache_salt"),
+    *("cache_control", "n_cache_reuse", "id_slot", "slot_id", "prediction", "draft_model"),
     # Loading, and making room in a full context, which Potluck never does to a request.
     *("keep_alive", "ttl", "num_ctx", "num_batch", "num_gpu", "main_gpu", "num_thread", "numa"),
-    *("use_mmap", "use_mlock", "low_vram", "n_keep", "num_keep", "n_discard"),
+    *("use_mmap", "use_mlock", "low_vram", "n_keep", "num_keep", "n_discard", "f16_kv"),
+    *("n_ctx", "max_context_length", "truncation_length", "truncate", "shift"),
     # Settings of samplers that are refused when they are switched on.
     *("mirostat_tau", "mirostat_eta", "dynatemp_exponent", "xtc_threshold", "early_stopping"),
     *("dry_base", "dry_allowed_length", "dry_penalty_last_n", "dry_sequence_breakers"),
+    *("dynatemp_low", "dynatemp_high", "min_temp", "max_temp", "smoothing_curve", "adaptive_decay"),
 }
 # Options that are not implemented, each with the values that ask for nothing. For any other it is zero.
 _NEUTRAL: dict[str, list[Any]] = {
@@ -51,9 +58,10 @@ _NEUTRAL: dict[str, list[Any]] = {
         for name in ("length_penalty", "min_keep", "guidance_scale", "encoder_repetition_penalty")
     },
     **{name: [True] for name in ("do_sample", "skip_special_tokens", "spaces_between_special_tokens")},
-    **{name: [True] for name in ("include_reasoning", "parse_tool_calls", "penalize_nl", "penalize_newline")},
-    **{name: [0, -1] for name in ("top_n_sigma", "t_max_predict_ms")},
-    **{name: [-1] for name in ("reasoning_budget", "thinking_budget_tokens")},
+    **{name: [True] for name in ("include_reasoning", "separate_reasoning", "parse_tool_calls")},
+    **{name: [0, -1] for name in ("top_n_sigma", "t_max_predict_ms", "adaptive_target")},
+    **{name: [-1] for name in _THINKING_BUDGETS},
+    "add_bos_token": [True],
     "modalities": [["text"]],
     "response_format": [{"type": "text"}],
     "verbosity": ["medium"],
@@ -69,8 +77,17 @@ def _is_empty(value: Any) -> bool:
     return value is None or value in ("", [])
 
 
+def _asks_for_nothing(name: str, value: Any, neutral: dict[str, list[Any]]) -> bool:
+    if isinstance(value, dict):
+        value = {key: item for key, item in value.items() if item is not None}
+    if name in neutral:
+        return value in neutral[name]
+    # Open WebUI sends objects of switches, such as `features`.
+    return not any(value.values()) if isinstance(value, dict) else not value
+
+
 def _thinking(options: dict[str, Any]) -> dict[str, Any]:
-    """OpenRouter and DeepSeek put the switch in an object."""
+    """OpenRouter and DeepSeek put the switch in an object, and others give a budget."""
     found = {}
     if isinstance(reasoning := options.get("reasoning"), dict):
         names = {"effort": "reasoning_effort", "enabled": "think"}
@@ -79,16 +96,23 @@ def _thinking(options: dict[str, Any]) -> dict[str, Any]:
         found["think"] = options.pop("reasoning")
     if options.get("thinking") in ({"type": "enabled"}, {"type": "disabled"}):
         found["think"] = options.pop("thinking")["type"] == "enabled"
+    for name in _THINKING_BUDGETS:
+        if (options | found).get(name) == 0:  # no tokens for thoughts
+            options.pop(name, None)
+            found |= {name: None, "think": False}
     return found
 
 
 def _flattened(body: dict[str, Any], is_chat: bool) -> dict[str, Any]:
     """Without empty options, and with those that other servers take inside an object."""
     options = dict(body)
-    inner = options.pop("options") if isinstance(options.get("options"), dict) else {}  # Ollama's
-    if is_chat:
-        inner = inner | _thinking(options)
-    pairs = [*inner.items(), *options.items()]
+    inner: dict[str, Any] = {}
+    # Ollama's object, and the argument of OpenAI's Python client, which other clients send as it is.
+    for name in ("options", "extra_body"):
+        inner |= options.pop(name) if isinstance(options.get(name), dict) else {}
+    options = inner | {name: value for name, value in options.items() if value is not None}
+    thinking = _thinking(options) if is_chat else {}
+    pairs = [*thinking.items(), *options.items()]
     return {
         name: value
         for name, value in pairs
@@ -101,7 +125,11 @@ def honoured_options(body: dict[str, Any], known: Collection[str]) -> tuple[dict
     is_chat = "messages" in known
     given = _flattened(body, is_chat)
     window = given.pop("repeat_last_n", PENALTY_WINDOW)
+    is_penalised = window != 0 and any(given.get(name, 1) not in (0, 1) for name in _PENALTIES)
     neutral = _NEUTRAL | {"add_special_tokens": [not is_chat]}  # a template writes its own
+    neutral |= {
+        name: [True] if is_penalised else [True, False] for name in ("penalize_nl", "penalize_newline")
+    }
     options: dict[str, Any] = {}
     spelled: dict[str, str] = {}
     for name, value in given.items():
@@ -109,7 +137,7 @@ def honoured_options(body: dict[str, Any], known: Collection[str]) -> tuple[dict
         if name in _IGNORED or value in _UNSET.get(option, ()):
             continue
         if option not in known:
-            if value not in neutral.get(name, [0]):
+            if not _asks_for_nothing(name, value, neutral):
                 raise unsupported(name, f"that value of {name!r}" if name in neutral else "")
             continue
         value = None if option == "max_tokens" and value in _NO_LIMIT else value

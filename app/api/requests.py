@@ -41,7 +41,7 @@ class _Common(msgspec.Struct, kw_only=True):
     stream: bool = False
     stream_options: _StreamOptions | None = None
     n: Annotated[int, Meta(ge=1, le=MAX_CHOICES)] = 1
-    stop: _Stop | Annotated[list[_Stop | None], Meta(max_length=16)] = []
+    stop: _Stop | Annotated[list[_Stop | None], Meta(max_length=64)] = []
     seed: int | None = None
     temperature: Annotated[float, Meta(ge=0, le=2)] = 1.0
     top_p: Fraction = 1.0
@@ -60,7 +60,7 @@ class _Chat(_Common, kw_only=True):
     logprobs: bool = False
     top_logprobs: Annotated[int, Meta(ge=0, le=20)] = 0
     tools: Annotated[list[Tool], Meta(max_length=128)] = []
-    tool_choice: Literal["none", "auto", "required"] | Tool = "auto"
+    tool_choice: Literal["none", "auto", "required", "any"] | Tool = "auto"  # "any" is Mistral's "required"
     parallel_tool_calls: bool = True
     reasoning_effort: _Effort | None = None
     think: bool | _Effort | None = None
@@ -163,7 +163,7 @@ def read_chat(data: bytes) -> ParsedRequest:
     body = _decode(data, _Chat)
     choice, names = body.tool_choice, [tool.function.name for tool in body.tools]
     only = choice.function.name if isinstance(choice, Tool) else ""
-    if (only and only not in names) or (choice == "required" and not names):
+    if (only and only not in names) or (choice in ("required", "any") and not names):
         raise wrong("tool_choice", "'tool_choice' asks for a tool that is not in 'tools'. Add it there.")
     if body.top_logprobs and not body.logprobs:
         raise wrong("top_logprobs", "'top_logprobs' needs 'logprobs'. Set that, or leave it out.")

@@ -202,6 +202,11 @@ def test_completions_take_texts_and_tokens(pc):
         ({"messages": [HELLO[0] | {"images": ["AAAA"]}]}, "messages[0].images"),
         ({"messages": [{"role": "tool", "tool_call_id": "a"}]}, "messages[0].content"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "messages[0].content[0]"),
+        ({"messages": [{"role": "tool", "content": [{"degrees": 20}]}]}, "messages[0].content[0].text"),
+        ({"extra_body": {"add_bos_token": False}}, "add_bos_token"),
+        ({"extra_body": {"features": {"web_search": True}}}, "features"),
+        ({"extra_body": {"reasoning_budget": 100}}, "reasoning_budget"),
+        ({"extra_body": {"repeat_penalty": 1.1, "penalize_newline": False}}, "penalize_newline"),
         ({"tools": [TOOL]}, "tools"),
         ({"tools": [TOOL | {"function": {"name": "a", "strict": True}}]}, "tools[0].function.strict"),
         ({"tool_choice": TOOL}, "tool_choice"),
@@ -224,6 +229,8 @@ def test_options_of_local_servers_are_understood(pc):
     idle |= {"top_k": -1, "mirostat": 0, "mirostat_tau": 5, "typical_p": 1.0, "grammar": "", "logit_bias": []}
     idle |= {"never_heard_of": False, "reasoning_effort": "low", "stream_options": {"include_usage": True}}
     idle |= {"logprobs": 0, "n": 1.0, "tools": [], "tool_choice": "", "chat_template_kwargs": {}}
+    idle |= {"features": {"web_search": False}, "penalize_newline": False, "add_bos_token": True}
+    idle |= {"response_format": {"type": "text", "json_schema": None}, "truncation_length": 4096}
     messages = [HELLO[0] | {"reasoning": None, "weight": 1, "id": "m1"}]
     assert said(pc, messages, extra_body=idle) == said(pc, stop=["", None]) == said(pc)
 
@@ -232,6 +239,8 @@ def test_options_of_local_servers_are_understood(pc):
     assert said(pc, extra_body={"options": {"repeat_penalty": 9, "num_ctx": 8192}}) == penalised
     assert said(pc, extra_body={"repeat_penalty": 9, "repeat_last_n": 0}) == said(pc)
     assert said(pc, max_tokens=None, extra_body={"n_predict": 5}) == said(pc)[:5]
+    assert said(pc, extra_body={"extra_body": {"repeat_penalty": 9}}) == penalised
+    assert said(pc, temperature=1, extra_body={"random_seed": 0}) == said(pc, temperature=1, seed=0)
     assert said(pc, max_tokens=0) == ""
     assert complete(pc, model="org/short", max_tokens=-1).usage.total_tokens == 64
     assert chat(pc, model="org/short", max_tokens=-1).usage.total_tokens == 64

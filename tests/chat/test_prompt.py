@@ -187,6 +187,8 @@ def test_other_clients_forms_of_a_history_give_the_same_prompt():
         {"function_call": function, "reasoning": "Hm."},
         {"tool_calls": [{"function": function, "index": 0}], "thinking": "Hm.", "reasoning": None},
         {"tool_calls": [{"function": function}], "content": [{"type": "thinking", "thinking": "Hm."}]},
+        {"function_call": function, "content": [{"type": "reasoning", "reasoning": "Hm."}]},
+        {"function_call": function, "content": [{"type": "thinking", "thinking": [{"text": "Hm."}]}]},
     ):
         other = [
             said("user", [{"type": "input_text", "text": ASKED["content"], "cache_control": {}}], id=7),
@@ -234,6 +236,8 @@ SWITCHES = "{{ messages[0].content }}|{{ enable_thinking }}|{{ thinking }}|{{ re
         ({"think": True}, "True|True|"),
         ({"thinking": {"type": "disabled"}}, "False|False|low"),
         ({"enable_thinking": False}, "False|False|low"),
+        ({"thinking_budget": 0}, "False|False|low"),
+        ({"reasoning": {"max_tokens": 0}}, "False|False|low"),
         ({"chat_template_kwargs": {"enable_thinking": False, "other": 1}}, "False||"),
         ({"reasoning_effort": "low", "chat_template_kwargs": {"thinking": False}}, "True|False|low"),
     ],
