@@ -117,7 +117,6 @@ class HubCode(Code):
     OR_KEEP_A_PART = "{problem} Or keep only a part of the model, with --keep SIZE."
 
     # Making a pack's chunks from its source
-    NOT_A_PACK = "This is not a packed model. Pack it with `potluck add`."
     SOURCE_UNREADABLE = "The model's source cannot be read ({reason}). Update Potluck."
     SOURCE_DIFFERS = (
         "What the hub has of {name} does not match the model's manifest. "

@@ -11,6 +11,7 @@ from app.schema.results import Added
 from app.store.blobs import require_space
 from app.store.claims import check_name, is_good_name
 from app.store.folders import missing_parts
+from app.store.hub_ids import snapshot_repository
 from app.store.manifest import MAX_CHUNK_BYTES, MAX_FILES, Chunk, Manifest, path_problem
 from app.store.store import Writer
 from app.swarm.models.registry import ModelRegistry
@@ -20,15 +21,25 @@ _SKIPPED_FOLDERS = (".git", ".cache")  # of version control, and of the hub's ow
 
 def publish(registry: ModelRegistry, folder: Path, name: str | None, job: Job) -> Added:
     paths = _files_in(folder, registry.store.folder)
-    if name is None and not is_good_name(folder.name):
-        raise PotluckError(StoreCode.PUBLISH_NEEDS_NAME(name=folder.name))
-    name = check_name(folder.name if name is None else name)
+    name = check_name(_default_name(registry, folder) if name is None else name)
     total = sum(path.stat().st_size for path in paths.values())
     with registry.store.writing() as writer:
         require_space(registry.store.folder, total - registry.kept_bytes())
         meter = Meter(job, Activity.PUBLISHING(), total)
         files = {relative: _add_file(writer, path, meter) for relative, path in paths.items()}
         return registry.commit(writer, Manifest.of("folder", files), name)
+
+
+def _default_name(registry: ModelRegistry, folder: Path) -> str:
+    """A snapshot is named by its repository, unless that would take the name from a pack."""
+    if folder.parent.name == "snapshots" and (repository := snapshot_repository(folder)):
+        root = registry.find(repository)
+        manifest = registry.store.manifest(root) if root else None
+        if is_good_name(repository) and (not root or (manifest and manifest.kind == "folder")):
+            return repository
+    if not is_good_name(folder.name):
+        raise PotluckError(StoreCode.PUBLISH_NEEDS_NAME(name=folder.name))
+    return folder.name
 
 
 def _files_in(folder: Path, store: Path) -> dict[str, Path]:

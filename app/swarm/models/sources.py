@@ -22,6 +22,7 @@ from app.errors import CancelledError, PotluckError
 from app.jobs import Job, Meter
 from app.messages.common import Activity
 from app.messages.hub import HubCode
+from app.messages.store import StoreCode
 from app.store.blobs import DiskFullError
 from app.store.hub_ids import is_repository
 from app.store.manifest import Manifest, digest_of
@@ -101,8 +102,10 @@ class Sources:
 
     def read_small(self, manifest: Manifest, path: str, job: Job) -> bytes:
         """One of a pack's descriptions, without storing it."""
-        if manifest.kind != "pack" or not 0 < manifest.file_sizes.get(path, 0) <= MAX_DESCRIPTION_BYTES:
-            raise PotluckError(HubCode.NOT_A_PACK())
+        if manifest.kind != "pack":
+            raise PotluckError(StoreCode.NOT_A_PACK())
+        if not 0 < manifest.file_sizes.get(path, 0) <= MAX_DESCRIPTION_BYTES:
+            raise PotluckError(StoreCode.PACK_LACKS_FILE(path=path))
         digests = {index: manifest.digests[index] for index in manifest.files[path]}
         found = {digest: data for digest in digests.values() if (data := self._store().read(digest))}
         if absent := [index for index, digest in digests.items() if digest not in found]:

@@ -83,7 +83,6 @@ WINDOW_WORDINGS: dict[Code, str] = {
     DonorCode.READY: QT_TR_NOOP("Ready to help"),
     DonorCode.STORING_CHUNKS: QT_TR_NOOP("Storing parts of models: {count:,} to go"),
     DonorCode.STEPPING_ASIDE: QT_TR_NOOP("{name} is pausing, because {reason}."),
-    HubCode.NOT_A_PACK: _ONLY_FILES,
     HubCode.NOT_FOUND: QT_TR_NOOP(
         "Hugging Face refused {repository} (HTTP {status}). Check its name. If it needs a login, download "
         "it yourself and add its folder."

@@ -124,6 +124,13 @@ def test_a_snapshot_is_named_by_its_repository(node, moe, tmp_path):
         assert (added.name, added.root) == ("acme/tiny-1.5B", node.add(moe).root)
 
 
+def test_a_published_snapshot_is_named_so_too_unless_a_pack_has_that_name(nodes, moe, tmp_path):
+    node, snapshot = nodes("publisher"), into_cache(moe.iterdir(), tmp_path / "cache")
+    assert {node.call(commands.Publish(str(snapshot))).name for _ in range(2)} == {"acme/tiny-1.5B"}
+    node.add(snapshot)
+    assert node.call(commands.Publish(str(snapshot))).name == COMMIT
+
+
 def test_a_split_gguf_in_a_snapshot_is_named_by_its_repository(tmp_path):
     first = write_granite(tmp_path / "files/tiny-F32.gguf", parts=2)
     snapshot = into_cache(first.parent.iterdir(), tmp_path / "cache")

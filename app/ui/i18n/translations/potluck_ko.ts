@@ -2324,10 +2324,6 @@
         <translation>신뢰하는 인증서를 읽을 수 없습니다({reason}). SSL_CERT_FILE을 확인하세요.</translation>
     </message>
     <message>
-        <source>This is not a packed model. Pack it with `potluck add`.</source>
-        <translation>준비된 모델이 아닙니다. `potluck add`로 준비하세요.</translation>
-    </message>
-    <message>
         <source>Waiting {seconds} s for the hub&apos;s rate limit</source>
         <translation>Hugging Face 요청 한도가 풀리기를 {seconds}초 기다리는 중</translation>
     </message>
