@@ -36,9 +36,9 @@ from tests.support.nodes import eventually, folder_bytes
 RANGE = 20_000
 
 
-def make_mxfp4(folder):
+def make_mxfp4(folder, experts=32, **options):
     """Like gpt-oss: the blocks, the scales and the biases of a layer's experts are three distant stacks."""
-    make_family(folder, "gpt_oss", num_local_experts=32)
+    make_family(folder, "gpt_oss", num_local_experts=experts, **options)
     noise, tensors = np.random.default_rng(0), {}
     for name, tensor in open_checkpoint(folder).tensors(None).items():
         if name.endswith(("experts.gate_up_proj", "experts.down_proj")):
@@ -134,11 +134,11 @@ def test_a_donors_share_takes_only_its_own_bytes(hub, tmp_path, choose, most_req
 def test_a_donor_that_stores_experts_in_small_batches_reads_each_byte_once(hub, nodes, tmp_path, monkeypatch):
     monkeypatch.setattr("app.swarm.donor.share_loader._BATCH_BYTES", 0)
     monkeypatch.setenv("HF_ENDPOINT", hub.address)
-    hub.folder, origin = make_mxfp4(tmp_path / "mxfp4"), nodes("origin")
+    hub.folder, origin = make_mxfp4(tmp_path / "mxfp4", 4, num_hidden_layers=1), nodes("origin")
     added = add_from(hub, origin, keep=0)
     hub.spans.clear()
-    donor = nodes("donor", origin.serve(ram=0)).serve(added.root, ram=100_000, from_disk=True)
-    eventually(lambda: sum(size for _, _, size in hub.spans) > 5 * 100_000, 60)
+    donor = nodes("donor", origin.serve(ram=0)).serve(added.root, ram=30_000, from_disk=True)
+    eventually(lambda: any(share.slow_experts >= 3 for share in donor.node.donor_service.shares()))
     assert donor.status().problems == []
     assert_each_byte_once(hub)
 
