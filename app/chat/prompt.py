@@ -183,7 +183,7 @@ class ChatPrompt:
     def _message(self, turn: Turn, quote: Quote, decode: Callable[[str], Any]) -> dict[str, Any]:
         source, role = self._template.source, str(turn.role)
         if role == "tool" and not _names_tool_role(self._template):
-            role = "tool_response"  # Granite 3 prints any role as it is, and knows this one
+            role = "tool_response"  # Granite 3 and Phi-4-mini print any role as it is, and know this one
         message: dict[str, Any] = {"role": role, "content": turn.content}
         extras = {"name": turn.name, "tool_call_id": turn.answers, "reasoning_content": turn.thoughts}
         message |= {key: quote(text) for key, text in extras.items() if text}

@@ -6,6 +6,7 @@ from typing import Literal
 from app.chat.tokenizer import ChatTokenizer, TextStream, unfinished_length
 
 _OPEN, _CLOSE = "<think>", "</think>"
+_OTHER_MARKS = {"[THINK]": _OPEN, "[/THINK]": _CLOSE}  # tokens of Mistral's
 
 
 class ReplyStream(TextStream):
@@ -29,6 +30,8 @@ class ReplyStream(TextStream):
         piece, prefix, self._prefix = self._tokenizer.piece(token), self._prefix, ""
         if self._has_channels and (self._header is not None or piece in ("<|end|>", "<|channel|>")):
             return self._between_messages(token, piece)
+        if self._is_chat and piece in _OTHER_MARKS:
+            return prefix + _OTHER_MARKS[piece]
         is_mark = self._is_chat and piece in (_OPEN, _CLOSE) and self._tokenizer.is_special(piece)
         return prefix + (piece if is_mark else super().push(token))
 

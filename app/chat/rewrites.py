@@ -68,14 +68,20 @@ def tools_in_system_message(turns: list[Turn], setting: Setting) -> list[Turn]:
     if not setting.tools:
         return turns
     functions = (json.dumps(tool["function"], ensure_ascii=False) for tool in setting.tools)
-    listing = "\n".join(map(setting.quote, functions))
-    opening = (HERMES if setting.tool_format.argument else setting.tool_format).opening("TOOL_NAME")
-    offer = (
-        f"## Tools\nYou may call these tools:\n{listing}\n\n"
-        f"A call begins as follows, and its arguments are one JSON object:\n{opening}"
-    )
+    quoted, form = list(map(setting.quote, functions)), setting.tool_format
+    if form.listing:
+        gap, offer = "", form.listing.format(tools=f"[{', '.join(quoted)}]")
+    else:
+        listing, opening = "\n".join(quoted), (HERMES if form.argument else form).opening("TOOL_NAME")
+        gap, offer = (
+            "\n\n",
+            (
+                f"## Tools\nYou may call these tools:\n{listing}\n\n"
+                f"A call begins as follows, and its arguments are one JSON object:\n{opening}"
+            ),
+        )
     if turns and turns[0].role == "system":
-        return [Turn("system", f"{turns[0].content}\n\n{offer}"), *turns[1:]]
+        return [Turn("system", turns[0].content + gap + offer), *turns[1:]]
     return [Turn("system", offer), *turns]
 
 

@@ -27,6 +27,7 @@ class ToolFormat:
     tail: str = ""  # follows such arguments
     id_form: str = "{id}"  # that the template insists on
     one_a_turn: bool = False  # the template shows only a turn's first call
+    listing: str = ""  # how the system message is to end, with the tools as a JSON list at {tools}
 
     def opening(self, name: str) -> str:
         """The start of a reply that can only go on as a call."""
@@ -36,7 +37,7 @@ class ToolFormat:
         """For a template that asks for JSON objects, and cannot show earlier calls."""
         texts = [quote(f'{{"name": "{call.name}{self.after_name} {call.arguments}}}') for call in calls]
         if self.before_name.startswith("["):
-            return f"{self.marker}[{', '.join(texts)}]"
+            return f"{self.marker}[{', '.join(texts)}]{''.join(self.marks)}"
         return "\n".join("\n".join([self.marker, text, *self.marks]).strip() for text in texts)
 
     def arrange(self, turns: Sequence[Turn], quote: Quote) -> list[Turn]:
@@ -102,6 +103,9 @@ HARMONY = ToolFormat(
 # A template has the first format whose key's texts all appear in its source.
 _FORMATS = {
     ("<|tool_call|>",): ToolFormat("<|tool_call|>", '[{"name": "'),  # Granite 3
+    ("<|tool|>", "<|/tool|>"): ToolFormat(  # Phi-4-mini
+        "<|tool_call|>", '[{"name": "', marks=("<|/tool_call|>",), listing="<|tool|>{tools}<|/tool|>"
+    ),
     ("[TOOL_CALLS]", "[ARGS]"): ToolFormat(  # Mistral, since Small 3.2
         "[TOOL_CALLS]",
         "",

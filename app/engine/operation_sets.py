@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from app.engine.formats import WeightFormat
 from app.engine.kernels.operations import Kernels
+from app.engine.layers import query_scaling
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,9 @@ class OperationSet:
 
 
 # By the names that peers exchange. Once released, neither a name nor its digest may change.
-OPERATION_SETS: dict[str, OperationSet] = {}
+OPERATION_SETS: dict[str, OperationSet] = {
+    "query-scaling": OperationSet(query_scaling.known_answer, families=("ministral3",)),
+}
 
 
 def sets_needed(family: str, formats: Collection[WeightFormat]) -> frozenset[str]:

@@ -18,13 +18,13 @@ Magnitude = Annotated[float, msgspec.Meta(ge=0, le=100)]
 _TAU = Decimal("6.283185307179586476925286766559")
 
 
-def _ln(x: float | Decimal) -> float:
+def ln(x: float | Decimal) -> float:
     return float(Decimal(x).ln(decimal.Context(prec=30)))
 
 
 class Rope(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     rope_theta: Annotated[float, msgspec.Meta(gt=1, le=1e12)] = 10000.0
-    rope_type: Literal["default", "linear", "llama3", "yarn"] = "default"
+    rope_type: Literal["default", "linear", "llama3", "yarn", "longrope"] = "default"
     partial_rotary_factor: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
     factor: Positive = 1.0
     original_max_position_embeddings: Positive = 8192.0
@@ -36,7 +36,7 @@ class Rope(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
     attention_factor: Magnitude | None = None
     mscale: Magnitude = 0.0
     mscale_all_dim: Magnitude = 0.0
-    # How GGUF stores Llama 3's scaling: what each frequency is divided by.
+    # What each frequency is divided by: LongRoPE's factors, and how GGUF stores Llama 3's scaling.
     divisors: Annotated[tuple[Positive, ...], msgspec.Meta(max_length=512)] = ()
 
     def __post_init__(self) -> None:
@@ -47,7 +47,7 @@ class Rope(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
         with decimal.localcontext(decimal.Context(prec=30)):
             log_theta = Decimal(self.rope_theta).ln()
             plain = [float((log_theta * -pair / rotary).exp() / _TAU) for pair in range(0, rotary, 2)]
-        if self.rope_type == "default":
+        if self.rope_type in ("default", "longrope"):
             divisors = itertools.chain(self.divisors, itertools.repeat(1.0))
             return [turns / divisor for turns, divisor in zip(plain, divisors, strict=False)]
         # Fast rotations are kept, slow ones are stretched, and those between are blended.
@@ -65,7 +65,7 @@ class Rope(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
             return [0.0] * len(plain)
         # The pairs that turn this often within the original context.
         low, high = (
-            len(plain) * _ln(context / (turns * math.tau)) / _ln(self.rope_theta)
+            len(plain) * ln(context / (turns * math.tau)) / ln(self.rope_theta)
             for turns in (self.beta_fast, self.beta_slow)
         )
         low, high = (math.floor(low), math.ceil(high)) if self.truncate else (low, high)
@@ -74,12 +74,12 @@ class Rope(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
 
     def sharpening(self, weight: float) -> float:
         """YaRN's remedy for attention that is spread over more positions."""
-        return 1 + 0.1 * weight * _ln(self.factor) if self.factor > 1 and self.rope_type != "default" else 1.0
+        return 1 + 0.1 * weight * ln(self.factor) if self.factor > 1 and self.rope_type != "default" else 1.0
 
     @property
     def magnitude(self) -> float:
         """Of the cosines and sines."""
-        if self.rope_type != "yarn":
+        if self.rope_type not in ("yarn", "longrope"):
             return 1.0
         if self.attention_factor is not None:
             return self.attention_factor

@@ -30,6 +30,8 @@ def streamed(special, ordinary, prompt, reply, is_chat=True):
         ([], ["<think>", "</think>"], "assistant\n<think>\n", "생각\n</think>\n\nYes."),  # Qwen3.5
         (["<think>", "</think>"], [], "assistant<think>", "생각</think>Yes."),  # DeepSeek
         (["<think>", "</think>"], [], "assistant", "<think>생각</think>Yes."),
+        (["[THINK]", "[/THINK]"], [], "[/INST]", "[THINK]생각[/THINK]Yes."),  # Ministral 3
+        ([], ["[THINK]", "[/THINK]"], "[/INST]", "[THINK]생각[/THINK]Yes."),
         (CHANNELS, [], "<|start|>assistant", f"{ANALYSIS}생각{NEXT}{FINAL}Yes."),  # gpt-oss
         (
             CHANNELS,

@@ -22,6 +22,9 @@ LLAMA, QWEN = 'tools function name, "parameters"', "tools <tool_call> <parameter
 GLM, KIMI = "tools <tool_call> <arg_key>", "tools <|tool_calls_section_begin|>"
 GPT_OSS, NEW_MISTRAL = "tools <|channel|> functions.", MISTRAL + " [ARGS]"
 DEEPSEEK, OLD_DEEPSEEK = "tool_calls <｜tool▁sep｜>", "tool_calls <｜tool▁sep｜> ```json"
+PHI = (
+    "{# tools <|tool|> <|/tool|> #}{% for m in messages %}<|{{ m.role }}|>{{ m.content }}<|end|>{% endfor %}"
+)
 TOOLS = {"add": {"properties": {"a": {"type": "string"}, "b": {"type": "integer"}, "c": 1}}}
 FENCED = f"<｜tool▁call▁begin｜>function<｜tool▁sep｜>add\n```json\n{ADD.arguments}\n```<｜tool▁call▁end｜>"
 TAGGED = "".join(f"<parameter={key}>\n{text}\n</parameter>\n" for key, text in ("a1", "b1", ("c", "True")))
@@ -34,6 +37,7 @@ TAGGED = "".join(f"<parameter={key}>\n{text}\n</parameter>\n" for key, text in (
         (GRANITE, f"<|tool_call|>[{CALL}, {CALL}]", "", [ADD, ADD]),
         (GRANITE, f" [{CALL}]\n", "", [ADD]),
         (GRANITE, f"<tool_call>[{CALL}] Done.", "Done.", [ADD]),
+        (PHI, f"<|tool_call|>[{CALL}, {CALL}]<|/tool_call|>", "", [ADD, ADD]),
         (MISTRAL, '[TOOL_CALLS] [{"name": "add"}]', "", [ToolCall("add", "{}")]),
         (HERMES, "Let me see.\n" + f"<tool_call>\n{CALL}\n</tool_call>\n" * 2, "Let me see.", [ADD, ADD]),
         (HERMES, "<tool_call>" + json.dumps({"name": "add", "arguments": ADD.arguments}), "", [ADD]),
@@ -104,6 +108,16 @@ def test_gpt_oss_names_the_tool_in_a_header_after_its_thoughts(header):
     reply = f"<|channel|>analysis<|message|>Hm<|end|><|start|>assistant{header}<|message|>{ADD.arguments}"
     text = "".join(map(ToolCallStream(loaded, [], reader.marks).push, loaded.encode(reply)))
     assert (reader.push(text), reader.finish()) == ("<think>Hm</think>", ("", [ADD]))
+
+
+def test_phi_gets_its_tools_between_two_tokens_in_the_system_message():
+    turns = [Turn("system", "Be brief."), Turn("user", "Add."), Turn("assistant", "", calls=[ADD])]
+    tools = json.dumps([{"type": "function", "function": {"name": "add"}}])
+    prompt = ChatPrompt(Dialogue([*turns, Turn("tool", "2")], tools=tools), ChatTemplate(PHI, {}))
+    assert prompt.write(str) == (
+        '<|system|>Be brief.<|tool|>[{"name": "add"}]<|/tool|><|end|><|user|>Add.<|end|>'
+        f"<|assistant|><|tool_call|>[{CALL}]<|/tool_call|><|end|><|tool_response|>2<|end|>"
+    )
 
 
 def test_plain_text_is_not_held_back():

@@ -6,13 +6,25 @@ import pytest
 from app.engine.kernels.library import kernel_sets
 from app.engine.kernels.operations import Kernels
 from app.errors import CancelledError, PotluckError
-from tests.support.families import CASES, make_family
+from tests.support.families import CASES, LONGROPE, make_family
 from tests.support.loaded import Loaded
 
 TOKENS = np.random.default_rng(1).integers(0, 258, 150).tolist()
 
 
-@pytest.mark.parametrize("case", CASES)
+# Their layers are all in other families too.
+SLOW = ("qwen2", "qwen3_5", "mistral", "phi3")
+
+
+def cases(*left_out):
+    return [
+        pytest.param(case, marks=[pytest.mark.slow] * (case in SLOW))
+        for case in CASES
+        if case not in left_out
+    ]
+
+
+@pytest.mark.parametrize("case", cases())
 def test_the_logits_are_the_same_for_every_kernel_set_and_batch(tmp_path, case):
     model = Loaded(make_family(tmp_path / "model", case), "q4")
     expected = model.logits(TOKENS)
@@ -30,9 +42,7 @@ def test_the_logits_are_the_same_for_every_kernel_set_and_batch(tmp_path, case):
             )
 
 
-@pytest.mark.parametrize(
-    "case", [case for case in CASES if case not in ("granitemoe", "linear", "deepseek_lite")]
-)
+@pytest.mark.parametrize("case", cases("granitemoe", "linear", "deepseek_lite"))
 def test_the_logits_are_the_same_in_every_split(nodes, tmp_path, case):
     origin = nodes("origin")
     root = origin.add(make_family(tmp_path / "model", case)).root
@@ -92,6 +102,12 @@ def test_latent_attention_caches_one_short_vector_for_all_heads(tmp_path):
         ("qwen3_moe", {"rope_scaling": {"rope_type": "dynamic", "factor": 2}}, "dynamic"),
         ("qwen3_moe", {"rope_scaling": {"factor": 2}}, "no rope_type"),
         ("deepseek_v3", {"max_position_embeddings": "4096"}, "max_position_embeddings"),
+        ("qwen2", {"rope_scaling": LONGROPE}, "longrope"),
+        ("qwen2", {"dual_chunk_attention_config": {"chunk_size": 8}}, "dual_chunk_attention_config"),
+        ("phi3", {"partial_rotary_factor": 0.5}, "long_factor"),
+        ("phi3", {"rope_scaling": LONGROPE | {"long_mscale": 1.2}}, "long_mscale"),
+        ("phi3", {"rope_scaling": LONGROPE | {"long_factor": 2}}, "divisors"),
+        ("ministral3", {"rope_scaling": None}, "llama_4_scaling_beta"),
         ("qwen3_5_moe", {"attn_output_gate": False}, "attn_output_gate"),
         ("qwen3_5_moe", {"output_gate_type": "sigmoid"}, "output_gate_type"),
     ],

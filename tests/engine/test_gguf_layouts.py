@@ -35,14 +35,65 @@ def config(tmp_path):
     return lambda conversion: Packer(open_checkpoint(conversion.write(tmp_path / "model.gguf")), None).config
 
 
-@pytest.mark.parametrize("name", [name for name in ARCHITECTURES if name != "qwen35moe"])
+@pytest.mark.parametrize(
+    "name", [name for name in ARCHITECTURES if name not in ("qwen35", "qwen35moe", "phi3")]
+)
 def test_a_conversion_gives_the_logits_of_its_original(tmp_path, logits, name):
     model = convert(name)
     np.testing.assert_array_equal(logits(model), Loaded(model.save_original(tmp_path / "hub")).logits(TOKENS))
 
 
-def test_value_heads_are_read_in_the_order_that_the_file_states(tmp_path, logits):
-    tiled, grouped = convert("qwen35moe"), convert("qwen35moe", tile=False)
+def test_longrope_comes_from_two_tensors_and_a_rounded_magnitude(tmp_path, logits):
+    model = convert("phi3")
+    expected = Loaded(model.save_original(tmp_path / "hub")).logits(TOKENS)
+    assert np.abs(logits(model) - expected).mean() < 0.01
+    del model.keys["rope.scaling.attn_factor"]
+    assert np.abs(logits(model) - expected).mean() > 0.1
+
+
+def test_ollama_writes_empty_factors_for_a_phi_without_longrope(tmp_path, logits):
+    model = convert("phi3", rope_scaling=None)
+    del model.keys["rope.scaling.attn_factor"]
+    model.tensors |= dict.fromkeys(("rope_factors_long.weight", "rope_factors_short.weight"), ZEROS[0, :0])
+    np.testing.assert_array_equal(logits(model), Loaded(model.save_original(tmp_path / "hub")).logits(TOKENS))
+
+
+def test_ollamas_first_keys_for_ministral_3(config):
+    expected = config(model := convert("mistral3"))
+    for key, older in {
+        "rope.scaling.yarn_beta_fast": "rope.scaling.beta_fast",
+        "rope.scaling.yarn_log_multiplier": "rope.scaling.mscale_all_dim",
+        "attention.temperature_scale": "rope.scaling_beta",
+    }.items():
+        model.keys[older] = model.keys.pop(key)
+    model.keys |= {"rope.scaling.mscale": 1.0, "image_token_index": 10, "spatial_merge_size": 2}
+    model.keys |= {"vision.block_count": 24, "mm.projector_hidden_act": "gelu"}
+    model.tensors |= {"v.blk.0.attn_q.weight": ZEROS, "mm.linear_1.weight": ZEROS}
+    assert config(model) == expected
+
+
+def test_mistral_small_has_no_window_and_no_growing_queries(tmp_path, logits):
+    model = convert("mistral3", model_type="mistral", rope_scaling=None)
+    del model.keys["attention.temperature_scale"], model.keys["rope.scaling.yarn_log_multiplier"]
+    model.keys |= {"rope.scaling.type": "", "rope.scaling.factor": 0.0}  # as Ollama writes them
+    original = Loaded(model.save_original(tmp_path / "hub"))
+    np.testing.assert_array_equal(logits(model), original.logits(TOKENS))
+    assert Loaded(tmp_path / "model.gguf").pack.shape.heads == original.pack.shape.heads
+
+
+@pytest.mark.parametrize(("name", "spaces"), [("phi3", []), ("llama", [2])])
+def test_the_marks_of_phi_3_swallow_the_white_space_after_them(tmp_path, name, spaces):
+    model, tokens = convert(name), ["<unk>", "<|user|>", "\n", "a"]
+    vocabulary = {"model": "llama", "tokens": tokens, "token_type": [2, 3, 1, 1], "scores": [0.0] * 4}
+    vocabulary |= {"add_space_prefix": False}
+    model.others = {f"tokenizer.ggml.{key}": value for key, value in vocabulary.items()}
+    file = open_checkpoint(model.write(tmp_path / "model.gguf")).config("tokenizer.json")
+    assert Tokenizer.from_str(json.dumps(file)).encode("<|user|>\na").ids == [1, *spaces, 3]
+
+
+@pytest.mark.parametrize("name", ["qwen35", "qwen35moe"])
+def test_value_heads_are_read_in_the_order_that_the_file_states(tmp_path, logits, name):
+    tiled, grouped = convert(name), convert(name, tile=False)
     expected = Loaded(tiled.save_original(tmp_path / "hub")).logits(TOKENS)
     assert np.abs(logits(tiled) - expected).mean() < 0.01  # the heads are added up in another order
     assert np.abs(logits(grouped) - expected).mean() > 0.1

@@ -14,9 +14,17 @@ def check(path):
     checkpoint = Checkpoint(lambda name: path)
     family, config, _ = checkpoint.family()
     options = {key: value for key, value in checkpoint.options().items() if key != "model_type"}
-    theirs = AutoConfig.for_model(family.replace("qwen3_5_moe", "qwen3_5_moe_text"), **options)
+    theirs = AutoConfig.for_model(f"{family}_text" if family.startswith("qwen3_5") else family, **options)
     ours = msgspec.structs.asdict(config)
     rope = msgspec.structs.asdict(ours.pop("rope_parameters"))
+    if rope["rope_type"] == "longrope":  # the published ones all have a long context
+        rope["long_factor"] = rope.pop("divisors")
+        del rope["factor"]
+    if (ours.get("sliding_window", 0), family) == (None, "phi3"):
+        assert (theirs.sliding_window or 1 << 30) >= theirs.max_position_embeddings
+        del ours["sliding_window"]
+    if "llama_4_scaling_beta" in ours:
+        rope["llama_4_scaling_beta"] = ours.pop("llama_4_scaling_beta")
     ours.pop(_OWN_MEANING.get(family), None)
     if not ours.get("use_sliding_window", True):
         del ours["sliding_window"]

@@ -65,8 +65,8 @@ def _as_transformers_wants(source, messages, decode):
         message["content"] = message["content"] or ""
         if message["role"] == "tool":
             message["tool_call_id"] = ids.get(message["tool_call_id"], message["tool_call_id"])
-            if "<|start_of_role|>" in source and "'tool'" not in source:
-                message["role"] = "tool_response"  # as Granite 3's publisher names it
+            if ("<|start_of_role|>" in source or "<|tool|>" in source) and "'tool'" not in source:
+                message["role"] = "tool_response"  # as Granite 3 and Phi-4-mini name it
     return messages
 
 

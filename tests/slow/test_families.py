@@ -83,12 +83,31 @@ def test_a_family_scores_as_transformers_does_and_not_if_an_option_is_ignored(tm
         assert changed > 2 * NOISE
 
 
-def test_the_text_model_is_taken_from_a_multimodal_checkpoint(tmp_path):
+QWEN_VISION = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 96}
+PIXTRAL = {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+
+
+@pytest.mark.parametrize(
+    ("case", "options", "wrapper", "vision"),
+    [
+        ("qwen3_5_moe", {}, "qwen3_5_moe", QWEN_VISION),
+        ("qwen3_5", {}, "qwen3_5", QWEN_VISION),
+        ("ministral3", {}, "mistral3", PIXTRAL),
+        (
+            "mixtral",
+            {"model_type": "mistral", "num_local_experts": 0, "num_experts_per_tok": 0},
+            "mistral3",
+            PIXTRAL,
+        ),
+    ],
+)
+def test_the_text_model_is_taken_from_a_multimodal_checkpoint(tmp_path, case, options, wrapper, vision):
     from transformers import AutoConfig, AutoModelForImageTextToText
 
-    text = their_model("qwen3_5_moe")
-    vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 96}
-    config = AutoConfig.for_model("qwen3_5_moe", text_config=text.config.to_dict(), vision_config=vision)
+    text = their_model(case, **options)
+    config = AutoConfig.for_model(
+        wrapper, text_config=text.config.to_dict(), vision_config=vision, tie_word_embeddings=False
+    )
     whole = AutoModelForImageTextToText.from_config(config)
     whole.model.language_model.load_state_dict(text.model.state_dict())
     whole.lm_head.load_state_dict(text.lm_head.state_dict())

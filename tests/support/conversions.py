@@ -23,6 +23,10 @@ ARCHITECTURES = {
     "qwen3": ("qwen3", {"use_sliding_window": False}),
     "qwen3moe": ("qwen3_moe", {"use_sliding_window": False, "mlp_only_layers": []}),
     "qwen35moe": ("qwen3_5_moe", {}),
+    "qwen35": ("qwen3_5", {}),
+    "qwen2": ("qwen2", {"use_sliding_window": False}),
+    "mistral3": ("ministral3", {"sliding_window": None}),
+    "phi3": ("phi3", {}),
     "glm4moe": ("glm4_moe", {}),
     "deepseek2": ("deepseek_v3", {"rope_scaling": _PLAIN_YARN}),
     "gpt-oss": ("gpt_oss", {"swiglu_limit": 7.0}),
@@ -62,8 +66,12 @@ _KEYS = {
     "linear_num_key_heads": "ssm.group_count",
     "linear_num_value_heads": "ssm.time_step_rank",
 }
+_DELTA_KEYS = {"ssm.inner_size": 128, "rope.dimension_count": 16, "full_attention_interval": 2}
 _OWN_KEYS = {
-    "qwen35moe": {"ssm.inner_size": 128, "rope.dimension_count": 16, "full_attention_interval": 2},
+    "qwen35": _DELTA_KEYS,
+    "qwen35moe": _DELTA_KEYS,
+    "mistral3": {"rope.scaling.yarn_log_multiplier": 0.5, "attention.temperature_scale": 0.25},
+    "phi3": {"rope.dimension_count": 12, "attention.sliding_window": 30, "rope.scaling.attn_factor": 2**0.5},
     "glm4moe": {"rope.dimension_count": 16, "expert_gating_func": 2},
     "deepseek2": {
         "attention.head_count_kv": 1,
@@ -81,7 +89,7 @@ _OWN_KEYS = {
 # Regular expressions for a name within a layer, and what it becomes. The first that fits is used.
 _NAMES = {
     "input_layernorm": "attn_norm",
-    r"self_attn\.([qkv])_proj": r"attn_\1",
+    r"self_attn\.([qkv]|qkv)_proj": r"attn_\1",
     r"self_attn\.o_proj": "attn_output",
     r"self_attn\.(q_norm|k_norm)": r"attn_\1",
     r"self_attn\.attn_sub_norm": "attn_sub_norm",
@@ -98,6 +106,7 @@ _NAMES = {
     r"linear_attn\.A_log": "ssm_a",
     r"linear_attn\.dt_bias": "ssm_dt.bias",
     r"mlp\.ffn_sub_norm": "ffn_sub_norm",
+    r"mlp\.gate_up_proj": "ffn_up",
     r"mlp\.(gate|up|down)_proj": r"ffn_\1",
     r"mlp\.shared_expert_gate": "ffn_gate_inp_shexp",
     r"mlp\.shared_experts?\.(gate|up|down)_proj": r"ffn_\1_shexp",
@@ -168,15 +177,19 @@ def convert(name, tile=True, **options):
     original, tensors = family_tensors(config), {}
     for hub_name, values in original.items():
         converted = _gguf_name(architecture, hub_name)
-        values = _tiled(converted, values, config) if architecture == "qwen35moe" and tile else values
+        values = _tiled(converted, values, config) if "qwen35" in architecture and tile else values
         tensors |= _laid_out(architecture, converted, values, config)
+    for length in ("long", "short") if "long_factor" in stated else ():
+        tensors[f"rope_factors_{length}.weight"] = np.array(stated[f"{length}_factor"], np.float32)
     return Conversion(architecture, config, original, keys | _OWN_KEYS.get(architecture, {}), tensors)
 
 
 def _gguf_name(architecture, name):
     if not (match := re.fullmatch(r"model\.layers\.(\d+)\.(.*)", name)):
         return f"{_ENDS[name.removesuffix('.weight')]}.weight"
-    second_norm = "post_attention_norm" if architecture in ("qwen35moe", "glm4moe", "gpt-oss") else "ffn_norm"
+    second_norm = (
+        "post_attention_norm" if architecture in ("qwen35", "qwen35moe", "glm4moe", "gpt-oss") else "ffn_norm"
+    )
     names = _NAMES | {"post_attention_layernorm": second_norm}
     pattern = next(pattern for pattern in names if re.match(pattern, match[2]))
     return f"blk.{match[1]}.{re.sub(pattern, names[pattern], match[2], count=1)}"
@@ -191,10 +204,10 @@ def _laid_out(architecture, name, values, config):
     if "attn_kv_b" in name:
         keys, rest = np.split(values.reshape(config["num_attention_heads"], -1, values.shape[1]), [32], 1)
         return {name.replace("kv_b", "k_b"): keys.swapaxes(1, 2), name.replace("kv_b", "v_b"): rest}
-    if architecture in ("llama", "granitemoe") and re.search(r"attn_[qk]\.", name):
+    if architecture in ("llama", "granitemoe", "mistral3") and re.search(r"attn_[qk]\.", name):
         half = config.get("head_dim", 16) // 2
         values = values.reshape(-1, 2, half, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
-    elif architecture == "qwen35moe" and name.endswith("norm.weight") and "ssm_norm" not in name:
+    elif "qwen35" in architecture and name.endswith("norm.weight") and "ssm_norm" not in name:
         values = values + 1
     elif name.endswith("ssm_a"):
         values = -np.exp(values.astype(np.float64)).astype(np.float32)

@@ -1,10 +1,11 @@
 """A small config of each family, with its uncommon options on, and random checkpoints of them."""
 
 import json
+import re
 
 import numpy as np
 
-from app.engine.families import FAMILIES
+from app.engine.families import ALIASES, FAMILIES
 from tests.support.checkpoints import COMMON, GRANITE, write_safetensors, write_text_files
 
 LLAMA3 = {
@@ -131,6 +132,55 @@ CASES = {
         {"partial_rotary_factor": 1.0, "tiled_value_heads": True},
     ),
 }
+RELEASED_CASES = dict(CASES)  # those that release 0.1 runs
+LONGROPE = {
+    "type": "longrope",
+    "short_factor": [1.0, 1.0, 1.25, 1.25, 1.5, 1.5],
+    "long_factor": [1.5, 2.0, 4.0, 8.0, 16.0, 32.0],
+}
+MINISTRAL3 = YARN | {
+    "original_max_position_embeddings": 40,
+    "mscale": 1.0,
+    "mscale_all_dim": 0.5,
+    "llama_4_scaling_beta": 0.25,
+}
+CASES |= {
+    "qwen3_5": (
+        "qwen3_5_text",
+        {key: value for key, value in CASES["qwen3_5_moe"][1].items() if not re.search("expert|moe", key)},
+        CASES["qwen3_5_moe"][2],
+    ),
+    "qwen2": ("qwen2", *CASES["qwen3"][1:]),
+    "mistral": (
+        "ministral",
+        {
+            "head_dim": 24,
+            "sliding_window": 20,
+            "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
+        },
+        {"sliding_window": 21, "layer_types": None},
+    ),
+    "ministral3": (
+        "ministral3",
+        {"head_dim": 24, "sliding_window": 70, "rope_scaling": MINISTRAL3},
+        {"sliding_window": None, "rope_scaling": MINISTRAL3 | {"llama_4_scaling_beta": 0}},
+    ),
+    "phi3": (
+        "phi3",
+        {
+            "partial_rotary_factor": 0.75,
+            "sliding_window": 30,
+            "original_max_position_embeddings": 64,
+            "rope_scaling": LONGROPE,
+            "pad_token_id": 0,
+        },
+        {
+            "sliding_window": None,
+            "original_max_position_embeddings": 2048,
+            "rope_scaling": LONGROPE | {"long_factor": LONGROPE["short_factor"]},
+        },
+    ),
+}
 
 
 def config_of(case, **options):
@@ -152,7 +202,7 @@ def random_values(name, shape, noise):
 def family_tensors(raw, seed=0):
     """Without transformers: the tensors are those that our own family asks for."""
     noise = np.random.default_rng(seed)
-    config = FAMILIES[raw["model_type"].removesuffix("_text")].from_checkpoint(raw)
+    config = FAMILIES[ALIASES.get(raw["model_type"], raw["model_type"])].from_checkpoint(raw)
     sources = (next(s for s in spec.sources if not s.name.endswith("_blocks")) for spec in config.tensors())
     tensors = {
         name: random_values(name, shape, noise) for name, shape in {s.name: s.shape for s in sources}.items()

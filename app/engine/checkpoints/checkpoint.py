@@ -23,7 +23,7 @@ _SHARD_NAME = re.compile(r"[\w .-]{1,200}\.safetensors")
 INDEX_FILE = "model.safetensors.index.json"
 # What torch.compile, distributed training, PEFT and a multimodal model put around the text model's names.
 _WRAPPERS = re.compile(
-    r"^(module\.|_orig_mod\.|base_model\.model\.)+"
+    r"^(module\.|_orig_mod\.|base_model\.model\.|language_model\.)+"
     r"|(?<=\.)(_orig_mod|_checkpoint_wrapped_module|_fsdp_wrapped_module|base_layer|language_model)\."
 )
 _UNPREFIXED = ("embed_tokens.", "layers.", "norm.")  # a model that was saved without its head
@@ -69,6 +69,8 @@ class Checkpoint:
         raw = self.config("config.json", required=True)
         if not isinstance(inner := raw.get("text_config"), dict) or not inner:
             return raw
+        if raw.get("model_type") == "mistral3":  # it wraps text models of several families
+            raw = raw | {"model_type": inner.get("model_type", "mistral")}
         outer = ("model_type", "tie_word_embeddings", "quantization_config")
         return inner | {key: raw[key] for key in outer if raw.get(key) is not None}
 

@@ -16,8 +16,12 @@ ARCHITECTURES = {
     "bitnet": "bitnet",
     "granitemoe": "granitemoe",
     "olmoe": "olmoe",
+    "mistral3": "mistral",
+    "phi3": "phi3",
+    "qwen2": "qwen2",
     "qwen3": "qwen3",
     "qwen3moe": "qwen3_moe",
+    "qwen35": "qwen3_5",
     "qwen35moe": "qwen3_5_moe",
     "glm4moe": "glm4_moe",
     "deepseek2": "deepseek_v3",
@@ -76,6 +80,9 @@ _SPELLINGS = {
     "attention.layer_norm_epsilon": "attention.layer_norm_rms_epsilon",
     "norm_top_k_prob": "expert_weights_norm",
     "rope.scale_linear": "rope.scaling.factor",
+    "rope.scaling.beta_fast": "rope.scaling.yarn_beta_fast",
+    "rope.scaling.beta_slow": "rope.scaling.yarn_beta_slow",
+    "rope.scaling_beta": "attention.temperature_scale",
 }
 # These may be lists with a value for each layer, which is 0 where a layer has no such part.
 _PER_LAYER = (
@@ -125,6 +132,8 @@ def options_from(architecture: str, metadata: Mapping[str, Any], shapes: Shapes)
         rope["partial_rotary_factor"] = (rotary + 0.5) / options["head_dim"]  # it is rounded down
     if family == "llama" and "num_local_experts" in options:
         family = "mixtral"
+    elif family == "mistral" and "attention.temperature_scale" in given:
+        family = "ministral3"
     _routing(family, options, given, parts)
     _implied_by_architecture(family, options, rope, given, parts)
     return options | given | {"model_type": family, "rope_parameters": rope}
@@ -153,7 +162,7 @@ def _collapse_lists(family: str, given: dict[str, Any], layers: int) -> None:
         if not isinstance(given.get(key), list):
             continue
         values = given[key][:layers]
-        if key == "attention.head_count_kv" and family == "qwen3_5_moe" and 0 in values:
+        if key == "attention.head_count_kv" and family.startswith("qwen3_5") and 0 in values:
             given.setdefault("attention.recurrent_layers", [not count for count in values])
         # If a layer is not as the others imply, it lacks their tensors and is refused for that.
         if len(used := set(values) - {0}) > 1:
@@ -172,6 +181,8 @@ def _rope(family: str, given: dict[str, Any]) -> dict[str, Any]:
         rope.setdefault("rope_type", "yarn" if family == "gpt_oss" else "linear")
     if rope.get("extrapolation_factor") == -1:  # llama.cpp's value for unset
         del rope["extrapolation_factor"]
+    if family == "phi3":  # LongRoPE's magnitude
+        rope["attention_factor"] = rope.pop("attn_factor", 1.0)
     if rope.get("attn_factor", 1) != 1 and rope.get("rope_type") != "yarn":
         raise not_implemented("rope.scaling.attn_factor", rope["attn_factor"])
     # The converter writes either of a config's two options under this key. YaRN's magnitude is at least 1,
@@ -189,6 +200,17 @@ def _latent(
     options["qk_rope_head_dim"], options["q_lora_rank"] = rotary, options.get("q_lora_rank")
     if multiplier := given.pop("rope.scaling.yarn_log_multiplier", 0):
         rope["mscale"] = rope["mscale_all_dim"] = round(10 * multiplier, 6)
+
+
+def _mistral(options: dict[str, Any], rope: dict[str, Any], given: dict[str, Any]) -> None:
+    options.setdefault("sliding_window", None)
+    options.setdefault("num_key_value_heads", options["num_attention_heads"])
+    if beta := given.pop("attention.temperature_scale", 0):
+        rope["llama_4_scaling_beta"] = beta
+    # Ollama's first files have both of YaRN's weights. The others have the second, and imply the first.
+    first, second = given.pop("rope.scaling.mscale", 1.0), given.pop("rope.scaling.mscale_all_dim", 0)
+    if second := given.pop("rope.scaling.yarn_log_multiplier", second):
+        rope["mscale"], rope["mscale_all_dim"] = first, second
 
 
 def _routing(family: str, options: dict[str, Any], given: dict[str, Any], parts: Collection[str]) -> None:
@@ -227,7 +249,9 @@ def _implied_by_architecture(
                 else [(n + 1) % pattern for n in range(min(layers, 1024))]
             )
             options["layer_types"] = ["sliding_attention" if so else "full_attention" for so in slides]
-    elif family == "qwen3_5_moe":
+    elif family in ("mistral", "ministral3"):
+        _mistral(options, rope, given)
+    elif family.startswith("qwen3_5"):
         options["linear_value_head_dim"] = given.pop("ssm.inner_size") // options["linear_num_value_heads"]
         options["tiled_value_heads"] = given.pop("ssm.v_head_reordered", True)
         rope.setdefault("partial_rotary_factor", 1.0)

@@ -10,7 +10,7 @@ from app.engine.checkpoints.checkpoint import Checkpoint, unknown_family
 from app.engine.checkpoints.gguf_blocks import GgufTensor
 from app.engine.checkpoints.gguf_config import ARCHITECTURES, options_from
 from app.engine.checkpoints.gguf_header import read_header
-from app.engine.checkpoints.gguf_tensors import ROPE_DIVISORS, is_unneeded, sources_of
+from app.engine.checkpoints.gguf_tensors import ROPE_TENSORS, is_unneeded, sources_of
 from app.engine.checkpoints.gguf_tokenizer import Vocabulary
 from app.engine.checkpoints.quantized import Quantization
 from app.engine.checkpoints.stored import Blob, Stored
@@ -74,8 +74,13 @@ class GgufCheckpoint(Checkpoint):
             )
         except (KeyError, TypeError, ArithmeticError) as error:
             raise PotluckError(EngineCode.GGUF_INCOMPLETE(reason=error)) from None
-        if (divisors := self._tensors.get(ROPE_DIVISORS)) and len(divisors.shape) == 1:
-            options["rope_parameters"]["divisors"] = divisors.floats(0, 1)[0].tolist()
+        rope = options["rope_parameters"]
+        for name, option in ROPE_TENSORS.items():
+            # Ollama writes empty factors for a Phi that has none.
+            if (tensor := self._tensors.get(name)) and len(tensor.shape) == 1 and tensor.shape[0]:
+                rope[option] = tensor.floats(0, 1)[0].tolist()
+        if "long_factor" in rope:
+            rope["rope_type"] = "longrope"
         return options
 
     def weight_files(self) -> list[str]:

@@ -12,7 +12,14 @@ from app.engine.families.config import DecoderConfig
 from app.engine.kernels.buffers import Floats
 from app.engine.tensors import Role, Rows, Source, TensorSpec
 
-ROPE_DIVISORS = "rope_freqs.weight"
+# Tensors that are options of RoPE, with the option's name.
+ROPE_TENSORS = {
+    "rope_freqs.weight": "divisors",
+    "rope_factors_long.weight": "long_factor",
+    "rope_factors_short.weight": "short_factor",
+}
+# The architectures whose converter reorders the rows of queries and keys.
+_PAIRED_ROTATION = ("llama", "granitemoe", "mistral3")
 _LLAMA_CPP_ARCHITECTURES = {"gptoss": "gpt-oss", "glm4moelite": "deepseek2"}
 # Where llama.cpp's converter departs from the package's own table of names.
 _RESPELLED = {
@@ -30,13 +37,13 @@ _OLLAMA_NAMES = {
 }
 _QKV = re.compile(r"(blk\.\d+)\.attn_([qkv])\.(weight|bias)")
 _UNNEEDED = re.compile(
-    rf"{ROPE_DIVISORS}|(v|a|mm|mtp)\..*"  # the encoders of pictures and sound, and multi-token prediction
+    r"(v|a|mm|mtp)\..*"  # the encoders of pictures and sound, and multi-token prediction
     r"|blk\.\d+\.attn_[kv]_b\.weight"  # the two halves of attn_kv_b, where a file has that too
 )
 
 
 def is_unneeded(name: str) -> bool:
-    return bool(_UNNEEDED.fullmatch(name))
+    return name in ROPE_TENSORS or bool(_UNNEEDED.fullmatch(name))
 
 
 def sources_of(spec: TensorSpec, config: DecoderConfig, architecture: str) -> list[Source]:
@@ -67,7 +74,7 @@ def _as_converted(source: Source, config: DecoderConfig, architecture: str) -> S
         return replace(source, edit=None)
     if source.name.endswith("ssm_a"):
         return replace(source, edit=np.negative)
-    if architecture in ("llama", "granitemoe") and source.name.endswith(("attn_q.weight", "attn_k.weight")):
+    if architecture in _PAIRED_ROTATION and source.name.endswith(("attn_q.weight", "attn_k.weight")):
 
         def into_halves() -> Rows:
             """The converter has made neighbours of the two dimensions that rotate together."""

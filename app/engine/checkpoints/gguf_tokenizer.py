@@ -32,6 +32,7 @@ class Vocabulary(msgspec.Struct):
     eom_token_id: int = -1
     unknown_token_id: int = -1
     padding_token_id: int = -1
+    architecture: str = ""  # the model's
 
     @classmethod
     def of(cls, metadata: Mapping[str, Any]) -> "Vocabulary":
@@ -41,9 +42,9 @@ class Vocabulary(msgspec.Struct):
             vocabulary = msgspec.convert(fields, cls)
         except msgspec.ValidationError as error:
             raise PotluckError(EngineCode.GGUF_NO_TOKENIZER(reason=error)) from None
+        vocabulary.architecture = str(metadata.get("general.architecture"))
         if vocabulary.model == "gpt2":
-            architecture = str(metadata.get("general.architecture"))
-            vocabulary.pre = rule_name(vocabulary.pre, architecture, vocabulary.tokens)
+            vocabulary.pre = rule_name(vocabulary.pre, vocabulary.architecture, vocabulary.tokens)
         return vocabulary
 
     def check(self) -> None:
@@ -76,7 +77,9 @@ class Vocabulary(msgspec.Struct):
         kinds = zip(self.tokens, self.token_type, strict=False)
         tokenizer.add_tokens(
             [
-                AddedToken(text, special=kind != _USER_DEFINED, normalized=False)
+                AddedToken(
+                    text, special=kind != _USER_DEFINED, normalized=False, rstrip=self._takes_spaces(text)
+                )
                 for text, kind in kinds
                 if kind in (_UNKNOWN, _CONTROL, _USER_DEFINED)
             ]
@@ -89,6 +92,11 @@ class Vocabulary(msgspec.Struct):
             tokenizer.post_processor = processors.TemplateProcessing("begin $A", special_tokens=[marker])
         file: dict[str, Any] = json.loads(tokenizer.to_str())
         return file
+
+    def _takes_spaces(self, token: str) -> bool:
+        """Phi-3's marks swallow the white space after them, which GGUF cannot state."""
+        is_phi3 = (self.architecture, self.model) == ("phi3", "llama")
+        return is_phi3 and token not in ("<unk>", "<s>", "<|endoftext|>")
 
     def _byte_level(self, numbers: dict[str, int]) -> Tokenizer:
         rule, pairs = RULES[self.pre], (merge.partition(" ") for merge in self.merges)

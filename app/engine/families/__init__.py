@@ -7,10 +7,13 @@ from app.engine.families import (
     gpt_oss,
     granitemoe,
     llama,
+    mistral,
     mixtral,
     olmoe,
+    phi3,
+    qwen2,
     qwen3,
-    qwen3_5_moe,
+    qwen3_5,
 )
 from app.engine.families.config import DecoderConfig
 
@@ -21,11 +24,21 @@ FAMILIES: dict[str, type[DecoderConfig]] = {
     "gpt_oss": gpt_oss.Config,
     "granitemoe": granitemoe.Config,
     "llama": llama.Config,
+    "ministral3": mistral.Ministral3Config,
+    "mistral": mistral.Config,
     "mixtral": mixtral.Config,
     "olmoe": olmoe.Config,
+    "phi3": phi3.Config,
+    "qwen2": qwen2.Config,
     "qwen3": qwen3.DenseConfig,
     "qwen3_moe": qwen3.MixtureConfig,
-    "qwen3_5_moe": qwen3_5_moe.Config,
+    "qwen3_5": qwen3_5.DenseConfig,
+    "qwen3_5_moe": qwen3_5.MixtureConfig,
 }
 # Other names of the same architectures.
-ALIASES = {"kimi_k2": "deepseek_v3", "qwen3_5_moe_text": "qwen3_5_moe"}
+ALIASES = {
+    "kimi_k2": "deepseek_v3",
+    "ministral": "mistral",
+    "qwen3_5_text": "qwen3_5",
+    "qwen3_5_moe_text": "qwen3_5_moe",
+}

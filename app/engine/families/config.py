@@ -38,6 +38,7 @@ class DecoderConfig(
     DEFAULTS: ClassVar[dict[str, Any]] = {}  # of a config.json, where they differ from the fields'
     SPELLINGS: ClassVar[dict[str, str]] = {}  # other names of the family's options
     IF_NULL: ClassVar[dict[str, Any]] = {}  # where null means something else than the default
+    ROPE_TYPES: ClassVar[tuple[str, ...]] = ("default", "linear", "llama3", "yarn")
     NORMS_FROM_ZERO: ClassVar[bool] = False  # the checkpoint stores each norm's weight less one
     GATED_ATTENTION: ClassVar[bool] = False  # q_proj has as many gates as queries
 

@@ -30,7 +30,7 @@ def read_options(family: type[Family], raw: dict[str, Any]) -> Family:
         options = family.DEFAULTS | _given(family, raw)
         family.adapt(options)
         _derive_heads(options)
-        _gather_rope(options)
+        _read_rope(family, options)
         _drop_unused_window(family, options)
         others = {key: options.pop(key) for key in list(options) if key not in family.__struct_fields__}
         config = msgspec.convert(options, family)
@@ -92,19 +92,25 @@ def _drop_unused_window(family: type["DecoderConfig"], options: dict[str, Any]) 
             options["sliding_window"] = options["use_sliding_window"] = None
 
 
-def _gather_rope(options: dict[str, Any]) -> None:
+def merge_rope(options: dict[str, Any]) -> dict[str, Any]:
     """Puts every spelling of RoPE's settings under `rope_parameters`, as transformers 5 does."""
     outside = ("rope_theta", "partial_rotary_factor", "original_max_position_embeddings")
     rope = {key: options.pop(key) for key in outside if key in options}
     for key in ("rope_parameters", "rope_scaling"):
         rope |= _rope_table(key, options.pop(key, None) or {})
+    options["rope_parameters"] = rope
+    return rope
+
+
+def _read_rope(family: type["DecoderConfig"], options: dict[str, Any]) -> None:
+    rope = merge_rope(options)
     if rope.get("factor", 1) != 1 and not rope.keys() & {"rope_type", "type"}:
         raise PotluckError(EngineCode.ROPE_TYPE_MISSING())
     kind = rope.setdefault("rope_type", rope.pop("type", "default"))
     # A position in a picture has three coordinates. In text they are equal, which is ordinary RoPE.
     if kind in ("mrope", "none") or (kind == "dynamic" and rope.get("factor") == 1):
         rope["rope_type"] = "default"
-    elif kind not in ("default", "linear", "llama3", "yarn"):
+    elif kind not in family.ROPE_TYPES:
         raise not_implemented("rope_scaling.rope_type", kind)
     if kind == "yarn":
         context = options.get("max_position_embeddings", 2048)
@@ -121,7 +127,6 @@ def _gather_rope(options: dict[str, Any]) -> None:
         # chosen to cancel it, up to the digits that were written down.
         magnitude = msgspec.convert(rope, Rope).magnitude * float(multiplier)
         rope.setdefault("attention_factor", 1.0 if abs(magnitude - 1) < 1e-4 else magnitude)
-    options["rope_parameters"] = rope
 
 
 def _rope_table(key: str, table: Any) -> dict[str, Any]:

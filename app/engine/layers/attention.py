@@ -9,6 +9,7 @@ import numpy as np
 from app.engine.kernels.cache import Heads
 from app.engine.kernels.operations import Activation
 from app.engine.layers import norm_tensor
+from app.engine.layers.query_scaling import QueryScaling
 from app.engine.model import Run
 from app.engine.state import Step
 from app.engine.tensors import Role, Rows, TensorSpec, Weights
@@ -28,6 +29,7 @@ class Attention:
     gated: bool = False  # each head's queries are followed by gates for its output
     inner_norm: tuple[str, ...] = ()  # the spellings of a norm before the output projection
     factor: float = 1.0  # of what is added to the stream
+    query_scaling: QueryScaling | None = None
 
     def tensors(self) -> Iterator[TensorSpec]:
         prefix, heads, width = f"model.layers.{self.layer}.self_attn", self.heads, self.width
@@ -83,6 +85,8 @@ class Attention:
                 kernels.normalize_heads(qkv, rows, first, count, weight, epsilon)
             if self.clip:
                 np.clip(qkv.values[:rows], -self.clip, self.clip, out=qkv.values[:rows])
+            if self.query_scaling:
+                self.query_scaling.apply(qkv.values[:rows, : heads.key_offset], step.position)
             kernels.attend(step.memory.caches[self.layer], qkv, step.position, rows, attended, sinks)
             if gate:
                 kernels.multiply(gate, work.normed, rows, gates := work.buffer("gates", attended_width))

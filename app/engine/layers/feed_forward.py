@@ -1,7 +1,7 @@
 """Feed-forward networks: a dense one, or a mixture of routed experts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from app.engine.kernels.buffers import Choice, Expert, ExpertTable, Router
 from app.engine.layers import norm_tensor
@@ -35,9 +35,10 @@ class FeedForward:
     width: int
     epsilon: float
     inner: int
+    norms_from_zero: bool = field(default=False, kw_only=True)
 
     def tensors(self) -> Iterator[TensorSpec]:
-        yield norm_tensor(norm_name(self.layer), self.width)
+        yield norm_tensor(norm_name(self.layer), self.width, self.norms_from_zero)
         yield from network_tensors(f"model.layers.{self.layer}.mlp", self.width, self.inner)
 
     def load(self, weights: Weights) -> Run:

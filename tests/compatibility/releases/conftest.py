@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.families import CASES, make_family
+from tests.support.families import RELEASED_CASES, make_family
 from tests.support.releases import RELEASED, install
 
 
@@ -23,4 +23,4 @@ def release(request):
 @pytest.fixture(scope="session")
 def families(tmp_path_factory):
     folder = tmp_path_factory.mktemp("families")
-    return {case: make_family(folder / case, case) for case in CASES}
+    return {case: make_family(folder / case, case) for case in RELEASED_CASES}

@@ -5,7 +5,7 @@ import functools
 import pytest
 from gguf import GGMLQuantizationType as Kind
 
-from tests.support.families import CASES
+from tests.support.families import RELEASED_CASES
 from tests.support.quantized_ggufs import write_quantized_llama
 from tests.support.releases import CURRENT
 
@@ -28,7 +28,7 @@ def outcome(command, *source):
 
 
 @pytest.mark.parametrize("precision", ["q8", "q4"])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", RELEASED_CASES)
 def test_a_checkpoint_packs_and_runs_alike(commands, families, case, precision):
     old, new = (outcome(command, families[case], "--precision", precision) for command in commands)
     assert new == old

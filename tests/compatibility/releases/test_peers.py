@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from app.engine.operation_sets import OPERATION_SETS, OperationSet
-from tests.support.families import CASES
+from tests.support.families import RELEASED_CASES
 from tests.support.nodes import EXPERT_BYTES, EXPERTS, eventually
 from tests.support.releases import CURRENT
 
@@ -14,7 +14,7 @@ GREEDY = "--prompt", "Hello there, what shall I bring?", "--max-tokens", 12, "--
 DENSE = ("llama", "bitnet", "qwen3")
 SPLITS = [
     (case, split)
-    for case, (family, *_) in CASES.items()
+    for case, (family, *_) in RELEASED_CASES.items()
     for split in ("experts", "layers")
     if split == "layers" or family not in DENSE
 ]
@@ -31,7 +31,9 @@ def pair(request, release, families, tmp_path_factory):
     donor_home, chatter_home = tmp_path_factory.mktemp("donor"), tmp_path_factory.mktemp("chatter")
     with contextlib.ExitStack() as stack:
         node = stack.enter_context(donor.serve(donor_home, "--ram", "100MB", "--threads", 1))
-        roots = {case: donor.potluck_json(donor_home, "add", families[case])["root"] for case in CASES}
+        roots = {
+            case: donor.potluck_json(donor_home, "add", families[case])["root"] for case in RELEASED_CASES
+        }
         stack.enter_context(chatter.serve(chatter_home, "--ram", 0, "--disk", 0, "--peer", node.address))
         yield SimpleNamespace(
             roots=roots,

@@ -1,4 +1,4 @@
-"""The text model of Alibaba's Qwen3.5: mostly gated delta layers, which have a state instead of a cache."""
+"""The text model of Alibaba's Qwen3.5 to 3.8: mostly gated delta layers, with a state instead of a cache."""
 
 import decimal
 from collections.abc import Iterator
@@ -15,21 +15,17 @@ from app.engine.kernels.cache import DeltaHeads
 from app.engine.kernels.operations import Activation
 from app.engine.layers import Mixer, Sublayer, norm_tensor
 from app.engine.layers.attention import Attention
-from app.engine.layers.feed_forward import Mixture, MixtureNames, Routing
+from app.engine.layers.feed_forward import FeedForward, Mixture, MixtureNames, Routing
 from app.engine.model import Run
 from app.engine.state import Step
 from app.engine.tensors import Role, Source, TensorSpec, Weights
 
 
-class Config(DecoderConfig, frozen=True, kw_only=True):
+class _Common(DecoderConfig, frozen=True, kw_only=True):
     DEFAULTS = {"head_dim": 256, "partial_rotary_factor": 0.25, "max_position_embeddings": 32768}
-    SPELLINGS = {"num_local_experts": "num_experts"}
     NORMS_FROM_ZERO = True
     GATED_ATTENTION = True
 
-    num_experts: Count = 256
-    num_experts_per_tok: PerToken = 8
-    shared_expert_intermediate_size: Width = 512
     attention_bias: bool = False
     layer_types: tuple[Literal["full_attention", "linear_attention"], ...] = ()
     full_attention_interval: Count = 4
@@ -42,37 +38,62 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
 
     @classmethod
     def adapt(cls, options: dict[str, Any]) -> None:
-        options["intermediate_size"] = options.pop("moe_intermediate_size", 512)
         if not options.pop("attn_output_gate", True):
             raise not_implemented("attn_output_gate", False)
 
     def implied_options(self) -> dict[str, tuple[object, ...]]:
         return super().implied_options() | {"use_qk_norm": (True,), "output_gate_type": ("silu", "swish")}
 
+    def mixer(self, layer: int) -> Mixer:
+        """
+        x += linear_attn(input_layernorm(x))     in_proj_{qkv,b,a}, conv1d, norm, in_proj_z, out_proj
+          or self_attn(input_layernorm(x))       q_proj with gates, {k,v}_proj, {q,k}_norm, o_proj
+        """
+        common = layer, self.hidden_size, self.rms_norm_eps
+        if self._has_full_attention(layer):
+            biases = "qkvo" * self.attention_bias
+            return Attention(*common, self.heads(), biases, "each head", norms_from_zero=True, gated=True)
+        counts = self.linear_num_key_heads, self.linear_num_value_heads
+        sizes = self.linear_key_head_dim, self.linear_value_head_dim
+        return GatedDelta(
+            *common, DeltaHeads(*counts, *sizes, self.linear_conv_kernel_dim, self.tiled_value_heads)
+        )
+
+    def _has_full_attention(self, layer: int) -> bool:
+        if self.layer_types:
+            return self.layer_types[layer] == "full_attention"
+        return (layer + 1) % self.full_attention_interval == 0
+
+
+class DenseConfig(_Common, frozen=True, kw_only=True):
+    def sublayers(self, layer: int) -> tuple[Mixer, Sublayer]:
+        """x += mlp(post_attention_layernorm(x))    {gate,up,down}_proj"""
+        common = layer, self.hidden_size, self.rms_norm_eps
+        return self.mixer(layer), FeedForward(*common, self.intermediate_size, norms_from_zero=True)
+
+
+class MixtureConfig(_Common, frozen=True, kw_only=True):
+    SPELLINGS = {"num_local_experts": "num_experts"}
     NAMES = MixtureNames(shared="shared_expert")
+
+    num_experts: Count = 256
+    num_experts_per_tok: PerToken = 8
+    shared_expert_intermediate_size: Width = 512
+
+    @classmethod
+    def adapt(cls, options: dict[str, Any]) -> None:
+        super().adapt(options)
+        options["intermediate_size"] = options.pop("moe_intermediate_size", 512)
 
     def routing(self) -> Routing:
         return Routing(range(self.num_hidden_layers), self.num_experts, self.num_experts_per_tok)
 
     def sublayers(self, layer: int) -> tuple[Mixer, Sublayer]:
-        """
-        x += linear_attn(input_layernorm(x))     in_proj_{qkv,b,a}, conv1d, norm, in_proj_z, out_proj
-          or self_attn(input_layernorm(x))       q_proj with gates, {k,v}_proj, {q,k}_norm, o_proj
-        x += mlp(post_attention_layernorm(x))    gate, experts, shared_expert, shared_expert_gate
-        """
-        common = layer, self.hidden_size, self.rms_norm_eps
-        mixer: Mixer
-        if self._has_full_attention(layer):
-            biases = "qkvo" * self.attention_bias
-            mixer = Attention(*common, self.heads(), biases, "each head", norms_from_zero=True, gated=True)
-        else:
-            counts = self.linear_num_key_heads, self.linear_num_value_heads
-            sizes = self.linear_key_head_dim, self.linear_value_head_dim
-            mixer = GatedDelta(
-                *common, DeltaHeads(*counts, *sizes, self.linear_conv_kernel_dim, self.tiled_value_heads)
-            )
-        return mixer, Mixture(
-            *common,
+        """x += mlp(post_attention_layernorm(x))    gate, experts, shared_expert, shared_expert_gate"""
+        return self.mixer(layer), Mixture(
+            layer,
+            self.hidden_size,
+            self.rms_norm_eps,
             self.intermediate_size,
             self.routing(),
             self.NAMES,
@@ -80,11 +101,6 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
             shared_gate=True,
             norms_from_zero=True,
         )
-
-    def _has_full_attention(self, layer: int) -> bool:
-        if self.layer_types:
-            return self.layer_types[layer] == "full_attention"
-        return (layer + 1) % self.full_attention_interval == 0
 
 
 def _exponentiate(row: Floats) -> Floats:
