@@ -27,6 +27,8 @@ def read_template(path: Path) -> str:
         path = next((path / name for name in _FILES if (path / name).is_file()), path / _FILES[0])
     if path.suffix.lower() == ".json":
         source = default_template(read_json_object(path, _MAX_CONFIG_BYTES).get("chat_template"))
+    elif path.suffix.lower() in (".gguf", ".safetensors"):
+        source = None  # its size would be named as the cause
     else:
         source = read_text(path, 4 * MAX_CHARACTERS)
     if not source or len(source) > MAX_CHARACTERS:

@@ -8,7 +8,7 @@ class ConfigCode(Code):
     NOT_A_SIZE = "{text!r:.80} is not a size. Write it like 500MB, 1.5 GiB or 0."
     AMBIGUOUS_COMMA = "The comma in {text!r:.80} could mean two things. Leave it out, or use a point."
     SIZE_TOO_LARGE = "{text!r:.80} is more than any PC has. Give a smaller size."
-    NOT_AN_ADDRESS = "{text!r:.80} is not an address. Write it like 192.168.1.20:{port}."
+    NOT_AN_ADDRESS = "{text!r:.80} is not an address. Write it like 192.168.1.20:{port} or [fd00::20]:{port}."
     NOT_A_SCHEDULE = "{text!r:.80} is not a schedule. Write it like `mon-fri 18-8; sat,sun 0-24`."
     NOT_A_KEY = "{text!r:.80} is not a key. Give all of its 64 hex digits."
     NOT_A_ROOT = "{text!r:.80} is not a root. Give all of its 64 hex digits."

@@ -101,6 +101,7 @@ class HubCode(Code):
         "Choose a copy for transformers, or a GGUF file."
     )
     NO_SUCH_PATH = "{path} does not exist, or may not be read. Check the path."
+    PART_OF_CHECKPOINT = "{path} is only one file of a model. Add its folder, {folder}."
     NOT_A_FILE = "{path} is neither a folder nor an ordinary file. Give a model's folder or GGUF file."
 
     # Packing

@@ -24,8 +24,10 @@ _ADDRESS = re.compile(
 _MARKDOWN_LABEL = re.compile(r"\[[^\[\]]*\](?=\()")
 # What the hub's pages offer to copy for llama.cpp, vLLM and its own command.
 _COMMAND = re.compile(
-    r"(?:^|\s)(?:-hfr?|--hf-repo)\s+(\S+)|^(?:hf download|huggingface-cli download|vllm serve)\s+(\S+)$"
+    r"(?:^|\s)(?:-hfr?|--hf-repo)\s+(\S+)"
+    r"|^(?:hf download|huggingface-cli download|vllm serve)\s+(\S+)(?:\s+(\S+\.gguf))?$"
 )
+_FILE_FLAG = re.compile(r"""\s(?:-hff|--hf-file)\s+(?:"([^"]+)"|'([^']+)'|(\S+))""")
 _OPENING = "<([*\"'`\u2018\u201c\u00ab\u200b\u200e\u202a\ufeff"
 _CLOSING = ">)]*\"'`\u2019\u201d\u00bb\u200b\u200e\u202c\ufeff.,;:!?\u3002"
 _NOT_OWNERS = ("api", "blog", "buckets", "collections", "datasets", "docs", "papers", "settings", "spaces")
@@ -71,10 +73,12 @@ def parse_hub_id(source: str) -> HubId | None:
         found = {_from_address(rest.rstrip(_CLOSING), bool(scheme)) for scheme, rest in addresses}
         parsed = found.pop() if len(found) == 1 else None  # of two models, neither is chosen in silence
     else:
+        file = ""
         if command := _COMMAND.search(text):
-            text = command[1] or command[2]
+            flag = _FILE_FLAG.search(text)
+            text, file = command[1] or command[2], "".join(flag.groups("")) if flag else command[3]
         parsed, rest = _split(text.lstrip(_OPENING).rstrip(_CLOSING).strip())
-        parsed = None if any(rest) else parsed
+        parsed = None if any(rest) else parsed._replace(choice=file or parsed.choice)
     if not parsed or not is_repository(parsed.repository) or not _REVISION.fullmatch(parsed.revision):
         return None
     return parsed if not parsed.choice or is_safe_name(parsed.choice) else None

@@ -43,6 +43,7 @@ def test_a_model_without_a_template_is_given_one_and_keeps_its_root(nodes, tmp_p
         ("Modelfile", "{{ .System }} {{ .Prompt }}", "cannot be read as Jinja"),
         ("README.md", "A model.", "not a chat template"),
         ("config.json", "{}", "not a chat template"),
+        pytest.param("other.gguf", "GGUF" * 200_000, "not a chat template", id="weights"),
     ],
 )
 def test_a_file_that_is_no_template_is_refused_before_anything_is_added(moe, tmp_path, name, text, complaint):

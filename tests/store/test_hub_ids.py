@@ -51,6 +51,9 @@ SPELLINGS = {
             f"{PAGE}/blob/main/b-Q8_0.gguf",
             f"wget {PAGE}/resolve/main/b-Q8_0.gguf?download=true",
             "hf://a/b/b-Q8_0.gguf",
+            "llama-cli --hf-repo a/b --hf-file b-Q8_0.gguf -p Hello",
+            "llama-server -hff 'b-Q8_0.gguf' -hf a/b",
+            "hf download a/b b-Q8_0.gguf",
         ),
     ],
     "a/b:Q8_0/my b+(1).gguf": [

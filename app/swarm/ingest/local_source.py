@@ -27,6 +27,8 @@ def model_path(path: Path) -> Path:
     if not path.is_dir():
         if not path.is_file():  # reading a pipe or a device may never end
             raise PotluckError(HubCode.NOT_A_FILE(path=path))
+        if path.suffix.lower() == ".json" and (path.parent / "config.json").is_file():
+            raise PotluckError(HubCode.PART_OF_CHECKPOINT(path=path, folder=path.parent))
         return path
     if cached_repository(path) and (path / "snapshots").is_dir():
         path = _snapshot(path)

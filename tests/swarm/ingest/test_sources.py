@@ -124,6 +124,12 @@ def test_a_snapshot_is_named_by_its_repository(node, moe, tmp_path):
         assert (added.name, added.root) == ("acme/tiny-1.5B", node.add(moe).root)
 
 
+def test_a_checkpoints_config_is_not_called_damaged(node, moe):
+    with pytest.raises(PotluckError) as raised:
+        node.add(moe / "config.json")
+    assert raised.value.message.code is HubCode.PART_OF_CHECKPOINT
+
+
 def test_a_published_snapshot_is_named_so_too_unless_a_pack_has_that_name(nodes, moe, tmp_path):
     node, snapshot = nodes("publisher"), into_cache(moe.iterdir(), tmp_path / "cache")
     assert {node.call(commands.Publish(str(snapshot))).name for _ in range(2)} == {"acme/tiny-1.5B"}

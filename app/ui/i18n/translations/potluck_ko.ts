@@ -1999,8 +1999,8 @@
         <translation>{text!r:.80} 값은 쓸 수 없습니다. {lowest:,}부터 {highest:,}까지의 정수를 입력하세요.</translation>
     </message>
     <message>
-        <source>{text!r:.80} is not an address. Write it like 192.168.1.20:{port}.</source>
-        <translation>{text!r:.80}: 올바른 주소가 아닙니다. 192.168.1.20:{port} 형식으로 입력하세요.</translation>
+        <source>{text!r:.80} is not an address. Write it like 192.168.1.20:{port} or [fd00::20]:{port}.</source>
+        <translation>{text!r:.80}: 올바른 주소가 아닙니다. 192.168.1.20:{port} 또는 [fd00::20]:{port} 형식으로 입력하세요.</translation>
     </message>
     <message>
         <source>{text!r:.80} is not one of its values. Choose from these: {choices}.</source>
@@ -2370,6 +2370,10 @@
     <message>
         <source>{path} is neither a folder nor an ordinary file. Give a model&apos;s folder or GGUF file.</source>
         <translation>{path} 항목은 폴더도 일반 파일도 아닙니다. 모델의 폴더나 GGUF 파일을 지정하세요.</translation>
+    </message>
+    <message>
+        <source>{path} is only one file of a model. Add its folder, {folder}.</source>
+        <translation>{path} 파일은 모델의 일부일 뿐입니다. 이 파일이 있는 {folder} 폴더를 추가하세요.</translation>
     </message>
     <message>
         <source>{problem} Or keep only a part of the model, with --keep SIZE.</source>
