@@ -109,6 +109,13 @@ def test_fused_tensors(logits, name):
     np.testing.assert_array_equal(logits(model), expected)
 
 
+def test_the_inputs_of_a_delta_layer_may_be_merged_in_pairs(logits):
+    expected = logits(model := convert("qwen35"))
+    model.fuse(("attn_qkv", "attn_gate"), "attn_qkv_gate", np.concatenate)
+    model.fuse(("ssm_beta", "ssm_alpha"), "ssm_beta_alpha", np.concatenate)
+    np.testing.assert_array_equal(logits(model), expected)
+
+
 def test_the_first_conversions_of_mixtral_have_a_tensor_for_each_expert(logits):
     expected = logits(model := convert("mixtral"))
     for name in [name for name in model.tensors if "_exps" in name]:

@@ -1,5 +1,6 @@
 """A GGUF file, or the parts of a split one, as a checkpoint."""
 
+import functools
 import re
 from collections.abc import Callable, Container, Sequence
 from typing import Any
@@ -74,14 +75,18 @@ class GgufCheckpoint(Checkpoint):
             )
         except (KeyError, TypeError, ArithmeticError) as error:
             raise PotluckError(EngineCode.GGUF_INCOMPLETE(reason=error)) from None
-        rope = options["rope_parameters"]
-        for name, option in ROPE_TENSORS.items():
-            # Ollama writes empty factors for a Phi that has none.
-            if (tensor := self._tensors.get(name)) and len(tensor.shape) == 1 and tensor.shape[0]:
-                rope[option] = tensor.floats(0, 1)[0].tolist()
-        if "long_factor" in rope:
-            rope["rope_type"] = "longrope"
+        options["rope_parameters"] |= self._rope_from_tensors
         return options
+
+    @functools.cached_property
+    def _rope_from_tensors(self) -> dict[str, Any]:
+        """Kept, since on the hub each costs a request. Ollama writes empty factors for a Phi without any."""
+        rope = {
+            option: tensor.floats(0, 1)[0].tolist()
+            for name, option in ROPE_TENSORS.items()
+            if (tensor := self._tensors.get(name)) and len(tensor.shape) == 1 and tensor.shape[0]
+        }
+        return rope | {"rope_type": "longrope"} if "long_factor" in rope else rope
 
     def weight_files(self) -> list[str]:
         return self._names

@@ -8,6 +8,7 @@ from dataclasses import replace
 import gguf
 import numpy as np
 
+from app.engine.families import qwen3_5
 from app.engine.families.config import DecoderConfig
 from app.engine.kernels.buffers import Floats
 from app.engine.tensors import Role, Rows, Source, TensorSpec
@@ -88,6 +89,8 @@ def _other_layouts(source: Source, config: DecoderConfig) -> Iterator[Source]:
     part = source.name.split(".", 2)[-1]
     if part in _OLLAMA_NAMES:
         yield replace(source, name=source.name.removesuffix(part) + _OLLAMA_NAMES[part])
+    if isinstance(config, qwen3_5.Common):
+        yield from _merged_delta_inputs(source, part, config)
     if not (match := _QKV.fullmatch(source.name)):
         return
     # Queries, keys and values in one tensor, in that order. Gates count among the queries.
@@ -103,6 +106,22 @@ def _other_layouts(source: Source, config: DecoderConfig) -> Iterator[Source]:
         return source.edit(own) if source.edit else own
 
     yield replace(fused, first_row=first) if match[3] == "weight" else replace(fused, edit=own_bias)
+
+
+def _merged_delta_inputs(source: Source, part: str, config: qwen3_5.Common) -> Iterator[Source]:
+    """The converter now joins pairs of matrices that read the same input."""
+    heads = config.delta_heads()
+    for merged, parts in {
+        "attn_qkv_gate.weight": {"attn_qkv.weight": heads.channels, "attn_gate.weight": heads.output_width},
+        "ssm_beta_alpha.weight": {
+            "ssm_beta.weight": heads.value_count,
+            "ssm_alpha.weight": heads.value_count,
+        },
+    }.items():
+        if part in parts:
+            first = sum(list(parts.values())[: list(parts).index(part)])
+            shape = sum(parts.values()), source.shape[1]
+            yield Source(source.name.removesuffix(part) + merged, shape, first)
 
 
 def _of_expert(spec: TensorSpec, config: DecoderConfig, interleaved: bool) -> Iterator[Source]:

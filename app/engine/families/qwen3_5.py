@@ -21,7 +21,7 @@ from app.engine.state import Step
 from app.engine.tensors import Role, Source, TensorSpec, Weights
 
 
-class _Common(DecoderConfig, frozen=True, kw_only=True):
+class Common(DecoderConfig, frozen=True, kw_only=True):
     DEFAULTS = {"head_dim": 256, "partial_rotary_factor": 0.25, "max_position_embeddings": 32768}
     NORMS_FROM_ZERO = True
     GATED_ATTENTION = True
@@ -53,11 +53,12 @@ class _Common(DecoderConfig, frozen=True, kw_only=True):
         if self._has_full_attention(layer):
             biases = "qkvo" * self.attention_bias
             return Attention(*common, self.heads(), biases, "each head", norms_from_zero=True, gated=True)
+        return GatedDelta(*common, self.delta_heads())
+
+    def delta_heads(self) -> DeltaHeads:
         counts = self.linear_num_key_heads, self.linear_num_value_heads
         sizes = self.linear_key_head_dim, self.linear_value_head_dim
-        return GatedDelta(
-            *common, DeltaHeads(*counts, *sizes, self.linear_conv_kernel_dim, self.tiled_value_heads)
-        )
+        return DeltaHeads(*counts, *sizes, self.linear_conv_kernel_dim, self.tiled_value_heads)
 
     def _has_full_attention(self, layer: int) -> bool:
         if self.layer_types:
@@ -65,14 +66,14 @@ class _Common(DecoderConfig, frozen=True, kw_only=True):
         return (layer + 1) % self.full_attention_interval == 0
 
 
-class DenseConfig(_Common, frozen=True, kw_only=True):
+class DenseConfig(Common, frozen=True, kw_only=True):
     def sublayers(self, layer: int) -> tuple[Mixer, Sublayer]:
         """x += mlp(post_attention_layernorm(x))    {gate,up,down}_proj"""
         common = layer, self.hidden_size, self.rms_norm_eps
         return self.mixer(layer), FeedForward(*common, self.intermediate_size, norms_from_zero=True)
 
 
-class MixtureConfig(_Common, frozen=True, kw_only=True):
+class MixtureConfig(Common, frozen=True, kw_only=True):
     SPELLINGS = {"num_local_experts": "num_experts"}
     NAMES = MixtureNames(shared="shared_expert")
 

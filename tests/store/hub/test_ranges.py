@@ -147,7 +147,8 @@ def test_a_donor_that_stores_experts_in_small_batches_reads_each_byte_once(hub, 
 def test_every_architecture_is_read_from_gguf_in_one_range(hub, node, architecture):
     file = convert(architecture).write(hub.folder / "tiny-F32.gguf")
     add_from(hub, node, "acme/tiny:F32", keep=0)
-    assert sum(size for _, _, size in hub.spans) <= file.stat().st_size + 1000 and len(hub.spans) <= 3
+    assert sum(size for _, _, size in hub.spans) <= file.stat().st_size + 1000
+    assert len(hub.spans) <= (4 if architecture == "phi3" else 3)  # two of its tensors are options
 
 
 def test_distant_scales_come_from_a_server_that_ignores_ranges(hub, tmp_path, peak):
