@@ -51,6 +51,28 @@ CATALOGUE = (
             "q4": "13b74da61b90be447150c90a67c83efdc16e926b5ab484bae98b09e0b5aca67b",
         },
     ),
+    Listing(
+        "HuggingFaceTB/SmolLM2-360M-Instruct",
+        "a10cc1512eabd3dde888204e902eca88bddb4951",
+        "Apache-2.0",
+        723_674_912,
+        387_000_000,
+        {
+            "q8": "11a24f2798886a18fd87acc08431b43de5860f731802fc5ed1148dbac053ab5c",
+            "q4": "5e0e09ada5c40e2687195a1bae2769891134a0c80958b71a5bb6116437189d22",
+        },
+    ),
+    Listing(
+        "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+        "31b70e2e869a7173562077fd711b654946d38674",
+        "Apache-2.0",
+        3_422_777_952,
+        1_821_000_000,
+        {
+            "q8": "10195a2d6ae8b917afb083ade9f8d5b1d3acbaa4a7e87f2e7d2dc8a391edf4b4",
+            "q4": "3dcea433727949ab49c28c19c726ad1ad8fadea606cda089b9ace8f31484f023",
+        },
+    ),
     _untested("microsoft/bitnet-b1.58-2B-4T", "MIT", 1.18, 0.8, is_ternary=True),
     _untested("tiiuae/Falcon-E-3B-Instruct", "Falcon-LLM", 1.0, 0.83, is_ternary=True),
     _untested("Qwen/Qwen3-4B", "Apache-2.0", 8.04, 2.64),

@@ -12,9 +12,8 @@ from app.engine.chat_config import describe_text
 from app.engine.checkpoints.checkpoint import Checkpoint
 from app.engine.kernels.library import kernel_sets
 from app.schema.completions import Dialogue, Turn
-from app.store.catalogue import CATALOGUE
 from tests.support.processes import potluck, potluck_json
-from tests.support.real_models import GRANITE, SMOL
+from tests.support.real_models import GRANITE, PINNED, SMOL
 
 SAMPLE = Path(__file__).parent.parent / "data" / "sample.txt"
 
@@ -119,7 +118,7 @@ def test_every_kernel_set_and_thread_count_gives_granite_the_same_logits(real_ho
 def test_the_catalogue_pins_what_packing_makes(real_home, tmp_path):
     made = {model["root"] for model in potluck_json(real_home, "models")["models"]}
     made.add(potluck_json(tmp_path, "add", SMOL, "--precision", "q4", POTLUCK_KERNELS="portable")["root"])
-    assert made == {root for listing in CATALOGUE for root in listing.roots.values()}
+    assert made == {root for listing in PINNED for root in listing.roots.values()}
 
 
 def test_bench_reports_this_pcs_speed(tmp_path):

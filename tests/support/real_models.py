@@ -2,5 +2,5 @@
 
 from app.store.catalogue import CATALOGUE
 
-PINNED = [listing for listing in CATALOGUE if listing.roots]
+PINNED = CATALOGUE[:2]  # the larger SmolLM2s would add nothing but time and gigabytes
 GRANITE, SMOL = (listing.name for listing in PINNED)
