@@ -60,7 +60,9 @@ def arguments_as_objects(turns: list[Turn], setting: Setting) -> list[Turn]:
 
 
 def without_empty_messages(turns: list[Turn], setting: Setting) -> list[Turn]:
-    return [turn for turn in turns if turn.content.strip() or turn.calls or turn.role == "tool"] or turns
+    end = len(turns) - setting.continues
+    kept = [turn for turn in turns[:end] if turn.content.strip() or turn.calls or turn.role == "tool"]
+    return [*kept, *turns[end:]] or turns
 
 
 def tools_in_system_message(turns: list[Turn], setting: Setting) -> list[Turn]:

@@ -223,6 +223,12 @@ def test_a_last_reply_is_continued(source, start, ending):
     assert prompt_for(source, messages, add_generation_prompt=False) + ">" == prompt_for(source, messages)
 
 
+def test_an_empty_reply_is_continued_although_other_empty_messages_are_left_out():
+    messages = [said("system", ""), ASKED, said("assistant", "")]
+    prompt = prompt_for(TEMPLATES["nothing empty"], messages, continue_final_message=True)
+    assert prompt == "[user:Light, please.][assistant:"
+
+
 SWITCHES = "{{ messages[0].content }}|{{ enable_thinking }}|{{ thinking }}|{{ reasoning_effort }}"
 
 
