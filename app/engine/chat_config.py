@@ -1,16 +1,18 @@
 """What a checkpoint says about conversations: its template, and the tokens that end a reply."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from tokenizers import Tokenizer
 
 from app.config.chat_template import default_template
 from app.engine.checkpoints.checkpoint import Checkpoint
 from app.engine.pack import TOKENIZER_FILE
 from app.errors import PotluckError
 from app.messages.chat import ChatCode
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
 
 MAX_TEMPLATE_BYTES = 1 << 20
 # Everything that packing reads besides config.json and the weights.
@@ -31,7 +33,9 @@ class ChatFile(msgspec.Struct):
     stop_tokens: list[int]
 
 
-def load_tokenizer(text: bytes, vocabulary: int) -> Tokenizer:
+def load_tokenizer(text: bytes, vocabulary: int) -> "Tokenizer":
+    from tokenizers import Tokenizer  # slow to import, and a node that only donates needs none
+
     try:
         tokenizer = Tokenizer.from_buffer(text)
     except BaseException as error:  # Rust's panics are not Exceptions
