@@ -20,6 +20,8 @@ _TURN_ENDS = (
     "<|calls|>",
     "<|flush|>",
     "<end_of_turn>",
+    "<turn|>",
+    "<|tool_response>",  # Gemma 4 ends its calls by asking for their results
     "<EOT>",
     "[EOT]",
     "[EOS]",

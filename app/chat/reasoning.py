@@ -7,10 +7,12 @@ from app.chat.tokenizer import ChatTokenizer, TextStream, unfinished_length
 
 _OPEN, _CLOSE = "<think>", "</think>"
 _OTHER_MARKS = {"[THINK]": _OPEN, "[/THINK]": _CLOSE}  # tokens of Mistral's
+# Gemma 4's marks. The first is followed by the channel's name.
+_CHANNEL, _CHANNEL_NAME, _CHANNEL_END = "<|channel>", "thought\n", "<channel|>"
 
 
 class ReplyStream(TextStream):
-    """The marks may be special tokens, be opened by the prompt, or be the channels of gpt-oss."""
+    """The marks may be special tokens, be opened by the prompt, or be the channels of gpt-oss or Gemma 4."""
 
     def __init__(
         self, tokenizer: ChatTokenizer, prompt: Sequence[int], is_chat: bool, continues: bool = False
@@ -18,13 +20,15 @@ class ReplyStream(TextStream):
         """`continues` says that the prompt ends inside the assistant's message."""
         super().__init__(tokenizer, () if is_chat and not continues else prompt)
         self._is_chat = is_chat
-        is_opened = is_chat and tokenizer.decode(prompt[-8:], with_special=True).rstrip().endswith(_OPEN)
+        ending = tokenizer.decode(prompt[-12:], with_special=True) if is_chat else ""
+        is_opened = ending.rstrip().endswith(_OPEN) or ending.endswith(_CHANNEL + _CHANNEL_NAME)
         self._prefix = f"{_OPEN}\n" if is_opened else ""
         self._has_channels = (
             is_chat and tokenizer.is_special("<|channel|>") and tokenizer.is_special("<|message|>")
         )
         self._header: list[int] | None = [] if self._has_channels and not continues else None
         self._is_thinking = False
+        self._name: str | None = None  # what has come of the name of Gemma's channel
 
     def push(self, token: int) -> str:
         piece, prefix, self._prefix = self._tokenizer.piece(token), self._prefix, ""
@@ -32,8 +36,18 @@ class ReplyStream(TextStream):
             return self._between_messages(token, piece)
         if self._is_chat and piece in _OTHER_MARKS:
             return prefix + _OTHER_MARKS[piece]
+        if self._is_chat and piece in (_CHANNEL, _CHANNEL_END):
+            self._name = "" if piece == _CHANNEL else None
+            return prefix + (_OPEN if piece == _CHANNEL else f"{_CLOSE}\n\n")
         is_mark = self._is_chat and piece in (_OPEN, _CLOSE) and self._tokenizer.is_special(piece)
-        return prefix + (piece if is_mark else super().push(token))
+        return prefix + (piece if is_mark else self._without_name(super().push(token)))
+
+    def _without_name(self, text: str) -> str:
+        if self._name is None:
+            return text
+        text = self._name + text
+        self._name = text if _CHANNEL_NAME.startswith(text) else None
+        return text.removeprefix(_CHANNEL_NAME) if self._name is None else ""
 
     def _between_messages(self, token: int, piece: str) -> str:
         """A header names the next message's channel. All but calls and the final one are thoughts."""
@@ -53,6 +67,8 @@ class ReplyStream(TextStream):
 
 
 def without_open_thoughts(prompt: str) -> str:
+    if prompt.endswith(_CHANNEL + _CHANNEL_NAME):
+        return prompt + _CHANNEL_END
     if not prompt.rstrip().endswith(_OPEN):
         return prompt
     return prompt + (f"\n{_CLOSE}\n\n" if prompt.endswith("\n") else _CLOSE)

@@ -1,6 +1,7 @@
 """The forms in which models write a call of a tool."""
 
 import hashlib
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from app.chat import gemma_arguments
 from app.schema.completions import ToolCall, Turn
 
 Quote = Callable[[str], str]  # keeps a text from spelling special tokens
@@ -25,6 +27,8 @@ class ToolFormat:
     head: str = ""  # the pattern of a call up to its arguments, which finds its name
     argument: str = ""  # the pattern of one key and its value, where the arguments are not JSON
     tail: str = ""  # follows such arguments
+    # Reads arguments that are one value, from a place in the reply. It gives them, and where they end.
+    read: Callable[[str, int], tuple[Any, int]] = json.JSONDecoder().raw_decode
     id_form: str = "{id}"  # that the template insists on
     one_a_turn: bool = False  # the template shows only a turn's first call
     listing: str = ""  # how the system message is to end, with the tools as a JSON list at {tools}
@@ -105,6 +109,14 @@ _FORMATS = {
     ("<|tool_call|>",): ToolFormat("<|tool_call|>", '[{"name": "'),  # Granite 3
     ("<|tool|>", "<|/tool|>"): ToolFormat(  # Phi-4-mini
         "<|tool_call|>", '[{"name": "', marks=("<|/tool_call|>",), listing="<|tool|>{tools}<|/tool|>"
+    ),
+    ("<|tool_call>", gemma_arguments.QUOTE): ToolFormat(  # Gemma 4
+        "<|tool_call>",
+        "call:",
+        "",
+        ("<tool_call|>", gemma_arguments.QUOTE),
+        head=f"call:{NAME}",
+        read=gemma_arguments.read_arguments,
     ),
     ("[TOOL_CALLS]", "[ARGS]"): ToolFormat(  # Mistral, since Small 3.2
         "[TOOL_CALLS]",

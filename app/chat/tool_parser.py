@@ -97,7 +97,7 @@ class ToolCallParser:
             return decoder.raw_decode(self._held, start)
         name, start = head[1], self._past(head.end())
         arguments, end = (
-            self._tagged(name, start) if tool_format.argument else decoder.raw_decode(self._held, start)
+            self._tagged(name, start) if tool_format.argument else tool_format.read(self._held, start)
         )
         return {"name": name, "arguments": arguments}, end
 

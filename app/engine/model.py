@@ -27,6 +27,7 @@ class EmbedAndHead:
     epsilon: float
     embedding_factor: float
     logit_factor: float
+    logit_cap: float | None = None
 
     def embed(self, step: Step, tokens: Sequence[int]) -> None:
         step.kernels.embed(self.embeddings, tokens, self.embedding_factor, step.work.stream)
@@ -35,6 +36,8 @@ class EmbedAndHead:
         work = step.work
         step.kernels.normalize(work.stream, step.rows, self.norm, self.epsilon, work.normed)
         step.kernels.multiply(self.head, work.normed, step.rows, logits, self.logit_factor)
+        if self.logit_cap:
+            step.kernels.soft_cap(logits, step.rows, self.logit_cap)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from app.engine.formats import WeightFormat
 from app.engine.kernels.operations import Kernels
 from app.engine.layers import query_scaling
+from app.engine.self_test import gemma_answer
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class OperationSet:
 # By the names that peers exchange. Once released, neither a name nor its digest may change.
 OPERATION_SETS: dict[str, OperationSet] = {
     "query-scaling": OperationSet(query_scaling.known_answer, families=("ministral3",)),
+    "gemma": OperationSet(gemma_answer, ("gemma3", "gemma4")),
 }
 
 

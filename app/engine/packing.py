@@ -61,7 +61,8 @@ class Packer:
                 )
             self.specs.append(spec)
             found[spec.name] = source, tensor
-        for name in sorted(stored.keys() - {source.name for source, _ in found.values()}):
+        unused = {it.name for spec in config.unused_tensors() for it in checkpoint.sources(spec, config)}
+        for name in sorted(stored.keys() - unused - {source.name for source, _ in found.values()}):
             if not checkpoint.may_ignore(name, config, stored):
                 raise PotluckError(EngineCode.TENSOR_NOT_IMPLEMENTED(tensor=name))
         return found

@@ -38,6 +38,8 @@ class Rope(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
     mscale_all_dim: Magnitude = 0.0
     # What each frequency is divided by: LongRoPE's factors, and how GGUF stores Llama 3's scaling.
     divisors: Annotated[tuple[Positive, ...], msgspec.Meta(max_length=512)] = ()
+    # Proportional RoPE: only this share of the pairs turns, the fastest ones.
+    turning_share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
 
     def __post_init__(self) -> None:
         if self.high_freq_factor <= self.low_freq_factor:
@@ -47,6 +49,8 @@ class Rope(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
         with decimal.localcontext(decimal.Context(prec=30)):
             log_theta = Decimal(self.rope_theta).ln()
             plain = [float((log_theta * -pair / rotary).exp() / _TAU) for pair in range(0, rotary, 2)]
+        turning = int(self.turning_share * rotary // 2)
+        plain[turning:] = [0.0] * (len(plain) - turning)
         if self.rope_type in ("default", "longrope"):
             divisors = itertools.chain(self.divisors, itertools.repeat(1.0))
             return [turns / divisor for turns, divisor in zip(plain, divisors, strict=False)]

@@ -98,3 +98,21 @@ def known_answer(kernels: Kernels) -> str:
         for result in (batch.totals, stream, products, recalled):
             digest.update(result.values.tobytes())
     return digest.hexdigest()[:32]
+
+
+def gemma_answer(kernels: Kernels) -> str:
+    """GELU in an expert and as a gate, a scale for each expert's gate, the scaled sum and the soft cap."""
+    width, rows = 64, 5
+    q4, q8 = (_matrix(kernels, name, width) for name in ("q4", "q8"))
+    router = Router(_floats("router", 2, width), Choice(), scales=_floats("scales", 1, 2))
+    table = ExpertTable(2, width, {0: Expert(q4, q8, q4, gelu=True), 1: Expert(q8, q4, q8, gelu=True)})
+    batch, stream = ExpertBatch(rows, width, 2), Activations(rows, width)
+    kernels.embed(q8, range(rows), 3, batch.inputs)
+    kernels.quantize(batch.inputs, rows)
+    kernels.route(router, batch, rows)
+    kernels.run_experts(table, batch, rows)
+    kernels.add_totals(batch, rows, 1, stream)
+    kernels.gate(Activation.GELU, batch.inputs, rows, stream)
+    kernels.add(batch.inputs, rows, stream, 0.7)
+    kernels.soft_cap(stream, rows, 30)
+    return hashlib.sha256(batch.totals.values.tobytes() + stream.values.tobytes()).hexdigest()[:32]

@@ -8,7 +8,7 @@ from app.engine.model import EmbedAndHead, Model, run_layers
 from app.engine.state import MAX_BATCH, Experts, KVCache, Shape, Step, Workspace, resume_point
 
 SCORED_AT_ONCE = 64  # a row of logits can be a megabyte
-# The next prompt may differ in the tokens that open the reply, so recurrent layers save their state
+# The next prompt may differ in the tokens that open the reply, so layers that forget save their state
 # this many tokens before a prompt's end.
 _MARK_BACK = 16
 
@@ -20,7 +20,7 @@ class BaseSession:
         self._ends, self._shape, self._work = ends, shape, Workspace(shape)
         self._logits = Activations(SCORED_AT_ONCE, shape.vocabulary)
         self._memory = KVCache(shape, ())
-        self._is_recurrent = shape.is_recurrent
+        self._needs_marks = shape.needs_marks
         self._mark = 0
         self.tokens: list[int] = []
 
@@ -37,7 +37,9 @@ class BaseSession:
             common += 1
         common = self._resume_point(common)
         del self.tokens[common:]
-        self._mark = max(common, len(prompt) - _MARK_BACK) if self._is_recurrent else 0
+        wanted = len(prompt) - _MARK_BACK
+        if self._needs_marks and not wanted <= self._mark <= common:  # or else the old mark still serves
+            self._mark = max(common, wanted)
         return common
 
     def feed(
@@ -80,7 +82,7 @@ class BaseSession:
         while position < end:
             stop = min(position + MAX_BATCH, known if position < known else end)
             stop = self._mark if position < self._mark < stop else stop
-            marks = self._is_recurrent and position == self._mark
+            marks = self._needs_marks and position == self._mark
             step = Step(kernels, self._work, self._memory, experts, position, stop - position, marks, check)
             batch = (
                 self.tokens[position:stop] if position < known else tokens[position - known : stop - known]
@@ -97,6 +99,7 @@ class Session(BaseSession):
     """With every layer on this machine, though perhaps not their routed experts."""
 
     def __init__(self, model: Model, shape: Shape) -> None:
+        shape = shape.with_windows_keeping_all(False)  # no other PC counts on this cache
         super().__init__(model.ends, shape)
         self.model, self._memory = model, KVCache(shape, range(shape.layers))
 

@@ -19,13 +19,17 @@ class Microbatch:
     marks: bool = False
 
 
-def stream_bytes(work: Workspace, rows: int) -> bytes:
-    return work.stream.values[:rows, : work.stream.width].tobytes()
+def stream_bytes(work: Workspace, rows: int, boundary: int) -> bytes:
+    """Each row has the stream, and then the side inputs that cross the boundary."""
+    return np.hstack([part.values[:rows, : part.width] for part in work.crossing(boundary)]).tobytes()
 
 
-def fill_stream(work: Workspace, rows: int, values: bytes) -> None:
+def fill_stream(work: Workspace, rows: int, boundary: int, values: bytes) -> None:
     """Any bytes give a defined result, since every operation replaces NaN and clamps what it stores."""
-    work.stream.values[:rows, : work.stream.width] = np.frombuffer(values, np.float32).reshape(rows, -1)
+    given, start = np.frombuffer(values, np.float32).reshape(rows, -1), 0
+    for part in work.crossing(boundary):
+        part.values[:rows, : part.width] = given[:, start : start + part.width]
+        start += part.width
 
 
 def run_microbatch(
@@ -38,10 +42,10 @@ def run_microbatch(
     values: bytes,
     check: Callable[[], None] = lambda: None,
 ) -> bytes:
-    fill_stream(work, microbatch.rows, values)
+    fill_stream(work, microbatch.rows, memory.layers[0], values)
     run_layers(
         layers,
         Step(kernels, work, memory, experts, microbatch.position, microbatch.rows, microbatch.marks, check),
         microbatch.rows,
     )
-    return stream_bytes(work, microbatch.rows)
+    return stream_bytes(work, microbatch.rows, memory.layers[-1] + 1)

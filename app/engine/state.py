@@ -2,17 +2,26 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from app.engine.formats import padded
 from app.engine.kernels.buffers import Activations, ExpertBatch, Floats
-from app.engine.kernels.cache import KEY_TILE, CacheLayout
+from app.engine.kernels.cache import KEY_TILE, CacheLayout, Heads
+from app.engine.kernels.cache import MAX_BATCH as MAX_BATCH
 from app.engine.kernels.operations import Kernels
 from app.engine.rope import Rope, rotation_table
 
-MAX_BATCH = 512
 _SPARE_POSITIONS = 256
+
+
+@dataclass(frozen=True)
+class SideInput:
+    """Values for each position that a later layer needs. They travel with the residual stream."""
+
+    name: str
+    width: int
+    boundaries: range  # that it crosses; boundary n is before layer n
 
 
 @dataclass(frozen=True)
@@ -25,17 +34,38 @@ class Shape:
     routed: tuple[int, ...] = ()  # the layers that have routed experts
     experts: int = 0  # in each of those
     experts_per_row: int = 1
+    side_inputs: tuple[SideInput, ...] = ()
+    cache_owners: tuple[int, ...] = ()  # if layers share caches: for each, the layer whose cache it uses
 
     @property
     def layers(self) -> int:
         return len(self.heads)
 
     @property
-    def is_recurrent(self) -> bool:
-        return any(heads.is_recurrent for heads in self.heads)
+    def needs_marks(self) -> bool:
+        return any(heads.needs_marks for heads in self.heads)
+
+    def with_windows_keeping_all(self, keeps_all: bool) -> "Shape":
+        heads = (replace(it, keeps_all=keeps_all) if isinstance(it, Heads) else it for it in self.heads)
+        return replace(self, heads=tuple(heads))
+
+    def crossing(self, boundary: int) -> list[SideInput]:
+        return [side for side in self.side_inputs if boundary in side.boundaries]
+
+    def row_bytes(self, boundary: int) -> int:
+        """Of one position, between two stages."""
+        return 4 * (self.width + sum(side.width for side in self.crossing(boundary)))
+
+    @functools.cached_property
+    def widest_row_bytes(self) -> int:
+        return max(map(self.row_bytes, range(self.layers)))
+
+    def cache_owner(self, layer: int) -> int:
+        return self.cache_owners[layer] if self.cache_owners else layer
 
     def cache_bytes(self, layers: Iterable[int], positions: int) -> int:
-        return sum(self.heads[layer].cache_bytes(padded(positions, KEY_TILE)) for layer in layers)
+        owners = set(map(self.cache_owner, layers))
+        return sum(self.heads[layer].cache_bytes(padded(positions, KEY_TILE)) for layer in owners)
 
 
 def with_spare(positions: int) -> int:
@@ -54,7 +84,7 @@ class Workspace:
     """The buffers of the batch that is passing through the layers."""
 
     def __init__(self, shape: Shape, capacity: int = MAX_BATCH) -> None:
-        self.stream = Activations(capacity, shape.width)
+        self.shape, self.stream = shape, Activations(capacity, shape.width)
         self.batch = ExpertBatch(capacity, shape.width, shape.experts_per_row)
         self.normed = self.batch.inputs
         # A dense feed-forward network is one expert that every row chooses, with a weight of 1.
@@ -67,13 +97,22 @@ class Workspace:
             self._buffers[use, width] = Activations(self.stream.capacity, width)
         return self._buffers[use, width]
 
+    def side(self, side: SideInput) -> Activations:
+        return self.buffer(side.name, side.width)
+
+    def crossing(self, boundary: int) -> list[Activations]:
+        """The stream, and the side inputs that cross the boundary with it."""
+        return [self.stream, *map(self.side, self.shape.crossing(boundary))]
+
 
 @dataclass(frozen=True)
 class Extent:
     """How far a KV cache has read."""
 
     length: int = 0
-    stops: tuple[int, ...] | None = None  # with recurrent layers: the only positions besides 0 to go on from
+    stops: tuple[int, ...] | None = (
+        None  # if layers have forgotten: the only positions besides 0 to go on from
+    )
 
 
 def resume_point(limit: int, extents: Sequence[Extent]) -> int:
@@ -88,8 +127,7 @@ class KVCache:
 
     def __init__(self, shape: Shape, layers: Iterable[int]) -> None:
         self._shape, self.layers = shape, list(layers)
-        self.caches: dict[int, Any] = {}  # each made by its layer's CacheLayout
-        self._recurrent = [layer for layer in self.layers if shape.heads[layer].is_recurrent]
+        self.caches: dict[int, Any] = {}  # by the layers that own them, and made by those layers' CacheLayout
         self.capacity = self.length = 0
 
     def reserve(self, positions: int, tightly: bool = False) -> None:
@@ -98,11 +136,11 @@ class KVCache:
         capacity = padded(positions if tightly else with_spare(positions), KEY_TILE)
 
         @functools.cache  # the layers share one table
-        def rotations(rotary: int) -> Floats:
-            rope = self._shape.rope
+        def rotations(rotary: int, own: Rope | None) -> Floats:
+            rope = own or self._shape.rope
             return rotation_table(rope.turns_per_position(rotary), capacity, rope.magnitude)
 
-        for layer in self.layers:
+        for layer in set(map(self._shape.cache_owner, self.layers)):
             self.caches[layer] = self._shape.heads[layer].grow(self.caches.get(layer), capacity, rotations)
         self.capacity = capacity
 
@@ -111,10 +149,9 @@ class KVCache:
         return self._shape.cache_bytes(self.layers, self.capacity)
 
     def extent(self) -> Extent:
-        if not self._recurrent or not self.capacity:
-            return Extent(self.length)
-        points = (self._shape.heads[layer].resume_points(self.caches[layer]) for layer in self._recurrent)
-        return Extent(self.length, tuple(set.intersection(*points)))
+        each = (self._shape.heads[n].resume_points(cache, self.length) for n, cache in self.caches.items())
+        points = [stops for stops in each if stops is not None]
+        return Extent(self.length, tuple(set.intersection(*points)) if points else None)
 
 
 @dataclass
@@ -127,11 +164,12 @@ class Step:
     experts: Experts
     position: int
     rows: int
-    marks: bool = False  # recurrent layers are to keep their state from before this step
+    marks: bool = False  # layers that forget are to keep their state from before this step
     check: Callable[[], None] = lambda: None  # raises if the work is to stop
 
     def keep_last(self, rows: int) -> None:
+        """For the last layer's second half."""
         if rows < self.rows:
-            stream = self.work.stream.values
-            stream[:rows] = stream[self.rows - rows : self.rows]
+            for part in self.work.crossing(self.work.shape.layers - 1):
+                part.values[:rows] = part.values[self.rows - rows : self.rows]
             self.rows = rows

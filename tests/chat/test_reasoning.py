@@ -11,6 +11,7 @@ from tests.support.checkpoints import byte_tokenizer
 
 CHANNELS = ["<|start|>", "<|channel|>", "<|message|>"]
 ANALYSIS, FINAL = (f"<|channel|>{name}<|message|>" for name in ("analysis", "final"))
+GEMMA = ["<|channel>", "<channel|>"]
 NEXT = "<|end|><|start|>assistant"
 
 
@@ -32,6 +33,8 @@ def streamed(special, ordinary, prompt, reply, is_chat=True):
         (["<think>", "</think>"], [], "assistant", "<think>생각</think>Yes."),
         (["[THINK]", "[/THINK]"], [], "[/INST]", "[THINK]생각[/THINK]Yes."),  # Ministral 3
         ([], ["[THINK]", "[/THINK]"], "[/INST]", "[THINK]생각[/THINK]Yes."),
+        (GEMMA, [], "model\n", "<|channel>thought\n생각\n<channel|>Yes."),
+        (GEMMA, [], "<|channel>thought\n", "생각<channel|>Yes."),
         (CHANNELS, [], "<|start|>assistant", f"{ANALYSIS}생각{NEXT}{FINAL}Yes."),  # gpt-oss
         (
             CHANNELS,
@@ -48,6 +51,7 @@ def test_thoughts_are_told_from_the_answer(special, ordinary, prompt, reply):
 def test_a_reply_without_thoughts_and_a_raw_one_gain_no_marks():
     assert streamed(CHANNELS, [], "<|start|>assistant", f"{FINAL}Yes.") == "Yes."
     assert streamed(["<think>", "</think>"], [], "assistant<think></think>", "Yes.") == "Yes."
+    assert streamed(GEMMA, [], "<|channel>thought\n<channel|>", "thought\n") == "thought\n"
     assert streamed([], ["<think>"], "<think>", "Hm", is_chat=False) == "Hm"
 
 

@@ -25,6 +25,7 @@ DEEPSEEK, OLD_DEEPSEEK = "tool_calls <｜tool▁sep｜>", "tool_calls <｜tool�
 PHI = (
     "{# tools <|tool|> <|/tool|> #}{% for m in messages %}<|{{ m.role }}|>{{ m.content }}<|end|>{% endfor %}"
 )
+GEMMA = 'tools <|tool_call> <|"|>'
 TOOLS = {"add": {"properties": {"a": {"type": "string"}, "b": {"type": "integer"}, "c": 1}}}
 FENCED = f"<｜tool▁call▁begin｜>function<｜tool▁sep｜>add\n```json\n{ADD.arguments}\n```<｜tool▁call▁end｜>"
 TAGGED = "".join(f"<parameter={key}>\n{text}\n</parameter>\n" for key, text in ("a1", "b1", ("c", "True")))
@@ -56,6 +57,19 @@ TAGGED = "".join(f"<parameter={key}>\n{text}\n</parameter>\n" for key, text in (
             "Well.",
             [ToolCall("add", text) for text in ('{"a": " 1\\n"}', '{"b": 1}', "{}")],
         ),
+        (
+            GEMMA,
+            'Well.<|tool_call>call:add{a:<|"|>é<|"|>}<tool_call|><|tool_call>call:add{}<tool_call|><|tool_call>'
+            'call:add{a:<|"|>"}, None:\\\n<|"|>, my key:[-1.5e3,true,None,{<|"|>x<|"|>:"y:"}]}<tool_call|>',
+            "Well.",
+            [
+                ADD,
+                ToolCall("add", "{}"),
+                ToolCall(
+                    "add", json.dumps({"a": '"}, None:\\\n', "my key": [-1500.0, True, None, {"x": "y:"}]})
+                ),
+            ],
+        ),
         (NEW_MISTRAL, f"[TOOL_CALLS]add[CALL_ID]a1[ARGS]{ADD.arguments}" * 2, "", [ADD, ADD]),
         (
             OLD_DEEPSEEK,
@@ -70,6 +84,8 @@ TAGGED = "".join(f"<parameter={key}>\n{text}\n</parameter>\n" for key, text in (
                 (GLM, "Write <tool_call> add and so on."),
                 (QWEN, "<tool_call><function=add><parameter=a>1</function>"),
                 (NEW_MISTRAL, "[TOOL_CALLS]add[ARGS][1]"),
+                (GEMMA, '<|tool_call>call:add{a:<|"|>cut off}'),
+                (GEMMA, "<|tool_call>call:add{a:word}<tool_call|>"),
             )
         ),
         *(
@@ -118,6 +134,19 @@ def test_phi_gets_its_tools_between_two_tokens_in_the_system_message():
         '<|system|>Be brief.<|tool|>[{"name": "add"}]<|/tool|><|end|><|user|>Add.<|end|>'
         f"<|assistant|><|tool_call|>[{CALL}]<|/tool_call|><|end|><|tool_response|>2<|end|>"
     )
+
+
+def test_gemma_4_calls_in_special_tokens_after_its_thoughts():
+    tokenizer, reader = byte_tokenizer(), ToolCallParser(tool_format_of(GEMMA), TOOLS)
+    tokenizer.add_special_tokens(["<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", '<|"|>'])
+    loaded = ChatTokenizer(tokenizer.to_str().encode(), msgspec.json.encode(ChatFile(None, {}, [])), 300)
+    reply = (
+        "<|channel>thought\nHm<channel|>"
+        + tool_format_of(GEMMA).opening("add")
+        + '{a:<|"|>é<|"|>}<tool_call|>'
+    )
+    text = "".join(map(ToolCallStream(loaded, [], reader.marks).push, loaded.encode(reply)))
+    assert (reader.push(text), reader.finish()) == ("<think>Hm</think>", ("", [ADD]))
 
 
 def test_plain_text_is_not_held_back():

@@ -32,7 +32,7 @@ from app.engine.kernels.library import kernel_sets
 from app.engine.kernels.operations import Activation, Kernels
 from app.engine.quantized_layout import Coded
 from app.engine.rope import Rope, rotation_table
-from app.engine.self_test import known_answer
+from app.engine.self_test import gemma_answer, known_answer
 from app.errors import PotluckError
 from tests.support import reference
 
@@ -229,6 +229,30 @@ def test_gated_delta_layers_in_any_batches(seed, flavour, counts, size, tiled):
             assert_same_bits(out.values, expected[rows], kernels)
 
 
+@settings(max_examples=30)
+@given(seeds, flavours, batches, sizes)
+def test_scaled_sums_and_soft_caps(seed, flavour, rows, width):
+    x, y = values(np.random.default_rng(seed), flavour, 2, rows, width)
+    expected = reference.settle((x + y) * np.float32(0.7))
+    for kernels in every_kernels():
+        kernels.add(holding(y), rows, out := holding(x), 0.7)
+        assert_same_bits(out.values, expected, kernels)
+        kernels.soft_cap(out, rows, 30)
+        assert_same_bits(out.values, reference.soft_cap(expected, 30), kernels)
+
+
+def test_gelu_and_the_soft_cap_are_accurate():
+    x = np.linspace(-200, 200, 10_001, dtype=np.float32)
+    exact = x.astype(np.float64)
+    gelu = exact / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (exact + 0.044715 * exact**3)))
+    np.testing.assert_allclose(reference.gelu(x), gelu, rtol=1e-6, atol=1e-7)
+    np.testing.assert_allclose(reference.soft_cap(x, 30), 30 * np.tanh(exact / 30), atol=1e-5)
+
+
+def test_gemmas_known_answer_never_changes():
+    assert {gemma_answer(kernels) for kernels in every_kernels()} == {"56b4fa6fffab23e8393f6f723e4ceed4"}
+
+
 def test_softplus_is_accurate():
     x = np.linspace(-30, 30, 10_001, dtype=np.float32)
     np.testing.assert_allclose(reference.softplus(x), np.logaddexp(x.astype(np.float64), 0), rtol=1e-6)
@@ -283,7 +307,7 @@ def test_routing_and_experts(seed, flavour, weight_flavour, rows, width, inner, 
     held = {
         index: Expert(
             *(any_matrix(noise, weight_flavour, *shape, form) for shape in shapes),
-            *noise.choice([(0, 1), (0.5, 1.7)]),
+            *[(0, 1), (0.5, 1.7), (0, 1, True)][noise.integers(3)],
         )
         for index in range(count)
         if noise.random() < 0.8
@@ -307,7 +331,7 @@ def test_routing_and_experts(seed, flavour, weight_flavour, rows, width, inner, 
 def test_every_way_of_routing(seed, flavour, rows, sigmoid, normalized, kept_groups, per_row):
     noise, how = np.random.default_rng(seed), Choice(sigmoid, normalized, 4, kept_groups, 2.5)
     x, weights = values(noise, flavour, rows, 40), values(noise, flavour, 12, 40)
-    biases = [values(noise, flavour, 1, 12) if noise.random() < 0.7 else None for _ in range(2)]
+    biases = [values(noise, flavour, 1, 12) if noise.random() < 0.7 else None for _ in range(3)]
     chosen, gates = reference.route(weights, x, per_row, how, *biases)
     router = Router(float_rows(weights), how, *(row if row is None else float_rows(row) for row in biases))
     for kernels in every_kernels():

@@ -94,12 +94,14 @@ static void one_layer(engine *e, int round) {
         experts[i].down = weights(e, width, inner, flavour);
         experts[i].limit = (float)draw(3);
         experts[i].steepness = 1.7f;
+        experts[i].gelu = !draw(3);
     }
     const expert *held[6] = {&experts[0], NULL, &experts[1], NULL, &experts[2], NULL};
     float *norm = numbers(1, 1, width, plain), *sinks = draw(2) ? numbers(1, 1, c.heads, plain) : NULL;
     router chooser = {numbers(6, 6, width, plain), .experts = 6, .groups = 3, .kept_groups = 2, .factor = 1.5f};
     chooser.bias = numbers(1, 1, 6, plain);
     chooser.correction = numbers(1, 1, 6, plain);
+    chooser.scales = draw(2) ? numbers(1, 1, 6, plain) : NULL;
     chooser.sigmoid = draw(2);
     chooser.normalized = draw(2);
     activations x = batch(rows, width), normed = batch(rows, width);
@@ -155,6 +157,11 @@ static void rarer_operations(engine *e, int round) {
     potluck_recur(e, &d, &x, rows, &out);
     potluck_normalize_heads(e, &out, rows, 3, 2, 21, numbers(1, 1, 21, 0), 1e-6f);
     potluck_gate(e, round % 3, &gates, rows, &out);
+    absorb_batch(&out, rows);
+    potluck_gate(e, GELU, &gates, rows, &out);
+    potluck_add(e, &gates, rows, 0.7f, &out);
+    absorb_batch(&out, rows);
+    potluck_soft_cap(e, 30, rows, &out);
     potluck_quantize(e, &out, rows);
     matrix stack = weights(e, 64, width / 2, 0);
     potluck_multiply_heads(e, &stack, 2, &out, rows, &heads);

@@ -29,9 +29,8 @@ def their_model(case, **options):
     model = AutoModelForCausalLM.from_config(config, attn_implementation="eager", dtype=torch.float32).eval()
     for name, tensor in model.state_dict().items():
         values = random_values(name, tuple(tensor.shape), noise)
-        tensor.copy_(
-            torch.tensor(values - ("qwen3_5" in case and "norm" in name and "linear_attn" not in name))
-        )
+        from_zero = case.startswith(("qwen3_5", "gemma3")) and "norm" in name and "linear_attn" not in name
+        tensor.copy_(torch.tensor(values - from_zero))
     return model
 
 
@@ -93,6 +92,8 @@ PIXTRAL = {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32, "
         ("qwen3_5_moe", {}, "qwen3_5_moe", QWEN_VISION),
         ("qwen3_5", {}, "qwen3_5", QWEN_VISION),
         ("ministral3", {}, "mistral3", PIXTRAL),
+        ("gemma3", {}, "gemma3", PIXTRAL),
+        ("gemma4", {}, "gemma4", PIXTRAL | {"num_key_value_heads": 2, "position_embedding_size": 16}),
         (
             "mixtral",
             {"model_type": "mistral", "num_local_experts": 0, "num_experts_per_tok": 0},

@@ -30,6 +30,9 @@ ARCHITECTURES = {
     "glm4moe": ("glm4_moe", {}),
     "deepseek2": ("deepseek_v3", {"rope_scaling": _PLAIN_YARN}),
     "gpt-oss": ("gpt_oss", {"swiglu_limit": 7.0}),
+    "gemma3": ("gemma3", {"query_pre_attn_scalar": 24}),
+    "gemma4": ("gemma4", {}),
+    "gemma4moe": ("gemma4_moe", {"sliding_window": 5}),
 }
 _KEYS = {
     "num_hidden_layers": "block_count",
@@ -46,7 +49,7 @@ _KEYS = {
     "original_max_position_embeddings": "rope.scaling.original_context_length",
     "beta_fast": "rope.scaling.yarn_beta_fast",
     **dict.fromkeys(("num_local_experts", "num_experts", "n_routed_experts"), "expert_count"),
-    "num_experts_per_tok": "expert_used_count",
+    **dict.fromkeys(("num_experts_per_tok", "top_k_experts"), "expert_used_count"),
     "moe_intermediate_size": "expert_feed_forward_length",
     "shared_expert_intermediate_size": "expert_shared_feed_forward_length",
     "n_shared_experts": "expert_shared_count",
@@ -56,6 +59,9 @@ _KEYS = {
     "first_k_dense_replace": "leading_dense_block_count",
     "q_lora_rank": "attention.q_lora_rank",
     "kv_lora_rank": "attention.kv_lora_rank",
+    "final_logit_softcapping": "final_logit_softcapping",
+    "num_kv_shared_layers": "attention.shared_kv_layers",
+    "hidden_size_per_layer_input": "embedding_length_per_layer_input",
     "clip_qkv": "attention.clamp_kqv",
     "embedding_multiplier": "embedding_scale",
     "attention_multiplier": "attention.scale",
@@ -67,7 +73,28 @@ _KEYS = {
     "linear_num_value_heads": "ssm.time_step_rank",
 }
 _DELTA_KEYS = {"ssm.inner_size": 128, "rope.dimension_count": 16, "full_attention_interval": 2}
+_GEMMA4_KEYS = {
+    **dict.fromkeys(("attention.key_length", "attention.value_length", "rope.dimension_count"), 32),
+    **dict.fromkeys(
+        ("attention.key_length_swa", "attention.value_length_swa", "rope.dimension_count_swa"), 16
+    ),
+    "attention.sliding_window": 5,
+    "rope.freq_base": 3000.0,
+    "rope.freq_base_swa": 100.0,
+}
 _OWN_KEYS = {
+    "gemma3": {
+        "attention.sliding_window": 20,
+        "attention.sliding_window_pattern": 2,
+        "rope.freq_base_swa": 100.0,
+    },
+    "gemma4": _GEMMA4_KEYS
+    | {
+        "attention.sliding_window_pattern": [True, False, True, True, False],
+        "feed_forward_length": [64, 64, 64, 128, 128],
+    },
+    "gemma4moe": _GEMMA4_KEYS
+    | {"attention.sliding_window_pattern": [True, True, False], "attention.head_count_kv": [2, 2, 1]},
     "qwen35": _DELTA_KEYS,
     "qwen35moe": _DELTA_KEYS,
     "mistral3": {"rope.scaling.yarn_log_multiplier": 0.5, "attention.temperature_scale": 0.25},
@@ -89,6 +116,17 @@ _OWN_KEYS = {
 # Regular expressions for a name within a layer, and what it becomes. The first that fits is used.
 _NAMES = {
     "input_layernorm": "attn_norm",
+    "pre_feedforward_layernorm_2": "pre_ffw_norm_2",
+    "pre_feedforward_layernorm": "ffn_norm",
+    "post_feedforward_layernorm": "post_ffw_norm",
+    "per_layer_input_gate": "inp_gate",
+    "per_layer_projection": "proj",
+    "post_per_layer_input_norm": "post_norm",
+    "layer_scalar": "layer_output_scale.weight",
+    r"router\.proj": "ffn_gate_inp",
+    r"router\.scale": "ffn_gate_inp.scale",
+    r"router\.per_expert_scale": "ffn_down_exps.scale",
+    r"experts\.(gate_up|down)_proj": r"ffn_\1_exps.weight",
     r"self_attn\.([qkv]|qkv)_proj": r"attn_\1",
     r"self_attn\.o_proj": "attn_output",
     r"self_attn\.(q_norm|k_norm)": r"attn_\1",
@@ -118,6 +156,11 @@ _NAMES = {
     r"\w+\.output_linear": "ffn_down_exps",
 }
 _ENDS = {"model.embed_tokens": "token_embd", "model.norm": "output_norm", "lm_head": "output"}
+_ENDS |= {
+    "model.embed_tokens_per_layer": "per_layer_token_embd",
+    "model.per_layer_model_projection": "per_layer_model_proj",
+    "model.per_layer_projection_norm": "per_layer_proj_norm",
+}
 
 
 @dataclass
@@ -171,7 +214,10 @@ class Conversion:
 def convert(name, tile=True, **options):
     """As llama.cpp's converter does. Without `tile`, Qwen3.5's value heads stay in their original order."""
     case, own = ARCHITECTURES[name]
-    architecture, config = name.replace("mixtral", "llama"), config_of(case, **own | options)
+    architecture, config = (
+        {"mixtral": "llama", "gemma4moe": "gemma4"}.get(name, name),
+        config_of(case, **own | options),
+    )
     stated = config | (config.get("rope_scaling") or {})
     keys = {key: stated[option] for option in _KEYS if option in stated for key in _KEYS[option].split()}
     original, tensors = family_tensors(config), {}
@@ -181,16 +227,16 @@ def convert(name, tile=True, **options):
         tensors |= _laid_out(architecture, converted, values, config)
     for length in ("long", "short") if "long_factor" in stated else ():
         tensors[f"rope_factors_{length}.weight"] = np.array(stated[f"{length}_factor"], np.float32)
-    return Conversion(architecture, config, original, keys | _OWN_KEYS.get(architecture, {}), tensors)
+    if architecture == "gemma4":
+        tensors["rope_freqs.weight"] = np.array([1] * 4 + [1e30] * 12, np.float32)
+    return Conversion(architecture, config, original, keys | _OWN_KEYS.get(name, {}), tensors)
 
 
 def _gguf_name(architecture, name):
     if not (match := re.fullmatch(r"model\.layers\.(\d+)\.(.*)", name)):
         return f"{_ENDS[name.removesuffix('.weight')]}.weight"
-    second_norm = (
-        "post_attention_norm" if architecture in ("qwen35", "qwen35moe", "glm4moe", "gpt-oss") else "ffn_norm"
-    )
-    names = _NAMES | {"post_attention_layernorm": second_norm}
+    is_post = architecture in ("qwen35", "qwen35moe", "glm4moe", "gpt-oss", "gemma3", "gemma4")
+    names = _NAMES | {"post_attention_layernorm": "post_attention_norm" if is_post else "ffn_norm"}
     pattern = next(pattern for pattern in names if re.match(pattern, match[2]))
     return f"blk.{match[1]}.{re.sub(pattern, names[pattern], match[2], count=1)}"
 
@@ -207,11 +253,15 @@ def _laid_out(architecture, name, values, config):
     if architecture in ("llama", "granitemoe", "mistral3") and re.search(r"attn_[qk]\.", name):
         half = config.get("head_dim", 16) // 2
         values = values.reshape(-1, 2, half, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
-    elif "qwen35" in architecture and name.endswith("norm.weight") and "ssm_norm" not in name:
+    elif (
+        architecture.startswith(("qwen35", "gemma3"))
+        and name.endswith("norm.weight")
+        and "ssm_norm" not in name
+    ):
         values = values + 1
     elif name.endswith("ssm_a"):
         values = -np.exp(values.astype(np.float64)).astype(np.float32)
-    return {name: values.squeeze()}
+    return {name: np.atleast_1d(values.squeeze())}
 
 
 def _tiled(name, values, config):

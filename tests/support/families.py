@@ -181,6 +181,76 @@ CASES |= {
         },
     ),
 }
+SLIDING, FULL = "sliding_attention", "full_attention"
+GEMMA4_ROPE = {
+    SLIDING: {"rope_type": "default", "rope_theta": 100.0},
+    FULL: {"rope_type": "proportional", "rope_theta": 3000.0, "partial_rotary_factor": 0.25},
+}
+GEMMA4 = {
+    "head_dim": 16,
+    "global_head_dim": 32,
+    "sliding_window": 5,
+    "rope_parameters": GEMMA4_ROPE,
+    "final_logit_softcapping": 3.0,
+    "num_kv_shared_layers": 0,
+}
+CASES |= {
+    "gemma3": (
+        "gemma3_text",
+        {
+            "head_dim": 24,
+            "sliding_window": 20,
+            "sliding_window_pattern": 2,
+            "query_pre_attn_scalar": 6,
+            "rope_local_base_freq": 100.0,
+            "rope_scaling": {"rope_type": "linear", "factor": 4.0},
+            "final_logit_softcapping": 3.0,
+            "attention_bias": True,
+        },
+        {
+            "sliding_window": 200,
+            "sliding_window_pattern": 3,
+            "query_pre_attn_scalar": 256,
+            "rope_local_base_freq": 10000.0,
+            "rope_scaling": None,
+            "final_logit_softcapping": None,
+        },
+    ),
+    "gemma4": (
+        "gemma4_text",
+        GEMMA4
+        | {
+            "num_hidden_layers": 5,
+            "layer_types": [SLIDING, FULL, SLIDING, SLIDING, FULL],
+            "num_kv_shared_layers": 2,
+            "use_double_wide_mlp": True,
+            "hidden_size_per_layer_input": 24,
+            "vocab_size_per_layer_input": 260,
+        },
+        {
+            "sliding_window": 6,
+            "final_logit_softcapping": None,
+            "rope_parameters": GEMMA4_ROPE | {FULL: GEMMA4_ROPE[FULL] | {"partial_rotary_factor": 0.5}},
+        },
+    ),
+    "gemma4_moe": (
+        "gemma4_text",
+        GEMMA4
+        | {
+            "layer_types": [SLIDING, SLIDING, FULL],
+            "sliding_window": 20,
+            "hidden_size_per_layer_input": 0,
+            "attention_k_eq_v": True,
+            "num_global_key_value_heads": 1,
+            "attention_bias": True,
+            "enable_moe_block": True,
+            "num_experts": 8,
+            "top_k_experts": 3,
+            "moe_intermediate_size": 32,
+        },
+        {"top_k_experts": 2, "rope_parameters": GEMMA4_ROPE | {SLIDING: {"rope_theta": 10000.0}}},
+    ),
+}
 
 
 def config_of(case, **options):
@@ -190,7 +260,7 @@ def config_of(case, **options):
 
 def random_values(name, shape, noise):
     """Large enough for every tensor to matter, and exact in bf16."""
-    if "norm" in name:
+    if "norm" in name or name.endswith(("layer_scalar", "router.scale", "per_expert_scale")):
         values = noise.uniform(0.6, 1.5, shape)
     elif len(shape) == 1 or "bias" in name or "conv1d" in name:
         values = noise.normal(0, 0.1 if "correction" in name else 2 if "sinks" in name else 0.4, shape)

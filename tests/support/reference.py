@@ -146,6 +146,15 @@ def sigmoid(x):
     return F(1) / (F(1) + exp(-x))
 
 
+def gelu(x):
+    return x / (F(1) + exp(-(x * (x * x * F(0.0713548163) + F(1.59576912)))))
+
+
+def soft_cap(x, cap):
+    power = exp(x * (F(2) / F(cap)))
+    return settle((power - F(1)) / (power + F(1)) * F(cap))
+
+
 def squared_relu(x):
     return np.where(x > 0, x, F(0)) * np.where(x > 0, x, F(0))
 
@@ -215,7 +224,7 @@ def best(ranks, count):
     return np.argsort(-ranks, axis=-1, kind="stable")[..., :count]
 
 
-def route(router, x, per_row, how=Choice(), bias=None, correction=None):  # noqa: B008
+def route(router, x, per_row, how=Choice(), bias=None, correction=None, scales=None):  # noqa: B008
     ranks = settle(lane_sum(x[:, None, :] * router))
     ranks = ranks if bias is None else settle(ranks + bias)
     if how.sigmoid:
@@ -238,10 +247,13 @@ def route(router, x, per_row, how=Choice(), bias=None, correction=None):  # noqa
         if how.sigmoid
         else ordered_sum(scores.T)
     )
-    return chosen, gates / total[:, None] * F(how.factor)
+    gates = gates / total[:, None] * F(how.factor)
+    return chosen, gates if scales is None else settle(gates * scales[0, chosen])
 
 
 def gated(expert, gate, up):
+    if expert.gelu:
+        return settle(gelu(settle(gate)) * up)
     if not (limit := F(expert.limit)):
         return settle(silu(gate) * up)
     gate = np.minimum(settle(gate), limit)

@@ -32,6 +32,7 @@ _UNNEEDED = re.compile(
     r"|.*rotary_emb\.(\w*inv_freq|(cos|sin)_cached)|.*\.(position_ids|causal_mask|masked_bias)"  # buffers
     r"|.*self_attn\.([kv]_proj\.)?[kv]_scale"  # for a KV cache in FP8
     r"|(model\.)?(visual|mtp|(vision|audio)_\w+|(multi_modal|mm)_projector)\..*"  # parts that we leave out
+    r"|(model\.)?embed_(vision|audio)\..*"
 )
 _ROWS_COMPARED = 16
 

@@ -6,6 +6,7 @@ A key that nothing here takes is passed on under its own name, to be judged like
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from app.engine.checkpoints.gguf_gemma import take_gemma_options
 from app.engine.families.options import not_implemented
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -14,6 +15,8 @@ Shapes = Mapping[str, tuple[int, ...]]
 ARCHITECTURES = {
     "llama": "llama",
     "bitnet": "bitnet",
+    "gemma3": "gemma3",
+    "gemma4": "gemma4",
     "granitemoe": "granitemoe",
     "olmoe": "olmoe",
     "mistral3": "mistral",
@@ -112,8 +115,9 @@ def options_from(architecture: str, metadata: Mapping[str, Any], shapes: Shapes)
     # Tensors by their name within a layer.
     parts = {name.split(".", 2)[-1]: shape for name, shape in shapes.items() if name.startswith("blk.")}
     layers = given["block_count"] = given["block_count"] - given.pop("nextn_predict_layers", 0)
+    options = take_gemma_options(family, given, shapes) if family.startswith("gemma") else {}
     _collapse_lists(family, given, layers)
-    options = {name: given.pop(key) for key, name in _OPTIONS.items() if key in given}
+    options |= {name: given.pop(key) for key, name in _OPTIONS.items() if key in given}
     rope = _rope(family, given)
     options.setdefault("head_dim", options["hidden_size"] // options["num_attention_heads"])
     options["vocab_size"] = shapes["token_embd.weight"][0]

@@ -10,6 +10,7 @@ import gguf
 from app.engine.checkpoints.checkpoint import Checkpoint, unknown_family
 from app.engine.checkpoints.gguf_blocks import GgufTensor
 from app.engine.checkpoints.gguf_config import ARCHITECTURES, options_from
+from app.engine.checkpoints.gguf_gemma import read_proportional_rope
 from app.engine.checkpoints.gguf_header import read_header
 from app.engine.checkpoints.gguf_tensors import ROPE_TENSORS, is_unneeded, sources_of
 from app.engine.checkpoints.gguf_tokenizer import Vocabulary
@@ -76,6 +77,8 @@ class GgufCheckpoint(Checkpoint):
         except (KeyError, TypeError, ArithmeticError) as error:
             raise PotluckError(EngineCode.GGUF_INCOMPLETE(reason=error)) from None
         options["rope_parameters"] |= self._rope_from_tensors
+        if self._architecture == "gemma4":
+            read_proportional_rope(options["rope_parameters"])
         return options
 
     @functools.cached_property

@@ -8,7 +8,7 @@ from dataclasses import replace
 import gguf
 import numpy as np
 
-from app.engine.families import qwen3_5
+from app.engine.families import gemma3, qwen3_5
 from app.engine.families.config import DecoderConfig
 from app.engine.kernels.buffers import Floats
 from app.engine.tensors import Role, Rows, Source, TensorSpec
@@ -26,8 +26,11 @@ _LLAMA_CPP_ARCHITECTURES = {"gptoss": "gpt-oss", "glm4moelite": "deepseek2"}
 _RESPELLED = {
     "dt_bias": "dt_proj.bias",
     "e_score_correction_bias": "e_score_correction.bias",
+    "layer_scalar": "layer_scalar.weight",
     "sinks": "sinks.weight",
 }
+# The names within a layer that the package's table lacks.
+_UNLISTED = {"router.scale": "ffn_gate_inp.scale", "router.per_expert_scale": "ffn_down_exps.scale"}
 # Ollama's names within a layer, by llama.cpp's.
 _OLLAMA_NAMES = {
     "attn_output.weight": "attn_out.weight",
@@ -55,7 +58,11 @@ def sources_of(spec: TensorSpec, config: DecoderConfig, architecture: str) -> li
     sources = []
     for source in spec.sources:
         stem, _, last = source.name.rpartition(".")
-        if name := names.get_name(f"{stem}.{_RESPELLED.get(last, last)}", try_suffixes=(".weight", ".bias")):
+        if unlisted := _UNLISTED.get(source.name.split(".", 3)[-1]):
+            sources.append(replace(source, name=f"blk.{spec.layer}.{unlisted}"))
+        elif name := names.get_name(
+            f"{stem}.{_RESPELLED.get(last, last)}", try_suffixes=(".weight", ".bias")
+        ):
             converted = _as_converted(replace(source, name=name), config, architecture)
             sources += [converted, *_other_layouts(converted, config)]
     return sources or list(spec.sources)
@@ -87,7 +94,7 @@ def _as_converted(source: Source, config: DecoderConfig, architecture: str) -> S
 
 def _other_layouts(source: Source, config: DecoderConfig) -> Iterator[Source]:
     part = source.name.split(".", 2)[-1]
-    if part in _OLLAMA_NAMES:
+    if part in _OLLAMA_NAMES and not isinstance(config, gemma3.Common):  # whose ffn_norm is another norm
         yield replace(source, name=source.name.removesuffix(part) + _OLLAMA_NAMES[part])
     if isinstance(config, qwen3_5.Common):
         yield from _merged_delta_inputs(source, part, config)

@@ -1,6 +1,7 @@
 """A tokenizer.json from GGUF's metadata, which has the tokens but only names the rule that splits text."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,8 @@ from app.messages.engine import EngineCode
 _UNKNOWN, _CONTROL, _USER_DEFINED = 2, 3, 4
 # llama.cpp's converter names one token that ends a reply, and many models have several.
 _STOPS = ("<|im_end|>", "<|eot_id|>", "<|endoftext|>", "<|end_of_text|>", "<|return|>", "<|call|>")
+# Special in Gemma 4's own tokenizer. llama.cpp's converter makes them ordinary, for its parser to see them.
+_GEMMA4_MARKS = re.compile(r'<\|(channel|tool_call|tool_response|"\|)>|<(channel|tool_call|tool_response)\|>')
 
 
 class Vocabulary(msgspec.Struct):
@@ -42,13 +45,22 @@ class Vocabulary(msgspec.Struct):
             vocabulary = msgspec.convert(fields, cls)
         except msgspec.ValidationError as error:
             raise PotluckError(EngineCode.GGUF_NO_TOKENIZER(reason=error)) from None
-        vocabulary.architecture = str(metadata.get("general.architecture"))
+        architecture = vocabulary.architecture = str(metadata.get("general.architecture"))
+        if architecture in ("gemma3", "gemma4"):  # Ollama does not say so
+            vocabulary.add_space_prefix = fields.get("add_space_prefix") is True
+        if architecture == "gemma4" and vocabulary.model in ("llama", "gemma4"):
+            vocabulary.model = "gemma4" if vocabulary.merges else vocabulary.model  # Ollama calls it llama
+            vocabulary.add_bos_token = True  # the first conversions deny it
+            kinds = zip(vocabulary.tokens, vocabulary.token_type, strict=False)
+            vocabulary.token_type = [
+                _CONTROL if _GEMMA4_MARKS.fullmatch(text) else kind for text, kind in kinds
+            ]
         if vocabulary.model == "gpt2":
-            vocabulary.pre = rule_name(vocabulary.pre, vocabulary.architecture, vocabulary.tokens)
+            vocabulary.pre = rule_name(vocabulary.pre, architecture, vocabulary.tokens)
         return vocabulary
 
     def check(self) -> None:
-        if self.model not in ("gpt2", "llama") or (self.model == "gpt2" and self.pre not in RULES):
+        if self.model not in ("gpt2", "llama", "gemma4") or (self.model == "gpt2" and self.pre not in RULES):
             raise PotluckError(EngineCode.GGUF_TOKENIZER_UNKNOWN(model=self.model, rule=self.pre))
         if self.model == "llama" and len(self.scores) != len(self.tokens):
             raise PotluckError(EngineCode.GGUF_INCOMPLETE(reason="tokenizer.ggml.scores"))
@@ -84,7 +96,7 @@ class Vocabulary(msgspec.Struct):
                 if kind in (_UNKNOWN, _CONTROL, _USER_DEFINED)
             ]
         )
-        usually = self.model == "llama" or RULES[self.pre].begins
+        usually = self.model != "gpt2" or RULES[self.pre].begins
         if (usually if self.add_bos_token is None else self.add_bos_token) and (
             first := self._text(self.bos_token_id)
         ):
@@ -98,10 +110,13 @@ class Vocabulary(msgspec.Struct):
         is_phi3 = (self.architecture, self.model) == ("phi3", "llama")
         return is_phi3 and token not in ("<unk>", "<s>", "<|endoftext|>")
 
+    def _listed_merges(self, numbers: dict[str, int]) -> list[tuple[str, str]]:
+        """A vocabulary that has been cut down may keep merges of tokens that are gone."""
+        pairs = (merge.partition(" ") for merge in self.merges)
+        return [(a, b) for a, _, b in pairs if a in numbers and b in numbers and a + b in numbers]
+
     def _byte_level(self, numbers: dict[str, int]) -> Tokenizer:
-        rule, pairs = RULES[self.pre], (merge.partition(" ") for merge in self.merges)
-        # A vocabulary that has been cut down may keep merges of tokens that are gone.
-        merges = [(a, b) for a, _, b in pairs if a in numbers and b in numbers and a + b in numbers]
+        rule, merges = RULES[self.pre], self._listed_merges(numbers)
         tokenizer = Tokenizer(models.BPE(numbers, merges, ignore_merges=rule.whole_words))
         if rule.nfc:
             tokenizer.normalizer = normalizers.NFC()
@@ -113,11 +128,14 @@ class Vocabulary(msgspec.Struct):
         )
         return tokenizer
 
-    def _sentence_piece(self, numbers: dict[str, int]) -> Tokenizer:
-        """It has scores instead of merges: any two tokens join if that makes a token, the best first."""
+    def _merges_by_score(self, numbers: dict[str, int]) -> list[tuple[str, str]]:
+        """In SentencePiece, any two tokens join if that makes a token, the best score first."""
         ranked = sorted(zip(self.scores, self.tokens, strict=True), key=lambda pair: -pair[0])
         pairs = ((text[:cut], text[cut:]) for _, text in ranked for cut in range(1, min(len(text), 256)))
-        merges = [pair for pair in pairs if pair[0] in numbers and pair[1] in numbers]
+        return [pair for pair in pairs if pair[0] in numbers and pair[1] in numbers]
+
+    def _sentence_piece(self, numbers: dict[str, int]) -> Tokenizer:
+        merges = self._listed_merges(numbers) if self.model == "gemma4" else self._merges_by_score(numbers)
         unknown = self._text(self.unknown_token_id) or self.tokens[0]
         tokenizer = Tokenizer(
             models.BPE(numbers, merges, unk_token=unknown, fuse_unk=True, byte_fallback=True)

@@ -3,6 +3,8 @@
 from app.engine.families import (
     bitnet,
     deepseek_v3,
+    gemma3,
+    gemma4,
     glm4_moe,
     gpt_oss,
     granitemoe,
@@ -20,6 +22,8 @@ from app.engine.families.config import DecoderConfig
 FAMILIES: dict[str, type[DecoderConfig]] = {
     "bitnet": bitnet.Config,
     "deepseek_v3": deepseek_v3.Config,
+    "gemma3": gemma3.Config,
+    "gemma4": gemma4.Config,
     "glm4_moe": glm4_moe.Config,
     "gpt_oss": gpt_oss.Config,
     "granitemoe": granitemoe.Config,
@@ -37,6 +41,8 @@ FAMILIES: dict[str, type[DecoderConfig]] = {
 }
 # Other names of the same architectures.
 ALIASES = {
+    "gemma3_text": "gemma3",
+    **dict.fromkeys(("gemma4_text", "gemma4_unified", "gemma4_unified_text"), "gemma4"),
     "kimi_k2": "deepseek_v3",
     "ministral": "mistral",
     "qwen3_5_text": "qwen3_5",

@@ -5,6 +5,7 @@ A family's file gives, in this order, its own options, its tensors' names and it
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
@@ -41,6 +42,8 @@ class DecoderConfig(
     ROPE_TYPES: ClassVar[tuple[str, ...]] = ("default", "linear", "llama3", "yarn")
     NORMS_FROM_ZERO: ClassVar[bool] = False  # the checkpoint stores each norm's weight less one
     GATED_ATTENTION: ClassVar[bool] = False  # q_proj has as many gates as queries
+    # For the families with windows that release 0.1 has: it counts on stages that keep every position.
+    STAGES_KEEP_ALL: ClassVar[bool] = False
 
     vocab_size: Annotated[int, msgspec.Meta(ge=1, le=1 << 21)]
     hidden_size: Width
@@ -114,6 +117,10 @@ class DecoderConfig(
     def expert(self, weights: Weights, gate: str, up: str, down: str) -> Expert:
         return Expert(weights.matrix(gate), weights.matrix(up), weights.matrix(down))
 
+    def unused_tensors(self) -> Iterator[TensorSpec]:
+        """Those that some of the family's checkpoints have, although the model never reads them."""
+        return iter(())
+
     # What follows from that
 
     def heads(self, window: int | None = None, scale: float = 0) -> Heads:
@@ -125,11 +132,12 @@ class DecoderConfig(
     def shape(self) -> Shape:
         heads = tuple(self.sublayers(layer)[0].heads for layer in range(self.num_hidden_layers))
         sizes = self.hidden_size, self.vocab_size, self.max_position_embeddings
+        shape = Shape(*sizes, heads, self.rope_parameters).with_windows_keeping_all(self.STAGES_KEEP_ALL)
         if not (routing := self.routing()).layers:
-            return Shape(*sizes, heads, self.rope_parameters)
+            return shape
         routing.check()
-        return Shape(
-            *sizes, heads, self.rope_parameters, tuple(routing.layers), routing.experts, routing.per_token
+        return replace(
+            shape, routed=tuple(routing.layers), experts=routing.experts, experts_per_row=routing.per_token
         )
 
     def tensors(self) -> Iterator[TensorSpec]:

@@ -24,6 +24,7 @@ class Config(DecoderConfig, frozen=True, kw_only=True):
         "max_position_embeddings": 131072,
     }
     SPELLINGS = {"num_experts": "num_local_experts"}
+    STAGES_KEEP_ALL = True
 
     num_local_experts: Count = 128
     num_experts_per_tok: PerToken = 4

@@ -9,6 +9,7 @@ from app.engine.layers.feed_forward import Mixture, MixtureNames, Routing
 class Config(DecoderConfig, frozen=True, kw_only=True):
     DEFAULTS = {"rms_norm_eps": 1e-5, "rope_theta": 1e6, "max_position_embeddings": 131072}
     SPELLINGS = {"num_experts": "num_local_experts"}
+    STAGES_KEEP_ALL = True
 
     num_local_experts: Count = 8
     num_experts_per_tok: PerToken = 2

@@ -30,7 +30,7 @@ def read_options(family: type[Family], raw: dict[str, Any]) -> Family:
         options = family.DEFAULTS | _given(family, raw)
         family.adapt(options)
         _derive_heads(options)
-        _read_rope(family, options)
+        read_rope(family, options)
         _drop_unused_window(family, options)
         others = {key: options.pop(key) for key in list(options) if key not in family.__struct_fields__}
         config = msgspec.convert(options, family)
@@ -102,7 +102,7 @@ def merge_rope(options: dict[str, Any]) -> dict[str, Any]:
     return rope
 
 
-def _read_rope(family: type["DecoderConfig"], options: dict[str, Any]) -> None:
+def read_rope(family: type["DecoderConfig"], options: dict[str, Any]) -> None:
     rope = merge_rope(options)
     if rope.get("factor", 1) != 1 and not rope.keys() & {"rope_type", "type"}:
         raise PotluckError(EngineCode.ROPE_TYPE_MISSING())

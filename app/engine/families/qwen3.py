@@ -8,6 +8,8 @@ from app.engine.layers.feed_forward import FeedForward, Mixture, Routing
 
 
 class _Common(DecoderConfig, frozen=True, kw_only=True):
+    STAGES_KEEP_ALL = True
+
     attention_bias: bool = False
     use_sliding_window: bool = False
     sliding_window: Positions | None = 4096

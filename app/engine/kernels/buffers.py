@@ -116,27 +116,37 @@ class Router:
         how: Choice,
         bias: FloatRows | None = None,
         correction: FloatRows | None = None,
+        scales: FloatRows | None = None,
     ) -> None:
+        """`scales` has a factor for each expert's gate."""
         if not how.fits(weights.rows, 1):
             raise ValueError("the groups do not fit the experts")
-        if any(row and row.columns != weights.rows for row in (bias, correction)):
+        if any(row and row.columns != weights.rows for row in (bias, correction, scales)):
             raise ValueError("the biases do not fit the router")
         self.weights, self.how, self.bias, self.correction = weights, how, bias, correction
         pointers = (row and row.address for row in (weights, bias, correction))
-        self._struct = CRouter(*pointers, weights.rows, *astuple(how))
+        self.scales = scales
+        self._struct = CRouter(*pointers, weights.rows, *astuple(how), scales and scales.address)
         self.address = ctypes.addressof(self._struct)
 
 
 class Expert:
-    """A gated feed-forward network. With a `limit`, its activation is gpt-oss's clamped one."""
+    """A gated feed-forward network. Its activation is SiLU, GELU, or with a `limit` gpt-oss's clamped one."""
 
     def __init__(
-        self, gate: Matrix, up: Matrix, down: Matrix, limit: float = 0, steepness: float = 1
+        self,
+        gate: Matrix,
+        up: Matrix,
+        down: Matrix,
+        limit: float = 0,
+        steepness: float = 1,
+        gelu: bool = False,
     ) -> None:
         if not (gate.rows, gate.columns) == (up.rows, up.columns) == (down.columns, down.rows):
             raise ValueError("an expert's matrices do not fit together")
         self.gate, self.up, self.down, self.limit, self.steepness = gate, up, down, limit, steepness
-        self._struct = CExpert((gate.struct, up.struct, down.struct), limit, steepness)
+        self.gelu = gelu
+        self._struct = CExpert((gate.struct, up.struct, down.struct), limit, steepness, gelu)
         self.address = ctypes.addressof(self._struct)
 
 

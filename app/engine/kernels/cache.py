@@ -1,6 +1,6 @@
 """What one layer remembers of a conversation: keys and values in 16 bits, or a recurrent state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -9,34 +9,37 @@ import numpy as np
 from app.engine.formats import padded
 from app.engine.kernels.buffers import FloatRows, Floats, address_of, zeros
 from app.engine.kernels.library import CCache, CRecurrence
+from app.engine.rope import Rope
 from app.errors import PotluckError
 from app.messages.engine import EngineCode
 
 KEY_TILE = 64
+MAX_BATCH = 512
 MAX_HEAD_SIZE = 640
 _NO_WINDOW = 1 << 30
 
-Rotations = Callable[[int], Floats]  # RoPE's table for that many rotated dimensions
+# RoPE's table for that many rotated dimensions, with a layer's own settings or else the model's.
+Rotations = Callable[[int, Rope | None], Floats]
 
 
 class CacheLayout(Protocol):
     """A kind of cache, with its sizes. Only the layer that uses a cache knows what is in it."""
 
-    is_recurrent: ClassVar[bool]  # it cannot go back to every earlier position
+    @property
+    def needs_marks(self) -> bool:
+        """Whether it forgets, so that a position to go back to must be marked in passing."""
 
     def cache_bytes(self, capacity: int) -> int: ...
 
     def grow(self, cache: Any, capacity: int, rotations: Rotations) -> Any:
         """A cache with room for so many positions, which holds all that `cache` did. That may be None."""
 
-    def resume_points(self, cache: Any) -> set[int]:
-        """The positions besides 0 from which a recurrent layer can go on. Others have none to name."""
+    def resume_points(self, cache: Any, length: int) -> set[int] | None:
+        """The positions besides 0 from which it can go on, after reading `length`. None for any."""
 
 
 @dataclass(frozen=True)
 class Heads:
-    is_recurrent: ClassVar[bool] = False
-
     count: int
     kv_count: int
     size: int
@@ -44,6 +47,8 @@ class Heads:
     value_size: int
     rotary: int  # how many of the first dimensions are rotated
     window: int | None = None  # how many positions a query sees, its own included
+    rope: Rope | None = None  # if it is not the model's
+    keeps_all: bool = False  # even the positions that have left the window
 
     def __post_init__(self) -> None:
         sizes_fit = 0 < self.rotary <= self.size <= MAX_HEAD_SIZE and 0 < self.value_size <= MAX_HEAD_SIZE
@@ -66,44 +71,102 @@ class Heads:
     def input_width(self) -> int:
         return self.value_offset + padded(self.kv_count * self.value_size)
 
+    @property
+    def needs_marks(self) -> bool:
+        return bool(self.window) and not self.keeps_all
+
+    @property
+    def window_slots(self) -> int:
+        """For the whole tiles that hold what a position sees before itself."""
+        return padded((self.window or _NO_WINDOW) - 1, KEY_TILE) + KEY_TILE
+
+    def slots(self, capacity: int) -> int:
+        """How many positions are held at once: all, or a window and a batch."""
+        return min(capacity, self.window_slots + MAX_BATCH) if self.needs_marks else capacity
+
     def cache_bytes(self, capacity: int) -> int:
-        return capacity * self.kv_count * (2 * self.size + 2 * padded(self.value_size, 16) + 8)
+        slots = self.slots(capacity)
+        saved = self.window_slots if slots < capacity else 0
+        return (slots + saved) * self.kv_count * (2 * self.size + 2 * padded(self.value_size, 16) + 8)
 
     def grow(self, cache: "LayerCache | None", capacity: int, rotations: Rotations) -> "LayerCache":
         if cache and cache.capacity >= capacity:
             return cache
-        return LayerCache(self, rotations(self.rotary), cache)
+        return LayerCache(self, rotations(self.rotary, self.rope), cache)
 
-    def resume_points(self, cache: "LayerCache") -> set[int]:
-        return set()
+    def resume_points(self, cache: "LayerCache", length: int) -> set[int] | None:
+        return {length, cache.marked} if cache.first else None
 
 
 class LayerCache:
-    """Has room for as many positions as `rotations` has rows. It starts as a copy of `earlier`."""
+    """Reaches as many positions as `rotations` has rows. It takes the place of `earlier`.
+
+    A window's cache holds the positions from `first` on. That is a multiple of the tile, so each position
+    keeps its lane in the sums, and the results are those of a cache that holds everything.
+    """
 
     def __init__(self, heads: Heads, rotations: Floats, earlier: "LayerCache | None" = None) -> None:
         self.capacity = capacity = len(rotations)
         if capacity % KEY_TILE or rotations.shape[1] != heads.rotary:
             raise ValueError("the rotations do not fit the cache")
         self.heads, self.input_width, self.output_width = heads, heads.input_width, heads.output_width
-        self._rotations = rotations
+        self._rotations, self._slots = rotations, heads.slots(capacity)
+        self.first: int = earlier.first if earlier else 0
+        self.marked: int = earlier.marked if earlier else 0
+        # The marked position's window, once the cache has moved past it.
+        self._saved: list[np.ndarray] = earlier._saved if earlier else []
+        tiles = heads.kv_count, self._slots // KEY_TILE
         self._arrays: tuple[np.ndarray, ...] = (
-            zeros((heads.kv_count, capacity // KEY_TILE, heads.size, KEY_TILE), np.int16, dense=True),
-            zeros((heads.kv_count, capacity, padded(heads.value_size, 16)), np.int16, dense=True),
-            zeros((heads.kv_count, capacity), np.float32, dense=True),
-            zeros((heads.kv_count, capacity), np.float32, dense=True),
+            zeros((*tiles, heads.size, KEY_TILE), np.int16, dense=True),
+            zeros((*tiles, KEY_TILE, padded(heads.value_size, 16)), np.int16, dense=True),
+            zeros((*tiles, KEY_TILE), np.float32, dense=True),
+            zeros((*tiles, KEY_TILE), np.float32, dense=True),
         )
-        if earlier:
-            for new, old in zip(self._arrays, earlier._arrays, strict=True):
-                new[:, : old.shape[1]] = old
         pointers = map(address_of, (*self._arrays, rotations))
         sizes = heads.count, heads.kv_count, heads.size, heads.value_size, heads.rotary
-        self.struct = CCache(*pointers, capacity, *sizes, heads.window or _NO_WINDOW, heads.scale)
+        self.struct = CCache(*pointers, self._slots, *sizes, heads.window or _NO_WINDOW, heads.scale)
+        if earlier:
+            self._fill(self.first, earlier._arrays)
+
+    def has_room(self, position: int, rows: int) -> bool:
+        """Whether it holds what the rows see, and has slots for them."""
+        end = min(self.capacity, self.first + self._slots)
+        return self.first <= self._first_needed(position) and 0 <= position <= end - rows
+
+    def go_to(self, position: int, rows: int, mark: bool) -> None:
+        """Makes room for the rows from a resume point on. With `mark`, that becomes the marked position."""
+        if not self.heads.needs_marks:
+            return
+        if position == 0:
+            self._fill(0, [array[:, :0] for array in self._arrays])
+        elif self._first_needed(position) < self.first:
+            if position != self.marked:
+                raise ValueError("the cache cannot go to that position")
+            self._fill(self._first_needed(position), self._saved)
+        if mark or position < self.marked:
+            self.marked, self._saved = position * mark, []
+        if position + rows > self.first + self._slots:
+            if self.marked and not self._saved:
+                self._saved = [part.copy() for part in self._window_before(self.marked)]
+            self._fill(self._first_needed(position), self._window_before(position))
+
+    def _first_needed(self, position: int) -> int:
+        return max(position + 1 - (self.heads.window or _NO_WINDOW), 0) // KEY_TILE * KEY_TILE
+
+    def _window_before(self, position: int) -> list[np.ndarray]:
+        start, end = self._first_needed(position) - self.first, padded(position, KEY_TILE) - self.first
+        return [array[:, start // KEY_TILE : end // KEY_TILE] for array in self._arrays]
+
+    def _fill(self, first: int, parts: Sequence[np.ndarray]) -> None:
+        """The parts begin at position `first`, from which the kernels then count."""
+        for array, part in zip(self._arrays, parts, strict=True):
+            array[:, : part.shape[1]] = part
+        self.first, self.struct.rotations = first, address_of(self._rotations[first:])
 
 
 @dataclass(frozen=True)
 class DeltaHeads:
-    is_recurrent: ClassVar[bool] = True
+    needs_marks: ClassVar[bool] = True
 
     key_count: int
     value_count: int
@@ -139,7 +202,7 @@ class DeltaHeads:
     def grow(self, cache: "DeltaCache | None", capacity: int, rotations: Rotations) -> "DeltaCache":
         return cache or DeltaCache(self)
 
-    def resume_points(self, cache: "DeltaCache") -> set[int]:
+    def resume_points(self, cache: "DeltaCache", length: int) -> set[int]:
         return {cache.position, cache.marked}
 
 

@@ -25,7 +25,7 @@ class CMatrix(ctypes.Structure):
 
 
 class CExpert(ctypes.Structure):
-    _fields_ = (("matrices", CMatrix * 3), ("limit", c_float), ("steepness", c_float))
+    _fields_ = (("matrices", CMatrix * 3), ("limit", c_float), ("steepness", c_float), ("gelu", c_int))
 
 
 class CRouter(ctypes.Structure):
@@ -33,6 +33,7 @@ class CRouter(ctypes.Structure):
         *((name, c_void_p) for name in ("weights", "bias", "correction")),
         *((name, c_int) for name in ("experts", "sigmoid", "normalized", "groups", "kept_groups")),
         ("factor", c_float),
+        ("scales", c_void_p),
     )
 
 
@@ -75,6 +76,8 @@ _SIGNATURES = {
     "quantize": "v ppi",
     "normalize_heads": "v ppiiiipf",
     "gate": "v pipip",
+    "add": "v ppifp",
+    "soft_cap": "v pfip",
     "attend": "i ppppiip",
     "recur": "v pppip",
     "exponentiate": "v ppi",

@@ -36,6 +36,7 @@ class Activation(enum.IntEnum):
     SILU = 0
     SQUARED_RELU = 1
     SIGMOID = 2
+    GELU = 3
 
 
 def chosen_kernel_set(wanted: str = "") -> str:
@@ -130,6 +131,18 @@ class Kernels:
             raise ValueError(_MISFIT)
         self._c.potluck_gate(self._engine, function, gates.address, rows, x.address)
 
+    def add(self, y: Activations, rows: int, x: Activations, factor: float = 1) -> None:
+        """Sets `x` to `factor` times the sum of the two, without quantizing it."""
+        if rows > min(y.capacity, x.capacity) or y.width != x.width:
+            raise ValueError(_MISFIT)
+        self._c.potluck_add(self._engine, y.address, rows, factor, x.address)
+
+    def soft_cap(self, x: Activations, rows: int, cap: float) -> None:
+        """Brings `x` within ±cap, by tanh."""
+        if rows > x.capacity:
+            raise ValueError(_MISFIT)
+        self._c.potluck_soft_cap(self._engine, cap, rows, x.address)
+
     def attend(
         self,
         cache: LayerCache,
@@ -140,14 +153,14 @@ class Kernels:
         sinks: FloatRows | None = None,
     ) -> None:
         """Stores the rows' keys and values from `position` on, attends, and quantizes the result."""
-        if rows > qkv.capacity or rows > out.capacity or not 0 <= position <= cache.capacity - rows:
+        if rows > qkv.capacity or rows > out.capacity or not cache.has_room(position, rows):
             raise ValueError(_MISFIT)
         if qkv.width != cache.input_width or out.width != cache.output_width:
             raise ValueError(_MISFIT)
         if sinks and sinks.columns != cache.heads.count:
             raise ValueError(_MISFIT)
         operands = ctypes.addressof(cache.struct), sinks and sinks.address, qkv.address
-        if not self._c.potluck_attend(self._engine, *operands, position, rows, out.address):
+        if not self._c.potluck_attend(self._engine, *operands, position - cache.first, rows, out.address):
             raise MemoryError
 
     def recur(

@@ -6,12 +6,14 @@ from typing import Literal
 
 import numpy as np
 
+from app.engine.formats import padded
+from app.engine.kernels.buffers import FloatRows
 from app.engine.kernels.cache import Heads
 from app.engine.kernels.operations import Activation
-from app.engine.layers import norm_tensor
+from app.engine.layers import add_normed, norm_tensor
 from app.engine.layers.query_scaling import QueryScaling
 from app.engine.model import Run
-from app.engine.state import Step
+from app.engine.state import SideInput, Step
 from app.engine.tensors import Role, Rows, TensorSpec, Weights
 
 
@@ -30,6 +32,20 @@ class Attention:
     inner_norm: tuple[str, ...] = ()  # the spellings of a norm before the output projection
     factor: float = 1.0  # of what is added to the stream
     query_scaling: QueryScaling | None = None
+    output_norm: bool = False  # of what is added to the stream
+    value_norm: bool = False  # of each head, without weights
+    keys_as_values: bool = False  # one projection makes both
+    shares: SideInput | None = None  # keys and values, for the later layers that use this one's cache
+    borrows: int | None = None  # the earlier layer whose cache this one uses, and so the maker of `shares`
+
+    @property
+    def projections(self) -> str:
+        """The initials of those that make its queries, keys and values."""
+        return "q" if self.borrows is not None else "qkk" if self.keys_as_values else "qkv"
+
+    @property
+    def _output_norm_name(self) -> str:
+        return f"model.layers.{self.layer}.post_attention_layernorm.weight"
 
     def tensors(self) -> Iterator[TensorSpec]:
         prefix, heads, width = f"model.layers.{self.layer}.self_attn", self.heads, self.width
@@ -47,12 +63,18 @@ class Attention:
                 )
         else:
             yield from TensorSpec.linear(f"{prefix}.q_proj", Role.QUERY, queries, width, "q" in self.biases)
-        yield from TensorSpec.linear(f"{prefix}.k_proj", Role.KEY, keys, width, "k" in self.biases)
-        yield from TensorSpec.linear(f"{prefix}.v_proj", Role.VALUE, keys, width, "v" in self.biases)
+        if "k" in self.projections:
+            role = Role.VALUE if self.keys_as_values else Role.KEY
+            yield from TensorSpec.linear(f"{prefix}.k_proj", role, keys, width, "k" in self.biases)
+        if "v" in self.projections:
+            yield from TensorSpec.linear(f"{prefix}.v_proj", Role.VALUE, keys, width, "v" in self.biases)
         yield from TensorSpec.linear(f"{prefix}.o_proj", Role.OUTPUT, width, queries, "o" in self.biases)
         for name, size in (("q_norm", queries), ("k_norm", keys)) if self.norms else ():
             normed = heads.size if self.norms == "each head" else size
-            yield norm_tensor(f"{prefix}.{name}.weight", normed, self.norms_from_zero)
+            if name[0] in self.projections:
+                yield norm_tensor(f"{prefix}.{name}.weight", normed, self.norms_from_zero)
+        if self.output_norm:
+            yield norm_tensor(self._output_norm_name, width, self.norms_from_zero)
         if self.sinks:
             yield TensorSpec.whole(f"{prefix}.sinks", Role.EXACT, heads.count)
         if self.inner_norm:
@@ -62,7 +84,7 @@ class Attention:
     def load(self, weights: Weights) -> Run:
         prefix, heads, epsilon = f"model.layers.{self.layer}.self_attn", self.heads, self.epsilon
         norm = weights.floats(f"model.layers.{self.layer}.input_layernorm.weight")
-        inward = weights.matrices(*(f"{prefix}.{initial}_proj.weight" for initial in "qkv"))
+        inward = weights.matrices(*(f"{prefix}.{initial}_proj.weight" for initial in self.projections))
         outward, sinks = weights.matrices(f"{prefix}.o_proj.weight"), weights.any(f"{prefix}.sinks")
         gate = weights.matrices(f"{prefix}.gate_proj.weight") if self.gated else None
         inner_norm = weights.floats(f"{prefix}.{self.inner_norm[0]}.weight") if self.inner_norm else None
@@ -72,28 +94,47 @@ class Attention:
                 ("q_norm", 0, heads.count),
                 ("k_norm", heads.key_offset, heads.kv_count),
             )
-            if self.norms
+            if self.norms and name[0] in self.projections
         ]
+        output_norm = weights.floats(self._output_norm_name) if self.output_norm else None
+        ones = FloatRows(np.ones(padded(heads.value_size), np.float32).view(np.uint8), 1, heads.value_size)
+        owner = self.layer if self.borrows is None else self.borrows
         qkv_width, attended_width = heads.input_width, heads.output_width
 
         def run(step: Step) -> None:
             kernels, work, rows = step.kernels, step.work, step.rows
             qkv, attended = work.buffer("qkv", qkv_width), work.buffer("attended", attended_width)
             kernels.normalize(work.stream, rows, norm, epsilon, work.normed)
-            kernels.multiply(inward, work.normed, rows, qkv)
+            if self.shares and self.borrows is not None:
+                # Storing them again changes nothing, and fills the cache in a stage that lacks their maker.
+                kernels.multiply(inward, work.normed, rows, queries := work.buffer("q", heads.key_offset))
+                qkv.values[:rows, : heads.key_offset] = queries.values[:rows]
+                qkv.values[:rows, heads.key_offset :] = work.side(self.shares).values[:rows]
+            else:
+                kernels.multiply(inward, work.normed, rows, qkv)
             for first, count, weight in head_norms:
                 kernels.normalize_heads(qkv, rows, first, count, weight, epsilon)
             if self.clip:
                 np.clip(qkv.values[:rows], -self.clip, self.clip, out=qkv.values[:rows])
             if self.query_scaling:
                 self.query_scaling.apply(qkv.values[:rows, : heads.key_offset], step.position)
-            kernels.attend(step.memory.caches[self.layer], qkv, step.position, rows, attended, sinks)
+            if self.shares and self.borrows is None:
+                work.side(self.shares).values[:rows] = qkv.values[:rows, heads.key_offset :]
+            if self.value_norm:  # after the sharing, because it also settles what another PC has sent
+                kernels.normalize_heads(qkv, rows, heads.value_offset, heads.kv_count, ones, epsilon)
+            cache = step.memory.caches[owner]
+            cache.go_to(step.position, rows, step.marks)
+            kernels.attend(cache, qkv, step.position, rows, attended, sinks)
             if gate:
                 kernels.multiply(gate, work.normed, rows, gates := work.buffer("gates", attended_width))
                 kernels.gate(Activation.SIGMOID, gates, rows, attended)
                 kernels.quantize(attended, rows)
             if inner_norm:
                 kernels.normalize(attended, rows, inner_norm, epsilon, attended)
-            kernels.multiply(outward, attended, rows, work.stream, self.factor, add=True)
+            if output_norm:
+                kernels.multiply(outward, attended, rows, output := work.buffer("output", self.width))
+                add_normed(step, output, output_norm, epsilon)
+            else:
+                kernels.multiply(outward, attended, rows, work.stream, self.factor, add=True)
 
         return run

@@ -24,9 +24,9 @@ def network_tensors(prefix: str, width: int, inner: int) -> Iterator[TensorSpec]
         yield TensorSpec.whole(f"{prefix}.{part}_proj.weight", role, *shape)
 
 
-def _load_network(weights: Weights, prefix: str, width: int) -> ExpertTable:
+def load_network(weights: Weights, prefix: str, width: int, gelu: bool = False) -> ExpertTable:
     gate, up, down = (weights.matrix(f"{prefix}.{part}_proj.weight") for part in PROJECTIONS)
-    return ExpertTable(1, width, {0: Expert(gate, up, down)})
+    return ExpertTable(1, width, {0: Expert(gate, up, down, gelu=gelu)})
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class FeedForward:
 
     def load(self, weights: Weights) -> Run:
         norm = weights.floats(norm_name(self.layer))
-        network = _load_network(weights, f"model.layers.{self.layer}.mlp", self.width)
+        network = load_network(weights, f"model.layers.{self.layer}.mlp", self.width)
 
         def run(step: Step) -> None:
             kernels, work, rows = step.kernels, step.work, step.rows
@@ -146,7 +146,7 @@ class Mixture:
         name, shared_name = f"{self.prefix}.{self.names.routers[0]}", f"{self.prefix}.{self.names.shared}"
         biases = weights.any(bias_name(name)), weights.any(f"{name}.e_score_correction_bias")
         router = Router(weights.floats(f"{name}.weight"), self.routing.choice, *biases)
-        shared = _load_network(weights, shared_name, self.width) if self.shared_inner else None
+        shared = load_network(weights, shared_name, self.width) if self.shared_inner else None
         gate = weights.any(f"{shared_name}_gate.weight")
         shared_router = gate and Router(gate, Choice(sigmoid=True, normalized=False))
 

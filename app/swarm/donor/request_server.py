@@ -166,7 +166,7 @@ class DonorServer:
         shapes = [model.packed.shape for model in self._reconciler.models.values() if model.packed]
         sizes = (sum(wire.call_sizes(shape.width, shape.experts_per_row, MAX_BATCH)) for shape in shapes)
         return ENVELOPE_BYTES + max(
-            (*sizes, *(4 * MAX_MICROBATCH * shape.width for shape in shapes)), default=0
+            (*sizes, *(MAX_MICROBATCH * shape.widest_row_bytes for shape in shapes)), default=0
         )
 
     def answer(self, request: RunExperts | GetManifest | GetChunk) -> Answer:

@@ -100,7 +100,9 @@ class Reservations:
                 layers, caches = more, total
         if packed.is_dense:
             # A dense model's units include the usual cache, and give up only as much of it as they must.
-            usual = packed.shape.cache_bytes(np.flatnonzero(layers).tolist(), USUAL_POSITIONS)
+            usual = sum(
+                packed.shape.cache_bytes([n], USUAL_POSITIONS) for n in np.flatnonzero(layers).tolist()
+            )
             shortfall = min(0, ram - usual - int(packed.pack.layer_bytes[layers].sum()))
             return Pins(layers, max(caches - usual, shortfall), 0)
         trunks = model.donated_bytes(packed.chunks_of_layers(layers) & model.dense)

@@ -145,7 +145,7 @@ class StageServer:
         shape, memory, end = cache.shape, cache.memory, microbatch.position + microbatch.rows
         can_resume = resume_point(microbatch.position, [memory.extent()]) == microbatch.position
         if (
-            len(microbatch.values) != 4 * microbatch.rows * shape.width
+            len(microbatch.values) != microbatch.rows * shape.row_bytes(memory.layers[0])
             or end > shape.context
             or not can_resume
         ):

@@ -1,7 +1,7 @@
 """How long a token should take, from what has been measured of the machines and their links. Pure."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,7 +51,11 @@ class CostModel:
         self.pack, self.positions = pack, positions
         self._cache_reads = self.caches(positions)
 
+    def has_cache_room(self, donor: Machine, layers: Iterable[int]) -> bool:
+        return self.pack.shape.cache_bytes(layers, self.positions) <= donor.cache_room
+
     def caches(self, positions: int) -> NDArray[np.int64]:
+        """Of each layer in a stage by itself. Layers that share a cache need less together."""
         shape = self.pack.shape
         return np.array([shape.cache_bytes([layer], positions) for layer in range(shape.layers)])
 

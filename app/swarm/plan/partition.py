@@ -60,8 +60,11 @@ class Partitioner:
 
     def as_held(self, span: range) -> Partition | None:
         """The best of the pipelines that need a donor and no change."""
-        caches = self.cost_model.caches(self.cost_model.positions)
-        donors = [d for d in self.donors if d.layers[span].any() and caches[d.layers].sum() <= d.cache_room]
+        donors = [
+            d
+            for d in self.donors
+            if d.layers[span].any() and self.cost_model.has_cache_room(d, np.flatnonzero(d.layers).tolist())
+        ]
         if not donors:
             return None
         machines = [self.here, *donors]

@@ -88,7 +88,8 @@ def by_layer(partitioner: Partitioner, before: Places = ()) -> Partition | None:
     own = np.array([layer for key, layers in before if not key for layer in layers], np.int64)
     sizes = partitioner.cost_model.pack.layer_bytes * ~partitioner.here.layers + caches
     is_intact = sizes[own].sum() <= partitioner.here.ram and all(
-        stage.machine.layers[stage.layers].all() and caches[stage.layers].sum() <= stage.machine.cache_room
+        stage.machine.layers[stage.layers].all()
+        and partitioner.cost_model.has_cache_room(stage.machine, stage.layers)
         for stage in stages
         if stage.machine.key
     )

@@ -43,6 +43,12 @@ class PackedFamily(PackedOnce):
                 "layer_types": ["linear_attention", "full_attention"] * 6,
                 "moe_intermediate_size": 160,
             },
+            "gemma4": {
+                "layer_types": ["sliding_attention", "full_attention"] * 6,
+                "num_kv_shared_layers": 8,
+                "use_double_wide_mlp": False,
+                "intermediate_size": 1024,
+            },
         }.get(case, {"intermediate_size": 1024})
         source = make_family(folder / case, case, num_hidden_layers=LAYERS, **options)
         super().__init__(folder / "packed", source, links_chunks=True)
@@ -277,6 +283,26 @@ def test_the_next_turn_and_a_second_try_use_the_donors_caches(swarm_of, case):
     swarm.stages(chatter)[1].node.donor_service.server.stages.caches.clear()
     forgotten = swarm.chat(chatter)
     assert (forgotten.logits_sha256, forgotten.cached_tokens) == (swarm.expected, 0)
+
+
+@pytest.mark.slow
+def test_stages_that_share_caches_and_slide_their_windows_are_resumed_and_checked(swarm_of, monkeypatch):
+    monkeypatch.setattr("app.swarm.client.verify_policy.NEW_KEY_RATE", 1)
+    swarm, prompt = swarm_of("gemma4"), PROMPT * 4
+    swarm.start(8, 8)
+    expected = swarm.origin.chat(swarm.root, 2, prompt, split="local").logits_sha256
+    first = swarm.chat(chatter := swarm.chatter(), prompt, 2)
+    eventually(lambda: not any(donor.node.donor_service.server.stages._open for donor in swarm.donors))
+    again = swarm.chat(chatter, prompt, 2)
+    assert (first.peers_used, first.logits_sha256, again.logits_sha256) == (2, expected, expected)
+    assert again.cached_tokens == again.prompt_tokens - 16 > 700
+    # The owner of the model repeats the stages itself, a layer at a time.
+    owner = swarm._nodes("owner", *swarm.donors, owning=swarm._model)
+    assert swarm.chat(owner, "Hello", 3, verify_percent=None).checked == "spot-checked"
+    meddle(liar := swarm.stages(owner)[1], lambda count, values: flip_a_bit(values))
+    with pytest.raises(PotluckError, match="gave a wrong result"):
+        swarm.chat(owner, "Hi", 3, verify_percent=None)
+    assert list(owner.status().blocked) == [liar.key]
 
 
 @pytest.mark.parametrize("how", ["leaves", "falls silent", "vanishes in mid-reply"])

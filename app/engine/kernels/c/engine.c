@@ -118,6 +118,28 @@ void potluck_gate(engine *e, int function, const activations *gates, int rows, a
     pool_run(e->pool, gate_rows, &(gating_job){e->kernels, gates, x, function, rows}, parts_of(rows, ROWS_PER_TASK));
 }
 
+static void add_rows(const void *job, int index, int thread) {
+    const row_job *j = job;
+    size_t stride = stride_of(j->out);
+    for (int r = index * ROWS_PER_TASK; r < smaller(j->rows, (index + 1) * ROWS_PER_TASK); r++)
+        j->kernels->add(j->x + r * stride, (int)stride, j->number, j->out->values + r * stride);
+}
+
+void potluck_add(engine *e, const activations *y, int rows, float factor, activations *x) {
+    row_job job = {e->kernels, .x = y->values, .number = factor, .rows = rows, .out = x};
+    pool_run(e->pool, add_rows, &job, parts_of(rows, ROWS_PER_TASK));
+}
+
+/* A row of logits is long enough to be a task. */
+static void cap_row(const void *job, int index, int thread) {
+    const row_job *j = job;
+    j->kernels->soft_cap(j->number, stride_of(j->out), j->out->values + (size_t)index * stride_of(j->out));
+}
+
+void potluck_soft_cap(engine *e, float cap, int rows, activations *x) {
+    pool_run(e->pool, cap_row, &(row_job){e->kernels, .number = cap, .out = x}, rows);
+}
+
 typedef struct {
     const kernel_set *kernels;
     const matrix *matrices;

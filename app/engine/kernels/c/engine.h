@@ -33,6 +33,7 @@ typedef struct {
     const float *correction; /* added to the scores for the choice alone, or NULL */
     int32_t experts, sigmoid, normalized, groups, kept_groups;
     float factor;
+    const float *scales; /* of each expert's gate, or NULL */
 } router;
 
 /* Aligned to 64 bytes, and valid until the next call. */
@@ -56,6 +57,10 @@ EXPORT void potluck_normalize_heads(engine *e, activations *x, int rows, int fir
                                     const float *weight, float epsilon);
 /* x *= function(gates) */
 EXPORT void potluck_gate(engine *e, int function, const activations *gates, int rows, activations *x);
+/* x = (x + y) * factor */
+EXPORT void potluck_add(engine *e, const activations *y, int rows, float factor, activations *x);
+/* x = cap * tanh(x / cap) */
+EXPORT void potluck_soft_cap(engine *e, float cap, int rows, activations *x);
 /* The products of several matrices stand side by side in `out`. */
 EXPORT void potluck_multiply(engine *e, const matrix *matrices, int count, const activations *x, int rows,
                              float factor, int add, activations *out);

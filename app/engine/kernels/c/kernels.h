@@ -49,9 +49,10 @@ static inline size_t tile_bytes(const matrix *m) {
 typedef struct {
     matrix gate, up, down;
     float limit, steepness;
+    int32_t gelu; /* in place of SiLU */
 } expert;
 
-enum { SILU, SQUARED_RELU, SIGMOID };
+enum { SILU, SQUARED_RELU, SIGMOID, GELU };
 
 /* The rows of a batch that chose one expert. */
 typedef struct {
@@ -105,6 +106,8 @@ typedef struct {
     void (*normalize)(const float *x, const float *weight, int width, float epsilon, float *out);
     void (*normalize_part)(float *x, const float *weight, int width, float epsilon);
     void (*activate)(int function, const float *gates, const float *x, int count, float *out);
+    void (*add)(const float *y, int count, float factor, float *x);
+    void (*soft_cap)(float cap, int count, float *x);
     void (*quantize)(const float *x, int groups, block *out);
     void (*exponentiate)(float *x, int count);
     /* out = factor * product, or with `add`, out += factor * product, for tiles first..last-1 */

@@ -155,6 +155,7 @@ static void multiply(const matrix *m, int first, int last, const block *x, size_
 
 INLINE floats gated(const expert *e, floats gate, floats up) {
     gate = without_nan(gate);
+    if (e->gelu) return settle(gelu(settle(gate)) * up);
     if (!(e->limit > 0)) return settle(silu(gate) * up);
     gate = lesser(settle(gate), splat(e->limit));
     return settle(gate / (1.0f + exponential(-(gate * e->steepness))) * (clamp(without_nan(up), e->limit) + 1.0f));

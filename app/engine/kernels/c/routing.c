@@ -69,6 +69,7 @@ static void route_row(const routing_job *j, int row) {
     for (int i = 0; i < wanted; i++) gates[i] = scores[chosen[i]];
     float sum = r->normalized ? ordered_sum(gates, wanted) : r->sigmoid ? 1.0f : ordered_sum(scores, r->experts);
     for (int i = 0; i < wanted; i++) gates[i] = gates[i] / sum * r->factor;
+    for (int i = 0; r->scales && i < wanted; i++) gates[i] = settled(gates[i] * r->scales[chosen[i]]);
 }
 
 static void route_rows(const void *job, int index, int thread) {

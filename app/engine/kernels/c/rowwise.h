@@ -36,8 +36,23 @@ static void normalize_part(float *x, const float *weight, int width, float epsil
 static void activate(int function, const float *gates, const float *x, int count, float *out) {
     for (int i = 0; i < count; i += LANES) {
         floats g = load(gates + i), positive = choose(g > 0, g, (floats){0});
-        floats opening = function == SILU ? silu(g) : function == SIGMOID ? sigmoid(g) : positive * positive;
+        floats opening = function == SILU      ? silu(g)
+                         : function == SIGMOID ? sigmoid(g)
+                         : function == GELU    ? gelu(settle(g))
+                                               : positive * positive;
         store(out + i, settle(opening * load(x + i)));
+    }
+}
+
+static void add(const float *y, int count, float factor, float *x) {
+    for (int i = 0; i < count; i += LANES) store(x + i, settle((load(x + i) + load(y + i)) * factor));
+}
+
+/* cap * tanh(x / cap) */
+static void soft_cap(float cap, int count, float *x) {
+    for (int i = 0; i < count; i += LANES) {
+        floats power = exponential(without_nan(load(x + i) * (2.0f / cap)));
+        store(x + i, settle((power - 1.0f) / (power + 1.0f) * cap));
     }
 }
 

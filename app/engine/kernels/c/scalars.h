@@ -30,6 +30,8 @@ INLINE floats exponential(floats x) {
 
 INLINE floats silu(floats x) { return x / (1.0f + exponential(-x)); }
 INLINE floats sigmoid(floats x) { return 1.0f / (1.0f + exponential(-x)); }
+/* The approximation by tanh, written as a sigmoid. `x` is settled, so its cube is finite. */
+INLINE floats gelu(floats x) { return x / (1.0f + exponential(-(x * (x * x * 0.0713548163f + 1.59576912f)))); }
 
 enum { SUM_VECTORS = SUM_LANES / LANES, GROUP_VECTORS = GROUP / LANES };
 

@@ -3,19 +3,21 @@
 import tempfile
 import weakref
 
+from app.engine.state import Shape
+
 _IN_MEMORY_BYTES = 8 << 20
 
 
 class ActivationLog:
-    def __init__(self, width: int) -> None:
-        self._row_bytes = 4 * width
+    def __init__(self, shape: Shape, boundary: int) -> None:
+        self.row_bytes = shape.row_bytes(boundary)
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
     def write(self, position: int, values: bytes) -> None:
-        self._file.seek(position * self._row_bytes)
+        self._file.seek(position * self.row_bytes)
         self._file.write(values)
 
     def read(self, position: int, rows: int) -> bytes:
-        self._file.seek(position * self._row_bytes)
-        return self._file.read(rows * self._row_bytes)
+        self._file.seek(position * self.row_bytes)
+        return self._file.read(rows * self.row_bytes)

@@ -38,12 +38,12 @@ class LocalStages:
 
     def recompute(self, layers: range, inputs: ActivationLog, length: int) -> ActivationLog:
         """One layer at a time, so that it fits any PC."""
-        outputs = ActivationLog(self._model.shape.width)
         for layer in layers:
+            outputs = ActivationLog(self._model.shape, layer + 1)
             stage = self.stage(range(layer, layer + 1))
             for batch in microbatches(Microbatch(0, length), 1):
                 values = inputs.read(batch.position, batch.rows)
                 outputs.write(batch.position, stage.run(stage.cache, batch, values))
             inputs = outputs
             del stage  # before the next one is read
-        return outputs
+        return inputs

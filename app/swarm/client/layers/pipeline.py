@@ -83,7 +83,6 @@ class Pipeline:
         self._view, self._root, self._job = view, chunk_index.root, job
         self.stages, self.logs = stages, logs
         self.donors = [stage for stage in stages if isinstance(stage, DonorStage)]
-        self._row_bytes = 4 * chunk_index.shape.width
         self._run_id = secrets.token_bytes(16)
         self._batches: list[Microbatch] = []  # of the current `run`
         self._first_serial = 0  # of those
@@ -98,7 +97,8 @@ class Pipeline:
             place = self._root, stage.layers.start, stage.layers.stop, conversation, self._run_id
             try:
                 channel = self._view.open_channel(stage.peer)
-                stage.connection = DonorConnection(stage.peer, channel, MAX_MICROBATCH * self._row_bytes)
+                answer_bytes = MAX_MICROBATCH * self.logs[index + 1].row_bytes
+                stage.connection = DonorConnection(stage.peer, channel, answer_bytes)
                 request = OpenStage(*place, lasting, keys[index], keys[index + 2])
                 answer = read_stage_answer(stage.connection.ask(request))
             except LinkError as error:
@@ -168,7 +168,7 @@ class Pipeline:
         batch = self._batches[stage.done - self._first_serial]
         if answer.serial != stage.done:
             raise StageLostError(stage.peer, ClientCode.UNASKED_ANSWER())
-        if len(answer.values) != batch.rows * self._row_bytes:
+        if len(answer.values) != batch.rows * self.logs[index + 1].row_bytes:
             raise StageLostError(stage.peer, ClientCode.MISSIZED_ANSWER())
         if answer.input_digest and answer.input_digest != self._input(index, stage.done).digest():
             # Its input was not what the stage before it showed here. The signature tells which one lies.

@@ -28,7 +28,8 @@ class LayerSession(BaseSession):
         """Other stages know nothing of the conversation, so the next feed reads it again."""
         if places != self.places:
             self.places, self._conversation = places, secrets.token_bytes(16)
-            self.logs = [ActivationLog(self._shape.width) for _ in range(len(places) + 1)]
+            boundaries = [0, *(layers.stop for _, layers in places)]
+            self.logs = [ActivationLog(self._shape, boundary) for boundary in boundaries]
             self.local_caches = {layers: KVCache(self._shape, layers) for key, layers in places if not key}
 
     def attach(self, pipeline: Pipeline) -> None:
@@ -51,8 +52,8 @@ class LayerSession(BaseSession):
     def _run_layers(self, step: Step, wanted: int) -> None:
         assert self._pipeline
         end = step.position + step.rows
-        self.logs[0].write(step.position, stream_bytes(step.work, step.rows))
+        self.logs[0].write(step.position, stream_bytes(step.work, step.rows, 0))
         self._pipeline.run(Microbatch(step.position, step.rows, step.marks))
-        self._extents = [Extent(end, (end,) if self._is_recurrent else None)]
-        fill_stream(step.work, wanted, self.logs[-1].read(end - wanted, wanted))
+        self._extents = [Extent(end, (end,) if self._needs_marks else None)]
+        fill_stream(step.work, wanted, self._shape.layers, self.logs[-1].read(end - wanted, wanted))
         step.rows = wanted

@@ -115,7 +115,7 @@ class StageVerifier:
             stages = [DonorStage(stage.layers, peers[stage.machine.key]) for stage in partition.stages]
         else:
             stages = [self._local.stage(self.stage.layers)]
-        logs = [self._inputs, *(ActivationLog(chunk_index.shape.width) for _ in stages)]
+        logs = [self._inputs, *(ActivationLog(chunk_index.shape, stage.layers.stop) for stage in stages)]
         self._replica = Pipeline(view, chunk_index, stages, logs, self._job)
         with contextlib.ExitStack() as held:
             if partition:
