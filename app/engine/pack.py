@@ -38,15 +38,33 @@ class _Versioned(msgspec.Struct):
     formats: Any = None
 
 
+class _Named(msgspec.Struct):
+    tensors: dict[str, str]
+
+
 def tensor_path(name: str) -> str:
     return f"tensors/{name}"
 
 
-def describe(family: str, precision: str, config: DecoderConfig, formats: dict[str, str]) -> bytes:
-    """A pack.json. `formats` names each tensor's."""
-    used = {name: FORMATS[name] for name in formats.values()}
+def describe(
+    family: str,
+    precision: str,
+    config: DecoderConfig,
+    formats: dict[str, str],
+    known: Mapping[str, WeightFormat] = FORMATS,
+) -> bytes:
+    """A pack.json. `formats` names each tensor's, among the `known` ones."""
+    used = {name: known[name] for name in formats.values()}
     file = PackFile(PACK_FORMAT, family, precision, msgspec.to_builtins(config), used, formats)
     return msgspec.json.encode(file, order="sorted")
+
+
+def format_names(description: bytes) -> dict[str, str]:
+    """Of each tensor in a pack.json."""
+    try:
+        return msgspec.json.decode(description, type=_Named).tensors
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        raise PotluckError(EngineCode.PACK_MALFORMED(reason=error)) from None
 
 
 def _refuse_if_newer(file: _Versioned) -> None:

@@ -1,6 +1,6 @@
 """Converts a checkpoint to a pack's tensors, a few rows at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import msgspec
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from app.engine.checkpoints.checkpoint import Checkpoint, has_own_head
 from app.engine.checkpoints.stored import LARGEST_WEIGHT, Span, Stored, not_finite
 from app.engine.families.config import DecoderConfig
-from app.engine.formats import FORMATS, padded
+from app.engine.formats import FORMATS, WeightFormat, padded
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
 from app.engine.pack import describe
@@ -23,10 +23,17 @@ _WEIGHTS_AT_ONCE = 1 << 20
 class Packer:
     """Checks the whole checkpoint when it is made, before anything is written. Any thread may convert."""
 
-    def __init__(self, checkpoint: Checkpoint, precision: str | None, may_untie: bool = True) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        precision: str | None,
+        may_untie: bool = True,
+        earlier: Mapping[str, str] = {},
+    ) -> None:
         """Weights that are quantized already are rounded again only to a precision that shrinks them.
 
         `may_untie` is off for packing again what has been packed with the head tied to the embeddings.
+        `earlier` names the formats that the tensors got then, since release 0.1 widened more types.
         """
         self._family, self.config, quantization = checkpoint.family()
         stored = checkpoint.tensors(quantization)
@@ -39,10 +46,14 @@ class Packer:
             "q4" if is_ternary else "q8" if checkpoint.label else default_precision(self.specs)
         )
         self.precision = "ternary" if is_ternary else precision or checkpoint.label or rounding
-        self.formats = {spec.name: self._format_of(spec, rounding, bool(precision)) for spec in self.specs}
-        self.sizes = {s.name: FORMATS[self.formats[s.name]].bytes_for(s.rows, s.columns) for s in self.specs}
+        self._known = FORMATS | {t.exact: t.exact_format() for _, t in self._sources.values() if t.exact}
+        self.formats = {
+            spec.name: self._choose(spec, rounding, bool(precision), earlier.get(spec.name))
+            for spec in self.specs
+        }
+        self.sizes = {s.name: self._format(s).bytes_for(s.rows, s.columns) for s in self.specs}
         self.total_bytes = sum(self.sizes.values())
-        self.widens = any(tensor.widened for _, tensor in self._sources.values())
+        self.widens = any(tensor.widened and not tensor.exact for _, tensor in self._sources.values())
 
     def _match(
         self, checkpoint: Checkpoint, config: DecoderConfig, stored: dict[str, Stored]
@@ -67,15 +78,20 @@ class Packer:
                 raise PotluckError(EngineCode.TENSOR_NOT_IMPLEMENTED(tensor=name))
         return found
 
-    def _format_of(self, spec: TensorSpec, precision: str, shrinks: bool) -> str:
+    def _choose(self, spec: TensorSpec, precision: str, shrinks: bool, earlier: str | None) -> str:
         rounded, (source, tensor) = choose_format(spec, precision), self._sources[spec.name]
         if spec.role is Role.EXACT or source.edit or not (own := tensor.exact or tensor.widened):
             return rounded
+        if tensor.widened and earlier in (tensor.widened, rounded):
+            return earlier
         # Rounding again must save more than the way of storing scales does.
-        return rounded if shrinks and FORMATS[rounded].bits < FORMATS[own].bits else own
+        return rounded if shrinks and FORMATS[rounded].bits < self._known[own].bits else own
+
+    def _format(self, spec: TensorSpec) -> WeightFormat:
+        return self._known[self.formats[spec.name]]
 
     def description(self) -> bytes:
-        return describe(self._family, self.precision, self.config, self.formats)
+        return describe(self._family, self.precision, self.config, self.formats, self._known)
 
     def spans(self, spec: TensorSpec) -> list[Span]:
         """The bytes that `convert` reads."""
@@ -87,7 +103,7 @@ class Packer:
 
     def convert(self, spec: TensorSpec, kernels: Kernels) -> Iterator[bytes]:
         (source, tensor), name = self._sources[spec.name], self.formats[spec.name]
-        form, step = FORMATS[name], padded(max(_WEIGHTS_AT_ONCE // spec.columns, 32 * kernels.threads))
+        form, step = self._format(spec), padded(max(_WEIGHTS_AT_ONCE // spec.columns, 32 * kernels.threads))
         edited = source.edit(_checked(tensor, source.first_row, source.slab)) if source.edit else None
         order = source.first_row + (source.pick() if source.pick else np.arange(spec.rows))
         for start in range(0, spec.rows, step):

@@ -16,7 +16,7 @@ _FP4_ORDER = np.array([8, 9, 10, 11, 12, 13, 14, 15, 7, 6, 5, 4, 3, 2, 1, 0], np
 class Coded:
     """Every array has a row for each row of weights."""
 
-    codes: Bytes  # a column for each weight
+    codes: Bytes  # a column for each weight; with a codebook, the bytes of each group's planes in turn
     scales: tuple[NDArray[Any], ...] = ()  # a column for each group
     headers: tuple[NDArray[Any], ...] = ()  # a column for each span
 
@@ -32,9 +32,11 @@ class Coded:
 
     def lay_out(self, form: WeightFormat) -> bytes:
         rows, columns = self.codes.shape
-        codes = np.pad(self.codes, ((0, padded(rows) - rows), (0, padded(columns) - columns)))
-        quads = np.ascontiguousarray(codes).view("<u4").reshape(len(codes), -1, 8)
-        groups = _side_by_side([*self.scales, *_planes(quads, form.bits)], len(codes))
+        width = 4 * form.bits if form.codebook else GROUP
+        codes = np.pad(self.codes, ((0, padded(rows) - rows), (0, -columns % width)))
+        quads = np.ascontiguousarray(codes).view("<u4").reshape(len(codes), -1, width // 4)
+        planes = list(np.moveaxis(quads, -1, 0)) if form.codebook else _planes(quads, form.bits)
+        groups = _side_by_side([*self.scales, *planes], len(codes))
         if not form.span:
             return groups.tobytes()
         headers, parts = _side_by_side(list(self.headers), len(codes)), []
@@ -58,6 +60,12 @@ def _planes(quads: NDArray[np.uint32], bits: int) -> list[NDArray[np.uint32]]:
 
     if bits == 8:
         return [quads[..., quad] for quad in range(8)]
+    if bits == 1:
+        return [gather(0, 8, 0, 1)]
+    if bits == 3:
+        sixth, last = quads[..., 6], quads[..., 7]
+        rest = sixth & 0x03030303, last & 0x03030303, sixth >> 2 & 0x01010101 | last >> 1 & 0x02020202
+        return [gather(2 * plane, 2, 0, 3) | rest[plane] << 6 for plane in range(3)]
     if bits == 2:
         return [gather(0, 4, 0, 2), gather(4, 4, 0, 2)]
     high = {4: [], 5: [(0, 8, 4, 1)], 6: [(0, 4, 4, 2), (4, 4, 4, 2)]}[bits]

@@ -1,5 +1,7 @@
 """A small Llama in GGUF, wide enough for the types whose blocks hold 256 weights."""
 
+import itertools
+
 import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Kind
@@ -9,19 +11,25 @@ from tests.support.checkpoints import TEMPLATE, byte_tokenizer
 WIDTH, LAYERS, VOCABULARY = 256, 2, 258
 MATRICES = "attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"
 # The gguf library cannot quantize to these, so their blocks are random bytes but for the fp16 scales.
-SCALES_AT = {Kind.Q4_K: (0, 2), Kind.Q5_K: (0, 2), Kind.Q6_K: (208,), Kind.IQ4_XS: (0,)}
+SCALES_AT = {Kind.Q4_K: (0, 2), Kind.Q5_K: (0, 2), Kind.Q6_K: (208,), Kind.Q2_K: (80, 82)}
+SCALES_AT |= {Kind.Q3_K: (108,), **{kind: (0,) for kind in Kind if kind.name.startswith("IQ")}}
 
 
-def _random_matrix(rows, kind, noise):
+def random_blocks(rows, columns, kind, noise):
     if kind not in SCALES_AT:
-        return gguf.quantize(noise.normal(0, WIDTH**-0.5, (rows, WIDTH)).astype(np.float32), kind)
-    blocks = noise.integers(0, 256, (rows, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
+        return gguf.quantize(noise.normal(0, columns**-0.5, (rows, columns)).astype(np.float32), kind)
+    size, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+    blocks = noise.integers(0, 256, (rows * columns // size, block_bytes), np.uint8)
     for at in SCALES_AT[kind]:
-        blocks[:, at : at + 2] = noise.normal(0, 1e-4, (rows, 1)).astype("<f2").view(np.uint8)
-    return blocks
+        blocks[:, at : at + 2] = noise.normal(0, 1e-4, (len(blocks), 1)).astype("<f2").view(np.uint8)
+    if kind == Kind.IQ1_M:  # the top four bits of its scale
+        blocks[:, -1] &= 0x9F
+    return blocks.reshape(rows, -1)
 
 
-def write_quantized_llama(path, kind):
+def write_quantized_llama(path, *kinds):
+    """The matrices take the types in turn."""
+    turns = itertools.cycle(kinds)
     path.parent.mkdir(parents=True, exist_ok=True)
     writer, noise = gguf.GGUFWriter(path, "llama"), np.random.default_rng(0)
     writer.add_block_count(LAYERS)
@@ -42,7 +50,8 @@ def write_quantized_llama(path, kind):
     rows = {"token_embd": VOCABULARY, "output": VOCABULARY}
     rows |= {f"blk.{layer}.{name}": WIDTH for layer in range(LAYERS) for name in MATRICES}
     for name, count in rows.items():
-        writer.add_tensor(f"{name}.weight", _random_matrix(count, kind, noise), raw_dtype=kind)
+        kind = next(turns)
+        writer.add_tensor(f"{name}.weight", random_blocks(count, WIDTH, kind, noise), raw_dtype=kind)
     norms = [f"blk.{layer}.{half}_norm" for layer in range(LAYERS) for half in ("attn", "ffn")]
     for name in ["output_norm", *norms]:
         writer.add_tensor(f"{name}.weight", noise.uniform(0.6, 1.5, WIDTH).astype(np.float32))

@@ -6,6 +6,7 @@ Only elementwise float32 operations and integer sums are used, which are the sam
 import numpy as np
 
 from app.engine.kernels.buffers import Choice, Expert
+from tests.support import factored_reference
 
 F = np.float32
 LARGEST, NEGLIGIBLE = F(2**40), F(2**-60)
@@ -117,6 +118,9 @@ def unpack(matrix):
 
 
 def product(matrix, quantized):
+    if matrix.form.is_factored:
+        terms = factored_reference.terms(matrix, quantized)
+        return ordered_sum(terms) + matrix.bias.values if matrix.bias else ordered_sum(terms)
     (weights, weight_scales, offsets), (codes, scales) = unpack(matrix), quantized
     scales = scales.repeat(32 // weights.shape[-1], axis=1).T[:, :, None]
     codes = codes.reshape(len(codes), *weights.shape[1:])
@@ -132,7 +136,7 @@ def multiply(matrix, quantized, factor=1, onto=None):
 
 
 def embed(matrix, tokens, factor=1):
-    weights, scales, offsets = unpack(matrix)
+    weights, scales, offsets = factored_reference.by_halves(matrix) if matrix.form.is_factored else unpack(matrix)
     rows = weights[tokens].astype(F) * scales[tokens][:, :, None]
     rows = rows if offsets is None else rows - offsets[tokens][:, :, None]
     return settle((rows * F(factor)).reshape(len(tokens), -1)[:, : matrix.columns])

@@ -1,15 +1,16 @@
-"""GGUF's tensors. The usual types are taken apart into the very codes and scales that they hold."""
+"""GGUF's tensors. Nearly all types are taken apart into the very codes and scales that they hold."""
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, dequantize
-from numpy.typing import NDArray
 
+from app.engine.checkpoints.gguf_codebooks import CODEBOOK_TYPES, codebook_format
+from app.engine.checkpoints.gguf_fields import fields, flat, half
 from app.engine.checkpoints.gguf_header import Entry
 from app.engine.checkpoints.stored import Stored
+from app.engine.formats import WeightFormat
 from app.engine.kernels.buffers import Bytes, Floats
 from app.engine.quantized_layout import Coded, from_fp4
 from app.errors import PotluckError
@@ -18,41 +19,52 @@ from app.messages.engine import EngineCode
 # Each function takes [row][block][byte].
 
 
-def _flat(array: NDArray[Any]) -> NDArray[Any]:
-    return array.reshape(len(array), -1)
+def _bits(data: Bytes) -> Bytes:
+    return np.unpackbits(flat(data), axis=1, bitorder="little")
 
 
-def _half(blocks: Bytes, at: int) -> NDArray[np.float16]:
-    return _flat(np.ascontiguousarray(blocks[..., at : at + 2]).view("<f2"))
+def _five_bit_codes(blocks: Bytes) -> Bytes:
+    codes: Bytes = fields(blocks[..., -16:], 16, 4) | _bits(blocks[..., -20:-16]) << 4
+    return codes
 
 
-def _fields(data: Bytes, run: int, bits: int) -> NDArray[Any]:
-    """A run of bytes holds as many values in its lowest bits, then as many again in the next."""
-    runs = data.reshape(len(data), -1, 1, run)
-    return _flat(runs >> np.arange(0, 8, bits, dtype=np.uint8)[:, None] & (1 << bits) - 1)
+def _scale_and_minimum(codes: Bytes, blocks: Bytes) -> Coded:
+    """Q4_1 and Q5_1 add their minimum, and an offset is subtracted."""
+    return Coded(codes, (), (half(blocks, 0), -half(blocks, 2)))
 
 
-def _q5_0(blocks: Bytes) -> Coded:
-    fifth = np.unpackbits(_flat(blocks[..., 2:6]), axis=1, bitorder="little")
-    return Coded(_fields(blocks[..., 6:], 16, 4) | fifth << 4, (_half(blocks, 0),))
+def _q2_k(blocks: Bytes) -> Coded:
+    factors, headers = flat(blocks[..., :16]), (half(blocks, 80), half(blocks, 82))
+    return Coded(fields(blocks[..., 16:80], 32, 2), (factors[:, ::2], factors[:, 1::2]), headers)
+
+
+def _q3_k(blocks: Bytes) -> Coded:
+    codes = fields(blocks[..., 32:96], 32, 2) | fields(blocks[..., :32], 32, 1) << 2
+    factors = (fields(blocks[..., 96:104], 8, 4) | fields(blocks[..., 104:108], 4, 2) << 4) - 32
+    return Coded(codes, (factors[:, ::2], factors[:, 1::2]), (half(blocks, 108),))
+
+
+def _iq4_xs(blocks: Bytes) -> Coded:
+    factors = (fields(blocks[..., 4:8], 1, 4) | fields(blocks[..., 2:4], 1, 2) << 4) - 32
+    return Coded(fields(blocks[..., 8:], 16, 4), (factors,), (half(blocks, 0),))
 
 
 def _with_offsets(blocks: Bytes) -> Coded:
     """Q4_K and Q5_K. Of eight scales and eight offsets, of 6 bits each, the last four are in two parts."""
-    codes, nibbles = _fields(blocks[..., -128:], 32, 4), blocks[..., 12:16]
+    codes, nibbles = fields(blocks[..., -128:], 32, 4), blocks[..., 12:16]
     if blocks.shape[-1] > 144:
-        codes |= _fields(blocks[..., 16:48], 32, 1) << 4
+        codes |= fields(blocks[..., 16:48], 32, 1) << 4
     factors = tuple(
-        _flat(np.concatenate([early & 63, early >> 6 << 4 | late], axis=-1))
+        flat(np.concatenate([early & 63, early >> 6 << 4 | late], axis=-1))
         for early, late in ((blocks[..., 4:8], nibbles & 15), (blocks[..., 8:12], nibbles >> 4))
     )
-    return Coded(codes, factors, (_half(blocks, 0), _half(blocks, 2)))
+    return Coded(codes, factors, (half(blocks, 0), half(blocks, 2)))
 
 
 def _q6_k(blocks: Bytes) -> Coded:
-    codes = _fields(blocks[..., :128], 64, 4) | _fields(blocks[..., 128:192], 32, 2) << 4
-    factors = _flat(blocks[..., 192:208])
-    return Coded(codes, (factors[:, ::2], factors[:, 1::2]), (_half(blocks, 208).astype(np.float32),))
+    codes = fields(blocks[..., :128], 64, 4) | fields(blocks[..., 128:192], 32, 2) << 4
+    factors = flat(blocks[..., 192:208])
+    return Coded(codes, (factors[:, ::2], factors[:, 1::2]), (half(blocks, 208).astype(np.float32),))
 
 
 def _tq1_0(blocks: Bytes) -> Coded:
@@ -63,26 +75,38 @@ def _tq1_0(blocks: Bytes) -> Coded:
         return ((shifted > 85).astype(np.uint8) + (shifted > 170)).reshape(*blocks.shape[:2], -1)
 
     codes = np.concatenate([digits(0, 32, 5), digits(32, 48, 5), digits(48, 52, 4)], axis=-1)
-    return Coded(_flat(codes), (), (_half(blocks, 52).astype(np.float32),))
+    return Coded(flat(codes), (), (half(blocks, 52).astype(np.float32),))
 
 
 def _as_llama_cpp_mxfp4(blocks: Bytes) -> Bytes:
     """[block][byte]. After the scale, byte j gets the codes j and j + 16 instead of 2j and 2j + 1."""
-    codes = _fields(blocks[:, 1:], 1, 4)
+    codes = fields(blocks[:, 1:], 1, 4)
     return np.concatenate([blocks[:, :1], codes[:, :16] | codes[:, 16:] << 4], axis=1)
 
 
 _EXACT: dict[str, tuple[str, Callable[[Bytes], Coded]]] = {
-    "Q8_0": ("q8", lambda blocks: Coded(_flat(blocks[..., 2:] ^ 128), (_half(blocks, 0),))),
-    "Q4_0": ("q4_0", lambda blocks: Coded(_fields(blocks[..., 2:], 16, 4), (_half(blocks, 0),))),
-    "Q5_0": ("q5", _q5_0),
+    "Q8_0": ("q8", lambda blocks: Coded(flat(blocks[..., 2:] ^ 128), (half(blocks, 0),))),
+    "Q4_0": ("q4_0", lambda blocks: Coded(fields(blocks[..., 2:], 16, 4), (half(blocks, 0),))),
+    "Q5_0": ("q5", lambda blocks: Coded(_five_bit_codes(blocks), (half(blocks, 0),))),
     "Q4_K": ("q4_k", _with_offsets),
     "Q5_K": ("q5_k", _with_offsets),
     "Q6_K": ("q6_k", _q6_k),
-    "MXFP4": ("mxfp4", lambda blocks: from_fp4(_fields(blocks[..., 1:], 16, 4), blocks[..., 0])),
+    "MXFP4": ("mxfp4", lambda blocks: from_fp4(fields(blocks[..., 1:], 16, 4), blocks[..., 0])),
     "TQ1_0": ("tq", _tq1_0),
-    "TQ2_0": ("tq", lambda b: Coded(_fields(b[..., :64], 32, 2), (), (_half(b, 64).astype(np.float32),))),
+    "TQ2_0": ("tq", lambda b: Coded(fields(b[..., :64], 32, 2), (), (half(b, 64).astype(np.float32),))),
+    "Q1_0": ("q1_0", lambda blocks: Coded(_bits(blocks[..., 2:]), (), (half(blocks, 0),))),
 }
+# Release 0.1 widened these, and its packs must still be completed from their sources.
+_ONCE_WIDENED: dict[str, tuple[str, Callable[[Bytes], Coded]]] = {
+    "Q4_1": ("q4_1", lambda blocks: _scale_and_minimum(fields(blocks[..., 4:], 16, 4), blocks)),
+    "Q5_1": ("q5_1", lambda blocks: _scale_and_minimum(_five_bit_codes(blocks), blocks)),
+    "Q2_K": ("q2_k", _q2_k),
+    "Q3_K": ("q3_k", _q3_k),
+    "IQ4_NL": ("iq4_nl", lambda blocks: Coded(fields(blocks[..., 2:], 16, 4), (), (half(blocks, 0),))),
+    "IQ4_XS": ("iq4_xs", _iq4_xs),
+    **{kind: (kind.lower(), read) for kind, read in CODEBOOK_TYPES.items()},
+}
+_EXACT |= _ONCE_WIDENED
 _FLOATS = ("F32", "F16", "BF16")
 
 
@@ -102,7 +126,7 @@ class GgufTensor(Stored):
         self._codes_in_order = entry.codes_in_order
         if entry.kind.name in _EXACT:
             self.exact = _EXACT[entry.kind.name][0]
-        elif entry.kind.name not in _FLOATS:
+        if entry.kind.name in _ONCE_WIDENED or not (self.exact or entry.kind.name in _FLOATS):
             self.widened = "q6" if 8 * self._block_bytes <= 4 * block else "q8"
 
     def _raw(self, first: int, count: int) -> Bytes:
@@ -111,8 +135,11 @@ class GgufTensor(Stored):
             raw = _as_llama_cpp_mxfp4(raw.reshape(-1, self._block_bytes))
         return raw.reshape(count, -1)
 
+    def exact_format(self) -> WeightFormat:
+        return codebook_format(self._kind.name) if self._kind.name in CODEBOOK_TYPES else super().exact_format()
+
     def check(self) -> None:
-        if not _can_dequantize(self._kind):
+        if not self.exact and not _can_dequantize(self._kind):
             raise PotluckError(EngineCode.GGUF_TYPE_NOT_IMPLEMENTED(tensor=self.name, kind=self._kind.name))
 
     def floats(self, first: int, count: int) -> Floats:

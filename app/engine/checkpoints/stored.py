@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from app.engine.formats import FORMATS, WeightFormat
 from app.engine.kernels.buffers import Floats
 from app.engine.quantized_layout import Coded
 from app.errors import PotluckError
@@ -94,11 +95,14 @@ class Stored:
     """Its rows are counted through all leading dimensions."""
 
     exact = ""  # the format that holds its values unchanged, if it is quantized
-    widened = ""  # or else, if it is quantized, the format that loses next to nothing more
+    widened = ""  # one that loses next to nothing, if there is no exact one or release 0.1 had none
 
     def __init__(self, name: str, shape: tuple[int, ...], span: Span) -> None:
         self.name, self.shape, self.span = name, shape, span
         self.rows = math.prod(shape[:-1])
+
+    def exact_format(self) -> WeightFormat:
+        return FORMATS[self.exact]
 
     def check(self) -> None:
         """Raises if it is stored in a way that cannot be read."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import math
 import mmap
 import sys
@@ -24,6 +25,7 @@ MAX_GROUPS = 64
 BLOCK_BYTES = 44
 WIRE_BLOCK_BYTES = 36  # the codes and the scale; the receiver adds up the codes itself
 _ALIGNMENT = 64
+_MAX_ENTRIES = 2048  # of a codebook
 _OWN_MAPPING_BYTES = 1 << 16
 
 
@@ -56,6 +58,18 @@ def address_of(array: NDArray[Any]) -> int:
     return array.ctypes.data
 
 
+@functools.lru_cache(maxsize=32)
+def _arranged(codebook: bytes, columns: int) -> Bytes:
+    """The `codebook` of c/kernels.h. Matrices share it, so that it stays in the CPU's cache."""
+    quads = np.frombuffer(codebook, "<u4").reshape(-1, columns // 4)
+    spread = quads[:, 0] if columns == 4 else quads[:, 0] | quads[:, 1] << 4
+    memory = zeros((6 * _MAX_ENTRIES,), np.uint8)
+    memory.view(np.uint32)[: len(spread)] = spread
+    dense = (spread | spread >> (12 if columns == 4 else 14)) & 0xFFFF
+    memory[4 * _MAX_ENTRIES :].view(np.uint16)[: len(spread)] = dense
+    return memory
+
+
 class Matrix:
     """Packed weights."""
 
@@ -69,6 +83,10 @@ class Matrix:
         self.data, self.rows, self.columns, self.form, self.bias = data, rows, columns, form, bias
         layout = form.bits, form.table, form.scaling_number, form.span or 0
         self.struct = CMatrix(address_of(data), padded(rows), padded(columns), *layout, bias and bias.address)
+        if form.codebook:
+            self._codebook = _arranged(form.codebook, form.entry_columns)
+            self.struct.codebook = address_of(self._codebook)
+            self.struct.index_bits, self.struct.unit = form.index_bits, form.unit
         self.address = ctypes.addressof(self.struct)
 
 

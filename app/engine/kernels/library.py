@@ -21,6 +21,9 @@ class CMatrix(ctypes.Structure):
         ("scaling", c_int),
         ("span", c_int),
         ("bias", c_void_p),
+        ("codebook", c_void_p),
+        ("index_bits", c_int),
+        ("unit", c_float),
     )
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from app.clock import Clock
 from app.engine.checkpoints.checkpoint import INDEX_FILE, Checkpoint
 from app.engine.families.config import HEAD
-from app.engine.pack import MAX_DESCRIPTION_BYTES, tensor_path
+from app.engine.pack import MAX_DESCRIPTION_BYTES, PACK_FILE, format_names, tensor_path
 from app.engine.packing import Packer
 from app.engine.tensors import TensorSpec
 from app.errors import CancelledError, PotluckError
@@ -189,6 +189,7 @@ class Sources:
             origin = msgspec.json.decode(self.read_small(manifest, SOURCE_FILE, job), type=Origin)
         except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
             raise PotluckError(HubCode.SOURCE_UNREADABLE(reason=error)) from None
+        formats = format_names(self.read_small(manifest, PACK_FILE, job))
         with contextlib.ExitStack() as undo:
             folder = tempfile.TemporaryDirectory(prefix="potluck-", ignore_cleanup_errors=True)
             undo.callback(folder.cleanup)
@@ -196,7 +197,7 @@ class Sources:
             hub = HubCheckpoint(*place, self._network.download, job, {})
             undo.callback(hub.close)
             has_head = tensor_path(HEAD) in manifest.files
-            packer = Packer(hub_checkpoint(hub, origin.gguf), origin.precision, may_untie=has_head)
+            packer = Packer(hub_checkpoint(hub, origin.gguf), origin.precision, has_head, formats)
             undo.pop_all()
         return _Opened(manifest.root, hub, packer, folder)
 

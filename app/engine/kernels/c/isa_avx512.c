@@ -19,6 +19,38 @@ INLINE void store_codes(int8_t *p, ints v) { _mm_storeu_si128((void *)p, _mm512_
 INLINE bytes load_table(const uint8_t *p) { return (bytes)_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)p)); }
 INLINE bytes look_up(bytes table, bytes codes) { return (bytes)_mm512_shuffle_epi8((__m512i)table, (__m512i)codes); }
 #define wants_signed(bits) 0
+#define multiply_shorts(a, b) ((ints)_mm512_madd_epi16((__m512i)(a), (__m512i)((b) & 0xFFFF)))
+
+#include "x86_gather.h"
+#define gather(table, indexes, is_wide) \
+    ((quads)_mm512_inserti64x4(_mm512_castsi256_si512(gather_eight(table, indexes, is_wide)), \
+                               gather_eight(table, (indexes) + 32, is_wide), 1))
+
+/* An instruction looks among 64 words, and each further bit of an index chooses between two results.
+   The vectors go through the table together, so that it is loaded once. */
+#define MOST_PERMUTED_BITS 10
+INLINE void permute_words(const uint16_t *table, const int index_bits, const int count, words *indexes) {
+    const int levels = index_bits - 6, parts = 1 << levels;
+    __m512i found[4][MOST_PERMUTED_BITS - 5];
+    UNROLLED for (int part = 0; part < parts; part++) {
+        const uint16_t *from = table + 64 * part;
+        __m512i early, late;
+        /* Volatile, or else the compiler keeps a second copy of the table on the stack. */
+        __asm__ volatile("vmovdqu64 %1, %0" : "=v"(early) : "m"(*(const __m512i *)from));
+        __asm__ volatile("vmovdqu64 %1, %0" : "=v"(late) : "m"(*(const __m512i *)(from + 32)));
+        const int finished = __builtin_ctz(~part);
+        UNROLLED for (int n = 0; n < count; n++) {
+            __m512i at = (__m512i)indexes[n], latest = _mm512_permutex2var_epi16(early, at, late);
+            UNROLLED for (int level = 0; level < MOST_PERMUTED_BITS - 6; level++)
+                if (level < finished) {
+                    __mmask32 is_set = _mm512_test_epi16_mask(at, _mm512_set1_epi16((short)(64 << level)));
+                    latest = _mm512_mask_blend_epi16(is_set, found[n][level], latest);
+                }
+            found[n][finished] = latest;
+        }
+    }
+    UNROLLED for (int n = 0; n < count; n++) indexes[n] = (words)found[n][levels];
+}
 
 /* Written as assembly because GCC copies the sums between registers around each intrinsic. */
 INLINE ints dot8(int bits, ints sums, const bytes weights[2], const int8_t *x) {

@@ -5,6 +5,7 @@
 #include "x86_256.h"
 
 #define wants_signed(bits) 0
+#define multiply_shorts(a, b) ((ints)_mm256_madd_epi16((__m256i)(a), (__m256i)((b) & 0xFFFF)))
 
 INLINE ints dot8(int bits, ints sums, const bytes weights[2], const int8_t *x) {
     UNROLLED for (int half = 0; half < 2; half++)

@@ -6,6 +6,11 @@
 #include "matmul.h"
 #include "rowwise.h"
 
+#include "codebooks.h"
+#include "factored_weights.h"
+
+#include "factored_matmul.h"
+
 #include "attention.h"
 #include "delta.h"
 #include "packing.h"

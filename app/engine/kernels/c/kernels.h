@@ -26,22 +26,51 @@ typedef struct {
 } block;
 
 /* How a matrix stores its scales. From WIDE on, a header precedes every `span` groups. */
-enum { HALVES, POWERS, WIDE, OFFSETS, SIXTEENS };
+enum {
+    HALVES, POWERS, WIDE, OFFSETS, SIXTEENS,
+    /* the factored forms */
+    SHARED, SHARED_OFFSETS, FACTORS, SPLIT_FACTORS, SPLIT_OFFSETS, SPLIT_ODD, ODD_IN_INDEXES,
+};
+
+/* The codes of 4 or of 8 columns for each index, arranged in two ways. */
+typedef struct {
+    uint32_t spread[2048]; /* byte j has code j in its low nibble, and code 4 + j in its high one */
+    uint16_t dense[2048];  /* the same with bytes 2 and 3 moved into the unused bits of bytes 0 and 1 */
+} codebook;
 
 /* [tile][group] of scales followed by `bits` planes. */
 typedef struct {
     const uint8_t *data;
     int32_t rows, columns; /* both padded to 32 */
     int32_t bits;
-    int8_t table[16]; /* the values of 4-bit codes, ascending, -32..31 */
+    int8_t table[16]; /* the values of 4-bit codes, or of a codebook's; formats.py bounds them */
     int32_t scaling, span;
     const float *bias; /* for each padded row, or NULL */
+    const codebook *codebook;
+    int32_t index_bits; /* 0 without a codebook */
+    float unit;         /* multiplies the scales of a form with a codebook */
 } matrix;
 
 static inline size_t scale_bytes(int scaling) { return scaling == WIDE ? 0 : scaling == POWERS ? TILE : 2 * TILE; }
 static inline size_t group_bytes(int bits, int scaling) { return scale_bytes(scaling) + (size_t)bits * PLANE; }
+
+/* The parts of a factored form. A header is a float16 for each row, or two with offsets. */
+static inline size_t header_bytes(int scaling) {
+    return scaling == SHARED_OFFSETS || scaling == SPLIT_OFFSETS ? HEADER : HEADER / 2;
+}
+static inline size_t factor_bytes(int scaling) {
+    if (scaling == SPLIT_FACTORS || scaling == SPLIT_OFFSETS) return 2 * TILE;
+    return scaling == FACTORS || scaling == SPLIT_ODD ? TILE : 0;
+}
+static inline size_t high_index_bytes(int index_bits) { return index_bits == 11 ? 2 * TILE : index_bits > 8 ? TILE : 0; }
+static inline size_t factored_group_bytes(int bits, int scaling, int index_bits) {
+    return factor_bytes(scaling) + high_index_bytes(index_bits) + (size_t)bits * PLANE;
+}
+
 static inline size_t tile_bytes(const matrix *m) {
     int groups = m->columns / GROUP, headers = m->scaling >= WIDE ? (groups + m->span - 1) / m->span : 0;
+    if (m->scaling >= SHARED)
+        return groups * factored_group_bytes(m->bits, m->scaling, m->index_bits) + headers * header_bytes(m->scaling);
     return groups * group_bytes(m->bits, m->scaling) + (size_t)headers * HEADER;
 }
 

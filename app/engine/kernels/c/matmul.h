@@ -126,9 +126,13 @@ PRODUCT(2, WIDE) PRODUCT(4, OFFSETS) PRODUCT(5, OFFSETS) PRODUCT(6, SIXTEENS)
 #undef PRODUCT
 #define PRODUCT(bits, scaling, ...) product_##bits##_##scaling(__VA_ARGS__)
 
+static void factored_product(const matrix *m, const uint8_t *tile, const block *const *x, int count,
+                             const uint8_t *next, float (*out)[TILE]);
+
 /* `next` is the tile that will be read after this one. */
 static void product(const matrix *m, int tile, const block *const *x, int count, const uint8_t *next,
                     float (*out)[TILE]) {
+    if (m->scaling >= SHARED) factored_product(m, tile_at(m, tile), x, count, next, out);
     FOR_FORMAT_OF(m, PRODUCT, m, tile_at(m, tile), x, count, next, out)
     for (int r = 0; m->bias && r < count; r++)
         for (int i = 0; i < TILE; i += LANES) store(out[r] + i, load(out[r] + i) + load(m->bias + tile * TILE + i));

@@ -60,7 +60,6 @@ INLINE floats search_scale(const int tabled, const grid *g, const floats x[GROUP
 }
 
 INLINE void write_codes(int bits, const ints codes[GROUP], uint8_t *planes) {
-    typedef uint32_t quads __attribute__((vector_size(4 * LANES)));
     quads packed[8] = {0};
     for (int quad = 0; quad < 8; quad++) {
         quads four = {0};

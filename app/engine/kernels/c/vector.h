@@ -11,9 +11,16 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
+/* With narrow vectors a tile has many strips, and unrolling those too would only slow the compiler. */
+#if LANES == 16
+#define UNROLLED_STRIPS UNROLLED
+#else
+#define UNROLLED_STRIPS _Pragma("GCC unroll 1")
+#endif
 
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));
+typedef uint32_t quads __attribute__((vector_size(4 * LANES)));
 typedef uint16_t words __attribute__((vector_size(4 * LANES)));
 typedef uint8_t bytes __attribute__((vector_size(4 * LANES)));
 
@@ -21,6 +28,13 @@ INLINE floats load(const float *p) { floats v; memcpy(&v, p, sizeof v); return v
 INLINE bytes load_bytes(const uint8_t *p) { bytes v; memcpy(&v, p, sizeof v); return v; }
 INLINE void store(float *p, floats v) { memcpy(p, &v, sizeof v); }
 INLINE int32_t four_codes(const int8_t *p) { int32_t v; memcpy(&v, p, sizeof v); return v; }
+/* The byte, or the two bytes, at the start of a lane that is in memory. */
+INLINE size_t lane_index(const uint8_t *p, int lane, const int is_wide) {
+    uint16_t wide;
+    if (!is_wide) return p[4 * lane];
+    memcpy(&wide, p + 4 * lane, sizeof wide);
+    return wide;
+}
 /* Subtracting zero keeps the sign of -0, which adding would lose. */
 INLINE floats splat(float x) { return x - (floats){0}; }
 INLINE floats to_floats(ints v) { return __builtin_convertvector(v, floats); }
@@ -48,4 +62,7 @@ INLINE floats widen_halves(ints half) {
    look_up                    each byte (0..15) in a table that load_table prepared
    wants_signed(bits)         whether dot8 takes signed weights, or unsigned with a zero point
    dot8                       sums + weights (two planes) . eight activation codes
-   join_pairs                 optional: for ternary weights dot8 keeps two 16-bit sums a lane, and this adds them */
+   join_pairs                 optional: for ternary weights dot8 keeps two 16-bit sums a lane, and this adds them
+   multiply_shorts            optional: a faster product of ints that both fit in 16 bits
+   gather                     with more than 4 lanes: a table's value at each lane_index
+   permute_words              optional: looks up each word, of at most MOST_PERMUTED_BITS, in a table of words */

@@ -103,6 +103,9 @@ INLINE void embed_row(FORMAT, const matrix *m, int row, float factor, float *out
     }
 }
 
+static void embed_factored(const matrix *m, int row, float factor, float *out);
+
 static void embed(const matrix *m, int row, float factor, float *out) {
+    if (m->scaling >= SHARED) embed_factored(m, row, factor, out);
     FOR_FORMAT_OF(m, embed_row, m, row, factor, out)
 }

@@ -3,6 +3,7 @@
 
 #define wants_signed(bits) ((bits) == 8)
 #define join_pairs(sums) ((ints)X86(madd_epi16)((x86_vector)(sums), X86(set1_epi16)(1)))
+#define multiply_shorts(a, b) ((ints)X86(madd_epi16)((x86_vector)(a), (x86_vector)((b) & 0xFFFF)))
 
 INLINE ints dot8(int bits, ints sums, const bytes weights[2], const int8_t *x) {
     x86_vector ones = X86(set1_epi16)(1), pairs[2];
@@ -12,8 +13,8 @@ INLINE ints dot8(int bits, ints sums, const bytes weights[2], const int8_t *x) {
         pairs[half] = bits == 8 ? X86(maddubs_epi16)(X86(abs_epi8)(w), X86(sign_epi8)(codes, w))
                                 : X86(maddubs_epi16)(w, codes);
     }
-    /* Narrower weights are below 64, so that two pairs fit in 16 bits. */
-    if (bits == 8) sums += (ints)X86(madd_epi16)(pairs[0], ones) + (ints)X86(madd_epi16)(pairs[1], ones);
+    /* Weights of 6 bits or fewer are below 64, so that two pairs fit in 16 bits. */
+    if (bits >= 7) sums += (ints)X86(madd_epi16)(pairs[0], ones) + (ints)X86(madd_epi16)(pairs[1], ones);
     else if (bits == 2) sums = (ints)X86(add_epi16)((x86_vector)sums, X86(add_epi16)(pairs[0], pairs[1]));
     else sums += (ints)X86(madd_epi16)(X86(add_epi16)(pairs[0], pairs[1]), ones);
     /* Without this the compiler postpones the additions, and spills every product meanwhile. */

@@ -1,0 +1,55 @@
+"""The known answers of the operation sets that hold the factored weight forms. They must never change."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from app.engine.formats import FORMATS, WeightFormat
+from app.engine.kernels.buffers import Activations, Bytes, Matrices, Matrix
+from app.engine.kernels.operations import Kernels
+
+_ROWS, _COLUMNS, _BATCH = 32, 544, 9  # more groups than a product unpacks at once
+
+
+def _noise(label: str, count: int) -> Bytes:
+    return np.frombuffer(hashlib.shake_128(label.encode()).digest(count), np.uint8)
+
+
+def _matrix(form: WeightFormat) -> Matrix:
+    data = _noise("weights", form.bytes_for(_ROWS, _COLUMNS)).copy()
+    data[1::2] &= 0xB7  # so that every float16 is small and finite
+    return Matrix(data, _ROWS, _COLUMNS, form)
+
+
+def _digest(kernels: Kernels, forms: Iterable[WeightFormat]) -> str:
+    digest, x, out = hashlib.sha256(), Activations(_BATCH, _COLUMNS), Activations(_BATCH, _ROWS)
+    for matrix in map(_matrix, forms):
+        kernels.embed(matrix, range(0, 3 * _BATCH, 3), 0.3, x)
+        kernels.quantize(x, _BATCH)
+        digest.update(x.values.tobytes())
+        for rows in (1, _BATCH):
+            kernels.multiply(Matrices(matrix), x, rows, out)
+            digest.update(out.values[:rows].tobytes())
+    return digest.hexdigest()[:32]
+
+
+def factored_answer(kernels: Kernels) -> str:
+    names = "q1_0", "q2_0", "q2_k", "q3_k", "q4_1", "q5_1", "iq4_nl", "iq4_xs"
+    return _digest(kernels, (FORMATS[name] for name in names))
+
+
+def codebooks_answer(kernels: Kernels) -> str:
+    """With codebooks of noise, since each pack brings its own."""
+    table = tuple((_noise("table", 16).view(np.int8) >> 2).tolist())
+    quads, octets = (_noise("codebook", 1 << 14) % levels for levels in (8, 4))
+    forms = (
+        WeightFormat(3, 32, table, "factors", 8, quads[: 4 << 8].tobytes(), 0.5),
+        WeightFormat(3, 32, table, "factors", 8, quads[: 4 << 9].tobytes(), 1),
+        WeightFormat(2, 32, table, "factors", 8, octets[: 8 << 8].tobytes(), 0.125),
+        WeightFormat(2, 32, table, "split_odd", 8, octets[: 8 << 9].tobytes(), 0.125),
+        WeightFormat(2, 32, table, "split_odd", 8, octets[: 8 << 10].tobytes(), 0.125),
+        WeightFormat(1, 32, table, "split_odd", 8, octets.tobytes(), 0.125),
+        WeightFormat(1, 32, table, "odd_in_indexes", 8, octets.tobytes(), 0.125),
+    )
+    return _digest(kernels, forms)
