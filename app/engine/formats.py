@@ -60,7 +60,9 @@ class WeightFormat(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     scaling: _Scaling | UnsetType = UNSET
     span: Annotated[int, msgspec.Meta(ge=1, le=1 << 16)] | UnsetType = UNSET  # groups that share a header
     codebook: bytes | UnsetType = UNSET  # for each entry, the codes of its columns
-    unit: Annotated[float, msgspec.Meta(ge=2**-16, le=1)] | UnsetType = UNSET  # multiplies a codebook's scales
+    unit: Annotated[float, msgspec.Meta(ge=2**-16, le=1)] | UnsetType = (
+        UNSET  # multiplies a codebook's scales
+    )
 
     def __post_init__(self) -> None:
         if self.bits not in _SCALINGS[self.scaling][1] or bool(self.span) != (self.scaling_number >= 2):
@@ -133,6 +135,7 @@ FORMATS = {
     "q6_k": WeightFormat(6, scaling="sixteens", span=8),
     "q1_0": WeightFormat(1, scaling="shared", span=4),
     "q2_0": WeightFormat(2, scaling="shared", span=2),
+    "pq2_0": WeightFormat(2, scaling="shared", span=4),
     "q2_k": WeightFormat(2, scaling="split_offsets", span=8),
     "q3_k": WeightFormat(3, scaling="split_factors", span=8),
     "q4_1": WeightFormat(4, scaling="shared_offsets", span=1),

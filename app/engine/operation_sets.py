@@ -26,7 +26,9 @@ class OperationSet:
 OPERATION_SETS: dict[str, OperationSet] = {
     "query-scaling": OperationSet(query_scaling.known_answer, families=("ministral3",)),
     "gemma": OperationSet(gemma_answer, ("gemma3", "gemma4")),
-    "factored": OperationSet(factored_answer, includes_format=lambda form: form.is_factored and not form.codebook),
+    "factored": OperationSet(
+        factored_answer, includes_format=lambda form: form.is_factored and not form.codebook
+    ),
     "codebooks": OperationSet(codebooks_answer, includes_format=lambda form: bool(form.codebook)),
 }
 

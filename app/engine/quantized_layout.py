@@ -64,7 +64,11 @@ def _planes(quads: NDArray[np.uint32], bits: int) -> list[NDArray[np.uint32]]:
         return [gather(0, 8, 0, 1)]
     if bits == 3:
         sixth, last = quads[..., 6], quads[..., 7]
-        rest = sixth & 0x03030303, last & 0x03030303, sixth >> 2 & 0x01010101 | last >> 1 & 0x02020202
+        rest: tuple[Any, ...] = (
+            sixth & 0x03030303,
+            last & 0x03030303,
+            sixth >> 2 & 0x01010101 | last >> 1 & 0x02020202,
+        )
         return [gather(2 * plane, 2, 0, 3) | rest[plane] << 6 for plane in range(3)]
     if bits == 2:
         return [gather(0, 4, 0, 2), gather(4, 4, 0, 2)]

@@ -105,6 +105,10 @@ class EngineCode(Code):
         "Use another quantisation, or the model's safetensors."
     )
     GGUF_TYPE_NOT_IMPLEMENTED = "{tensor} is stored as {kind}. Use another quantisation."
+    GGUF_ROTATION_UNKNOWN = (
+        "The file's weights are rotated in a way that Potluck does not know ({key:.100}). "
+        "Use another quantisation."
+    )
     GGUF_NO_TOKENIZER = "The GGUF file has no usable tokenizer ({reason:.200}). Get another file."
     GGUF_TOKENIZER_UNKNOWN = (
         "Potluck does not know the GGUF tokenizer {model!r:.30} with the rule {rule!r:.30}. "

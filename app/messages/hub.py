@@ -83,6 +83,7 @@ class HubCode(Code):
     NO_SUCH_QUANTISATION = (
         "{repository} has no {wanted} file. Add {repository}:NAME with one of these: {choices}."
     )
+    ANOTHER_QUANTISATION_WORKS = "{problem} This one works: {repository}:{choice}"
     NO_GGUF_IN_FOLDER = (
         "{repository} has no GGUF model in {folder}. "
         "If that folder holds safetensors, download it and add it from the disk."

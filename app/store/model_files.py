@@ -12,7 +12,7 @@ USUAL_QUANTISATION = "Q4_K_M"
 _MAX_LISTED = 40
 _GGUF = re.compile(r"(.+?)(?:-(\d{5})-of-\d{5})?\.gguf", re.IGNORECASE)
 _QUANTISATION = re.compile(
-    r"(?:^|[-_./ ])((?:ud-)?(?:[it]?q\d\w*|b?f16|f32|mxfp4\w*))(?=[-. ]|$)", re.IGNORECASE
+    r"(?:^|[-_./ ])((?:ud-)?(?:(?:p?t|[ip])?q\d\w*|b?f16|f32|mxfp4\w*))(?=[-. ]|$)", re.IGNORECASE
 )
 # Projectors for images, drafts for speculative decoding, adapters, and what macOS leaves on foreign drives.
 _AUXILIARY = re.compile(
@@ -43,6 +43,19 @@ def gguf_models(names: Iterable[str]) -> list[str]:
         if _GGUF.fullmatch(name) and not _is_auxiliary(name):
             models.setdefault(gguf_stem(name), name)
     return list(models.values())
+
+
+def other_quantisations(names: Iterable[str], refused: str) -> dict[str, str]:
+    """The file of each. Those with about as many bits as the refused file come first."""
+
+    def bits(quantisation: str) -> int:
+        return int(match[1]) if (match := re.search(r"(?:Q|FP?)(\d{1,2})", quantisation)) else 16
+
+    files: dict[str, str] = {}
+    for name in gguf_models(filter(is_safe_name, names)):
+        files.setdefault(quantisation_of(name), name)
+    files.pop(own := quantisation_of(refused), None)
+    return dict(sorted(files.items(), key=lambda item: (abs(bits(item[0]) - bits(own)), item[0])))
 
 
 def has_checkpoint(names: Collection[str]) -> bool:

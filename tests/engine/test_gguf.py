@@ -83,9 +83,9 @@ def test_a_gguf_file_is_the_model_that_it_was_converted_from(node, moe, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("kind", "form", "bound"), [(Kind.Q8_0, "q8", 0.03), (Kind.Q4_0, "q4_0", 0.3), (Kind.Q4_1, "q8", 0.3)]
+    ("kind", "form", "bound"), [(Kind.Q8_0, "q8", 0.03), (Kind.Q4_0, "q4_0", 0.3), (Kind.Q4_1, "q4_1", 0.3)]
 )
-def test_a_quantized_file_is_kept_or_else_widened_with_a_warning(node, moe, tmp_path, kind, form, bound):
+def test_a_quantized_file_is_kept_without_a_warning(node, moe, tmp_path, kind, form, bound):
     model, events = Loaded(file := write_granite(tmp_path / "tiny.gguf", kind), None), []
     assert (
         model.pack.weights(model.tensors).matrix("model.layers.0.self_attn.q_proj.weight").form
@@ -93,7 +93,7 @@ def test_a_quantized_file_is_kept_or_else_widened_with_a_warning(node, moe, tmp_
     )
     assert np.median(np.abs(model.logits(range(50)) - Loaded(moe).logits(range(50)))) < bound
     node.call(commands.Add(str(file)), events.append)
-    assert (isinstance(events[0], Notice) and "will take 6" in str(events[0].message)) == (kind == Kind.Q4_1)
+    assert not any(isinstance(event, Notice) for event in events)
 
 
 @pytest.mark.parametrize("rule", RULES)

@@ -43,7 +43,7 @@ seeds = st.integers(0, 2**32)
 flavours = st.sampled_from(["plain", "plain", "zeros", "denormal", "huge", "wild", "ties"])
 sizes = st.sampled_from([1, 2, 7, 31, 32, 33, 64, 95, 160, 290])
 batches = st.sampled_from([1, 2, 3, 5, 6, 7, 13, 17, 50, 101])
-forms = st.sampled_from([form for form in FORMATS.values() if form.bits != 32])
+forms = st.sampled_from([form for form in FORMATS.values() if form.bits != 32 and not form.is_factored])
 roundable = forms.filter(lambda form: not form.scaling_number)
 
 

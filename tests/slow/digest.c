@@ -170,12 +170,45 @@ static void rarer_operations(engine *e, int round) {
     while (allocated) free(blocks[--allocated]);
 }
 
+/* Each factored form, from any bytes. In odd rounds every scale is finite. */
+static void factored_forms(engine *e, int round) {
+    static const int forms[][3] = {
+        {1, SHARED}, {2, SHARED}, {4, SHARED}, {4, SHARED_OFFSETS}, {5, SHARED_OFFSETS}, {4, FACTORS},
+        {3, SPLIT_FACTORS}, {2, SPLIT_OFFSETS}, {3, FACTORS, 8}, {3, FACTORS, 9}, {2, FACTORS, 8},
+        {2, SPLIT_ODD, 9}, {2, SPLIT_ODD, 10}, {1, SPLIT_ODD, 11}, {1, ODD_IN_INDEXES, 11},
+    };
+    const int *form = forms[round / 4];
+    int rows = (int[]){1, 1, 5, 15}[round % 4], bound = !form[2] ? 128 : form[0] == 2 ? 64 : 32;
+    codebook *book = memory(1, sizeof *book);
+    for (int i = 0; i < 2048; i++) {
+        uint32_t codes = book->spread[i] = draw(1u << 31) & (form[0] == 3 ? 0x07070707 : 0x33333333);
+        book->dense[i] = (uint16_t)(codes | codes >> (form[0] == 3 ? 12 : 14));
+    }
+    matrix m = {NULL, 64, GROUP * (1 + draw(20)), form[0], .scaling = form[1], .codebook = book,
+                .index_bits = form[2], .unit = 0.125f};
+    m.span = 1 + draw(8);
+    for (int i = 0; i < 16; i++) m.table[i] = (int8_t)((int)draw(2 * bound) - bound);
+    uint8_t *data = memory(2, tile_bytes(&m));
+    for (size_t i = 0; i < 2 * tile_bytes(&m); i++) data[i] = (uint8_t)draw(256) & (i & round & 1 ? 0xB7 : 0xFF);
+    m.data = data;
+    activations x = batch(rows, m.columns), out = batch(rows, m.rows);
+    int32_t *tokens = memory(rows, 4);
+    for (int r = 0; r < rows; r++) tokens[r] = draw(m.rows);
+    potluck_embed(e, &m, tokens, rows, 3, &x);
+    potluck_quantize(e, &x, rows);
+    potluck_multiply(e, &m, 1, &x, rows, 1, 0, &out);
+    absorb_batch(&x, rows);
+    absorb_batch(&out, rows);
+    while (allocated) free(blocks[--allocated]);
+}
+
 int main(void) {
     for (int index = 0; potluck_kernel_set(index); index++) {
         engine *e = potluck_start(potluck_kernel_set(index), 1 + index % 3, 0);
         state = digest = 1;
         for (int round = 0; round < 45; round++) one_layer(e, round);
         for (int round = 0; round < 12; round++) rarer_operations(e, round);
+        for (int round = 0; round < 60; round++) factored_forms(e, round);
         potluck_stop(e);
         printf("%s %016llx\n", potluck_kernel_set(index), (unsigned long long)digest);
     }

@@ -45,7 +45,9 @@ def codebook_quad(form, planes, high, quad):
     if form.index_bits == 11:
         index = index | (high[odd] >> 3 * n & 7) << 8
     elif form.index_bits > 8:
-        index = index | (high[0] >> 4 * odd + n * (1 if form.bits == 3 else 2)) % 2 ** (form.index_bits - 8) << 8
+        index = (
+            index | (high[0] >> 4 * odd + n * (1 if form.bits == 3 else 2)) % 2 ** (form.index_bits - 8) << 8
+        )
     entries = np.frombuffer(form.codebook, np.uint8).reshape(-1, form.entry_columns)
     if form.bits > 1:
         signs = planes[-1] >> pair + 4 * later & 1
@@ -107,5 +109,7 @@ def terms(matrix, quantized):
 def by_halves(matrix):
     """As `reference.unpack` gives them: integer weights, scales and offsets for each 16 columns."""
     weights, scale, offset, offset_factors = unpack(matrix)
-    offsets = None if offset is None else (offset[..., None] * offset_factors.astype(F)).reshape(len(scale), -1)
+    offsets = (
+        None if offset is None else (offset[..., None] * offset_factors.astype(F)).reshape(len(scale), -1)
+    )
     return weights.reshape(len(scale), -1, 16), scale.repeat(2, axis=1), offsets

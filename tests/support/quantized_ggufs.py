@@ -12,7 +12,12 @@ WIDTH, LAYERS, VOCABULARY = 256, 2, 258
 MATRICES = "attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"
 # The gguf library cannot quantize to these, so their blocks are random bytes but for the fp16 scales.
 SCALES_AT = {Kind.Q4_K: (0, 2), Kind.Q5_K: (0, 2), Kind.Q6_K: (208,), Kind.Q2_K: (80, 82)}
-SCALES_AT |= {Kind.Q3_K: (108,), **{kind: (0,) for kind in Kind if kind.name.startswith("IQ")}}
+SCALES_AT |= {
+    Kind.Q3_K: (108,),
+    Kind.NVFP4: (),
+    Kind.Q1_0: (0,),
+    **{kind: (0,) for kind in Kind if kind.name.startswith("IQ")},
+}
 
 
 def random_blocks(rows, columns, kind, noise):
@@ -27,8 +32,29 @@ def random_blocks(rows, columns, kind, noise):
     return blocks.reshape(rows, -1)
 
 
-def write_quantized_llama(path, *kinds):
-    """The matrices take the types in turn."""
+def low_bit_blocks(values, scales, kind):
+    """Q1_0, Q2_0, PQ2_0 or PTQ1_0, from small integers and a float16 scale for each 128 of them."""
+    size = 64 if kind.name == "Q2_0" else 128
+    codes = (values + 1).astype(np.uint8).reshape(-1, size)
+    halves = scales.repeat(128 // size).view(np.uint8).reshape(-1, 2)
+    if kind.name == "Q1_0":
+        parts = [halves, np.packbits(codes, axis=1, bitorder="little")]
+    elif kind.name == "PTQ1_0":
+        runs = (
+            codes[:, :80].reshape(-1, 5, 16),
+            codes[:, 80:120].reshape(-1, 5, 8),
+            codes[:, 120:].reshape(-1, 4, 2),
+        )
+        numbers = [np.einsum("bdk,d->bk", run, [81, 27, 9, 3, 1][: run.shape[1]]) for run in runs]
+        parts = [*(-(-256 * number // 243) for number in numbers), halves]
+    else:
+        parts = [halves, codes.reshape(len(codes), -1, 4) @ [1, 4, 16, 64]]
+    return np.concatenate(parts, axis=1).astype(np.uint8).reshape(len(values), -1)
+
+
+def write_quantized_llama(path, *kinds, values=None):
+    """The matrices take the types in turn. `values` has tensors to write instead of random ones."""
+    values = values or {}
     turns = itertools.cycle(kinds)
     path.parent.mkdir(parents=True, exist_ok=True)
     writer, noise = gguf.GGUFWriter(path, "llama"), np.random.default_rng(0)
@@ -51,10 +77,12 @@ def write_quantized_llama(path, *kinds):
     rows |= {f"blk.{layer}.{name}": WIDTH for layer in range(LAYERS) for name in MATRICES}
     for name, count in rows.items():
         kind = next(turns)
-        writer.add_tensor(f"{name}.weight", random_blocks(count, WIDTH, kind, noise), raw_dtype=kind)
+        blocks = values.get(f"{name}.weight", random_blocks(count, WIDTH, kind, noise))
+        writer.add_tensor(f"{name}.weight", blocks, raw_dtype=kind)
     norms = [f"blk.{layer}.{half}_norm" for layer in range(LAYERS) for half in ("attn", "ffn")]
     for name in ["output_norm", *norms]:
-        writer.add_tensor(f"{name}.weight", noise.uniform(0.6, 1.5, WIDTH).astype(np.float32))
+        weights = values.get(f"{name}.weight", noise.uniform(0.6, 1.5, WIDTH).astype(np.float32))
+        writer.add_tensor(f"{name}.weight", weights.ravel())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -136,7 +136,9 @@ def multiply(matrix, quantized, factor=1, onto=None):
 
 
 def embed(matrix, tokens, factor=1):
-    weights, scales, offsets = factored_reference.by_halves(matrix) if matrix.form.is_factored else unpack(matrix)
+    weights, scales, offsets = (
+        factored_reference.by_halves(matrix) if matrix.form.is_factored else unpack(matrix)
+    )
     rows = weights[tokens].astype(F) * scales[tokens][:, :, None]
     rows = rows if offsets is None else rows - offsets[tokens][:, :, None]
     return settle((rows * F(factor)).reshape(len(tokens), -1)[:, : matrix.columns])

@@ -4,11 +4,12 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, dequantize
+from gguf import GGMLQuantizationType, dequantize
 
 from app.engine.checkpoints.gguf_codebooks import CODEBOOK_TYPES, codebook_format
 from app.engine.checkpoints.gguf_fields import fields, flat, half
 from app.engine.checkpoints.gguf_header import Entry
+from app.engine.checkpoints.gguf_types import BLOCK_SIZES, Kind
 from app.engine.checkpoints.stored import Stored
 from app.engine.formats import WeightFormat
 from app.engine.kernels.buffers import Bytes, Floats
@@ -67,15 +68,20 @@ def _q6_k(blocks: Bytes) -> Coded:
     return Coded(codes, (factors[:, ::2], factors[:, 1::2]), (half(blocks, 208).astype(np.float32),))
 
 
-def _tq1_0(blocks: Bytes) -> Coded:
-    """A byte is a fraction whose digits in base 3 are the codes."""
+def _ternary_codes(blocks: Bytes, run: int) -> Bytes:
+    """A byte is a fraction whose digits in base 3 are the codes: five in two runs, and four in the last."""
 
     def digits(start: int, end: int, count: int) -> Bytes:
         shifted = blocks[..., None, start:end] * (3 ** np.arange(count, dtype=np.uint8))[:, None]
         return ((shifted > 85).astype(np.uint8) + (shifted > 170)).reshape(*blocks.shape[:2], -1)
 
-    codes = np.concatenate([digits(0, 32, 5), digits(32, 48, 5), digits(48, 52, 4)], axis=-1)
-    return Coded(flat(codes), (), (half(blocks, 52).astype(np.float32),))
+    middle = run + run // 2
+    parts = digits(0, run, 5), digits(run, middle, 5), digits(middle, middle + run // 8, 4)
+    return flat(np.concatenate(parts, axis=-1))
+
+
+def _q2_0(blocks: Bytes) -> Coded:
+    return Coded(fields(blocks[..., 2:], 1, 2), (), (half(blocks, 0),))
 
 
 def _as_llama_cpp_mxfp4(blocks: Bytes) -> Bytes:
@@ -92,9 +98,12 @@ _EXACT: dict[str, tuple[str, Callable[[Bytes], Coded]]] = {
     "Q5_K": ("q5_k", _with_offsets),
     "Q6_K": ("q6_k", _q6_k),
     "MXFP4": ("mxfp4", lambda blocks: from_fp4(fields(blocks[..., 1:], 16, 4), blocks[..., 0])),
-    "TQ1_0": ("tq", _tq1_0),
+    "TQ1_0": ("tq", lambda b: Coded(_ternary_codes(b, 32), (), (half(b, 52).astype(np.float32),))),
     "TQ2_0": ("tq", lambda b: Coded(fields(b[..., :64], 32, 2), (), (half(b, 64).astype(np.float32),))),
     "Q1_0": ("q1_0", lambda blocks: Coded(_bits(blocks[..., 2:]), (), (half(blocks, 0),))),
+    "Q2_0": ("q2_0", _q2_0),
+    "PQ2_0": ("pq2_0", _q2_0),
+    "PTQ1_0": ("pq2_0", lambda blocks: Coded(_ternary_codes(blocks, 16), (), (half(blocks, 26),))),
 }
 # Release 0.1 widened these, and its packs must still be completed from their sources.
 _ONCE_WIDENED: dict[str, tuple[str, Callable[[Bytes], Coded]]] = {
@@ -111,9 +120,11 @@ _FLOATS = ("F32", "F16", "BF16")
 
 
 @functools.cache
-def _can_dequantize(kind: GGMLQuantizationType) -> bool:
+def _can_dequantize(kind: Kind) -> bool:
+    if not isinstance(kind, GGMLQuantizationType):
+        return False
     try:
-        dequantize(np.zeros((1, GGML_QUANT_SIZES[kind][1]), np.uint8), kind)
+        dequantize(np.zeros((1, BLOCK_SIZES[kind][1]), np.uint8), kind)
     except NotImplementedError:
         return False
     return True
@@ -122,7 +133,7 @@ def _can_dequantize(kind: GGMLQuantizationType) -> bool:
 class GgufTensor(Stored):
     def __init__(self, entry: Entry) -> None:
         super().__init__(entry.name, entry.shape, entry.span)
-        self._kind, (block, self._block_bytes) = entry.kind, GGML_QUANT_SIZES[entry.kind]
+        self._kind, (block, self._block_bytes) = entry.kind, BLOCK_SIZES[entry.kind]
         self._codes_in_order = entry.codes_in_order
         if entry.kind.name in _EXACT:
             self.exact = _EXACT[entry.kind.name][0]
@@ -136,14 +147,22 @@ class GgufTensor(Stored):
         return raw.reshape(count, -1)
 
     def exact_format(self) -> WeightFormat:
-        return codebook_format(self._kind.name) if self._kind.name in CODEBOOK_TYPES else super().exact_format()
+        return (
+            codebook_format(self._kind.name) if self._kind.name in CODEBOOK_TYPES else super().exact_format()
+        )
 
     def check(self) -> None:
         if not self.exact and not _can_dequantize(self._kind):
             raise PotluckError(EngineCode.GGUF_TYPE_NOT_IMPLEMENTED(tensor=self.name, kind=self._kind.name))
 
     def floats(self, first: int, count: int) -> Floats:
-        return dequantize(self._raw(first, count), self._kind)
+        if _can_dequantize(self._kind):
+            return dequantize(self._raw(first, count), GGMLQuantizationType(self._kind))
+        # The gguf package lacks only the types of 1 and 2 bits with one scale in a block.
+        coded, step = self.coded(first, count), 2 if self._kind.name == "Q1_0" else 1
+        values = coded.codes.astype(np.float32) * step - 1
+        weights: Floats = values * coded.headers[0].repeat(BLOCK_SIZES[self._kind][0], axis=1)
+        return weights
 
     def coded(self, first: int, count: int) -> Coded:
         return _EXACT[self._kind.name][1](self._raw(first, count).reshape(count, -1, self._block_bytes))

@@ -1,4 +1,7 @@
-"""GGUF's IQ3, IQ2 and IQ1 types, whose blocks hold indexes into a codebook. Each reader takes [row][block][byte]."""
+"""GGUF's IQ3, IQ2 and IQ1 types, whose blocks hold indexes into a codebook.
+
+Each reader takes [row][block][byte].
+"""
 
 import functools
 from collections.abc import Callable
@@ -8,7 +11,7 @@ import numpy as np
 from gguf import quants
 from numpy.typing import NDArray
 
-from app.engine.checkpoints.gguf_fields import fields, half
+from app.engine.checkpoints.gguf_fields import fields, flat, half
 from app.engine.formats import WeightFormat
 from app.engine.kernels.buffers import Bytes
 from app.engine.quantized_layout import Coded
@@ -54,9 +57,8 @@ def _with_signs(indexes: NDArray[Any], signs: NDArray[Any]) -> Bytes:
     """Takes the low byte of each index, and a byte of signs for each 8 columns. Both are by group."""
     spread = _SPREAD_SIGNS[signs]
     plane = spread[..., :1] | spread[..., 1:2] << 1 | spread[..., 2:3] << 2 | spread[..., 3:] << 3
-    return np.concatenate([_by_group(_planes(indexes), indexes.shape[-1]), plane.view(np.uint8)], -1).reshape(
-        len(signs), -1
-    )
+    low_bytes = _by_group(_planes(indexes), indexes.shape[-1])
+    return flat(np.concatenate([low_bytes, plane.view(np.uint8)], axis=-1))
 
 
 def _planes(indexes: NDArray[Any]) -> Bytes:
@@ -74,7 +76,7 @@ def _joined(parts: NDArray[Any], width: int) -> NDArray[Any]:
 
 def _high_byte(high: NDArray[Any], width: int) -> NDArray[Any]:
     """The high bits of a group's even indexes in the low nibble, and those of the odd ones in the high."""
-    return _joined(high[..., ::2], width) | _joined(high[..., 1::2], width) << 4
+    return _joined(np.concatenate([high[..., ::2], high[..., 1::2]], axis=-1), width)
 
 
 def _signs_and_factors(data: Bytes) -> tuple[Bytes, Bytes]:
@@ -98,12 +100,12 @@ def _iq3_xxs(blocks: Bytes) -> Coded:
 def _iq2_s(blocks: Bytes) -> Coded:
     codes = _with_signs(_by_group(blocks[..., 2:34], 4), _by_group(blocks[..., 34:66], 4))
     high = _high_byte(_by_group(fields(blocks[..., 66:74], 1, 2), 4), 2)
-    return Coded(codes, (_by_group(blocks[..., 74:], 1)[..., 0], high), (half(blocks, 0),))
+    return Coded(codes, (flat(blocks[..., 74:]), high), (half(blocks, 0),))
 
 
 def _iq2_xs(blocks: Bytes) -> Coded:
     words = _by_group(np.ascontiguousarray(blocks[..., 2:66]).view("<u2"), 4)
-    scales = _by_group(blocks[..., 66:], 1)[..., 0], _high_byte(words >> 8 & 1, 2)
+    scales = flat(blocks[..., 66:]), _high_byte(words >> 8 & 1, 2)
     return Coded(_with_signs(words, _EIGHT_SIGNS[words >> 9]), scales, (half(blocks, 0),))
 
 

@@ -56,6 +56,8 @@ class GgufCheckpoint(Checkpoint):
             raise PotluckError(EngineCode.ADAPTER())
         if self._architecture not in ARCHITECTURES:
             raise unknown_family(self._architecture)
+        if key := next((key for key in self._metadata if key.startswith("prism.hadamard.")), None):
+            raise PotluckError(EngineCode.GGUF_ROTATION_UNKNOWN(key=key))
 
     def config(self, name: str, required: bool = False) -> dict[str, Any]:
         if name == "tokenizer.json":

@@ -4,14 +4,17 @@ The gguf package's reader maps a whole file, believes any count, and takes secon
 So only its constants are used.
 """
 
+import itertools
 import math
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gguf import GGML_QUANT_SIZES, GGUF_DEFAULT_ALIGNMENT, GGMLQuantizationType, GGUFReader, GGUFValueType
+from gguf import GGUF_DEFAULT_ALIGNMENT, GGMLQuantizationType, GGUFReader, GGUFValueType
 
+from app.engine.checkpoints.gguf_types import BLOCK_SIZES, KINDS, OTHER_NAMES, Kind, LaterType
 from app.engine.checkpoints.stored import Blob, Span, not_gguf, truncated
 from app.errors import PotluckError
 from app.messages.engine import EngineCode
@@ -30,7 +33,7 @@ _LENGTH = struct.Struct("<Q")
 class Entry:
     name: str
     shape: tuple[int, ...]  # outermost first
-    kind: GGMLQuantizationType
+    kind: Kind
     span: Span
     codes_in_order: bool = False  # Ollama's first MXFP4: a byte holds two neighbours, not codes 16 apart
 
@@ -52,20 +55,31 @@ def read_header(blob: Blob) -> Header:
     if has_duplicates or not isinstance(alignment, int) or alignment < 1:
         raise reader.damaged()
     data_start = reader.offset + -reader.offset % alignment
+    meant = {LaterType.Q2_0.value: LaterType.PQ2_0} if _is_q2_0_too_short(tensors.values()) else {}
     entries = [
-        _entry(blob, name, sides, kind, data_start + offset)
+        _entry(blob, name, sides, meant.get(kind, kind), data_start + offset)
         for name, (sides, kind, offset) in tensors.items()
     ]
     return Header(metadata, entries)
 
 
+def _is_q2_0_too_short(tensors: Iterable[tuple[list[int], int, int]]) -> bool:
+    """PrismML's first files give Q2_0's number to PQ2_0, whose tensors are a little smaller."""
+    block, block_bytes = BLOCK_SIZES[LaterType.Q2_0]
+    return any(
+        kind == LaterType.Q2_0 and offset + math.prod(sides) // block * block_bytes > following[2]
+        for (sides, kind, offset), following in itertools.pairwise(sorted(tensors, key=lambda it: it[2]))
+    )
+
+
 def _entry(blob: Blob, name: str, sides: list[int], number: int, offset: int) -> Entry:
     if codes_in_order := number == _OLLAMA_MXFP4:
         number = GGMLQuantizationType.MXFP4
-    if number not in GGML_QUANT_SIZES:
+    if number in OTHER_NAMES:
+        raise PotluckError(EngineCode.GGUF_TYPE_NOT_IMPLEMENTED(tensor=name, kind=OTHER_NAMES[number]))
+    if (kind := KINDS.get(number)) is None:
         raise PotluckError(EngineCode.GGUF_TYPE_UNKNOWN(name=blob.name, kind=number))
-    kind = GGMLQuantizationType(number)
-    block, block_bytes = GGML_QUANT_SIZES[kind]
+    block, block_bytes = BLOCK_SIZES[kind]
     if not sides or sides[0] % block:
         raise PotluckError(EngineCode.HEADER_DAMAGED_TENSOR(name=blob.name, tensor=name))
     size = math.prod(sides) // block * block_bytes

@@ -1,6 +1,7 @@
 """Adds a model from a folder, a GGUF file or the hub."""
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -15,7 +16,7 @@ from app.engine.chat_config import TEXT_FILES, describe_text
 from app.engine.checkpoints.checkpoint import Checkpoint
 from app.engine.pack import CHAT_FILE, PACK_FILE, TOKENIZER_FILE
 from app.engine.packing import Packer
-from app.errors import PotluckError
+from app.errors import CancelledError, PotluckError
 from app.files import read_text
 from app.jobs import Job
 from app.messages.engine import EngineCode
@@ -27,7 +28,7 @@ from app.store.claims import check_name
 from app.store.downloads import Download
 from app.store.hub.errors import DOWNLOADS_OF_A_DAMAGED_FILE, DamagedHeaderError
 from app.store.hub_ids import HubId, parse_hub_id
-from app.store.model_files import choose_gguf, has_checkpoint, refuse_other_layouts
+from app.store.model_files import choose_gguf, has_checkpoint, other_quantisations, refuse_other_layouts
 from app.swarm.events import StoreChanged
 from app.swarm.ingest.local_source import model_path, name_of
 from app.swarm.ingest.pack_writer import PackWriter
@@ -41,6 +42,12 @@ if TYPE_CHECKING:
     from app.store.hub.checkpoint import HubCheckpoint
 
 _MAX_CARD_BYTES = 1 << 20
+_MAX_OTHER_HEADERS = 6  # each is a download of some megabytes
+_OF_ONE_QUANTISATION = (
+    EngineCode.GGUF_TYPE_UNKNOWN,
+    EngineCode.GGUF_TYPE_NOT_IMPLEMENTED,
+    EngineCode.GGUF_ROTATION_UNKNOWN,
+)
 # From this size on, a pack names its source, and one from a folder is worth resuming.
 LARGE_PACK_BYTES = 2_000_000_000
 
@@ -128,7 +135,7 @@ def _from_hub(
         roots = listing.roots if listing and options.keep is None else {}
 
         def pack() -> Added:
-            packer, texts = _describe_on_hub(hub, gguf, options)
+            packer, texts = _describe_on_hub(hub, repository, gguf, options)
             if (options.keep is not None or packer.total_bytes >= LARGE_PACK_BYTES) and not roots:
                 if re.fullmatch("[0-9a-f]{40}", hub.revision):
                     origin = Origin(1, repository, hub.revision, gguf, options.precision)
@@ -155,7 +162,7 @@ def _choose_on_hub(hub: "HubCheckpoint", repository: str, choice: str) -> str | 
 
 
 def _describe_on_hub(
-    hub: "HubCheckpoint", gguf: str | None, options: AddOptions
+    hub: "HubCheckpoint", repository: str, gguf: str | None, options: AddOptions
 ) -> tuple[Packer, dict[str, bytes]]:
     """Whatever can be refused is refused here, before the large download."""
     try:
@@ -169,7 +176,29 @@ def _describe_on_hub(
         if hub.outage and error.message.code is EngineCode.FILE_MISSING:
             raise hub.outage from None
         hub.check_headers()
+        if gguf and error.message.code in _OF_ONE_QUANTISATION and (choice := _working_choice(hub, gguf)):
+            raise PotluckError(
+                HubCode.ANOTHER_QUANTISATION_WORKS(
+                    problem=error.message, repository=repository, choice=choice
+                )
+            ) from None
         raise
+
+
+def _working_choice(hub: "HubCheckpoint", refused: str) -> str | None:
+    """Goes by the files' headers, since one name can stand for any mix of types."""
+    for choice, name in itertools.islice(other_quantisations(hub.names, refused).items(), _MAX_OTHER_HEADERS):
+        try:
+            checkpoint = hub_checkpoint(hub, name)
+            _texts(checkpoint, Packer(checkpoint, None))
+        except CancelledError:
+            raise
+        except INTERRUPTIONS:
+            break
+        except PotluckError:
+            continue
+        return choice
+    return None
 
 
 def _texts(checkpoint: Checkpoint, packer: Packer) -> dict[str, bytes]:

@@ -2085,6 +2085,10 @@
         <translation>체크포인트에 {name} 파일이 없습니다. 모든 가중치가 safetensors 형식이어야 합니다. 피클 파일(.bin, .pt)은 코드를 실행할 수 있어 열지 않습니다.</translation>
     </message>
     <message>
+        <source>The file&apos;s weights are rotated in a way that Potluck does not know ({key:.100}). Use another quantisation.</source>
+        <translation>이 파일의 가중치는 Potluck이 알지 못하는 방식으로 회전되어 있습니다({key:.100}). 다른 양자화를 사용하세요.</translation>
+    </message>
+    <message>
         <source>The kernels cannot be loaded ({reason}). Install Potluck again.</source>
         <translation>커널을 불러올 수 없습니다({reason}). Potluck을 다시 설치하세요.</translation>
     </message>
@@ -2378,6 +2382,10 @@
     <message>
         <source>{problem} Or keep only a part of the model, with --keep SIZE.</source>
         <translation>{problem} 또는 --keep SIZE로 모델의 일부만 보관하세요.</translation>
+    </message>
+    <message>
+        <source>{problem} This one works: {repository}:{choice}</source>
+        <translation>{problem} 다음은 사용할 수 있습니다: {repository}:{choice}</translation>
     </message>
     <message>
         <source>{repository} has no GGUF files. Add it without `:{wanted}`.</source>
