@@ -60,10 +60,10 @@ class Swarm(Lab):
         prompt: str = STORY,
         hear: Callable = lambda event: None,
         tokens: int = TOKENS,
-        **placement: object,
+        **changes: object,
     ) -> Reply:
-        wishes = RunOptions(**{"split": "experts", "ram": 0, "use_peers": True, **placement})
-        command = commands.Chat(self.root, prompt, Sampling(temperature=0), tokens, wishes)
+        options = RunOptions(**{"split": "experts", "ram": 0, "use_peers": True, **changes})
+        command = commands.Chat(self.root, prompt, Sampling(temperature=0), tokens, options)
         return client.call(Profile(node.home, node.home), command, hear)
 
     def take_turns(self, **runs: Callable[[], float]) -> dict[str, float]:

@@ -122,10 +122,10 @@ def bad_replica(swarm: Swarm, arguments: argparse.Namespace) -> None:
         f"{cost:.0%}"
     )
 
-    def pause_after(number: signal.Signals, **placement: object) -> float:
+    def pause_after(number: signal.Signals, **options: object) -> float:
         pieces = itertools.count()
         reply = swarm.chat(
-            calm, hear=lambda event: next(pieces) == 20 and other.process.send_signal(number), **placement
+            calm, hear=lambda event: next(pieces) == 20 and other.process.send_signal(number), **options
         )
         other.process.send_signal(signal.SIGCONT)
         time.sleep(2)

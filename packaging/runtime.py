@@ -81,9 +81,9 @@ def pin() -> None:
     plain = ["--no-header", "--no-annotate"]
     uv("pip", "compile", "--universal", "--python-version", PYTHON_VERSION, *plain, *sources)
     for platform in PLATFORMS:
-        wish = ["--platform", platform, "--dry-run", "--json", f"python={PYTHON_VERSION}"]
+        flags = ["--platform", platform, "--dry-run", "--json", f"python={PYTHON_VERSION}"]
         solved = subprocess.check_output(
-            _create(WORK / "none", *wish), env={**os.environ, "CONDA_OVERRIDE_OSX": "12.0"}
+            _create(WORK / "none", *flags), env={**os.environ, "CONDA_OVERRIDE_OSX": "12.0"}
         )
         packages = [p for p in json.loads(solved)["actions"]["LINK"] if p["name"] not in _UNUSED]
         lines = sorted(f"{p['name']}={p['version']}={p['build']}\n" for p in packages)

@@ -62,7 +62,7 @@ class Answer(ABC):
         else:
             if not self._request.stream:
                 text = "".join(delta.text for delta in self._deltas)
-                logprobs = [entry for delta in self._deltas for entry in delta.odds]
+                logprobs = [entry for delta in self._deltas for entry in delta.logprobs]
                 thought = "".join(delta.thought for delta in self._deltas)
                 self._choices.append(index | self._whole_choice(Delta(text, logprobs, thought), event))
             self._ends.append(event)
@@ -127,7 +127,7 @@ class ChatAnswer(Answer):
         if isinstance(event, Delta) and event.thought:
             return [*start, choice({"reasoning_content": event.thought})]
         if isinstance(event, Delta):
-            return [*start, choice({"content": event.text}, self._logprobs(event.odds))]
+            return [*start, choice({"content": event.text}, self._logprobs(event.logprobs))]
         calls = [choice({"tool_calls": [{"index": n} | call]}) for n, call in enumerate(self._calls(event))]
         return [*start, *calls, choice({}, finish=event.finish)]
 
@@ -136,7 +136,7 @@ class ChatAnswer(Answer):
         message |= {"reasoning_content": whole.thought} if whole.thought else {}
         if end.calls:
             message |= {"content": whole.text or None, "tool_calls": self._calls(end)}
-        return {"message": message, "logprobs": self._logprobs(whole.odds), "finish_reason": end.finish}
+        return {"message": message, "logprobs": self._logprobs(whole.logprobs), "finish_reason": end.finish}
 
 
 class TextAnswer(Answer):
@@ -167,8 +167,8 @@ class TextAnswer(Answer):
 
     def _chunk_choices(self, event: Delta | Completed) -> list[Json]:
         if isinstance(event, Delta):
-            return [self._choice(event.text, event.odds, None)]
+            return [self._choice(event.text, event.logprobs, None)]
         return [self._choice("", [], event.finish)]
 
     def _whole_choice(self, whole: Delta, end: Completed) -> Json:
-        return self._choice(whole.text, whole.odds, end.finish)
+        return self._choice(whole.text, whole.logprobs, end.finish)

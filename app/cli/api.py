@@ -24,18 +24,16 @@ def api(profile: Profile, arguments: argparse.Namespace) -> int:
     listen = unquote(arguments.api_listen or "127.0.0.1")
     listen = re.sub(r"^:?(\d+)\Z", r"127.0.0.1:\1", listen)
     host, port = parse_address(listen, load_settings(profile).api_port)
-    placement, connect = run_options_of(arguments), connect_command(arguments)
+    options, connect = run_options_of(arguments), connect_command(arguments)
 
     def key() -> str:
         return arguments.api_key or api_key(profile)
 
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         nodes = stack.enter_context(contextlib.ExitStack())
-        server = stack.enter_context(
-            contextlib.closing(ApiServer(profile, host, port, key, lambda: placement))
-        )
+        server = stack.enter_context(contextlib.closing(ApiServer(profile, host, port, key, lambda: options)))
         nodes.enter_context(node_for(profile, connect))
-        if placement.use_peers:
+        if options.use_peers:
             warn(PRIVACY)
         warn(f"The API is at {server.url}, with {'your key' if arguments.api_key else f'the key {key()}'}")
         print("ready", flush=True)

@@ -92,7 +92,7 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
         if arguments.raw and getattr(arguments, flag) is not None:
             raise UsageError(f"--{flag} needs the chat template, which --raw skips. Leave one of them out.")
     sampling = Sampling(**{name: getattr(arguments, name) for name in Sampling.__struct_fields__})
-    placement = run_options_of(arguments)
+    options = run_options_of(arguments)
     history = [] if arguments.system is None else [ChatMessage("system", arguments.system)]
 
     def answer(text: str) -> Reply:
@@ -103,7 +103,7 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
             if arguments.raw
             else [*history, ChatMessage("user", text)]
         )
-        command = Chat(arguments.model, prompt, sampling, arguments.max_tokens, placement, arguments.think)
+        command = Chat(arguments.model, prompt, sampling, arguments.max_tokens, options, arguments.think)
         reply = _reply(profile, command, arguments.json)
         said = reply.text if arguments.raw else split_reasoning(reply.text)[1]
         history.extend([ChatMessage("user", text), ChatMessage("assistant", said)])
@@ -117,7 +117,7 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
 
     with contextlib.ExitStack() as nodes:
         nodes.enter_context(node_for(profile, connect_command(arguments)))
-        if placement.use_peers and sys.stderr.isatty():
+        if options.use_peers and sys.stderr.isatty():
             warn(PRIVACY)
         if only_message is not None:
             return 130 if answer(only_message).finish == "cancelled" else 0

@@ -13,7 +13,7 @@ from app.control.commands import (
     MAX_MESSAGE_BYTES,
     Caller,
     Command,
-    Contact,
+    ControlEndpoint,
     Done,
     Event,
     Failed,
@@ -45,7 +45,7 @@ class Request(Generic[Result]):
         except (UnicodeError, OverflowError):
             raise PotluckError(NodeCode.UNSENDABLE_ARGUMENT()) from None
         try:
-            contact = read_record(profile.contact_file, Contact)
+            contact = read_record(profile.contact_file, ControlEndpoint)
             self._connection = connection.Client(contact.address, authkey=contact.secret)
             self._connection.send_bytes(encoded)
         except (OSError, EOFError, AuthenticationError):
@@ -90,9 +90,9 @@ def call(
         return request.wait(hear)
 
 
-def running_node(profile: Profile) -> Contact | None:
+def running_node(profile: Profile) -> ControlEndpoint | None:
     try:
-        contact = read_record(profile.contact_file, Contact)
+        contact = read_record(profile.contact_file, ControlEndpoint)
         connection.Client(contact.address, authkey=contact.secret).close()
     except (OSError, EOFError, AuthenticationError):
         return None

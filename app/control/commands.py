@@ -27,7 +27,7 @@ class Command(msgspec.Struct, Generic[Result]):
 
 
 class Connect(Command[None], tag="Connect"):
-    """Has the node go online, unless it already is. It sends a Notice for each wish that it cannot honour."""
+    """Has the node go online, unless it already is. It sends a Notice for each option that it ignores."""
 
     discover: Literal["off", "lan", "internet"]
     discover_was_given: bool = False
@@ -87,7 +87,7 @@ class Chat(Command[results.Reply], tag="Chat"):
     prompt: list[ChatMessage] | str
     sampling: Sampling = Sampling()
     max_tokens: Natural | None = None
-    placement: RunOptions = msgspec.field(default_factory=RunOptions)
+    options: RunOptions = msgspec.field(default_factory=RunOptions, name="placement")
     think: Think | None = None
 
 
@@ -96,23 +96,23 @@ class PlanChat(Command[results.PlanInfo], tag="PlanChat"):
 
     returns = results.PlanInfo
     model: str
-    placement: RunOptions = msgspec.field(default_factory=RunOptions)
+    options: RunOptions = msgspec.field(default_factory=RunOptions, name="placement")
 
 
 class Complete(Command[results.Completed], tag="Complete"):
-    """A reply for another program, sent as Pieces. It downloads no model, and leaves out no message."""
+    """A reply for another program, sent as Deltas. It downloads no model, and leaves out no message."""
 
     returns = results.Completed
     model: str
-    order: CompletionRequest
-    placement: RunOptions = msgspec.field(default_factory=RunOptions)
+    request: CompletionRequest = msgspec.field(name="order")
+    options: RunOptions = msgspec.field(default_factory=RunOptions, name="placement")
 
 
 class Score(Command[results.Scores], tag="Score"):
     returns = results.Scores
     model: str
     text: str
-    placement: RunOptions = msgspec.field(default_factory=RunOptions)
+    options: RunOptions = msgspec.field(default_factory=RunOptions, name="placement")
 
 
 class Bench(Command[results.Benchmark], tag="Bench"):
@@ -221,7 +221,7 @@ class Failed(msgspec.Struct, tag="Failed"):
 Event = Progress | Notice | Text | Overview | results.Mounted | results.Delta
 
 
-class Contact(msgspec.Struct):
+class ControlEndpoint(msgspec.Struct):
     """How to reach the running node. Only its user can read this file."""
 
     address: str

@@ -24,7 +24,7 @@ from app.control.commands import (
     MAX_MESSAGE_BYTES,
     Caller,
     Command,
-    Contact,
+    ControlEndpoint,
     Done,
     Event,
     Failed,
@@ -56,7 +56,7 @@ class ControlServer:
     def __init__(self, profile: Profile, handle: Handler) -> None:
         self._handle, self._contact_file = handle, profile.contact_file
         self._temporary: Path | None = None
-        self._contact = Contact(
+        self._contact = ControlEndpoint(
             self._choose_address(profile), secrets.token_bytes(32), revision=CONTROL_REVISION
         )
         self._listener = connection.Listener(self._contact.address, backlog=32)

@@ -49,7 +49,7 @@ class Controller:
         self.network_mode = NetworkMode(network)
         self.update_check = UpdateCheck(lambda: network.events.publish(StatusChanged()))
         self.supervisor = Supervisor(donor_service, self.apply_settings, clock)
-        self.api = ApiLifecycle(profile, self.agreed_placement)
+        self.api = ApiLifecycle(profile, self.agreed_options)
         self._limit_transfers(settings.current)
 
     def make_resident(self) -> bool:
@@ -69,9 +69,9 @@ class Controller:
             self.update_check.set_wanted(False)
             self._donor_service.stop()
 
-    def connect(self, wish: Connect, job: Job) -> None:
+    def connect(self, command: Connect, job: Job) -> None:
         with self._lock:
-            self.network_mode.connect(wish, self._settings.current, job)
+            self.network_mode.connect(command, self._settings.current, job)
 
     def serve(self, flags: dict[str, Any], roots: Sequence[str]) -> None:
         """Donates whatever the settings say, and only to `roots` if there are any."""
@@ -160,14 +160,14 @@ class Controller:
         """Names the group of PCs that would see a chat on peers now."""
         return self.network_mode.circle(self._settings.current, self.supervisor.conditions.network)
 
-    def agreed_placement(self) -> RunOptions:
+    def agreed_options(self) -> RunOptions:
         """An API client cannot be asked, so it uses peers only where the owner has agreed for good."""
         return RunOptions(use_peers=self.circle() in self._settings.current.chat_circles)
 
     @contextlib.contextmanager
-    def within_consent(self, placement: RunOptions, job: Job) -> Iterator[None]:
+    def within_consent(self, options: RunOptions, job: Job) -> Iterator[None]:
         """Cancels the job if the circle changes, so that a reply never fails over to other people's PCs."""
-        if placement.use_peers:
+        if options.use_peers:
             self._jobs_on_peers[job] = self.circle()
         try:
             yield

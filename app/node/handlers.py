@@ -102,25 +102,25 @@ class CommandHandlers:
     def _run_model(self, command: _ModelCommand, job: Job, send: Send) -> Any:
         chats = self.chats.get()
         match command:
-            case commands.Chat(model, prompt, sampling, max_tokens, placement, think):
-                with self.controller.within_consent(placement, job):
+            case commands.Chat(model, prompt, sampling, max_tokens, options, think):
+                with self.controller.within_consent(options, job):
                     return chats.reply(
                         model or self.registry.default_model(),
                         prompt,
                         sampling,
                         max_tokens,
-                        placement,
+                        options,
                         lambda text: send(commands.Text(text)),
                         job,
                         think,
                     )
-            case commands.Complete(model, order, placement):
-                with self.controller.within_consent(placement, job):
-                    return chats.complete(model, order, placement, send, job)
-            case commands.PlanChat(model, placement):
-                return chats.preview(model, placement, job)
-            case commands.Score(model, text, placement):
-                return chats.score(model, text, placement, job)
+            case commands.Complete(model, request, options):
+                with self.controller.within_consent(options, job):
+                    return chats.complete(model, request, options, send, job)
+            case commands.PlanChat(model, options):
+                return chats.preview(model, options, job)
+            case commands.Score(model, text, options):
+                return chats.score(model, text, options, job)
             case commands.Bench(model, threads):
                 return chats.bench(model, threads, job)
 

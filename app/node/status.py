@@ -118,7 +118,7 @@ class StatusReporter:
         while True:
             if changed := changes.take():
                 models = self.models()
-                grids = coverage(self.registry, {r: offer.holding() for r, offer in service.models.items()})
+                grids = coverage(self.registry, {r: state.holding() for r, state in service.models.items()})
             if changed or replies != service.replies or time.monotonic() - counted_at > _COUNTERS_EVERY_S:
                 overview = Overview(self.status(), models, grids, service.usage.days())
                 replies, counted_at = overview.status.replies, time.monotonic()

@@ -114,7 +114,7 @@ class TokenLogprobs(msgspec.Struct):
 
 class Delta(msgspec.Struct, tag="Piece"):
     text: str
-    odds: list[TokenLogprobs] = []
+    logprobs: list[TokenLogprobs] = msgspec.field(default_factory=list, name="odds")
     thought: str = ""
 
 

@@ -271,7 +271,7 @@ def test_answers_say_whether_a_second_pc_checked_them(pc, nodes, origin):
         ApiServer(here.profile, "127.0.0.1", 0, lambda: "key", lambda: options)
     ) as server:
         here.client = openai.OpenAI(base_url=server.url, api_key="key", max_retries=0)
-        command = commands.Chat(origin.root, "Hi", max_tokens=8, placement=options)
+        command = commands.Chat(origin.root, "Hi", max_tokens=8, options=options)
         assert checked_of(here, model=origin.root) == {here.call(command).checked} == {"unchecked"}
         here.meet(nodes("second", origin).serve(origin.root, ram=10**8))
         assert checked_of(here, model=origin.root) == {here.call(command).checked} == {"spot-checked"}
@@ -364,9 +364,9 @@ def test_peers_compute_only_with_consent_and_their_loss_is_a_server_error(nodes,
     here = switch_on(nodes("here", origin, donor))
     assert complete(here, model=origin.root).choices[0].text == expected and not donor.status().calls_served
 
-    assert not here.node.controller.agreed_placement().use_peers
+    assert not here.node.controller.agreed_options().use_peers
     here.call(commands.Configure({"chat_circles": [here.status().circle]}))
-    assert here.node.controller.agreed_placement().use_peers
+    assert here.node.controller.agreed_options().use_peers
 
     with Api(tmp_path / "thin", "--peer", origin.address, "--peer", donor.address, "--ram", 0) as thin:
         assert [model.id for model in thin.client.models.list()] == [origin.root]

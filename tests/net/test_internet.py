@@ -29,7 +29,7 @@ from app.schema import reachability
 from app.schema.requests import Discovery
 from app.swarm.masks import to_bitmap
 from app.swarm.peers.protocol import Announcement, Holding, encode
-from app.swarm.peers.topics import DONORS, Outline, interests
+from app.swarm.peers.topics import DONORS, ModelSize, interests
 from tests.support import dht_nodes
 from tests.support.in_process import failure, potluck
 from tests.support.nodes import eventually
@@ -253,13 +253,13 @@ def holding(*experts):
 
 
 def test_a_node_offers_the_parts_that_it_holds_and_wants_those_that_its_neighbours_lack():
-    outline = {ROOT: Outline(chunks=1, experts=48, experts_per_layer=16)}
+    size = {ROOT: ModelSize(chunks=1, experts=48, experts_per_layer=16)}
     rest = [number for number in range(48) if number % 16 != 5]
-    offer = interests(holding(5, 21, 37), outline, [])
+    offer = interests(holding(5, 21, 37), size, [])
     assert offer.headlines + offer.details == (DONORS, ROOT, f"{ROOT} experts 5", f"{ROOT} chunks 0")
     neighbours = [(str(key), holding(*rest)) for key in range(8)]
-    assert interests({}, outline, neighbours).wanted == (ROOT, f"{ROOT} experts 5")
-    found = interests({}, outline, [*neighbours, ("a", holding(5, 21, 37)), ("b", holding(5, 21, 37))])
+    assert interests({}, size, neighbours).wanted == (ROOT, f"{ROOT} experts 5")
+    found = interests({}, size, [*neighbours, ("a", holding(5, 21, 37)), ("b", holding(5, 21, 37))])
     assert (found.wanted, found.needed) == ((), {*"012345ab"})
 
 

@@ -18,7 +18,7 @@ from tests.support.in_process import potluck
 
 def ask_as_release_1(profile, command):
     """It sends only the command's own fields."""
-    contact = read_record(profile.contact_file, commands.Contact)
+    contact = read_record(profile.contact_file, commands.ControlEndpoint)
     with connection.Client(contact.address, authkey=contact.secret) as node:
         node.send_bytes(msgspec.msgpack.encode(command))
         return msgspec.msgpack.decode(node.recv_bytes())
@@ -37,8 +37,8 @@ def test_a_new_client_gets_codes_and_an_old_one_english(nodes):
 def test_an_older_node_is_used_and_named(nodes):
     node = nodes("pc")
     assert potluck(node.home, "set").stderr == ""
-    contact = read_record(node.profile.contact_file, commands.Contact)
-    write_record(node.profile.contact_file, commands.Contact(contact.address, contact.secret))
+    contact = read_record(node.profile.contact_file, commands.ControlEndpoint)
+    write_record(node.profile.contact_file, commands.ControlEndpoint(contact.address, contact.secret))
     done = potluck(node.home, "set")
     assert done.returncode == 0 and "older release" in done.stderr and "audience" in done.stdout
 

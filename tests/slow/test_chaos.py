@@ -67,9 +67,9 @@ def test_chaos(lab, moe, tmp_path, request, model, replies, tokens):
     root, everything = info["root"], (1 << (24 if model == "tiny" else 768)) - 1
     lab.enter_context(lab.host().serve(home, "--ram", 0, "--model", root, POTLUCK_DISCOVER="lan"))
 
-    def chat(where, number, placement, hear=lambda event: None):
+    def chat(where, number, options, hear=lambda event: None):
         return ask(
-            where, commands.Chat(root, f"Story {number}:", Sampling(seed=number), tokens, placement), hear
+            where, commands.Chat(root, f"Story {number}:", Sampling(seed=number), tokens, options), hear
         )
 
     expected = [chat(home, number, RunOptions("local")).logits_sha256 for number in range(replies)]

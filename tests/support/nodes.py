@@ -82,11 +82,9 @@ class LiveNode:
     def share(self, root):
         return set(self.node.donor_service.experts_of(root))
 
-    def chat(self, model, tokens=12, prompt="Hello there", hear=lambda event: None, **placement):
-        placement = RunOptions(
-            **{"threads": 1, "use_peers": placement.get("split") == "experts", **placement}
-        )
-        return self.call(commands.Chat(model, prompt, Sampling(temperature=0), tokens, placement), hear)
+    def chat(self, model, tokens=12, prompt="Hello there", hear=lambda event: None, **options):
+        options = RunOptions(**{"threads": 1, "use_peers": options.get("split") == "experts", **options})
+        return self.call(commands.Chat(model, prompt, Sampling(temperature=0), tokens, options), hear)
 
     def corrupt(self, kind, fault):
         """Passes each honest answer to a request of that kind through `fault(count, payload)`."""

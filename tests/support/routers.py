@@ -237,10 +237,8 @@ class Pc:
         return next((peer.way for peer in self.status().peers if peer.key == other.key), None)
 
     def chat(self, model, tokens=12, hear=lambda event: None, split="experts"):
-        placement = RunOptions(split, 0 if split == "experts" else None, split == "experts", threads=1)
-        return self.call(
-            commands.Chat(model, "Hello there", Sampling(temperature=0), tokens, placement), hear
-        )
+        options = RunOptions(split, 0 if split == "experts" else None, split == "experts", threads=1)
+        return self.call(commands.Chat(model, "Hello there", Sampling(temperature=0), tokens, options), hear)
 
     def quit(self):
         self.process.terminate()

@@ -137,7 +137,7 @@ def test_the_korean_window_shows_a_real_nodes_states_and_notices_in_korean(korea
     pc.call(commands.Trust(donor.node.registry.publisher(), ""))
     pc.meet(donor)
     until(lambda: window.chat.choice.name == "tiny" and window.chat.choice.offers_peers)
-    earlier = commands.Chat("tiny", "Hi", placement=RunOptions("experts", use_peers=True))
+    earlier = commands.Chat("tiny", "Hi", options=RunOptions("experts", use_peers=True))
     with contextlib.closing(client.Request(pc.profile, earlier)):
         until(lambda: donor.status().replies)
         say(window, "안녕")

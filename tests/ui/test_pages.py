@@ -114,7 +114,7 @@ def test_working_trouble_and_what_was_given(chatty, pc, nodes, tmp_path, monkeyp
     chatty.contribute.switch.click()
     root = until(lambda: [s.root for s in pc.status().shares if s.experts == EXPERTS])[0]
     guest = nodes("guest", pc)
-    command = commands.Chat(root, "Hi", placement=RunOptions("experts", 0, True, 1))
+    command = commands.Chat(root, "Hi", options=RunOptions("experts", 0, True, 1))
     with contextlib.closing(client.Request(guest.profile, command)):
         until(lambda: chatty.tray.state == "working")
     until(lambda: chatty.tray.state == "ready")

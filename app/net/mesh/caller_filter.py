@@ -4,7 +4,7 @@ import ipaddress
 import logging
 
 from app.clock import SYSTEM_CLOCK, Clock
-from app.net.transport.address import Network, own_networks
+from app.net.transport.address import IpNetwork, own_networks
 from app.net.transport.rate_limit import RateLimit
 
 _FRESH_S = 1.0  # listing the adapters is slow on Windows, and outsiders decide how often they call
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 class CallerFilter:
     def __init__(self, clock: Clock = SYSTEM_CLOCK) -> None:
         self._clock, self._log_rate = clock, RateLimit(1 / _LOG_EVERY_S, 3, clock)
-        self._networks: list[Network] = []
+        self._networks: list[IpNetwork] = []
         self._read_at = float("-inf")
 
     def accepts(self, host: str) -> bool:

@@ -29,10 +29,10 @@ class SpoiledPortError(LinkError):
 
 
 class PunchPort:
-    """A local port to punch holes from. A `standing` one is used for many attempts."""
+    """A local port to punch holes from. A `reused` one serves many attempts."""
 
-    def __init__(self, address: Address, standing: bool = False) -> None:
-        self._is_standing = standing
+    def __init__(self, address: Address, reused: bool = False) -> None:
+        self._is_reused = reused
         self._anchor = self._bound(address)
         self.inside = Address(*self._anchor.getsockname())
 
@@ -45,7 +45,7 @@ class PunchPort:
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             if sys.platform == "darwin":
                 connection.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-            if self._is_standing and not lingers:
+            if self._is_reused and not lingers:
                 connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _NO_LINGER)
             connection.bind(address)
             undo.pop_all()

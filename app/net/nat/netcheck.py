@@ -141,7 +141,7 @@ class Netcheck:
         for port in (self._punch_port_number, 0):
             if host and not self.punch_port:
                 with contextlib.suppress(OSError):
-                    self.punch_port = PunchPort(Address(host, port), standing=True)
+                    self.punch_port = PunchPort(Address(host, port), reused=True)
 
     def _locate_punch_port(self, reflection: stun.Reflection) -> Address | None:
         """Few STUN servers speak TCP, so they are asked only behind a router that changes ports."""

@@ -76,7 +76,7 @@ class PortMapper:
         self._renew_at = 0.0
         self._closed = False
         self._wake = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="mapping", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="portmap", daemon=True)
         self._thread.start()
 
     def set_target(self, local_host: str | None, port: int | None) -> None:

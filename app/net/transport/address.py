@@ -8,7 +8,7 @@ import ifaddr
 
 from app.config.addresses import DEFAULT_PORT, parse_address
 
-Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+IpNetwork = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
 _LOOPBACK = tuple(map(ipaddress.ip_network, ("127.0.0.0/8", "::1/128")))
@@ -63,12 +63,12 @@ def local_networks() -> list[ipaddress.IPv4Interface]:
     return [network for network in found if not network.is_loopback] or found
 
 
-def attached_networks() -> list[Network]:
+def attached_networks() -> list[IpNetwork]:
     """The networks of this machine's adapters."""
     return [*_LOOPBACK, *(interface.network for interface in _interfaces() if not interface.ip.is_loopback)]
 
 
-def own_networks() -> list[Network]:
+def own_networks() -> list[IpNetwork]:
     """Where a caller may come from without having crossed the internet."""
     attached = attached_networks()
     # Tailscale gives its adapter a network of one address, so that does not tell where its members are.

@@ -26,7 +26,7 @@ class CacheKey:
 class CacheEntry:
     key: CacheKey
     shape: Shape
-    memory: KVCache
+    kv: KVCache
     lasting: bool  # it outlives the channel, for the conversation's next message
     hang_up: Callable[[], None] | None  # ends the channel that is using it
     bytes: int
@@ -68,7 +68,7 @@ class KVPool:
     def grow(self, cache: CacheEntry, positions: int) -> bool:
         """Makes room for so many positions. False if there is none."""
         cache.used_at = self._clock.monotonic()
-        if positions <= cache.memory.capacity:
+        if positions <= cache.kv.capacity:
             return True
         with self._lock:
             roomy, tight = (
@@ -81,7 +81,7 @@ class KVPool:
             ):
                 return False
             cache.bytes = tight if is_tight else roomy
-        cache.memory.reserve(positions, is_tight)
+        cache.kv.reserve(positions, is_tight)
         return True
 
     def release(self, cache: CacheEntry) -> None:

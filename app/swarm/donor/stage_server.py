@@ -74,11 +74,11 @@ class StageServer:
         stage = self._open[opening.run, opening.first] = _Stage(opening, cache, send)
         try:
             with self._reconciler.reservations.held(
-                Reservation(opening.root, layers, lambda: stage.cache.memory.capacity)
+                Reservation(opening.root, layers, lambda: stage.cache.kv.capacity)
             ):
                 if opening.downstream:
                     threading.Thread(target=self._dial, args=(stage,), name="stage", daemon=True).start()
-                extent = cache.memory.extent()
+                extent = cache.kv.extent()
                 send(StageOpened(extent.length, extent.stops))
                 yield
         finally:
@@ -142,10 +142,10 @@ class StageServer:
             )
 
     def run(self, cache: CacheEntry, microbatch: StageInput) -> bytes | Refusal:
-        shape, memory, end = cache.shape, cache.memory, microbatch.position + microbatch.rows
-        can_resume = resume_point(microbatch.position, [memory.extent()]) == microbatch.position
+        shape, kv, end = cache.shape, cache.kv, microbatch.position + microbatch.rows
+        can_resume = resume_point(microbatch.position, [kv.extent()]) == microbatch.position
         if (
-            len(microbatch.values) != microbatch.rows * shape.row_bytes(memory.layers[0])
+            len(microbatch.values) != microbatch.rows * shape.row_bytes(kv.layers[0])
             or end > shape.context
             or not can_resume
         ):
@@ -155,14 +155,14 @@ class StageServer:
                 return Refusal.of(RefusalCode.NO_CACHE_RAM, busy=True)
             with self._scheduler().turn(shape) as (kernels, work):
                 loaded = model.loaded if (model := self._reconciler.models.get(cache.key.root)) else None
-                if not loaded or not all(layer in loaded.whole for layer in memory.layers):
+                if not loaded or not all(layer in loaded.whole for layer in kv.layers):
                     return _NO_LAYERS
                 layers, experts = (
-                    [loaded.whole[n] for n in memory.layers],
+                    [loaded.whole[n] for n in kv.layers],
                     LocalExperts(kernels, loaded.tables),
                 )
                 place = Microbatch(microbatch.position, microbatch.rows, microbatch.marks)
-                return run_microbatch(kernels, work, layers, experts, memory, place, microbatch.values)
+                return run_microbatch(kernels, work, layers, experts, kv, place, microbatch.values)
         except MemoryError:
             return Refusal.of(RefusalCode.NO_CACHE_RAM)
 

@@ -9,7 +9,7 @@ from app.net.mesh.events import PeersChanged
 from app.net.mesh.mesh import Mesh
 from app.swarm.events import BansChanged
 from app.swarm.peers.protocol import read_announcement
-from app.swarm.peers.topics import Outline, interests
+from app.swarm.peers.topics import ModelSize, interests
 from app.swarm.peers.view import PeerView
 from app.swarm.peers.wantlist import Wantlist
 
@@ -24,9 +24,9 @@ class Interests:
         self._changes = events.subscribe(PeersChanged, BansChanged)
         self._topics, self._announcement, self._made_at = Topics(), b"", float("-inf")
 
-    def add(self, root: str, outline: Outline) -> bool:
+    def add(self, root: str, size: ModelSize) -> bool:
         """True if there is something new to look for."""
-        if is_new := self._wantlist.add(root, outline):
+        if is_new := self._wantlist.add(root, size):
             self._changes.wake()
         return is_new
 
@@ -35,6 +35,6 @@ class Interests:
         if self._changes.take() or announcement != self._announcement or now - self._made_at > _FRESH_S:
             own = read_announcement(announcement)
             neighbours = [(peer.key, peer.announced) for peer in self._view.peers()]
-            self._topics = interests(own, self._wantlist.outlines(own), neighbours)
+            self._topics = interests(own, self._wantlist.sizes(own), neighbours)
             self._announcement, self._made_at = announcement, now
         return self._topics

@@ -14,7 +14,7 @@ from app.net.mesh.membership import Membership
 from app.net.mesh.mesh import Mesh
 from app.swarm.peers.discovery import PeerDiscovery
 from app.swarm.peers.interests import Interests
-from app.swarm.peers.topics import Outline
+from app.swarm.peers.topics import ModelSize
 from app.swarm.peers.view import Neighbour, PeerView
 
 # Longer than mDNS takes to repeat a lost question, and than a peer started with this one takes to listen.
@@ -46,7 +46,7 @@ class PeerSearch:
 
     def want(self, root: str, chunks: int = 0, experts: int = 0, experts_per_layer: int = 0) -> None:
         """Looks for the model's holders on the internet. Given its sizes, looks for holders of every part."""
-        if self._interests.add(root, Outline(chunks, experts, experts_per_layer)):
+        if self._interests.add(root, ModelSize(chunks, experts, experts_per_layer)):
             self._wanted_at = time.monotonic()
             if internet := self._discovery.internet:
                 internet.wake()

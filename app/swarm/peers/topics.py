@@ -19,7 +19,7 @@ Holdings = Mapping[str, Holding]
 
 
 @dataclass(frozen=True)
-class Outline:
+class ModelSize:
     """What is known here of a model's size. Zero stands for unknown."""
 
     chunks: int = 0
@@ -34,32 +34,30 @@ class Outline:
         return np.arange(self.chunks, dtype=np.int64) * CHUNK_PARTS // max(self.chunks, 1)
 
 
-def _topics(root: str, outline: Outline, experts: Mask, chunks: Mask) -> list[str]:
+def _topics(root: str, size: ModelSize, experts: Mask, chunks: Mask) -> list[str]:
     return [
-        *(f"{root} experts {part}" for part in np.unique(outline.expert_parts()[experts])),
-        *(f"{root} chunks {part}" for part in np.unique(outline.chunk_parts()[chunks])),
+        *(f"{root} experts {part}" for part in np.unique(size.expert_parts()[experts])),
+        *(f"{root} chunks {part}" for part in np.unique(size.chunk_parts()[chunks])),
     ]
 
 
-def _shared(holding: Holding, outline: Outline) -> Mask:
-    return union((holding.share, holding.slow_share), outline.experts)
+def _shared(holding: Holding, size: ModelSize) -> Mask:
+    return union((holding.share, holding.slow_share), size.experts)
 
 
-def part_topics(holding: Holding, outline: Outline) -> list[str]:
-    return _topics(
-        holding.root, outline, _shared(holding, outline), from_bitmap(holding.chunks, outline.chunks)
-    )
+def part_topics(holding: Holding, size: ModelSize) -> list[str]:
+    return _topics(holding.root, size, _shared(holding, size), from_bitmap(holding.chunks, size.chunks))
 
 
 def _lacking(
-    root: str, outline: Outline, neighbours: Sequence[tuple[str, Holdings]]
+    root: str, size: ModelSize, neighbours: Sequence[tuple[str, Holdings]]
 ) -> tuple[list[str], set[str]]:
     """The topics that too few neighbours hold, and the keys of those that hold the rest."""
-    experts, chunks = np.zeros(outline.experts, np.int64), np.zeros(outline.chunks, np.int64)
+    experts, chunks = np.zeros(size.experts, np.int64), np.zeros(size.chunks, np.int64)
     needed: set[str] = set()
     for key, holdings in neighbours:
         if holding := holdings.get(root):
-            runs, has = _shared(holding, outline), from_bitmap(holding.chunks, outline.chunks)
+            runs, has = _shared(holding, size), from_bitmap(holding.chunks, size.chunks)
             adds = (experts[runs] < _REPLICAS).any() or (chunks[has] < _REPLICAS).any()
             if adds or len(needed) < _REPLICAS:
                 needed.add(key)
@@ -67,21 +65,19 @@ def _lacking(
             chunks += has
     # What nobody holds comes before a second copy of anything.
     least = 1 if (experts == 0).any() or (chunks == 0).any() else _REPLICAS
-    topics = _topics(root, outline, experts < least, chunks < least)
+    topics = _topics(root, size, experts < least, chunks < least)
     return [root, *topics] if least == 1 or len(needed) < _REPLICAS else topics, needed
 
 
 def interests(
-    own: Holdings, outlines: Mapping[str, Outline], neighbours: Sequence[tuple[str, Holdings]]
+    own: Holdings, sizes: Mapping[str, ModelSize], neighbours: Sequence[tuple[str, Holdings]]
 ) -> Topics:
-    """`outlines` has the models that matter here, the most urgent first. `neighbours` are nearest first."""
-    parts = [
-        topic for root, held in own.items() for topic in part_topics(held, outlines.get(root, Outline()))
-    ]
+    """`sizes` has the models that matter here, the most urgent first. `neighbours` are nearest first."""
+    parts = [topic for root, held in own.items() for topic in part_topics(held, sizes.get(root, ModelSize()))]
     donors = [key for key, holdings in neighbours if holdings]
     wanted, needed = [DONORS] if len(donors) < _ENOUGH_DONORS else [], set(donors[:_ENOUGH_DONORS])
-    for root, outline in outlines.items():
-        topics, keys = _lacking(root, outline, neighbours)
+    for root, size in sizes.items():
+        topics, keys = _lacking(root, size, neighbours)
         wanted += topics
         needed |= keys
     headlines = (DONORS, *own) if own else ()

@@ -78,13 +78,13 @@ def test_nothing_is_offered_without_consent(nodes, origin):
 
 def test_missing_experts_are_counted_and_a_chatter_may_keep_them(nodes, origin):
     chatter = nodes("chatter", origin.serve(ram=18 * EXPERT_BYTES))
-    for placement in ({"split": "experts"}, {"use_peers": True, "ram": 0}):
+    for options in ({"split": "experts"}, {"use_peers": True, "ram": 0}):
         with pytest.raises(
             PotluckError, match=r"Nobody runs 6 of the model's 24 experts.*Another 118 kB of RAM"
         ):
-            chatter.chat(origin.root, **placement)
-    for placement in ({"split": "experts", "ram": 6 * EXPERT_BYTES}, {"use_peers": True}):
-        reply = chatter.chat(origin.root, **placement)
+            chatter.chat(origin.root, **options)
+    for options in ({"split": "experts", "ram": 6 * EXPERT_BYTES}, {"use_peers": True}):
+        reply = chatter.chat(origin.root, **options)
         assert (reply.logits_sha256, reply.peers_used) == (origin.chat("tiny").logits_sha256, 1)
 
 

@@ -120,8 +120,8 @@ def laptop(nodes, talker, monkeypatch):
 
 def chat_until(chatter, laptop, enough):
     """Pulls the plug in mid-reply, and stops the reply when `enough` says so of the notices."""
-    notices, placement = [], RunOptions("experts", 0, True, 1)
-    command = commands.Chat(laptop.root, "Hi", Sampling(temperature=0), 4000, placement)
+    notices, options = [], RunOptions("experts", 0, True, 1)
+    command = commands.Chat(laptop.root, "Hi", Sampling(temperature=0), 4000, options)
 
     def hear(event):
         notices.extend([str(event.message)] if isinstance(event, Notice) else [])

@@ -1,6 +1,6 @@
 from app.messages.net import LinkCode
 from app.swarm.peers.protocol import Announcement, Holding, encode
-from app.swarm.peers.topics import Outline
+from app.swarm.peers.topics import ModelSize
 from app.swarm.peers.wantlist import Wantlist
 from tests.support.clock import FakeClock
 from tests.support.nodes import eventually
@@ -36,9 +36,9 @@ def test_a_model_is_watched_apart_from_the_others(nodes):
 
 def test_a_wanted_model_is_looked_for_during_half_an_hour():
     wantlist = Wantlist(clock := FakeClock())
-    assert wantlist.add(FIRST, Outline()) and not wantlist.add(FIRST, Outline())
+    assert wantlist.add(FIRST, ModelSize()) and not wantlist.add(FIRST, ModelSize())
     clock.advance(1000)
-    assert wantlist.add(SECOND, Outline(chunks=4))
-    assert list(wantlist.outlines({})) == [SECOND, FIRST]
+    assert wantlist.add(SECOND, ModelSize(chunks=4))
+    assert list(wantlist.sizes({})) == [SECOND, FIRST]
     clock.advance(1000)
-    assert list(wantlist.outlines({})) == [SECOND] and wantlist.add(FIRST, Outline())
+    assert list(wantlist.sizes({})) == [SECOND] and wantlist.add(FIRST, ModelSize())
