@@ -22,7 +22,7 @@ from app.net.discovery.dht import Dht, DhtEndpoint, PeersFound
 from app.net.discovery.dht_records import SwarmKeys
 from app.net.nat.netcheck import lasting_port
 from app.net.transport.address import DEFAULT_PORT, Address
-from app.swarm.peers.topics import Outline
+from app.swarm.peers.topics import ModelSize
 from tests.support.checkpoints import make_checkpoint
 from tests.support.nodes import EXPERT_BYTES, EXPERTS, LiveNode
 from tests.support.routers import Pc, World
@@ -30,7 +30,7 @@ from tests.support.routers import Pc, World
 NODES, MODELS, ATTEMPTS, NEWCOMERS = 50, 5, 200, 4
 MIX = {"public": 16, "upnp": 12, "cone": 15, "symmetric": 7}
 RELAYS = 6
-OUTLINE = Outline(experts=EXPERTS, experts_per_layer=8)
+SIZE = ModelSize(experts=EXPERTS, experts_per_layer=8)
 TOKENS = 4
 LOOKUP_S = 6
 
@@ -113,7 +113,7 @@ class Swarm(World):
             listing = (
                 found.addresses[0] if found.addresses else f"{found.outside_address}:{lasting_port(pc.key)}"
             )
-            parts = {part for number, part in enumerate(OUTLINE.expert_parts()) if bits >> number & 1}
+            parts = {part for number, part in enumerate(SIZE.expert_parts()) if bits >> number & 1}
             held.append((listing, [f"{root} experts {part}" for part in parts]))
         host, topics = self.public(), sorted({topic for _, topics in held for topic in topics})
         words = [sys.executable, "-m", "bench.internet", "--look-up", host.ip, self.bootstrap[0], *topics]

@@ -307,20 +307,20 @@ def test_stages_that_share_caches_and_slide_their_windows_are_resumed_and_checke
 
 @pytest.mark.parametrize("how", ["leaves", "falls silent", "vanishes in mid-reply"])
 def test_an_abandoned_conversation_leaves_no_memory_behind(swarm, monkeypatch, how):
-    donors, chatter, memories = swarm.start(6, 6), swarm.chatter(), weakref.WeakSet()
+    donors, chatter, caches = swarm.start(6, 6), swarm.chatter(), weakref.WeakSet()
     weights = [donor.status().ram_used for donor in donors]
     for donor in donors:
         stages = donor.node.donor_service.server.stages
-        stages.run = lambda cache, piece, run=stages.run: memories.add(cache.memory) or run(cache, piece)
+        stages.run = lambda cache, piece, run=stages.run: caches.add(cache.kv) or run(cache, piece)
     if how == "vanishes in mid-reply":
         with pytest.raises(ZeroDivisionError):
             swarm.chat(chatter, tokens=250, hear=lambda event: isinstance(event, Text) and 1 / 0)
     else:
         swarm.chat(chatter)
-    assert len(memories) == 2 and all(cache_bytes(donors))
+    assert len(caches) == 2 and all(cache_bytes(donors))
     assert [donor.status().ram_used - donor.status().cache_bytes for donor in donors] == weights
     monkeypatch.setattr(kv_pool, "KEPT_S", 0.2) if how == "falls silent" else chatter.close()
-    eventually(lambda: not any(cache_bytes(donors)) and gc.collect() >= 0 and not memories)
+    eventually(lambda: not any(cache_bytes(donors)) and gc.collect() >= 0 and not caches)
 
 
 def test_caches_stay_within_a_donors_ram(swarm):
