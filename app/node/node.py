@@ -48,7 +48,7 @@ class Node:
             store = Store(Path(moved or profile.data / "store"), create=not moved)
             parts.callback(usage.save)
 
-            self.network = network = Network(profile.config, profile.data)
+            self.network = network = Network(profile.config, profile.data, clock)
             self.registry = registry = ModelRegistry(store, network, profile.config, clock)
             parts.callback(registry.sources.close)
             parts.callback(network.close)

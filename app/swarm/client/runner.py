@@ -37,7 +37,9 @@ class ModelRunner:
     """
 
     def __init__(self, registry: ModelRegistry) -> None:
-        self._registry, self._network = registry, registry.network
+        self._registry, network = registry, registry.network
+        self._view, self._search = network.view, network.search
+        self._membership, self._bans = network.membership, network.bans
         self._planner = Planner(registry)
         self.loader = ModelLoader(registry, self._planner)
         self.passed_checks: Counter[str] = Counter()  # by donor's key
@@ -75,7 +77,7 @@ class ModelRunner:
         places = self._session.places if isinstance(self._session, LayerSession) else ()
         request = PlanRequest(packed, options, max(positions, 1), donated, self.loader.loaded_bytes, places)
         plan = self._planner.plan(request, job)
-        is_private = self._network.membership.is_private
+        is_private = self._membership.is_private
         verification = VerifyPolicy(options.verify_percent, is_private, self.passed_checks, job)
         is_local = plan.split == "local"
         self._drop_untrusted_session(needs_checked=is_local or verification.is_total)
@@ -102,7 +104,7 @@ class ModelRunner:
 
     def _drop_untrusted_session(self, needs_checked: bool) -> None:
         """A cache is not reused if a peer that has since been blocked may have computed some of it."""
-        bans = self._network.bans.changes
+        bans = self._bans.changes
         if bans != self._bans_seen or (needs_checked and not self._session_is_checked):
             self._session = None
         self._bans_seen = bans
@@ -130,9 +132,9 @@ class ModelRunner:
         kept_bytes = int(facts.sizes[plan.kept & ~facts.donated].sum())
         spare_ram = ram_budget(request.options, facts.free_ram) - kept_bytes
         on_disk, supply = facts.on_disk | plan.kept, self.loader.supply(packed, job)
-        local = LocalHost(self._network.view, packed, kernels, loaded.experts, on_disk, supply, spare_ram)
+        local = LocalHost(self._view, packed, kernels, loaded.experts, on_disk, supply, spare_ram)
         hedging = HedgePolicy(request.options.hedge_ms)
-        return ExpertExecutor(session, kernels, self._network, local, verification, hedging, job)
+        return ExpertExecutor(session, kernels, self._view, self._search, local, verification, hedging, job)
 
     def _by_layer(
         self,
@@ -147,4 +149,6 @@ class ModelRunner:
             self._session = session = None  # which frees its layers before others are loaded
             session = LayerSession(self.loader.ends(packed, job), packed.shape)
         local = LocalStages(self.loader, packed, kernels, job)
-        return LayerExecutor(session, self._network, self._planner, request, plan, local, verification, job)
+        return LayerExecutor(
+            session, self._view, self._search, self._planner, request, plan, local, verification, job
+        )

@@ -30,12 +30,8 @@ class Reconciler:
     """Other threads only give it a new config or a reservation, and read `models` and `status`."""
 
     def __init__(self, registry: ModelRegistry, config: DonorConfig, speed: int) -> None:
-        self._network, self._clock, self._config, self._speed = (
-            registry.network,
-            registry.clock,
-            config,
-            speed,
-        )
+        self._network, self._clock = registry.network, registry.clock
+        self._config, self._speed = config, speed
         self.status = DonorStatus(self._network.events)
         self._models = DonatedModels(registry, speed, self.status)
         self._loader = ShareLoader(self._models, self.status)

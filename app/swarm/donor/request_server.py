@@ -59,7 +59,8 @@ class DonorServer:
     ) -> None:
         self._registry, self._network, self._reconciler = registry, registry.network, reconciler
         self.scheduler, self._usage, self._awake = scheduler, usage, awake
-        self.stages = StageServer(self._network, reconciler, lambda: self.scheduler, registry.clock)
+        view, mesh = self._network.view, self._network.mesh
+        self.stages = StageServer(view, mesh, reconciler, lambda: self.scheduler, registry.clock)
         self._channels: set[Channel] = set()
         self._replies: set[Channel] = set()  # a chatter closes its channel when the reply ends
         self._lock = threading.Lock()

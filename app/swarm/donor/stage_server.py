@@ -4,6 +4,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from app.clock import Clock
 from app.config.keys import is_signed
@@ -12,13 +13,13 @@ from app.engine.stage import Microbatch, run_microbatch
 from app.engine.state import resume_point
 from app.messages.donor import RefusalCode
 from app.messages.net import LinkCode
+from app.net.mesh.mesh import Mesh
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError, ProtocolError
 from app.swarm.donor.kv_pool import CacheEntry, CacheKey, KVPool
 from app.swarm.donor.reconciler import Reconciler
 from app.swarm.donor.reservations import Reservation
 from app.swarm.donor.scheduler import Scheduler
-from app.swarm.peers.network import Network
 from app.swarm.peers.protocol import (
     OpenStage,
     Refusal,
@@ -29,6 +30,7 @@ from app.swarm.peers.protocol import (
     encode,
     statement,
 )
+from app.swarm.peers.view import PeerView
 
 _NO_LAYERS = Refusal.of(RefusalCode.NO_LAYERS)
 _REORDER_S = 10.0  # a microbatch waits this long for an earlier one that comes by way of the chatter
@@ -47,10 +49,15 @@ class _Stage:
 
 class StageServer:
     def __init__(
-        self, network: Network, reconciler: Reconciler, scheduler: Callable[[], Scheduler], clock: Clock
+        self,
+        view: PeerView,
+        mesh: Mesh[Any],
+        reconciler: Reconciler,
+        scheduler: Callable[[], Scheduler],
+        clock: Clock,
     ) -> None:
-        self._network, self._reconciler, self._scheduler = network, reconciler, scheduler
-        self.caches = KVPool(network.view, lambda: reconciler.cache_room, clock)
+        self._view, self._mesh, self._reconciler, self._scheduler = view, mesh, reconciler, scheduler
+        self.caches = KVPool(view, lambda: reconciler.cache_room, clock)
         self._open: dict[tuple[bytes, int], _Stage] = {}
 
     @contextlib.contextmanager
@@ -93,11 +100,9 @@ class StageServer:
 
     def _dial(self, stage: _Stage) -> None:
         """Dials only a known peer, so that no chatter can aim a donor at an address of its choice."""
-        peer = next(
-            (peer for peer in self._network.view.peers() if peer.key == stage.opening.downstream), None
-        )
+        peer = self._view.peer(stage.opening.downstream or "")
         with contextlib.suppress(LinkError):
-            channel = self._network.view.open_channel(peer) if peer else None
+            channel = self._view.open_channel(peer) if peer else None
             with stage.turn:
                 stage.onward = channel
                 if not stage.is_open:
@@ -178,7 +183,7 @@ class StageServer:
             microbatch.marks,
             values,
         )
-        onward.signature = self._network.mesh.identity.signing_key.sign(statement(onward.digest())).signature
+        onward.signature = self._mesh.identity.signing_key.sign(statement(onward.digest())).signature
         try:
             stage.onward.pump()  # which notices a channel that has been closed
             stage.onward.send(encode(onward))

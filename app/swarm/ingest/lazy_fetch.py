@@ -14,8 +14,7 @@ from app.store.store import Writer
 from app.swarm.events import StoreChanged
 from app.swarm.models.fetch import Fetch
 from app.swarm.models.registry import ModelRegistry
-from app.swarm.peers.network import Network
-from app.swarm.peers.view import Neighbour
+from app.swarm.peers.view import Neighbour, PeerView
 
 _WORKERS = 2  # so that one has requests under way while the other's fetch ends
 _IDLE_S = 5.0  # then idle channels are closed: a peer allows us only a few, and a chat may need them
@@ -24,8 +23,8 @@ _IDLE_S = 5.0  # then idle channels are closed: a peer allows us only a few, and
 class _ChannelPool:
     """Keeps channels open between fetches, since a handshake takes longer than a chunk does."""
 
-    def __init__(self, network: Network) -> None:
-        self._network, self._lock = network, threading.Lock()
+    def __init__(self, view: PeerView) -> None:
+        self._view, self._lock = view, threading.Lock()
         self._idle: dict[str, list[Channel]] = {}
 
     @contextlib.contextmanager
@@ -33,7 +32,7 @@ class _ChannelPool:
         with self._lock:
             idle = self._idle.get(peer.key)
             channel = idle.pop() if idle else None
-        channel = channel or self._network.view.open_channel(peer)
+        channel = channel or self._view.open_channel(peer)
         try:
             yield channel
         except BaseException:
@@ -63,7 +62,7 @@ class LazyFetcher:
     def __init__(self, registry: ModelRegistry, manifest: Manifest, writer: Writer) -> None:
         self._store, self._network, self._clock = registry.store, registry.network, registry.clock
         self._manifest, self._writer = manifest, writer
-        self._channels, self._job, self._lock = _ChannelPool(self._network), Job(), threading.Lock()
+        self._channels, self._job, self._lock = _ChannelPool(self._network.view), Job(), threading.Lock()
         self._coming: dict[str, Future[None]] = {}
         self._batches: queue.SimpleQueue[list[int] | None] = queue.SimpleQueue()
         self._busy_at = 0.0

@@ -1,10 +1,10 @@
 """Turns the ways of finding peers on and off, and says how well this machine can be found."""
 
 import socket
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from app.clock import Clock
 from app.events import Event, EventBus
 from app.host.firewall import Firewall
 from app.messages.message import Message
@@ -33,9 +33,10 @@ class PeerDiscovery:
         interests: Interests,
         events: EventBus,
         data: Path,
+        clock: Clock,
     ) -> None:
         self._mesh, self._membership, self._admission = mesh, membership, admission
-        self._interests, self._events, self._data = interests, events, data
+        self._interests, self._events, self._data, self._clock = interests, events, data, clock
         self.mdns: Mdns | None = None
         self.internet: Internet | None = None
         self.began_at = float("-inf")  # when it last got a new place to look in
@@ -53,7 +54,7 @@ class PeerDiscovery:
 
     def note_beginning(self) -> None:
         """Searches wait for a while from now on, since new peers may turn up."""
-        self.began_at = time.monotonic()
+        self.began_at = self._clock.monotonic()
 
     def seek(self, label: str, address: Address) -> None:
         if self._mesh.targets.seek(label, [address]):
@@ -104,9 +105,8 @@ class PeerDiscovery:
         if self.internet:
             self.internet.set_relay_limit(choice.relay_limit)
         elif not self._mapper and (self._data / MAPPING_FILE).exists():
-            self._port_mapper().set_target(
-                outgoing_host(socket.AF_INET), None
-            )  # a crash has left a mapping behind
+            # A crash has left a mapping behind.
+            self._port_mapper().set_target(outgoing_host(socket.AF_INET), None)
 
     def _port_mapper(self) -> "PortMapper":
         from app.net.nat.portmap import PortMapper

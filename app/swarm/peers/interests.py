@@ -1,8 +1,8 @@
 """Keeps the topics that internet mode offers and looks for up to date."""
 
-import time
 from typing import Any
 
+from app.clock import Clock
 from app.events import EventBus
 from app.net.discovery.topics import Topics
 from app.net.mesh.events import PeersChanged
@@ -19,8 +19,8 @@ _FRESH_S = 60.0  # wanted models expire even while nothing else changes
 class Interests:
     """Internet mode's TopicSource."""
 
-    def __init__(self, mesh: Mesh[Any], view: PeerView, events: EventBus) -> None:
-        self._mesh, self._view, self._wantlist = mesh, view, Wantlist()
+    def __init__(self, mesh: Mesh[Any], view: PeerView, events: EventBus, clock: Clock) -> None:
+        self._mesh, self._view, self._clock, self._wantlist = mesh, view, clock, Wantlist(clock)
         self._changes = events.subscribe(PeersChanged, BansChanged)
         self._topics, self._announcement, self._made_at = Topics(), b"", float("-inf")
 
@@ -31,7 +31,7 @@ class Interests:
         return is_new
 
     def topics(self) -> Topics:
-        announcement, now = self._mesh.announcement, time.monotonic()
+        announcement, now = self._mesh.announcement, self._clock.monotonic()
         if self._changes.take() or announcement != self._announcement or now - self._made_at > _FRESH_S:
             own = read_announcement(announcement)
             neighbours = [(peer.key, peer.announced) for peer in self._view.peers()]

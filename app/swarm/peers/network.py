@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from app.clock import Clock
 from app.events import EventBus
 from app.net.mesh.membership import Membership
 from app.net.mesh.mesh import Mesh
@@ -19,10 +20,10 @@ from app.throttle import Throttle
 
 
 class Network:
-    def __init__(self, config: Path, data: Path) -> None:
+    def __init__(self, config: Path, data: Path, clock: Clock) -> None:
         self.events = events = EventBus()
         self.upload, self.download = Throttle(), Throttle()
-        self.bans = BanList(config, events)
+        self.bans = BanList(config, events, clock)
         self.admission = AdmissionPolicy(self.bans)
         self.requests = RequestRouter()
         self.mesh = mesh = Mesh(
@@ -36,9 +37,9 @@ class Network:
         events.on(BansChanged, lambda event: mesh.expel_blocked())
         self.view = PeerView(mesh, self.bans, events)
         self.membership = Membership(config, mesh)
-        interests = Interests(mesh, self.view, events)
-        self.discovery = PeerDiscovery(mesh, self.membership, self.admission, interests, events, data)
-        self.search = PeerSearch(mesh, self.membership, self.view, self.discovery, interests, events)
+        interests = Interests(mesh, self.view, events, clock)
+        self.discovery = PeerDiscovery(mesh, self.membership, self.admission, interests, events, data, clock)
+        self.search = PeerSearch(mesh, self.membership, self.view, self.discovery, interests, events, clock)
 
     def close(self) -> None:
         self.discovery.close()

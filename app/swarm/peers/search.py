@@ -1,9 +1,9 @@
 """Waits for peers and models to turn up, but only for as long as discovery may still find them."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
+from app.clock import Clock
 from app.events import EventBus, Subscription
 from app.jobs import Job
 from app.messages.common import NO_MESSAGE
@@ -39,15 +39,16 @@ class PeerSearch:
         discovery: PeerDiscovery,
         interests: Interests,
         events: EventBus,
+        clock: Clock,
     ) -> None:
-        self._mesh, self._membership, self._view = mesh, membership, view
+        self._mesh, self._membership, self._view, self._clock = mesh, membership, view, clock
         self._discovery, self._interests, self._events = discovery, interests, events
         self._wanted_at = self._second_look_at = float("-inf")
 
     def want(self, root: str, chunks: int = 0, experts: int = 0, experts_per_layer: int = 0) -> None:
         """Looks for the model's holders on the internet. Given its sizes, looks for holders of every part."""
         if self._interests.add(root, ModelSize(chunks, experts, experts_per_layer)):
-            self._wanted_at = time.monotonic()
+            self._wanted_at = self._clock.monotonic()
             if internet := self._discovery.internet:
                 internet.wake()
 
@@ -71,15 +72,15 @@ class PeerSearch:
 
     def diagnose(self, job: Job) -> None:
         """Tests anew how this machine can be reached, and waits for the results."""
-        internet, deadline = self._discovery.internet, time.monotonic() + _DIAGNOSIS_S
+        internet, deadline = self._discovery.internet, self._clock.monotonic() + _DIAGNOSIS_S
         have_ended = internet.check_again() if internet else lambda: True
         self._meet_far_peer(lambda peer: True, job)  # which can test this PC
-        while not have_ended() and time.monotonic() < deadline:
+        while not have_ended() and self._clock.monotonic() < deadline:
             job.sleep(_POLL_S)
 
     def wait_for(self, found: Callable[[], object], job: Job, patience_s: float = DISCOVERY_S) -> bool:
         """Waits only while this node, or its interest in a model, is too new to have met the holders."""
-        is_told, started, changes = False, time.monotonic(), self._subscribe()
+        is_told, started, changes = False, self._clock.monotonic(), self._subscribe()
         if (internet := self._discovery.internet) and not self._is_looking() and not found():
             internet.hurry()
             if started - self._second_look_at > _SECOND_LOOK_EVERY_S:
@@ -99,7 +100,7 @@ class PeerSearch:
         return self._events.subscribe(PeersChanged, TargetTried)
 
     def _age_s(self) -> float:
-        return time.monotonic() - self._discovery.began_at
+        return self._clock.monotonic() - self._discovery.began_at
 
     def _meet_far_peer(self, suits: Callable[[Neighbour], bool], job: Job) -> None:
         self.meet_peers(job)
@@ -112,8 +113,8 @@ class PeerSearch:
         if not (internet := self._discovery.internet) or not self._discovery.is_online:
             return False
         is_alone = self._membership.is_private and not self._view.peers() and not internet.problems()
-        age = min(self._age_s(), time.monotonic() - self._wanted_at)
-        looks_again = time.monotonic() - self._second_look_at < _SECOND_LOOK_S
+        age = min(self._age_s(), self._clock.monotonic() - self._wanted_at)
+        looks_again = self._clock.monotonic() - self._second_look_at < _SECOND_LOOK_S
         return looks_again or age < (_FIRST_MEMBER_S if is_alone else _INTERNET_S)
 
     def _wait_nearby(self, found: Callable[[], object], job: Job, patience_s: float) -> bool:

@@ -1,5 +1,7 @@
+from app.jobs import Job
 from app.messages.net import LinkCode
 from app.swarm.peers.protocol import Announcement, Holding, encode
+from app.swarm.peers.search import DISCOVERY_S
 from app.swarm.peers.topics import ModelSize
 from app.swarm.peers.wantlist import Wantlist
 from tests.support.clock import FakeClock
@@ -42,3 +44,17 @@ def test_a_wanted_model_is_looked_for_during_half_an_hour():
     assert list(wantlist.sizes({})) == [SECOND, FIRST]
     clock.advance(1000)
     assert list(wantlist.sizes({})) == [SECOND] and wantlist.add(FIRST, ModelSize())
+
+
+def test_only_a_node_that_has_just_begun_looking_waits_for_a_model(nodes):
+    network = nodes("pc", clock=(clock := FakeClock())).network
+    network.discovery.note_beginning()
+    began, looks = clock.monotonic(), []
+
+    def never_found():
+        looks.append(clock.monotonic() - began)
+        clock.advance(DISCOVERY_S * 0.75)
+
+    assert not network.search.wait_for(never_found, Job())
+    assert looks == [0, DISCOVERY_S * 0.75, DISCOVERY_S * 1.5]
+    assert not network.search.wait_for(never_found, Job()) and len(looks) == 4

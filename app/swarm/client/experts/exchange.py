@@ -24,8 +24,9 @@ from app.swarm.client.experts.remote_hosts import Call, RemoteHost, RemoteHosts
 from app.swarm.client.experts.verify import Attempt, confirm
 from app.swarm.client.verify_policy import VerifyPolicy
 from app.swarm.models.fetch import UnavailableError
-from app.swarm.peers.network import Network
 from app.swarm.peers.protocol import RunExperts
+from app.swarm.peers.search import PeerSearch
+from app.swarm.peers.view import PeerView
 
 _OVERDUE_S = 0.5  # a call this late, and far later than expected, goes elsewhere even with hedging off
 _FIRST_POLL_S, _POLL_EVERY_S = 0.001, 0.05
@@ -62,14 +63,15 @@ class ExpertExchange:
 
     def __init__(
         self,
-        network: Network,
+        view: PeerView,
+        search: PeerSearch,
         local: LocalHost,
         remote: RemoteHosts,
         verification: VerifyPolicy,
         hedging: HedgePolicy,
         job: Job,
     ) -> None:
-        self._network, self._local, self._remote, self._job = network, local, remote, job
+        self._view, self._search, self._local, self._remote, self._job = view, search, local, remote, job
         self._model, self._shape = local.model, local.model.shape
         self._verification, self._hedging = verification, hedging
         self._late: list[Task] = []  # settled, with a slower attempt still to be compared
@@ -240,7 +242,7 @@ class ExpertExchange:
         stranded_s = now - task.stranded_since
         if (not is_expected or stranded_s > _OVERDUE_S) and self._local.take_over(lost, self._job):
             return 0
-        repair_s = _REPAIR_S + self._network.search.reconnect_s
+        repair_s = _REPAIR_S + self._search.reconnect_s
         is_hopeful = is_expected or stranded_s < repair_s or self._local.are_promised(lost)
         if is_hopeful and now - task.first_stranded < _MAX_WAIT_S:
             return 0.01
@@ -279,5 +281,5 @@ class ExpertExchange:
 
     def _compare(self, task: Task, attempts: list[Attempt]) -> None:
         if len(attempts) > 1:
-            confirm(attempts, self._local, self._network.view)
+            confirm(attempts, self._local, self._view)
             self._verification.note_agreement(task.donor_keys())

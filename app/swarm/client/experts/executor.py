@@ -14,7 +14,8 @@ from app.swarm.client.experts.local_host import LocalHost
 from app.swarm.client.experts.remote_hosts import RemoteHosts
 from app.swarm.client.verify_policy import VerifyPolicy
 from app.swarm.masks import union
-from app.swarm.peers.network import Network
+from app.swarm.peers.search import PeerSearch
+from app.swarm.peers.view import PeerView
 
 _STALLED_S = 30.0  # for donors that are loading their shares to add anything
 _CONNECT_S = 0.5  # a donor that takes longer joins in at a later layer
@@ -25,16 +26,17 @@ class ExpertExecutor(Executor):
         self,
         session: Session,
         kernels: Kernels,
-        network: Network,
+        view: PeerView,
+        search: PeerSearch,
         local: LocalHost,
         verification: VerifyPolicy,
         hedging: HedgePolicy,
         job: Job,
     ) -> None:
-        self._view, self._local = network.view, local
+        self._view, self._local = view, local
         self._verification, self._hedging = verification, hedging
-        self._remote = RemoteHosts(network.view, local.model, local, job)
-        self._exchange = ExpertExchange(network, local, self._remote, verification, hedging, job)
+        self._remote = RemoteHosts(view, local.model, local, job)
+        self._exchange = ExpertExchange(view, search, local, self._remote, verification, hedging, job)
         super().__init__(session, kernels, self._exchange, job)
 
     def open(self) -> None:

@@ -21,7 +21,8 @@ from app.swarm.client.layers.pipeline import AnyStage, DonorStage, Pipeline
 from app.swarm.client.layers.session import LayerSession
 from app.swarm.client.layers.verify import StageVerifier
 from app.swarm.client.verify_policy import VerifyPolicy
-from app.swarm.peers.network import Network
+from app.swarm.peers.search import PeerSearch
+from app.swarm.peers.view import PeerView
 from app.swarm.plan.cost_model import Stage
 from app.swarm.plan.partition import Partition, Partitioner
 from app.swarm.plan.planner import Planner, PlanRequest
@@ -40,7 +41,8 @@ class LayerExecutor(Executor):
     def __init__(
         self,
         session: LayerSession,
-        network: Network,
+        view: PeerView,
+        search: PeerSearch,
         planner: Planner,
         request: PlanRequest,
         plan: Plan,
@@ -50,7 +52,8 @@ class LayerExecutor(Executor):
     ) -> None:
         # Each stage runs its own experts, so the session itself is given none.
         super().__init__(session, local.kernels, LocalExperts(local.kernels, ()), job)
-        self._network, self._planner, self._request, self._plan = network, planner, request, plan
+        self._view, self._search = view, search
+        self._planner, self._request, self._plan = planner, request, plan
         self._local, self._verification = local, verification
         self._failures = StageFailures()
         self._verifiers: list[StageVerifier] = []  # one for each stage on a donor
@@ -130,14 +133,14 @@ class LayerExecutor(Executor):
                 started = started if lost.busy else failed_at
             partitioner, _ = self._planner.facts(self._request, self._donors_to_avoid())
             partition, now = self._replan(partitioner), time.perf_counter()
-            is_hopeless = not partition and now - failed_at > _REPAIR_S + self._network.search.reconnect_s
+            is_hopeless = not partition and now - failed_at > _REPAIR_S + self._search.reconnect_s
             if is_hopeless or now - started > _BUSY_S:
                 raise missing_layers(partitioner, self._failures.causes()[:2])
             self._job.sleep(0 if partition else 0.1)
 
     def _donors_to_avoid(self) -> list[str]:
         def may_retry(key: str) -> bool:
-            peer = self._network.view.peer(key)
+            peer = self._view.peer(key)
             return peer is not None and self._failures.may_retry(key, time.perf_counter() - peer.probe())
 
         return [key for key in self._failures.failed_keys() if not may_retry(key)]
@@ -153,7 +156,7 @@ class LayerExecutor(Executor):
 
     def _open(self, partition: Partition) -> bool:
         """False if one of its donors has gone since it was planned."""
-        view, session, request = self._network.view, self.session, self._request
+        view, session, request = self._view, self.session, self._request
         peers = {peer.key: peer for peer in view.peers()}
         if not all(stage.machine.key in peers for stage in partition.stages if stage.machine.key):
             return False
