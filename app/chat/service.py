@@ -96,7 +96,7 @@ class ChatService:
         self, packed: PackedModel, options: RunOptions, positions: int, job: Job
     ) -> Iterator[Executor]:
         donated = self._donated(packed.root)
-        with self._runner.start(packed, options, donated, positions, job) as executor, self._awake.held():
+        with self._awake.held(), self._runner.start(packed, options, donated, positions, job) as executor:
             yield executor
 
     def _generate(

@@ -87,6 +87,8 @@ class ModelRunner:
             self._session, self._session_is_checked = executor.session, is_local
             try:
                 executor.open()
+                if self._has_new_bans():  # loading and connecting may have taken minutes
+                    executor.session.tokens.clear()
                 yield executor
                 executor.finish()
             except DisagreementError:
@@ -104,10 +106,13 @@ class ModelRunner:
 
     def _drop_untrusted_session(self, needs_checked: bool) -> None:
         """A cache is not reused if a peer that has since been blocked may have computed some of it."""
-        bans = self._bans.changes
-        if bans != self._bans_seen or (needs_checked and not self._session_is_checked):
+        if self._has_new_bans() or (needs_checked and not self._session_is_checked):
             self._session = None
-        self._bans_seen = bans
+
+    def _has_new_bans(self) -> bool:
+        """Since the last call."""
+        seen, self._bans_seen = self._bans_seen, self._bans.changes
+        return seen != self._bans_seen
 
     def _with_local_layers(
         self,

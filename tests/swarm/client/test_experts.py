@@ -14,6 +14,7 @@ from app.engine.kernels import wire
 from app.errors import PotluckError
 from app.net.transport.errors import LinkError
 from app.swarm.client.experts.hedging import HedgePolicy
+from app.swarm.client.loader import ModelLoader
 from app.swarm.donor import request_server, scheduler
 from app.swarm.peers.protocol import Data, GetChunk, Refusal, RunExperts, encode, read_answer
 from tests.support.nodes import EXPERT_BYTES, EXPERTS, LiveNode, eventually, flip_a_bit
@@ -387,6 +388,21 @@ def test_unchecked_work_is_not_reused_by_a_stricter_reply(nodes, origin, donors,
     chatter = nodes("chatter", donor)
     assert chatter.chat(origin.root, TOKENS, **QUIET).logits_sha256 != expected.logits_sha256
     assert chatter.chat(origin.root, TOKENS, **stricter).logits_sha256 == expected.logits_sha256
+
+
+def test_a_block_while_the_model_loads_spoils_the_cache(nodes, origin, donors, monkeypatch):
+    chatter, load = nodes("chatter", *donors(ALL)), ModelLoader.load
+    chatter.chat(origin.root, 2, **QUIET)
+    assert chatter.chat(origin.root, 2, **QUIET).cached_tokens
+
+    def block_and_load(*arguments):
+        chatter.call(commands.Block("ab" * 32))
+        return load(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ModelLoader, "load", block_and_load)
+        assert chatter.chat(origin.root, 2, **QUIET).cached_tokens == 0
+    assert chatter.chat(origin.root, 2, **QUIET).cached_tokens
 
 
 def test_a_slow_donor_that_answers_pings_is_not_taken_for_dead(nodes, origin, donors, expected, monkeypatch):
