@@ -46,6 +46,7 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
     notes: tuple[str, ...] = ()
     error: str = ""  # as it was shown, in the window's language
     too_long: bool = False  # the question was refused for its length, so it is not asked again
+    checks: int = 0  # results that a second PC confirmed
 
 
 def _stored_outcome(stored: str) -> Outcome:

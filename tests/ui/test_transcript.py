@@ -9,8 +9,9 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QDesktopServices, QGuiApplication
 from PySide6.QtTest import QTest
 
-from app.chat.history import Entry
+from app.chat.history import Entry, Outcome
 from app.ui.pages.chat.markdown import Code, Document, Prose
+from app.ui.pages.chat.message import describe_outcome
 from app.ui.pages.chat.transcript import Transcript
 from tests.ui.driving import press, until, words
 
@@ -146,3 +147,16 @@ def test_the_view_follows_a_growing_reply_unless_one_has_scrolled_up(show):
     assert {index: view.y() for index, view in transcript.views.items()} == places
     bar.setValue(0)
     assert transcript.views[0].y() == 0
+
+
+@pytest.mark.parametrize(
+    ("checked", "checks", "wording"),
+    [
+        ("spot-checked", 3, "spot-checked for wrong results"),
+        ("unchecked", 3, "no second PC could check some parts of this reply"),
+        ("unchecked", 0, "no second PC checked this reply"),
+    ],
+)
+def test_a_reply_says_how_much_of_it_was_checked(checked, checks, wording):
+    outcome = Outcome(peers_used=1, checked=checked, checks=checks)
+    assert describe_outcome(outcome) == f"computed with 1 other PC · {wording}"

@@ -31,11 +31,12 @@ def describe_outcome(outcome: Outcome) -> str:
     if outcome.peers_used:
         others = tr("computed with {count} other PCs", count=outcome.peers_used)
         parts.append(tr("computed with 1 other PC") if outcome.peers_used == 1 else others)
-        parts.append(
-            tr("spot-checked for wrong results")
-            if outcome.checked == "spot-checked"
-            else tr("no second PC checked this reply")
-        )
+        if outcome.checked == "spot-checked":
+            parts.append(tr("spot-checked for wrong results"))
+        elif outcome.checks:
+            parts.append(tr("no second PC could check some parts of this reply"))
+        else:
+            parts.append(tr("no second PC checked this reply"))
     else:
         parts.append(tr("computed on this PC"))
     parts += {
