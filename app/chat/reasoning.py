@@ -26,13 +26,18 @@ class ReplyStream(TextStream):
         self._has_channels = (
             is_chat and tokenizer.is_special("<|channel|>") and tokenizer.is_special("<|message|>")
         )
-        self._header: list[int] | None = [] if self._has_channels and not continues else None
+        # Muse Glimmer has the same headers, which name only who a message is for.
+        has_recipients = is_chat and all(map(tokenizer.is_special, ("<|eom|>", "<|message|>")))
+        self._header_starts = (
+            ("<|end|>", "<|channel|>") if self._has_channels else ("<|eom|>",) * has_recipients
+        )
+        self._header: list[int] | None = [] if self._header_starts and not continues else None
         self._is_thinking = False
         self._name: str | None = None  # what has come of the name of Gemma's channel
 
     def push(self, token: int) -> str:
         piece, prefix, self._prefix = self._tokenizer.piece(token), self._prefix, ""
-        if self._has_channels and (self._header is not None or piece in ("<|end|>", "<|channel|>")):
+        if self._header is not None or piece in self._header_starts:
             return self._between_messages(token, piece)
         if self._is_chat and piece in _OTHER_MARKS:
             return prefix + _OTHER_MARKS[piece]
@@ -55,8 +60,11 @@ class ReplyStream(TextStream):
         if piece != "<|message|>":
             return ""
         header, self._header = self._tokenizer.decode(self._header, with_special=True), None
-        call = self._call_begun_by(header)
-        was_thinking, self._is_thinking = self._is_thinking, not call and "<|channel|>final" not in header
+        call, was_thinking = self._call_begun_by(header) if self._has_channels else "", self._is_thinking
+        if self._has_channels:
+            self._is_thinking = not call and "<|channel|>final" not in header
+        else:
+            self._is_thinking = "to=self" in header.removesuffix(piece).split()
         if self._is_thinking:
             return "\n\n" if was_thinking else _OPEN
         return f"{_CLOSE}\n\n{call}" if was_thinking else call

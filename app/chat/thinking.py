@@ -6,15 +6,15 @@ from app.messages.message import Message
 from app.schema.completions import Dialogue
 
 _SWITCHES = ("enable_thinking", "thinking")  # Qwen and GLM; Granite and DeepSeek
-_EFFORT = "reasoning_effort"  # gpt-oss, which cannot stop thinking
+_LEVELS = ("reasoning_effort", "reasoning_strength")  # gpt-oss and Muse Glimmer, which cannot stop thinking
 
 
 def thinking_variables(template: ChatTemplate, dialogue: Dialogue) -> dict[str, bool | str]:
     if not (think := dialogue.think):
         return {}
     variables: dict[str, bool | str] = {name: think != "off" for name in _SWITCHES if template.reads(name)}
-    if think != "on" and template.reads(_EFFORT):
-        variables[_EFFORT] = "low" if think == "off" else think
+    if think != "on":
+        variables |= dict.fromkeys(filter(template.reads, _LEVELS), "low" if think == "off" else think)
     return variables
 
 
@@ -22,7 +22,7 @@ def unmet_thinking(template: ChatTemplate, dialogue: Dialogue) -> Message | None
     """What to tell the user, if the template cannot do just what was asked."""
     if not (think := dialogue.think):
         return None
-    has_switch, has_levels = any(map(template.reads, _SWITCHES)), template.reads(_EFFORT)
+    has_switch, has_levels = any(map(template.reads, _SWITCHES)), any(map(template.reads, _LEVELS))
     if not has_switch and not has_levels:
         return ChatCode.NO_THINKING_SWITCH()
     if think == "off" and not has_switch:

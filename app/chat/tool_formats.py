@@ -32,10 +32,12 @@ class ToolFormat:
     id_form: str = "{id}"  # that the template insists on
     one_a_turn: bool = False  # the template shows only a turn's first call
     listing: str = ""  # how the system message is to end, with the tools as a JSON list at {tools}
+    header: str = ""  # of a call's message, with its {recipient}, where the prompt leaves that to the model
 
     def opening(self, name: str) -> str:
         """The start of a reply that can only go on as a call."""
-        return self.marker + self.before_name + (name and name + self.after_name)
+        header = self.header.format(recipient=name and f" to={name}")
+        return header + self.marker + self.before_name + (name and name + self.after_name)
 
     def write(self, calls: Sequence[ToolCall], quote: Quote) -> str:
         """For a template that asks for JSON objects, and cannot show earlier calls."""
@@ -117,6 +119,16 @@ _FORMATS = {
         ("<tool_call|>", gemma_arguments.QUOTE),
         head=f"call:{NAME}",
         read=gemma_arguments.read_arguments,
+    ),
+    ("<atem:function_calls>",): ToolFormat(  # Muse Glimmer
+        "<atem:function_calls>",
+        '\n<atem:invoke name="',
+        '">\n',
+        ("</atem:function_calls>",),
+        head=f'<atem:invoke name="{NAME}">',
+        argument=r'<atem:parameter name="([^"\n]+)">(.*?)</atem:parameter>',
+        tail="</atem:invoke>",
+        header="{recipient}<|message|>",
     ),
     ("[TOOL_CALLS]", "[ARGS]"): ToolFormat(  # Mistral, since Small 3.2
         "[TOOL_CALLS]",

@@ -25,7 +25,7 @@ class OperationSet:
 # By the names that peers exchange. Once released, neither a name nor its digest may change.
 OPERATION_SETS: dict[str, OperationSet] = {
     "query-scaling": OperationSet(query_scaling.known_answer, families=("ministral3",)),
-    "gemma": OperationSet(gemma_answer, ("gemma3", "gemma4")),
+    "gemma": OperationSet(gemma_answer, ("gemma3", "gemma4", "muse_glimmer")),
     "factored": OperationSet(
         factored_answer, includes_format=lambda form: form.is_factored and not form.codebook
     ),

@@ -31,6 +31,12 @@ def streamed(special, ordinary, prompt, reply, is_chat=True):
         ([], ["<think>", "</think>"], "assistant\n<think>\n", "생각\n</think>\n\nYes."),  # Qwen3.5
         (["<think>", "</think>"], [], "assistant<think>", "생각</think>Yes."),  # DeepSeek
         (["<think>", "</think>"], [], "assistant", "<think>생각</think>Yes."),
+        (
+            ["<|start|>", "<|message|>", "<|eom|>"],  # Muse Glimmer
+            [],
+            "<|start|>assistant",
+            " to=self<|message|>생각<|eom|><|start|>assistant to=user<|message|>Yes.",
+        ),
         (["[THINK]", "[/THINK]"], [], "[/INST]", "[THINK]생각[/THINK]Yes."),  # Ministral 3
         ([], ["[THINK]", "[/THINK]"], "[/INST]", "[THINK]생각[/THINK]Yes."),
         (GEMMA, [], "model\n", "<|channel>thought\n생각\n<channel|>Yes."),

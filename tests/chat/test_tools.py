@@ -126,6 +126,19 @@ def test_gpt_oss_names_the_tool_in_a_header_after_its_thoughts(header):
     assert (reader.push(text), reader.finish()) == ("<think>Hm</think>", ("", [ADD]))
 
 
+@pytest.mark.parametrize("is_forced", [False, True])
+def test_muse_glimmer_writes_each_call_in_a_message_to_its_tool(is_forced):
+    form, tokenizer = tool_format_of("tools <atem:function_calls>"), byte_tokenizer()
+    tokenizer.add_special_tokens(["<|start|>", "<|message|>", "<|eom|>"])
+    loaded = ChatTokenizer(tokenizer.to_str().encode(), msgspec.json.encode(ChatFile(None, {}, [])), 300)
+    start = ' to=add<|message|><atem:function_calls>\n<atem:invoke name="add">\n'
+    rest = '<atem:parameter name="a">é</atem:parameter>\n</atem:invoke>\n</atem:function_calls>'
+    first = form.opening("add") if is_forced else f" to=self<|message|>Hm<|eom|><|start|>assistant{start}"
+    reply, reader = f"{first}{rest}<|eom|><|start|>assistant{start}{rest}", ToolCallParser(form, TOOLS)
+    text = "".join(map(ToolCallStream(loaded, [], reader.marks).push, loaded.encode(reply)))
+    assert (reader.push(text), reader.finish()) == ("" if is_forced else "<think>Hm</think>", ("", [ADD] * 2))
+
+
 def test_phi_gets_its_tools_between_two_tokens_in_the_system_message():
     turns = [Turn("system", "Be brief."), Turn("user", "Add."), Turn("assistant", "", calls=[ADD])]
     tools = json.dumps([{"type": "function", "function": {"name": "add"}}])

@@ -13,7 +13,7 @@ TOKENS = np.random.default_rng(1).integers(0, 258, 150).tolist()
 
 
 # Their layers are all in other families too.
-SLOW = ("qwen2", "qwen3_5", "mistral", "phi3")
+SLOW = ("qwen2", "qwen3_5", "mistral", "phi3", "muse_glimmer")
 
 
 def cases(*left_out):
@@ -104,6 +104,7 @@ def test_latent_attention_caches_one_short_vector_for_all_heads(tmp_path):
         ("deepseek_v3", {"max_position_embeddings": "4096"}, "max_position_embeddings"),
         ("qwen2", {"rope_scaling": LONGROPE}, "longrope"),
         ("qwen2", {"dual_chunk_attention_config": {"chunk_size": 8}}, "dual_chunk_attention_config"),
+        ("muse_glimmer", {"layer_rope_theta": [500, 0, 0]}, "layer_rope_theta"),
         ("phi3", {"partial_rotary_factor": 0.5}, "long_factor"),
         ("phi3", {"rope_scaling": LONGROPE | {"long_mscale": 1.2}}, "long_mscale"),
         ("phi3", {"rope_scaling": LONGROPE | {"long_factor": 2}}, "divisors"),

@@ -36,7 +36,7 @@ def config(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in ARCHITECTURES if name not in ("qwen35", "qwen35moe", "phi3")]
+    "name", [name for name in ARCHITECTURES if name not in ("muse-glimmer", "qwen35", "qwen35moe", "phi3")]
 )
 def test_a_conversion_gives_the_logits_of_its_original(tmp_path, logits, name):
     model = convert(name)
@@ -106,6 +106,14 @@ def test_fused_tensors(logits, name):
     expected = logits(model := convert(name))
     model.fuse(("ffn_gate_exps", "ffn_up_exps"), "ffn_gate_up_exps", lambda two: np.concatenate(two, axis=1))
     model.fuse(("attn_q", "attn_k", "attn_v"), "attn_qkv", np.concatenate)
+    np.testing.assert_array_equal(logits(model), expected)
+
+
+@pytest.mark.parametrize("pattern", [[True, False, True], 2])
+def test_muse_glimmer_has_the_scale_of_its_queries_in_a_norm(tmp_path, logits, pattern):
+    model = convert("muse-glimmer")
+    model.keys["attention.sliding_window_pattern"] = pattern
+    expected = Loaded(model.save_original(tmp_path / "hub")).logits(TOKENS)
     np.testing.assert_array_equal(logits(model), expected)
 
 

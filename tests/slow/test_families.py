@@ -18,18 +18,33 @@ os.environ["TORCHDYNAMO_DISABLE"] = "1"  # the ternary layers would be compiled,
 TOKENS = np.random.default_rng(1).integers(0, 258, 200).tolist()
 # The median error of a log-probability in q8. Rounding their own layers to 8 bits gives 0.005 to 0.02.
 NOISE = 0.025
+MUSE_VISION = {
+    "vision_config": {
+        "num_hidden_layers": 1,
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "num_attention_heads": 2,
+    },
+    "out_hidden_size": 128,
+    "projector_hidden_size": 32,
+}
 
 
 def their_model(case, **options):
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
     raw, noise = copy.deepcopy(config_of(case, **options)), np.random.default_rng(0)
     config = AutoConfig.for_model(raw.pop("model_type"), **raw)
-    model = AutoModelForCausalLM.from_config(config, attn_implementation="eager", dtype=torch.float32).eval()
+    kind = AutoModelForCausalLM
+    if case == "muse_glimmer":  # only the multimodal class has a head
+        config = AutoConfig.for_model(case, text_config=config.to_dict(), **MUSE_VISION)
+        kind = AutoModelForImageTextToText
+    model = kind.from_config(config, attn_implementation="eager", dtype=torch.float32).eval()
     for name, tensor in model.state_dict().items():
         values = random_values(name, tuple(tensor.shape), noise)
         from_zero = case.startswith(("qwen3_5", "gemma3")) and "norm" in name and "linear_attn" not in name
+        from_zero |= case == "muse_glimmer" and "layernorm" in name
         tensor.copy_(torch.tensor(values - from_zero))
     return model
 

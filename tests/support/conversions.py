@@ -27,6 +27,15 @@ ARCHITECTURES = {
     "qwen2": ("qwen2", {"use_sliding_window": False}),
     "mistral3": ("ministral3", {"sliding_window": None}),
     "phi3": ("phi3", {}),
+    "muse-glimmer": (
+        "muse_glimmer",
+        {
+            "layer_rope_theta": [10000, 0, 10000],
+            "qk_scale_factor": 0.5,
+            "post_norm_eps": 1e-8,
+            "attention_bias": False,
+        },
+    ),
     "glm4moe": ("glm4_moe", {}),
     "deepseek2": ("deepseek_v3", {"rope_scaling": _PLAIN_YARN}),
     "gpt-oss": ("gpt_oss", {"swiglu_limit": 7.0}),
@@ -97,6 +106,12 @@ _OWN_KEYS = {
     | {"attention.sliding_window_pattern": [True, True, False], "attention.head_count_kv": [2, 2, 1]},
     "qwen35": _DELTA_KEYS,
     "qwen35moe": _DELTA_KEYS,
+    "muse-glimmer": {
+        "attention.sliding_window": 20,
+        "attention.sliding_window_pattern": 2,
+        "logit_scale": 0.75,
+        "final_logit_softcapping": 2.0,
+    },
     "mistral3": {"rope.scaling.yarn_log_multiplier": 0.5, "attention.temperature_scale": 0.25},
     "phi3": {"rope.dimension_count": 12, "attention.sliding_window": 30, "rope.scaling.attn_factor": 2**0.5},
     "glm4moe": {"rope.dimension_count": 16, "expert_gating_func": 2},
@@ -122,6 +137,7 @@ _NAMES = {
     "per_layer_input_gate": "inp_gate",
     "per_layer_projection": "proj",
     "post_per_layer_input_norm": "post_norm",
+    r"self_attn\.gate_proj": "attn_gate",
     "layer_scalar": "layer_output_scale.weight",
     r"router\.proj": "ffn_gate_inp",
     r"router\.scale": "ffn_gate_inp.scale",
@@ -229,13 +245,24 @@ def convert(name, tile=True, **options):
         tensors[f"rope_factors_{length}.weight"] = np.array(stated[f"{length}_factor"], np.float32)
     if architecture == "gemma4":
         tensors["rope_freqs.weight"] = np.array([1] * 4 + [1e30] * 12, np.float32)
+    for layer in range(3) if architecture == "muse-glimmer" else ():
+        for initial, weight in (("q", config["qk_scale_factor"]), ("k", 1)):
+            tensors[f"blk.{layer}.attn_{initial}_norm.weight"] = np.full(24, weight, np.float32)
     return Conversion(architecture, config, original, keys | _OWN_KEYS.get(name, {}), tensors)
 
 
 def _gguf_name(architecture, name):
     if not (match := re.fullmatch(r"model\.layers\.(\d+)\.(.*)", name)):
         return f"{_ENDS[name.removesuffix('.weight')]}.weight"
-    is_post = architecture in ("qwen35", "qwen35moe", "glm4moe", "gpt-oss", "gemma3", "gemma4")
+    is_post = architecture in (
+        "qwen35",
+        "qwen35moe",
+        "glm4moe",
+        "gpt-oss",
+        "gemma3",
+        "gemma4",
+        "muse-glimmer",
+    )
     names = _NAMES | {"post_attention_layernorm": "post_attention_norm" if is_post else "ffn_norm"}
     pattern = next(pattern for pattern in names if re.match(pattern, match[2]))
     return f"blk.{match[1]}.{re.sub(pattern, names[pattern], match[2], count=1)}"
@@ -250,13 +277,16 @@ def _laid_out(architecture, name, values, config):
     if "attn_kv_b" in name:
         keys, rest = np.split(values.reshape(config["num_attention_heads"], -1, values.shape[1]), [32], 1)
         return {name.replace("kv_b", "k_b"): keys.swapaxes(1, 2), name.replace("kv_b", "v_b"): rest}
-    if architecture in ("llama", "granitemoe", "mistral3") and re.search(r"attn_[qk]\.", name):
+    if architecture in ("llama", "granitemoe", "mistral3", "muse-glimmer") and re.search(
+        r"attn_[qk]\.", name
+    ):
         half = config.get("head_dim", 16) // 2
         values = values.reshape(-1, 2, half, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
     elif (
-        architecture.startswith(("qwen35", "gemma3"))
+        architecture.startswith(("qwen35", "gemma3", "muse"))
         and name.endswith("norm.weight")
         and "ssm_norm" not in name
+        and (architecture, name) != ("muse-glimmer", "output_norm.weight")
     ):
         values = values + 1
     elif name.endswith("ssm_a"):

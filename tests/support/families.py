@@ -150,6 +150,28 @@ CASES |= {
         {key: value for key, value in CASES["qwen3_5_moe"][1].items() if not re.search("expert|moe", key)},
         CASES["qwen3_5_moe"][2],
     ),
+    "muse_glimmer": (
+        "muse_glimmer_text",
+        {
+            "head_dim": 24,
+            "sliding_window": 20,
+            "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
+            "layer_rope_theta": [10000, 0, 0],
+            "qk_scale_factor": 0.6,
+            "post_norm_eps": 0.25,
+            "output_multiplier": 0.75,
+            "final_logit_softcapping": 2.0,
+            "attention_bias": True,
+        },
+        {
+            "sliding_window": 40,
+            "layer_rope_theta": [0, 10000, 10000],
+            "qk_scale_factor": 1.5,
+            "post_norm_eps": 1e-8,
+            "output_multiplier": 1.0,
+            "final_logit_softcapping": 20.0,
+        },
+    ),
     "qwen2": ("qwen2", *CASES["qwen3"][1:]),
     "mistral": (
         "ministral",

@@ -20,6 +20,7 @@ ARCHITECTURES = {
     "granitemoe": "granitemoe",
     "olmoe": "olmoe",
     "mistral3": "mistral",
+    "muse-glimmer": "muse_glimmer",
     "phi3": "phi3",
     "qwen2": "qwen2",
     "qwen3": "qwen3",
@@ -232,6 +233,14 @@ def _routing(family: str, options: dict[str, Any], given: dict[str, Any], parts:
         options.setdefault("norm_topk_prob", True)
 
 
+def _window_types(pattern: list[bool] | int, layers: int) -> list[str]:
+    """`pattern` says which layers have a window, or is the period of those that have none."""
+    slides = (
+        pattern if isinstance(pattern, list) else [(n + 1) % pattern > 0 for n in range(min(layers, 1024))]
+    )
+    return ["sliding_attention" if so else "full_attention" for so in slides]
+
+
 def _implied_by_architecture(
     family: str, options: dict[str, Any], rope: dict[str, Any], given: dict[str, Any], parts: Collection[str]
 ) -> None:
@@ -246,13 +255,18 @@ def _implied_by_architecture(
         if "moe_intermediate_size" in options:
             options["intermediate_size"] = options.pop("moe_intermediate_size")
         rope.setdefault("truncate", False)
-        if pattern := given.pop("attention.sliding_window_pattern", None):  # a list, or a period
-            slides = (
-                pattern
-                if isinstance(pattern, list)
-                else [(n + 1) % pattern for n in range(min(layers, 1024))]
-            )
-            options["layer_types"] = ["sliding_attention" if so else "full_attention" for so in slides]
+        if pattern := given.pop("attention.sliding_window_pattern", None):
+            options["layer_types"] = _window_types(pattern, layers)
+    elif family == "muse_glimmer":
+        if options["attention_bias"]:  # the converter reorders those too, and llama.cpp does not run them
+            raise not_implemented("attention_bias", True)
+        options["layer_types"] = types = _window_types(
+            given.pop("attention.sliding_window_pattern", 4), layers
+        )
+        options["rotated_layers"] = [kind == "sliding_attention" for kind in types]
+        options["qk_norm_weights"], options["qk_scale_factor"] = True, 1.0
+        options["output_multiplier"] = options.pop("logits_scaling")
+        options["final_logit_softcapping"] = given.pop("final_logit_softcapping", 30.0)
     elif family in ("mistral", "ministral3"):
         _mistral(options, rope, given)
     elif family.startswith("qwen3_5"):

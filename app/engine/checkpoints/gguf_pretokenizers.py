@@ -64,7 +64,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("qwen2", "deepseek-r1-qwen"), _QWEN2),
     "megrez": Rule(_QWEN2.splits),
     "qwen35": Rule((_by_word(r"\p{N}", r"\p{L}\p{M}"),), nfc=True),
-    "gpt-4o": _GPT4O,
+    **dict.fromkeys(("gpt-4o", "llama4"), _GPT4O),
     "kanana2": Rule(_GPT4O.splits),
     **dict.fromkeys(("tekken", "pixtral"), _TEKKEN),
     "kimi-k2": Rule(

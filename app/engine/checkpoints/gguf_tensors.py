@@ -8,7 +8,7 @@ from dataclasses import replace
 import gguf
 import numpy as np
 
-from app.engine.families import gemma3, qwen3_5
+from app.engine.families import gemma3, muse_glimmer, qwen3_5
 from app.engine.families.config import DecoderConfig
 from app.engine.kernels.buffers import Floats
 from app.engine.tensors import Role, Rows, Source, TensorSpec
@@ -20,8 +20,9 @@ ROPE_TENSORS = {
     "rope_factors_short.weight": "short_factor",
 }
 # The architectures whose converter reorders the rows of queries and keys.
-_PAIRED_ROTATION = ("llama", "granitemoe", "mistral3")
-_LLAMA_CPP_ARCHITECTURES = {"gptoss": "gpt-oss", "glm4moelite": "deepseek2"}
+_PAIRED_ROTATION = ("llama", "granitemoe", "mistral3", "muse-glimmer")
+# For an architecture that the package lacks, one whose tensors have the same names.
+_LLAMA_CPP_ARCHITECTURES = {"muse-glimmer": "gemma3", "gptoss": "gpt-oss", "glm4moelite": "deepseek2"}
 # Where llama.cpp's converter departs from the package's own table of names.
 _RESPELLED = {
     "dt_bias": "dt_proj.bias",
@@ -30,7 +31,11 @@ _RESPELLED = {
     "sinks": "sinks.weight",
 }
 # The names within a layer that the package's table lacks.
-_UNLISTED = {"router.scale": "ffn_gate_inp.scale", "router.per_expert_scale": "ffn_down_exps.scale"}
+_UNLISTED = {
+    "router.scale": "ffn_gate_inp.scale",
+    "router.per_expert_scale": "ffn_down_exps.scale",
+    "self_attn.gate_proj.weight": "attn_gate.weight",
+}
 # Ollama's names within a layer, by llama.cpp's.
 _OLLAMA_NAMES = {
     "attn_output.weight": "attn_out.weight",
@@ -94,7 +99,8 @@ def _as_converted(source: Source, config: DecoderConfig, architecture: str) -> S
 
 def _other_layouts(source: Source, config: DecoderConfig) -> Iterator[Source]:
     part = source.name.split(".", 2)[-1]
-    if part in _OLLAMA_NAMES and not isinstance(config, gemma3.Common):  # whose ffn_norm is another norm
+    # In these families, ffn_norm is another norm.
+    if part in _OLLAMA_NAMES and not isinstance(config, gemma3.Common | muse_glimmer.Config):
         yield replace(source, name=source.name.removesuffix(part) + _OLLAMA_NAMES[part])
     if isinstance(config, qwen3_5.Common):
         yield from _merged_delta_inputs(source, part, config)

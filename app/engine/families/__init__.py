@@ -11,6 +11,7 @@ from app.engine.families import (
     llama,
     mistral,
     mixtral,
+    muse_glimmer,
     olmoe,
     phi3,
     qwen2,
@@ -31,6 +32,7 @@ FAMILIES: dict[str, type[DecoderConfig]] = {
     "ministral3": mistral.Ministral3Config,
     "mistral": mistral.Config,
     "mixtral": mixtral.Config,
+    "muse_glimmer": muse_glimmer.Config,
     "olmoe": olmoe.Config,
     "phi3": phi3.Config,
     "qwen2": qwen2.Config,
@@ -45,6 +47,7 @@ ALIASES = {
     **dict.fromkeys(("gemma4_text", "gemma4_unified", "gemma4_unified_text"), "gemma4"),
     "kimi_k2": "deepseek_v3",
     "ministral": "mistral",
+    "muse_glimmer_text": "muse_glimmer",
     "qwen3_5_text": "qwen3_5",
     "qwen3_5_moe_text": "qwen3_5_moe",
 }

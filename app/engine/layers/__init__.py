@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from typing import Protocol
 
+import numpy as np
+
+from app.engine.formats import padded
 from app.engine.kernels.buffers import Activations, FloatRows
 from app.engine.kernels.cache import CacheLayout
 from app.engine.model import Run
@@ -27,6 +30,11 @@ def norm_tensor(name: str, width: int, from_zero: bool = False) -> TensorSpec:
     """`from_zero` is for a checkpoint that stores the weight less one."""
     source = Source(name, (width,), edit=(lambda row: row + 1) if from_zero else None)
     return TensorSpec(name, 1, width, Role.EXACT, (source,))
+
+
+def unit_weights(width: int) -> FloatRows:
+    """For a norm that has none."""
+    return FloatRows(np.ones(padded(width), np.float32).view(np.uint8), 1, width)
 
 
 def add_normed(step: Step, output: Activations, norm: FloatRows, epsilon: float, factor: float = 1) -> None:

@@ -6,11 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from app.engine.formats import padded
-from app.engine.kernels.buffers import FloatRows
 from app.engine.kernels.cache import Heads
 from app.engine.kernels.operations import Activation
-from app.engine.layers import add_normed, norm_tensor
+from app.engine.layers import add_normed, norm_tensor, unit_weights
 from app.engine.layers.query_scaling import QueryScaling
 from app.engine.model import Run
 from app.engine.state import SideInput, Step
@@ -33,6 +31,9 @@ class Attention:
     factor: float = 1.0  # of what is added to the stream
     query_scaling: QueryScaling | None = None
     output_norm: bool = False  # of what is added to the stream
+    output_epsilon: float | None = None  # of that norm, if it has its own
+    weighted_norms: bool = True  # those of queries and keys
+    gate_apart: bool = False  # the output has gates, from a projection of their own
     value_norm: bool = False  # of each head, without weights
     keys_as_values: bool = False  # one projection makes both
     shares: SideInput | None = None  # keys and values, for the later layers that use this one's cache
@@ -63,6 +64,8 @@ class Attention:
                 )
         else:
             yield from TensorSpec.linear(f"{prefix}.q_proj", Role.QUERY, queries, width, "q" in self.biases)
+        if self.gate_apart:
+            yield from TensorSpec.linear(f"{prefix}.gate_proj", Role.OUTPUT, queries, width)
         if "k" in self.projections:
             role = Role.VALUE if self.keys_as_values else Role.KEY
             yield from TensorSpec.linear(f"{prefix}.k_proj", role, keys, width, "k" in self.biases)
@@ -71,7 +74,7 @@ class Attention:
         yield from TensorSpec.linear(f"{prefix}.o_proj", Role.OUTPUT, width, queries, "o" in self.biases)
         for name, size in (("q_norm", queries), ("k_norm", keys)) if self.norms else ():
             normed = heads.size if self.norms == "each head" else size
-            if name[0] in self.projections:
+            if name[0] in self.projections and self.weighted_norms:
                 yield norm_tensor(f"{prefix}.{name}.weight", normed, self.norms_from_zero)
         if self.output_norm:
             yield norm_tensor(self._output_norm_name, width, self.norms_from_zero)
@@ -86,10 +89,11 @@ class Attention:
         norm = weights.floats(f"model.layers.{self.layer}.input_layernorm.weight")
         inward = weights.matrices(*(f"{prefix}.{initial}_proj.weight" for initial in self.projections))
         outward, sinks = weights.matrices(f"{prefix}.o_proj.weight"), weights.any(f"{prefix}.sinks")
-        gate = weights.matrices(f"{prefix}.gate_proj.weight") if self.gated else None
+        gate = weights.matrices(f"{prefix}.gate_proj.weight") if self.gated or self.gate_apart else None
         inner_norm = weights.floats(f"{prefix}.{self.inner_norm[0]}.weight") if self.inner_norm else None
+        ones = unit_weights(heads.value_size)
         head_norms = [
-            (first, count if self.norms == "each head" else 1, weights.floats(f"{prefix}.{name}.weight"))
+            (first, count if self.norms == "each head" else 1, weights.any(f"{prefix}.{name}.weight") or ones)
             for name, first, count in (
                 ("q_norm", 0, heads.count),
                 ("k_norm", heads.key_offset, heads.kv_count),
@@ -97,7 +101,7 @@ class Attention:
             if self.norms and name[0] in self.projections
         ]
         output_norm = weights.floats(self._output_norm_name) if self.output_norm else None
-        ones = FloatRows(np.ones(padded(heads.value_size), np.float32).view(np.uint8), 1, heads.value_size)
+        output_epsilon = epsilon if self.output_epsilon is None else self.output_epsilon
         owner = self.layer if self.borrows is None else self.borrows
         qkv_width, attended_width = heads.input_width, heads.output_width
 
@@ -133,7 +137,7 @@ class Attention:
                 kernels.normalize(attended, rows, inner_norm, epsilon, attended)
             if output_norm:
                 kernels.multiply(outward, attended, rows, output := work.buffer("output", self.width))
-                add_normed(step, output, output_norm, epsilon)
+                add_normed(step, output, output_norm, output_epsilon)
             else:
                 kernels.multiply(outward, attended, rows, work.stream, self.factor, add=True)
 

@@ -84,6 +84,8 @@ class GemmaFeedForward:
     mixture: ParallelMixture | None = None
     layer_input: SideInput | None = None  # which the stream gates, and which is then added to it
     scaled: bool = False  # the stream is multiplied by a weight at the end
+    gelu: bool = True  # or else SiLU
+    output_epsilon: float | None = None  # of the second norm, if it has its own
 
     def tensors(self) -> Iterator[TensorSpec]:
         prefix, width = f"model.layers.{self.layer}", self.width
@@ -106,7 +108,8 @@ class GemmaFeedForward:
         before, after = (
             weights.floats(f"{prefix}.{s}_feedforward_layernorm.weight") for s in ("pre", "post")
         )
-        network = load_network(weights, f"{prefix}.mlp", self.width, gelu=True)
+        network = load_network(weights, f"{prefix}.mlp", self.width, gelu=self.gelu)
+        output_epsilon = self.epsilon if self.output_epsilon is None else self.output_epsilon
         add_experts = self.mixture.load(weights) if self.mixture else None
         scale = float(weights.floats(f"{prefix}.layer_scalar").values[0, 0]) if self.scaled else 1.0
         add_input = self._load_input(weights, self.layer_input, scale) if self.layer_input else None
@@ -118,7 +121,7 @@ class GemmaFeedForward:
             output = _totals(step, work.dense, "output")
             if add_experts:
                 add_experts(step)
-            add_normed(step, output, after, self.epsilon, 1 if add_input else scale)
+            add_normed(step, output, after, output_epsilon, 1 if add_input else scale)
             if add_input:
                 add_input(step)
 
