@@ -1,5 +1,7 @@
 """A config.json is accepted, and its options have the values that transformers reads from it."""
 
+import math
+
 import msgspec
 
 from app.engine.checkpoints.checkpoint import Checkpoint
@@ -14,8 +16,11 @@ def check(path):
     checkpoint = Checkpoint(lambda name: path)
     family, config, _ = checkpoint.family()
     options = {key: value for key, value in checkpoint.options().items() if key != "model_type"}
-    theirs = AutoConfig.for_model(f"{family}_text" if family.startswith("qwen3_5") else family, **options)
+    is_part = family.startswith(("qwen3_5", "gemma"))
+    theirs = AutoConfig.for_model(f"{family}_text" if is_part else family, **options)
     ours = msgspec.structs.asdict(config)
+    if family.startswith("gemma"):
+        return _check_gemma(family, config, theirs)
     rope = msgspec.structs.asdict(ours.pop("rope_parameters"))
     if rope["rope_type"] == "longrope":  # the published ones all have a long context
         rope["long_factor"] = rope.pop("divisors")
@@ -34,6 +39,28 @@ def check(path):
     pairs |= {key: (value, theirs.rope_parameters.get(key, value)) for key, value in rope.items()}
     differing = {key: both for key, both in pairs.items() if len({*map(_comparable, both)}) > 1}
     assert not differing, f"ours and transformers' differ: {differing}"
+    return describe(family, config)
+
+
+def _check_gemma(family, config, theirs):
+    """Its options differ from layer to layer, so the layers of transformers' model are compared."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(theirs)
+    shapes = {spec.sources[0].name: spec.sources[0].shape for spec in config.tensors()}
+    assert shapes | {"lm_head.weight": None} == {
+        name: tensor.shape for name, tensor in model.state_dict().items()
+    } | {"lm_head.weight": None}
+    rotary = type(model.model.rotary_emb)(theirs)
+    for heads, layer in zip(config.shape().heads, model.model.layers, strict=True):
+        attention, turns = layer.self_attn, (heads.rope or config.rope_parameters).turns_per_position(heads.rotary)
+        assert heads.window == attention.sliding_window and math.isclose(heads.scale, attention.scaling)
+        expected = getattr(rotary, f"{attention.layer_type}_inv_freq") / math.tau
+        torch.testing.assert_close(torch.tensor(turns), expected, rtol=1e-5, atol=0)
+    for option in ("final_logit_softcapping", "rms_norm_eps", "tie_word_embeddings", "max_position_embeddings"):
+        assert getattr(config, option) == getattr(theirs, option), option
     return describe(family, config)
 
 

@@ -107,7 +107,7 @@ PIXTRAL = {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32, "
         ("qwen3_5_moe", {}, "qwen3_5_moe", QWEN_VISION),
         ("qwen3_5", {}, "qwen3_5", QWEN_VISION),
         ("ministral3", {}, "mistral3", PIXTRAL),
-        ("gemma3", {}, "gemma3", PIXTRAL),
+        ("gemma3", {"attention_bias": True}, "gemma3", PIXTRAL),
         ("gemma4", {}, "gemma4", PIXTRAL | {"num_key_value_heads": 2, "position_embedding_size": 16}),
         (
             "mixtral",

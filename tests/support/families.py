@@ -227,7 +227,6 @@ CASES |= {
             "rope_local_base_freq": 100.0,
             "rope_scaling": {"rope_type": "linear", "factor": 4.0},
             "final_logit_softcapping": 3.0,
-            "attention_bias": True,
         },
         {
             "sliding_window": 200,
