@@ -55,11 +55,19 @@ def _check_gemma(family, config, theirs):
     } | {"lm_head.weight": None}
     rotary = type(model.model.rotary_emb)(theirs)
     for heads, layer in zip(config.shape().heads, model.model.layers, strict=True):
-        attention, turns = layer.self_attn, (heads.rope or config.rope_parameters).turns_per_position(heads.rotary)
+        attention, turns = (
+            layer.self_attn,
+            (heads.rope or config.rope_parameters).turns_per_position(heads.rotary),
+        )
         assert heads.window == attention.sliding_window and math.isclose(heads.scale, attention.scaling)
         expected = getattr(rotary, f"{attention.layer_type}_inv_freq") / math.tau
         torch.testing.assert_close(torch.tensor(turns), expected, rtol=1e-5, atol=0)
-    for option in ("final_logit_softcapping", "rms_norm_eps", "tie_word_embeddings", "max_position_embeddings"):
+    for option in (
+        "final_logit_softcapping",
+        "rms_norm_eps",
+        "tie_word_embeddings",
+        "max_position_embeddings",
+    ):
         assert getattr(config, option) == getattr(theirs, option), option
     return describe(family, config)
 

@@ -19,7 +19,7 @@ def check(path):
     normalizes = file["normalizer"] == {"type": "NFC"}
     if normalizes:  # llama.cpp does not
         tokenizer.normalizer = None
-    texts = path.read_bytes().decode().split(_SEPARATOR)[:-1]
+    texts = path.read_bytes().decode().removesuffix(_SEPARATOR).split(_SEPARATOR)
     lines = path.with_suffix(".out").read_text("utf-8").splitlines()
     for text, line in zip(texts, lines, strict=True):
         tokens = tokenizer.encode(text, add_special_tokens=False).ids

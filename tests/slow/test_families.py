@@ -131,6 +131,14 @@ def test_the_text_model_is_taken_from_a_multimodal_checkpoint(tmp_path, case, op
     assert error(Loaded(tmp_path), text) < NOISE
 
 
+def test_the_unified_gemma_4_has_no_layer_inputs_unless_it_says_so(tmp_path):
+    model = their_model("gemma4", model_type="gemma4_unified_text")
+    for option in ("hidden_size_per_layer_input", "vocab_size_per_layer_input"):
+        delattr(model.config, option)
+    model.save_pretrained(tmp_path)
+    assert error(Loaded(tmp_path), model) < NOISE
+
+
 def test_block_scaled_fp8_and_a_layer_of_multi_token_prediction(tmp_path):
     import torch
     from safetensors.torch import load_file
