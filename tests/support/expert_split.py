@@ -1,0 +1,37 @@
+"""Sizes and options for tests of the expert split, and faults for its donors."""
+
+import itertools
+
+from app.swarm.peers.protocol import Refusal, RunExperts
+from tests.support.nodes import EXPERT_BYTES, EXPERTS
+
+ALL, HALF = EXPERTS * EXPERT_BYTES, EXPERTS // 2 * EXPERT_BYTES
+QUIET = {"split": "experts", "verify_percent": 0, "hedge_ms": 0}
+TOKENS = 40
+
+
+def once_among(donors, call, fault):
+    """Whichever donor gets that call, counting through them all, has the fault from then on."""
+    calls, struck = itertools.count(), []
+    for donor in donors:
+
+        def maybe(count, data, donor=donor):
+            if next(calls) == call:
+                struck.append(donor)
+            return fault(donor, data) if donor in struck else data
+
+        donor.corrupt(RunExperts, maybe)
+    return struck
+
+
+def vanish(donor, data):
+    donor.network.mesh.close()
+    return data
+
+
+def refuse_as_busy(donor, first, count):
+    server, calls = donor.node.donor_service.server, itertools.count()
+    run = server.scheduler.run
+    server.scheduler.run = lambda *call: (
+        Refusal("is busy", True) if 0 <= next(calls) - first < count else run(*call)
+    )

@@ -1,0 +1,122 @@
+"""Donors of experts that lie, and the checks that find them."""
+
+import time
+
+import pytest
+
+from app.control import commands
+from app.control.commands import Text
+from app.errors import PotluckError
+from app.swarm.client.loader import ModelLoader
+from app.swarm.peers.protocol import Data, RunExperts
+from tests.support.expert_split import ALL, HALF, QUIET, TOKENS, once_among, refuse_as_busy
+from tests.support.nodes import eventually, flip_a_bit
+
+
+def test_the_answer_that_lost_a_race_is_still_compared(nodes, origin, donors):
+    struck = once_among(
+        replicas := donors(ALL, ALL), 30, lambda donor, data: time.sleep(0.2) or flip_a_bit(data)
+    )
+    chatter = nodes("chatter", *replicas)
+    with pytest.raises(PotluckError, match="wrong result"):
+        chatter.chat(origin.root, TOKENS, **QUIET | {"hedge_ms": 20})
+    assert list(chatter.status().blocked) == [struck[0].key]
+
+
+@pytest.mark.parametrize("layer_pass", [0, 1, 31, 62])
+def test_one_flipped_bit_is_caught_before_its_token_is_shown(nodes, origin, donors, expected, layer_pass):
+    liar, *honest = donors(ALL, HALF, HALF)
+    chatter, events, layers = nodes("chatter", liar, *honest), [], []
+    answer = liar.node.donor_service.server.answer
+
+    def lie_once(request):
+        result = answer(request)
+        if isinstance(request, RunExperts) and layers[-1:] != [request.layer]:
+            layers.append(request.layer)
+            return Data(flip_a_bit(result.payload)) if len(layers) == layer_pass + 1 else result
+        return result
+
+    liar.node.donor_service.server.answer = lie_once
+    with pytest.raises(PotluckError, match=r"gave a wrong result and is now blocked.*Regenerate"):
+        chatter.chat(origin.root, TOKENS, hear=events.append, **QUIET | {"verify_percent": 100})
+    assert len(layers) == layer_pass + 1
+    assert len([event for event in events if isinstance(event, Text)]) <= layer_pass // 3
+    assert list(chatter.status().blocked) == [liar.key]
+    again = chatter.chat(origin.root, TOKENS, split="experts")
+    assert (again.logits_sha256, again.cached_tokens, again.peers_used) == (expected.logits_sha256, 0, 2)
+
+
+def test_a_steady_liar_is_caught_within_a_reply_by_default(nodes, origin, donors):
+    liar, honest = donors(ALL, ALL)
+    liar.corrupt(RunExperts, lambda count, data: flip_a_bit(data))
+    for number in range(5):
+        chatter = nodes(f"chatter{number}", liar, honest)
+        with pytest.raises(PotluckError, match="wrong result"):
+            chatter.chat(origin.root, TOKENS, split="experts")
+        assert list(chatter.status().blocked) == [liar.key]
+
+
+def test_two_that_lie_alike_are_caught_by_recomputing_here(origin, donors):
+    for donor in donors(ALL, ALL):
+        donor.corrupt(RunExperts, lambda count, data: bytes(len(data)))
+    with pytest.raises(PotluckError, match="wrong result"):
+        origin.chat("tiny", 100, **QUIET | {"verify_percent": 100})
+
+
+def test_honest_donors_pass_every_check_and_a_lone_one_is_called_unchecked(nodes, origin, donors, expected):
+    team = donors(ALL, HALF, HALF)
+    chatter = nodes("chatter", *team)
+    reply = chatter.chat(origin.root, TOKENS, split="experts", verify_percent=100)
+    assert (reply.logits_sha256, reply.checked, chatter.status().blocked) == (
+        expected.logits_sha256,
+        "spot-checked",
+        {},
+    )
+    assert reply.checks >= 3 * TOKENS
+    lone = nodes("lone", team[0]).chat(origin.root, TOKENS, split="experts", verify_percent=100)
+    assert (lone.checked, lone.checks) == ("unchecked", 0)
+
+
+def test_a_block_can_be_lifted(nodes, origin):
+    friend = nodes("friend", origin)
+    eventually(friend.network.view.peers)
+    friend.call(commands.Block(origin.key))
+    eventually(
+        lambda: (
+            not origin.network.view.peers() and "is blocked" in "".join(map(str, friend.status().problems))
+        )
+    )
+    friend.call(commands.Block(origin.key, blocked=False))
+    assert eventually(friend.network.view.peers)[0].key == origin.key
+
+
+def test_a_liar_does_not_slip_through_while_its_replica_is_busy(nodes, origin, donors):
+    liar, honest = donors(ALL, ALL)
+    refuse_as_busy(honest, 20, 1)
+    liar.corrupt(RunExperts, lambda count, data: flip_a_bit(data) if count == 30 else data)
+    with pytest.raises(PotluckError, match="wrong result"):
+        nodes("chatter", liar, honest).chat(origin.root, TOKENS, **QUIET | {"verify_percent": 100})
+
+
+@pytest.mark.parametrize("stricter", [{"split": "local"}, QUIET | {"verify_percent": 100}])
+def test_unchecked_work_is_not_reused_by_a_stricter_reply(nodes, origin, donors, expected, stricter):
+    (donor,) = donors(ALL)
+    donor.corrupt(RunExperts, lambda count, data: bytes(len(data)) if count == 0 else data)
+    chatter = nodes("chatter", donor)
+    assert chatter.chat(origin.root, TOKENS, **QUIET).logits_sha256 != expected.logits_sha256
+    assert chatter.chat(origin.root, TOKENS, **stricter).logits_sha256 == expected.logits_sha256
+
+
+def test_a_block_while_the_model_loads_spoils_the_cache(nodes, origin, donors, monkeypatch):
+    chatter, load = nodes("chatter", *donors(ALL)), ModelLoader.load
+    chatter.chat(origin.root, 2, **QUIET)
+    assert chatter.chat(origin.root, 2, **QUIET).cached_tokens
+
+    def block_and_load(*arguments):
+        chatter.call(commands.Block("ab" * 32))
+        return load(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ModelLoader, "load", block_and_load)
+        assert chatter.chat(origin.root, 2, **QUIET).cached_tokens == 0
+    assert chatter.chat(origin.root, 2, **QUIET).cached_tokens
