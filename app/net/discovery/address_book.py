@@ -51,7 +51,10 @@ class AddressBook:
 def rank(
     candidates: Iterable[Candidate], wanted: Collection[bytes], known: set[bytes] | None
 ) -> list[Candidate]:
-    """Those worth a link, best first: they offer a wanted topic, or a headline that is not `known`."""
+    """The candidates that are worth a link, best first.
+
+    One is worth it if it offers a wanted topic, or a model whose tag is not `known` from any neighbour.
+    """
 
     def worth(candidate: Candidate) -> int:
         contact = candidate.contact

@@ -18,7 +18,7 @@ PUBLIC_BOOTSTRAP = (
 
 
 class BootstrapServers(NamedTuple):
-    """Those that the user has named instead."""
+    """Servers that the user has named in place of the defaults."""
 
     stun: tuple[Address, ...]
     bootstrap: tuple[Address, ...]

@@ -110,7 +110,10 @@ class DhtRecords:
                 self._dht.look_up(key)
 
     def offer(self, listing: Address, topics: Mapping[str, bool]) -> None:
-        """Announces the topics. One that is not marked True is renewed rarely if many nodes offer it."""
+        """Announces the topics, each given with whether it is rare.
+
+        A topic that is not rare is renewed less often once the DHT lists many addresses under it.
+        """
         if (listed := (listing, self._dht.joined_at)) != self._listed:
             self._listed, self._announcements, self._contact = listed, {}, None
         offered = {self._keys.topic(name): is_rare for name, is_rare in topics.items()}

@@ -8,7 +8,8 @@ from app.net.mesh.signal_messages import MAX_CONTACTS, Contact, Neighbours, enco
 
 MAX_NEIGHBOUR_KEYS = 256
 _ROUND_S = 2.0  # changes are gathered, since each goes to every neighbour
-_NEW_WAYS_S, _NEW_TAGS_S = 5.0, 30.0  # before a contact is told again
+# The least wait before a changed contact is sent again: with new addresses, and with only new topics.
+_NEW_WAYS_S, _NEW_TAGS_S = 5.0, 30.0
 
 
 class Gossip:

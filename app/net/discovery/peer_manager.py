@@ -25,7 +25,8 @@ USUAL_LINKS, MAX_LINKS = 16, 40  # of those that this machine opens
 MAX_ATTEMPTS = 16
 _AT_ONCE = 4  # attempts that have only just begun; a slower one makes room for another
 _SLOW_S = 0.5
-_SETTLED_S, _SPARE_S = 10.0, 120.0  # before a link may be dropped to make room, or for being spare
+# How old a link must be before it is dropped: to make room for another, and merely for being unneeded.
+_SETTLED_S, _SPARE_S = 10.0, 120.0
 _REST_S = 600.0
 log = logging.getLogger(__name__)
 

@@ -166,7 +166,10 @@ class Mesh(Generic[Announced]):
 
     @contextmanager
     def admitted(self, channel: Channel) -> Iterator[None]:
-        """Raises if the peer must be refused. Else hangs up if the swarm changes. Closes the channel."""
+        """Raises if the peer must be refused.
+
+        While the block runs, a change of swarm hangs the channel up. It is closed at the end.
+        """
         identity = self.identity
         with self._lock:
             self._channels.add(channel)

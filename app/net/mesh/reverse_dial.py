@@ -34,9 +34,8 @@ class ReverseDialer:
         self._closed = False
         self._awaited: list[tuple[str, queue.SimpleQueue[Channel]]] = []
         self._dials, self._calls = RateLimit(10, 40), threading.Semaphore(_MAX_CALLS)
-        self.failed_callers: weakref.WeakSet[Link] = (
-            weakref.WeakSet()
-        )  # whose peers could not dial this machine
+        # The links whose peers could not dial this machine.
+        self.failed_callers: weakref.WeakSet[Link] = weakref.WeakSet()
 
     def port(self) -> int:
         """Where this machine can be called. It opens a spare listener, as `Mesh.listen` would end links."""

@@ -18,7 +18,7 @@ from app.net.transport.errors import LinkError, RefusedError
 from app.net.transport.handshake import Purpose
 from app.schema.reachability import Way
 
-_DEMOTED_S = 300.0  # for which a way that failed is tried last
+_DEMOTED_S = 300.0  # a way that failed is tried last for this long
 _MAX_FAILED_WAYS = 1024
 log = logging.getLogger(__name__)
 

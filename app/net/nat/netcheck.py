@@ -15,7 +15,7 @@ from app.net.nat.portmap import PortMapper
 from app.net.transport.address import Address, is_public, outgoing_host, resolve
 from app.net.transport.errors import LinkError
 
-_LOOK_EVERY_S = 1.0  # at this machine's own addresses
+_LOOK_EVERY_S = 1.0  # between two reads of this machine's own addresses
 _SOONEST_S, _ALONE_S, _LINKED_S = 3.0, 30.0, 600.0  # between two rounds of STUN
 _FIRST_STAY_S = 30.0
 _FIRST_PUNCH_PORT, _PUNCH_PORTS = 10000, 22000  # below the ports that systems hand out

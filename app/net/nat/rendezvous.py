@@ -18,7 +18,7 @@ MAX_AT_ONCE = 6
 # A punch lasts long, because the other side may begin at any time, and a pause can spoil the port.
 _LONGEST_S, _TURN_S = 600.0, 20.0
 _HOPEFUL_S = 60.0
-_REREAD_S, _LATER_REREAD_S = 4.0, 20.0  # the contact, since its port may have moved
+_REREAD_S, _LATER_REREAD_S = 4.0, 20.0  # between two reads of the contact, whose port may have moved
 
 
 class Rendezvous:

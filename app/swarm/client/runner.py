@@ -110,7 +110,7 @@ class ModelRunner:
             self._session = None
 
     def _has_new_bans(self) -> bool:
-        """Since the last call."""
+        """Whether a key has been blocked or pardoned since the last call."""
         seen, self._bans_seen = self._bans_seen, self._bans.changes
         return seen != self._bans_seen
 

@@ -186,7 +186,7 @@ def _describe_on_hub(
 
 
 def _working_choice(hub: "HubCheckpoint", refused: str) -> str | None:
-    """Goes by the files' headers, since one name can stand for any mix of types."""
+    """Another choice of files that can be packed. Only headers tell, as one name covers many types."""
     for choice, name in itertools.islice(other_quantisations(hub.names, refused).items(), _MAX_OTHER_HEADERS):
         try:
             checkpoint = hub_checkpoint(hub, name)

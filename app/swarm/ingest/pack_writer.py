@@ -86,7 +86,7 @@ class PackWriter:
                         chunks.append(writer.add(data) if is_kept else (digest_of(data), len(data)))
                         meter.advance(len(data))
                 except PotluckError:
-                    meter.advance(-sum(size for _, size in chunks))  # it may be taken again
+                    meter.advance(-sum(size for _, size in chunks))  # a retry counts them again
                     raise
                 self._note(spec, chunks)
 
@@ -103,7 +103,7 @@ class PackWriter:
             )
 
     def _note(self, spec: TensorSpec, chunks: list[Chunk]) -> None:
-        """Without chunks, the tensor is to be packed again."""
+        """Records a packed tensor's chunks. An empty list marks it as still to be packed."""
         with self._lock:
             self._files[tensor_path(spec.name)] = chunks
             if self._download:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from app.store.hub.checkpoint import HubCheckpoint
 
 _MAX_WORKERS = 4  # each has a few rows in memory
-# These say nothing against the checkpoint's bytes.
+# Errors that do not mean that the checkpoint's bytes are damaged.
 INTERRUPTIONS = (CancelledError, DiskFullError, QuotaError, HubError)
 
 Take = Callable[[TensorSpec, Iterator[bytes]], None]

@@ -55,7 +55,7 @@ class ModelRegistry:
         return Added(name, manifest.root, manifest.total_bytes)
 
     def kept_bytes(self) -> int:
-        """The most that a new model could share with those that are here."""
+        """The bytes stored for the owner's models, which bounds what a new model need not store again."""
         manifests = [self.store.manifest(record.root) for record in self.store.records() if record.mine]
         kept = self.store.kept.inventory()
         return sum(int(manifest.sizes[manifest.mask_of(kept)].sum()) for manifest in manifests if manifest)

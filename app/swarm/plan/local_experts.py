@@ -38,7 +38,7 @@ def ram_budget(options: RunOptions, free_ram: int) -> int:
 
 
 def experts_to_keep(options: RunOptions, facts: ExpertAvailability) -> Mask:
-    """Donors are asked only if some experts are left out, or if the user chose that split."""
+    """The experts that run on this PC. Donors are used if any are left, or if the user chose that split."""
     everything = np.ones_like(facts.on_disk)
     budget = ram_budget(options, facts.free_ram)
     costs = facts.sizes * ~facts.donated

@@ -59,7 +59,7 @@ class Partitioner:
         return self.cost_model.pack.layer_bytes * ~self.here.layers + self.cost_model.caches(positions)
 
     def as_held(self, span: range) -> Partition | None:
-        """The best of the pipelines that need a donor and no change."""
+        """The best partition that uses at least one donor, each with the layers that it already runs."""
         donors = [
             d
             for d in self.donors
@@ -127,10 +127,10 @@ class Partitioner:
         return self.partition(stages, positions)
 
     def _one_run_each(self, span: range, donors: Sequence[Machine], positions: int) -> list[Stage]:
-        """Gives this PC a first run, and then each donor in turn a run or none."""
+        """The fastest stages if this PC and then each donor, in order, take consecutive layers or none."""
         count = len(span)
         sizes = self.cost_model.pack.layer_bytes + self.cost_model.caches(positions)
-        best = np.array([0.0] + [math.inf] * count)  # to have run so many layers
+        best = np.array([0.0] + [math.inf] * count)  # the least time to run the first n layers
         pipelines: list[list[Stage]] = [[] for _ in range(count + 1)]
         for machine in (self.here, *donors):
             bytes_each = self._local_bytes(self.cost_model.positions) if machine is self.here else sizes
@@ -162,7 +162,10 @@ def _run_sums(values: NDArray[np.float64] | NDArray[np.int64]) -> NDArray[np.flo
 
 
 def _cheapest_path(costs: NDArray[np.float64], hops: NDArray[np.float64]) -> tuple[float, list[int]] | None:
-    """A machine for each layer, from machine 0 and back to it. `costs` is [machine, layer]."""
+    """The time and the machine for each layer, on the fastest trip that starts and ends at machine 0.
+
+    `costs` is [machine, layer], and `hops` is [machine, machine].
+    """
     totals, steps = np.array([0.0] + [math.inf] * (len(hops) - 1)), []
     for layer_costs in costs.T:
         options = totals[:, None] + hops

@@ -77,7 +77,7 @@ def assign(
         finish[best] = soonest
         shares.setdefault(best, {})[index] = needs[index]
     for host in contested[0][1]:
-        # One that was passed over looks a little better each time, until it is tried again.
+        # The estimate of a host that got no work improves a little, so that it is tried again in the end.
         if host not in shares and not host.is_lagging:
             host.choice_s[batched] *= 0.99
     return shares
