@@ -5,8 +5,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import msgspec
-
 from app.api.lifecycle import ApiLifecycle
 from app.clock import Clock
 from app.config.live_settings import LiveSettings
@@ -127,9 +125,7 @@ class Controller:
         if settings.contribute and settings.audience != "me":
             self.network_mode.listen()
         needs_consent = not self._serving and self.network_mode.goes_by_network(settings)
-        if self._donor_suspended:
-            settings = msgspec.structs.replace(settings, contribute=False)
-        self.supervisor.apply(settings, needs_consent)
+        self.supervisor.apply(settings, needs_consent, self._donor_suspended)
 
     @contextlib.contextmanager
     def donor_suspended(self) -> Iterator[None]:

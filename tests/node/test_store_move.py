@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,6 +12,7 @@ from app.control import client, commands
 from app.errors import PotluckError
 from app.jobs import Notice
 from app.messages.node import NodeCode
+from app.node.network_mode import NetworkMode
 from app.store import maintenance
 from app.store.blobs import BlobFolder
 from tests.support.nodes import eventually
@@ -144,3 +146,14 @@ def test_a_move_that_ends_at_any_step_loses_nothing(nodes, origin, tmp_path, mon
     if not has_switched:
         again.call(commands.MoveStore(str(drive)))
         assert is_whole(again) and not old.exists()
+
+
+def test_a_paused_pc_does_not_relay_during_a_move(origin, slow_move, monkeypatch):
+    allowed = []
+    monkeypatch.setattr(NetworkMode, "apply", lambda mode, settings, may_relay: allowed.append(may_relay))
+    origin.call(commands.Configure({"paused_until": int(time.time()) + 3600}))
+    assert allowed and not allowed[-1] and origin.status().resting == "paused"
+    origin.call(commands.Configure({"paused_until": 0}))
+    assert allowed[-1] and not origin.status().contributing
+    slow_move()
+    assert origin.status().contributing

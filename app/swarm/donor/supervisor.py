@@ -24,6 +24,7 @@ class Supervisor:
         """`reapply` must lead to `apply`, under whatever lock guards that."""
         self._donor_service, self._reapply, self._clock = donor_service, reapply, clock
         self.sensors, self.conditions = Sensors(), Conditions()
+        self._is_wanted = False
         self.pause_reason: PauseReason = ""
         self._settings, self._needs_network_consent = Settings(), False
         self._ram_released, self._finish_by = 0, 0.0
@@ -51,9 +52,11 @@ class Supervisor:
             )
         )
 
-    def apply(self, settings: Settings, needs_network_consent: bool) -> None:
+    def apply(self, settings: Settings, needs_network_consent: bool, is_suspended: bool) -> None:
+        """A suspended donor stays off. Pauses are still followed, since they also stop the relay."""
         donor_service, now = self._donor_service, self._clock.monotonic()
         self._settings, self._needs_network_consent = settings, needs_network_consent
+        self._is_wanted = settings.contribute and not is_suspended
         before, self.pause_reason = self.pause_reason, self._current_reason()
         if self.pause_reason != before:
             log.info("paused: %s", self.pause_reason or "no more")
@@ -61,7 +64,7 @@ class Supervisor:
                 donor_service.ram_used,
                 now + time_to_finish(self.pause_reason),
             )
-        if settings.contribute and not self.pause_reason:
+        if self._is_wanted and not self.pause_reason:
             donor_service.start(settings)
         elif self.pause_reason and donor_service.replies and now < self._finish_by:
             donor_service.step_aside(self.pause_reason)
@@ -74,7 +77,7 @@ class Supervisor:
         self._donor_service.usage.save_if_due()
         # It runs although paused while it finishes a reply, and does not run if it failed to start.
         is_running = self._donor_service.reconciler is not None
-        is_unsettled = self._settings.contribute and is_running == bool(self.pause_reason)
+        is_unsettled = self._is_wanted and is_running == bool(self.pause_reason)
         if is_unsettled or self._current_reason() != self.pause_reason or self.conditions.network != network:
             self._reapply()
 
