@@ -55,7 +55,7 @@ def as_api_error(error: Exception) -> ApiError:
         status = 404 if error.code == "model_not_found" else 400
         return ApiError(status, _worded(error.message), error.code, _PARAMETERS.get(error.code))
     if isinstance(error, ConsentError):
-        advice = "To use other PCs, agree for good in the app's chat, or run `potluck api --split experts`."
+        advice = "Pass that flag to `potluck api`, or agree for good in the app's chat."
         return ApiError(403, f"{error} {advice}", "consent_required")
     message = explain(error)
     return ApiError(500 if message.code is CommonCode.INTERNAL_ERROR else 503, str(message))
