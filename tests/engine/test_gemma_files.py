@@ -78,6 +78,20 @@ def test_gemma4s_tokenizer_goes_by_its_merges_and_adds_no_space(model):
     assert tokenizer.decode(tokens) == "ab ab"
 
 
+def test_gemma3s_turn_marks_are_special_even_if_the_file_does_not_say_so():
+    keys = {"model": "llama", "tokens": ["a", "<start_of_turn>"], "token_type": [1, 1], "scores": [0.0, 0.0]}
+    metadata = {f"tokenizer.ggml.{k}": v for k, v in keys.items()} | {"general.architecture": "gemma3"}
+    tokenizer = Tokenizer.from_str(json.dumps(Vocabulary.of(metadata).tokenizer_file()))
+    assert tokenizer.encode("<start_of_turn>a").ids == [1, 0] and tokenizer.decode([1, 0]) == "a"
+
+
+def test_the_options_of_single_layers_are_read_as_transformers_numbers_them():
+    own = {"head_dim": 64, "num_key_value_heads": 1}
+    raw = config_of("gemma4", per_layer_config={"01": own, "04": own})
+    heads = FAMILIES["gemma4"].from_checkpoint(raw).shape().heads
+    assert [(it.size, it.kv_count) for it in heads[:2]] == [(16, 2), (64, 1)]
+
+
 @pytest.mark.parametrize(
     ("case", "option", "value"),
     [

@@ -15,8 +15,10 @@ from app.messages.engine import EngineCode
 _UNKNOWN, _CONTROL, _USER_DEFINED = 2, 3, 4
 # llama.cpp's converter names one token that ends a reply, and many models have several.
 _STOPS = ("<|im_end|>", "<|eot_id|>", "<|endoftext|>", "<|end_of_text|>", "<|return|>", "<|call|>")
-# Special in Gemma 4's own tokenizer. llama.cpp's converter makes them ordinary, for its parser to see them.
-_GEMMA4_MARKS = re.compile(r'<\|(channel|tool_call|tool_response|"\|)>|<(channel|tool_call|tool_response)\|>')
+# Special in Gemma's own tokenizers, but not in every GGUF file.
+_GEMMA_MARKS = re.compile(
+    r'<(start|end)_of_turn>|<\|(channel|tool_call|tool_response|"\|)>|<(channel|tool_call|tool_response)\|>'
+)
 
 
 class Vocabulary(msgspec.Struct):
@@ -46,18 +48,19 @@ class Vocabulary(msgspec.Struct):
         except msgspec.ValidationError as error:
             raise PotluckError(EngineCode.GGUF_NO_TOKENIZER(reason=error)) from None
         architecture = vocabulary.architecture = str(metadata.get("general.architecture"))
-        if architecture in ("gemma3", "gemma4"):  # Ollama does not say so
-            vocabulary.add_space_prefix = fields.get("add_space_prefix") is True
-        if architecture == "gemma4" and vocabulary.model in ("llama", "gemma4"):
-            vocabulary.model = "gemma4" if vocabulary.merges else vocabulary.model  # Ollama calls it llama
-            vocabulary.add_bos_token = True  # the first conversions deny it
-            kinds = zip(vocabulary.tokens, vocabulary.token_type, strict=False)
-            vocabulary.token_type = [
-                _CONTROL if _GEMMA4_MARKS.fullmatch(text) else kind for text, kind in kinds
-            ]
+        if architecture in ("gemma3", "gemma4") and vocabulary.model in ("llama", "gemma4"):
+            vocabulary.add_space_prefix = fields.get("add_space_prefix") is True  # Ollama does not say so
+            vocabulary._correct_gemma()
         if vocabulary.model == "gpt2":
             vocabulary.pre = rule_name(vocabulary.pre, architecture, vocabulary.tokens)
         return vocabulary
+
+    def _correct_gemma(self) -> None:
+        kinds = zip(self.tokens, self.token_type, strict=False)
+        self.token_type = [_CONTROL if _GEMMA_MARKS.fullmatch(text) else kind for text, kind in kinds]
+        if self.architecture == "gemma4":
+            self.model = "gemma4" if self.merges else self.model  # Ollama calls it llama
+            self.add_bos_token = True  # the first conversions deny it
 
     def check(self) -> None:
         if self.model not in ("gpt2", "llama", "gemma4") or (self.model == "gpt2" and self.pre not in RULES):

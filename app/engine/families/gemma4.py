@@ -189,7 +189,8 @@ class Config(Common, frozen=True, kw_only=True):
 
 def _read_per_layer_config(options: dict[str, Any]) -> None:
     """Newer configs list the layers whose options differ. We run those in which it is the full layers."""
-    table = msgspec.convert(options.pop("per_layer_config"), dict[int, dict[str, Any]], str_keys=True)
+    given = msgspec.convert(options.pop("per_layer_config"), dict[str, dict[str, Any]])
+    table = {int(layer): own for layer, own in given.items()}  # the numbers have leading zeros
     full = [layer for layer, kind in enumerate(options.get("layer_types", ())) if kind == FULL]
     own = table.get(full[0], {}) if full else {}
     if own.keys() - _OF_FULL_LAYERS.keys() or table not in ({}, dict.fromkeys(full, own)):
