@@ -1,10 +1,7 @@
 """Unmodified programs under `potluck run`, with the model on a peer."""
 
-import contextlib
 import hashlib
 import json
-import os
-import random
 import shutil
 import signal
 import socket
@@ -20,122 +17,29 @@ import pytest
 
 from app.cli import run as run_command
 from app.control import commands
-from app.errors import PotluckError
-from app.store import mirrors
 from app.swarm.models.fetch_policy import GRACE_S
 from app.swarm.peers.protocol import GetChunk
 from tests.support import processes
 from tests.support.checkpoints import write_safetensors
 from tests.support.clock import FakeClock
-from tests.support.in_process import failure, potluck, potluck_json
-from tests.support.nodes import eventually, flip_a_bit, folder_bytes
-from tests.support.processes import Serving, command_line, environment
+from tests.support.in_process import failure
+from tests.support.nodes import eventually, flip_a_bit
+from tests.support.processes import command_line
+from tests.support.shim import (
+    MIB,
+    Reader,
+    contents,
+    linux,
+    paused,
+    resume,
+    sha256,
+    write_folder,
+)
 
-linux = pytest.mark.skipif(sys.platform != "linux", reason="the shim is for Linux")
-MIB = 1 << 20
 WAYS = (  # noqa: SIM905
     "read pread readv preadv sendfile copy_file_range splice seek_data mmap mremap dup closefrom fork "
     "threads fdopen fopen freopen openat glob"
 ).split()
-# Reads a part, says so, and waits for a line before it reads the rest.
-PAUSING_READER = """
-import hashlib, os, sys
-file = open(sys.argv[1], "rb", buffering=0)
-start = file.read(1 << 20)
-print("begun", flush=True)
-input()
-try:
-    print(hashlib.sha256(start + file.readall()).hexdigest())
-except OSError as error:
-    print(os.strerror(error.errno), flush=True)
-"""
-
-
-def write_folder(folder, sizes):
-    for name, size in sizes.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(random.Random(name).randbytes(size))
-    return folder
-
-
-def contents(folder):
-    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
-
-
-def sha256(path):
-    return hashlib.sha256(path.read_bytes()).hexdigest()
-
-
-@pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    sizes = {
-        "big.bin": 12 * MIB + 17,
-        "config.json": 300,
-        "empty": 0,
-        "sub/é 한.bin": MIB + 1,
-        "sub/deep/x": 1,
-    }
-    return write_folder(tmp_path_factory.mktemp("original") / "model", sizes)
-
-
-@pytest.fixture(scope="module")
-def programs(tmp_path_factory):
-    folder, source = tmp_path_factory.mktemp("programs"), Path(__file__).with_name("shim_calls.c")
-    for name, flags in {
-        "plain": "-U_FORTIFY_SOURCE",
-        "fortified": "-O1 -D_FORTIFY_SOURCE=2 -D_FILE_OFFSET_BITS=64",
-        "static": "-static",
-    }.items():
-        subprocess.run(["cc", "-w", "-pthread", *flags.split(), source, "-o", folder / name], check=True)
-    return folder
-
-
-class Reader:
-    """A node without the model, beside the one that has published it."""
-
-    def __init__(self, nodes, folder, **options):
-        self.origin = nodes("origin")
-        self.root = self.origin.call(commands.Publish(str(folder), "model")).root
-        # Too long for a Unix socket's address. Windows has no room for that in its 260 characters.
-        home = "a reader" + " with a long path" * (0 if sys.platform == "win32" else 6)
-        self.node = nodes(home, self.origin.serve(ram=0), **options)
-        self.home, self.store = self.node.home, self.node.store
-
-    def run(self, *words):
-        return potluck(self.home, "run", self.root, "--", *words)
-
-    def shell(self, script, *words):
-        done = self.run("bash", "-euo", "pipefail", "-c", script, "bash", "{}", *words)
-        assert (done.returncode, done.stderr) == (0, "")
-        return done.stdout
-
-    @property
-    def fetched(self):
-        return self.origin.node.donor_service.usage.bytes
-
-    @property
-    def mirror(self):
-        (folder,) = (self.store.folder / "mirrors").iterdir()
-        return folder
-
-
-@pytest.fixture
-def reader(nodes, original):
-    return Reader(nodes, original)
-
-
-@contextlib.contextmanager
-def paused(home, root, *flags):
-    words = ["run", root, *flags, "--", sys.executable, "-c", PAUSING_READER, "{}/big.bin"]
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen(command_line(words), env=environment(home), text=True, **pipes) as process:
-        assert process.stdout.readline() == "begun\n"
-        yield process
-
-
-def resume(process):
-    print(file=process.stdin, flush=True)
-    return process.stdout.readline().strip()
 
 
 @linux
@@ -272,42 +176,6 @@ print(hashlib.sha256(b"".join(file.read(step) for _ in range(start, end, step)))
 
 
 @linux
-def test_two_programs_share_a_cold_mirror(reader, original):
-    reader.node.close()  # so that the first one runs the node
-    place = reader.home, reader.root, "--peer", reader.origin.address
-    with paused(*place) as one, paused(*place) as other:
-        print(file=other.stdin, flush=True)
-        assert resume(one) == other.stdout.readline().strip() == sha256(original / "big.bin")
-    assert reader.fetched == (original / "big.bin").stat().st_size
-    assert sha256(reader.mirror / "files" / "big.bin") == sha256(original / "big.bin")
-
-
-@linux
-@pytest.mark.parametrize("victim", ["peer", "node", "run"])
-def test_a_kill_in_mid_read_is_eio_and_the_next_run_resumes(tmp_path, original, stack, victim):
-    root, home = potluck_json(tmp_path / "origin", "publish", original)["root"], tmp_path / "reader"
-    peer = stack.enter_context(Serving(tmp_path / "origin", "--ram", 0))
-    node = victim == "node" and stack.enter_context(Serving(home, "--ram", 0, "--peer", peer.address))
-    with paused(home, root, "--peer", peer.address) as process:
-        killed = {"peer": peer.process, "node": node and node.process, "run": process}[victim]
-        killed.kill()
-        killed.wait()
-        assert resume(process) == "Input/output error"
-        assert {"peer": "on no peer", "node": "node has stopped", "run": ""}[victim] in process.stderr.read()
-    peer.close()
-
-    (mirror,) = (home / "store" / "mirrors").iterdir()
-    alone = potluck(home, "run", root, "--", "cmp", "-n", MIB // 2, "{}/big.bin", original / "big.bin")
-    assert (alone.returncode, alone.stderr) == (0, "")
-    peer = stack.enter_context(Serving(tmp_path / "origin", "--ram", 0))
-    before = peer.status()["bytes_served"]
-    again = potluck(home, "run", root, "--peer", peer.address, "--", "sha256sum", "{}/big.bin")
-    assert again.stdout.split()[0] == sha256(original / "big.bin")
-    assert 0 < peer.status()["bytes_served"] - before <= 11 * MIB + 17
-    assert list(mirror.parent.iterdir()) == [mirror] and not list((home / "shim").iterdir())
-
-
-@linux
 def test_a_false_chunk_is_never_read(nodes, original):
     reader, ended = Reader(nodes, original, clock=(clock := FakeClock())), threading.Event()
 
@@ -322,56 +190,6 @@ def test_a_false_chunk_is_never_read(nodes, original):
     finally:
         ended.set()
     assert (done.returncode, done.stdout) == (1, "") and "Input/output error" in done.stderr
-
-
-@linux
-@pytest.mark.parametrize("harm", ["written to", "power cut", "file gone", "chunk damaged"])
-def test_a_mirror_in_doubt_is_made_anew(reader, original, harm):
-    assert reader.run("cmp", "{}/big.bin", original / "big.bin").returncode == 0
-    file, record = reader.mirror / "files" / "big.bin", reader.mirror / "mirror.json"
-    when = file.stat().st_mtime
-    with file.open("r+b") as opened:
-        opened.write(bytes(4096))
-    os.utime(file, (when, when + 2 * (harm == "written to")))
-    if harm == "power cut":
-        record.write_text(json.dumps(json.loads(record.read_text()) | {"unflushed_since": "another boot"}))
-    elif harm != "written to":
-        file.unlink()
-    if harm == "chunk damaged":
-        reader.store.kept.path(reader.store.manifest(reader.root).digests[3]).write_bytes(b"rot")
-    before = reader.fetched
-    assert reader.run("cmp", "{}/big.bin", original / "big.bin").returncode == 0
-    assert (
-        reader.fetched - before == (MIB if harm == "chunk damaged" else 0) and reader.mirror != record.parent
-    )
-
-
-@linux
-def test_mirrors_count_against_the_quota_and_go_first(reader, original, tmp_path):
-    node, store = reader.node, reader.store
-    reader.run("cmp", "{}/big.bin", original / "big.bin")
-    assert 12 * MIB < node.status().disk_used < 13 * MIB
-    other = reader.origin.call(commands.Publish(str(write_folder(tmp_path / "other", {"a": 5 * MIB})))).root
-    node.serve(other, ram=0, disk=16 * MIB)
-    eventually(lambda: folder_bytes(store.donated.folder) > 5 * MIB)
-    assert not mirrors.used(store)
-
-    with paused(reader.home, reader.root) as process:
-        node.call(commands.Configure({"disk": 6 * MIB}))
-        with pytest.raises(PotluckError, match="being added or fetched"):
-            node.call(commands.MoveStore(str(tmp_path / "moved")))
-        assert resume(process) == sha256(original / "big.bin")
-        assert "did not fit in the disk quota" in process.stderr.read()
-    assert not mirrors.used(store) and folder_bytes(store.donated.folder) > 5 * MIB
-
-
-@linux
-def test_a_mirror_goes_with_its_model_or_with_a_lower_quota(reader):
-    for command in (commands.Configure({"disk": 0}), commands.Remove(reader.root)):
-        reader.node.call(commands.Configure({"disk": 100 * MIB}))
-        assert reader.run("test", "-f", "{}/empty").returncode == 0 and mirrors.used(reader.store)
-        reader.node.call(command)
-        assert not list((reader.store.folder / "mirrors").iterdir())
 
 
 @linux

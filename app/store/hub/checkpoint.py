@@ -27,7 +27,7 @@ from app.store.hub.errors import (
     TransientError,
 )
 from app.store.hub.listing import FileFacts, RepositoryListing
-from app.store.hub.read_ahead import Extent, ReadAhead
+from app.store.hub.read_ahead import FileSpan, ReadAhead
 from app.store.hub.remote_file import RemoteFile
 from app.store.hub.retries import cancellable
 from app.throttle import Throttle
@@ -177,7 +177,9 @@ class HubCheckpoint:
         hashed = next((r for name, r in remotes.items() if name == checked), None)
         if hashed and (not hashed.facts.checksum or hashed.facts.has_git_id):
             hashed = None
-        extents = [[Extent(remotes[n], start, end) for n, start, end in own if n in remotes] for own in tasks]
+        extents = [
+            [FileSpan(remotes[n], start, end) for n, start, end in own if n in remotes] for own in tasks
+        ]
         self._read_ahead = read_ahead = ReadAhead(extents, hashed, self.job)
         try:
             yield read_ahead

@@ -23,7 +23,7 @@ _FETCHERS = 4
 _GAP_SHARE = 0.01
 
 
-class Extent(NamedTuple):
+class FileSpan(NamedTuple):
     file: RemoteFile
     start: int
     end: int
@@ -77,7 +77,7 @@ class _Fetching(Job):
 
 
 class ReadAhead:
-    def __init__(self, tasks: Sequence[Sequence[Extent]], hashed: RemoteFile | None, job: Job) -> None:
+    def __init__(self, tasks: Sequence[Sequence[FileSpan]], hashed: RemoteFile | None, job: Job) -> None:
         """Tasks must be started in their order. A task's first extent is its largest, such as the weights.
 
         All of the file `hashed` is fetched, also what no task needs, so that `digest` can be taken.
