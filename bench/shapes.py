@@ -11,6 +11,7 @@ import gguf
 import numpy as np
 
 from app.engine.bench import random_model
+from app.engine.experts import LocalExperts
 from app.engine.families import FAMILIES
 from app.engine.families.config import DecoderConfig
 from app.engine.kernels.operations import Kernels
@@ -45,13 +46,18 @@ def config_of(raw: dict[str, Any]) -> DecoderConfig:
 
 
 def random_run(kernels: Kernels, raw: dict[str, Any], precision: str) -> Callable[[], list[float]]:
-    """Measures a prompt and a reply as llama-bench does, in tokens a second."""
     pack, model, experts = random_model(kernels, precision, raw["model_type"], config_of(raw))
-    session = Session(model, pack.shape)
+    return session_run(Session(model, pack.shape), pack.shape.vocabulary, kernels, experts)
+
+
+def session_run(
+    session: Session, vocabulary: int, kernels: Kernels, experts: LocalExperts
+) -> Callable[[], list[float]]:
+    """Measures a prompt and a reply as llama-bench does, in tokens a second."""
 
     def rate(count: int, times: int) -> float:
         session.tokens.clear()
-        batches = [random.choices(range(pack.shape.vocabulary), k=count) for _ in range(times)]
+        batches = [random.choices(range(vocabulary), k=count) for _ in range(times)]
         return count * times / timed(lambda: [session.feed(batch, kernels, experts) for batch in batches])
 
     rate(PROMPT, 1)

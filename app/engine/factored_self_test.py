@@ -1,12 +1,13 @@
-"""The known answers of the operation sets that hold the factored weight forms. They must never change."""
+"""The known answers of the operation sets that hold factored and rotated weights. They must never change."""
 
 import hashlib
 from collections.abc import Iterable
 
+import msgspec
 import numpy as np
 
-from app.engine.formats import FORMATS, WeightFormat
-from app.engine.kernels.buffers import Activations, Bytes, Matrices, Matrix
+from app.engine.formats import FORMATS, Hadamard, WeightFormat
+from app.engine.kernels.buffers import Activations, Bytes, Expert, ExpertBatch, ExpertTable, Matrices, Matrix
 from app.engine.kernels.operations import Kernels
 
 _ROWS, _COLUMNS, _BATCH = 32, 544, 9  # more groups than a product unpacks at once
@@ -16,10 +17,10 @@ def _noise(label: str, count: int) -> Bytes:
     return np.frombuffer(hashlib.shake_128(label.encode()).digest(count), np.uint8)
 
 
-def _matrix(form: WeightFormat) -> Matrix:
-    data = _noise("weights", form.bytes_for(_ROWS, _COLUMNS)).copy()
+def _matrix(form: WeightFormat, rows: int = _ROWS, columns: int = _COLUMNS) -> Matrix:
+    data = _noise("weights", form.bytes_for(rows, columns)).copy()
     data[1::2] &= 0xB7  # so that every float16 is small and finite
-    return Matrix(data, _ROWS, _COLUMNS, form)
+    return Matrix(data, rows, columns, form)
 
 
 def _digest(kernels: Kernels, forms: Iterable[WeightFormat]) -> str:
@@ -53,3 +54,16 @@ def codebooks_answer(kernels: Kernels) -> str:
         WeightFormat(1, 32, table, "odd_in_indexes", 8, octets.tobytes(), 0.125),
     )
     return _digest(kernels, forms)
+
+
+def hadamard_answer(kernels: Kernels) -> str:
+    width, how = 128, Hadamard(64, _noise("signs", 16).tobytes(), (2, 0, 3, 1))
+    matrix = _matrix(msgspec.structs.replace(FORMATS["pq2_0"], hadamard=how), width, width)
+    batch, out = ExpertBatch(_BATCH, width, 1), Activations(_BATCH, width)
+    batch.routing.gates[:] = 2**-10
+    kernels.embed(matrix, range(_BATCH), 0.3, batch.inputs)
+    kernels.quantize(batch.inputs, _BATCH)
+    kernels.multiply(Matrices(matrix), batch.inputs, _BATCH, out)
+    kernels.run_experts(ExpertTable(1, width, {0: Expert(matrix, matrix, matrix)}), batch, _BATCH)
+    results = batch.inputs.values, out.values, batch.totals.values
+    return hashlib.sha256(b"".join(result.tobytes() for result in results)).hexdigest()[:32]

@@ -51,6 +51,24 @@ def padded(count: int, step: int = GROUP) -> int:
     return -(-count // step) * step
 
 
+class Hadamard(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What a matrix's inputs go through first, because its weights were rotated to quantize better."""
+
+    size: Literal[32, 64, 128, 256, 512, 1024, 2048, 4096, 8192]  # columns that are mixed with each other
+    signs: bytes  # a bit for each column, which is set if it is negated first
+    order: tuple[int, ...] = ()  # for each group, the group of the input that it takes, unless its own
+
+    def __post_init__(self) -> None:
+        if not self.signs or self.columns % self.size:
+            raise ValueError("the signs do not fit the size of the transform")
+        if self.order and sorted(self.order) != list(range(self.columns // GROUP)):
+            raise ValueError("the order must name each group once")
+
+    @property
+    def columns(self) -> int:
+        return 8 * len(self.signs)
+
+
 class WeightFormat(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A weight is `scale * table[code] - offset`. Unless `scaling` says otherwise, a scale is a float16."""
 
@@ -63,6 +81,7 @@ class WeightFormat(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     unit: Annotated[float, msgspec.Meta(ge=2**-16, le=1)] | UnsetType = (
         UNSET  # multiplies a codebook's scales
     )
+    hadamard: Hadamard | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         if self.bits not in _SCALINGS[self.scaling][1] or bool(self.span) != (self.scaling_number >= 2):
@@ -105,6 +124,8 @@ class WeightFormat(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return _SCALINGS[self.scaling][0]
 
     def bytes_for(self, rows: int, columns: int) -> int:
+        if self.hadamard and (self.bits == 32 or self.hadamard.columns != columns):
+            raise ValueError("the transform does not fit the matrix")
         if self.bits == 32:
             return rows * padded(columns) * 4
         groups = padded(columns) // GROUP

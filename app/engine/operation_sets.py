@@ -7,7 +7,7 @@ kernel or format goes into a set instead, whose digest matters only for the mode
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from app.engine.factored_self_test import codebooks_answer, factored_answer
+from app.engine.factored_self_test import codebooks_answer, factored_answer, hadamard_answer
 from app.engine.formats import WeightFormat
 from app.engine.kernels.operations import Kernels
 from app.engine.layers import query_scaling
@@ -30,6 +30,7 @@ OPERATION_SETS: dict[str, OperationSet] = {
         factored_answer, includes_format=lambda form: form.is_factored and not form.codebook
     ),
     "codebooks": OperationSet(codebooks_answer, includes_format=lambda form: bool(form.codebook)),
+    "hadamard": OperationSet(hadamard_answer, includes_format=lambda form: bool(form.hadamard)),
 }
 
 

@@ -103,6 +103,12 @@ class Pack:
                     raise PotluckError(EngineCode.PACK_WRONG_FORMAT(tensor=name))
                 if self.sizes[name] != form.bytes_for(spec.rows, spec.columns):
                     raise PotluckError(EngineCode.PACK_WRONG_SIZE(tensor=name))
+            gates, ups = (
+                [self._formats[name].hadamard for name, spec in self.specs.items() if spec.role is role]
+                for role in (Role.GATE, Role.UP)
+            )
+            if any(gates + ups) and gates != ups:
+                raise ValueError("a gate and its up matrix are not rotated alike")
         except (msgspec.MsgspecError, ValueError, KeyError, RecursionError) as error:
             raise PotluckError(EngineCode.PACK_MALFORMED(reason=error)) from None
         self.operation_sets = sets_needed(file.family, set(self._formats.values()))

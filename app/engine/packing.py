@@ -8,7 +8,7 @@ import numpy as np
 from app.engine.checkpoints.checkpoint import Checkpoint, has_own_head
 from app.engine.checkpoints.stored import LARGEST_WEIGHT, Span, Stored, not_finite
 from app.engine.families.config import DecoderConfig
-from app.engine.formats import FORMATS, WeightFormat, padded
+from app.engine.formats import FORMATS, Hadamard, WeightFormat, padded
 from app.engine.kernels.buffers import Floats
 from app.engine.kernels.operations import Kernels
 from app.engine.pack import describe
@@ -70,6 +70,8 @@ class Packer:
                 raise PotluckError(
                     EngineCode.TENSOR_SHAPE(tensor=tensor.name, found=tensor.shape, expected=source.shape)
                 )
+            if tensor.hadamard and (spec.role is Role.EXACT or source.edit):
+                raise PotluckError(EngineCode.GGUF_ROTATION_UNKNOWN(key=tensor.name))
             self.specs.append(spec)
             found[spec.name] = source, tensor
         unused = {it.name for spec in config.unused_tensors() for it in checkpoint.sources(spec, config)}
@@ -91,7 +93,12 @@ class Packer:
         return self._known[self.formats[spec.name]]
 
     def description(self) -> bytes:
-        return describe(self._family, self.precision, self.config, self.formats, self._known)
+        names, known, numbers = dict(self.formats), dict(self._known), dict[Hadamard, int]()
+        for spec in self.specs:
+            if how := self._sources[spec.name][1].hadamard:
+                names[spec.name] += f"_hadamard{numbers.setdefault(how, len(numbers))}"
+                known[names[spec.name]] = msgspec.structs.replace(self._format(spec), hadamard=how)
+        return describe(self._family, self.precision, self.config, names, known)
 
     def spans(self, spec: TensorSpec) -> list[Span]:
         """The bytes that `convert` reads."""

@@ -336,7 +336,7 @@ def test_ollamas_list_of_stop_tokens_is_read(tmp_path):
     [
         (lambda model: model.others.update({"tokenizer.ggml.pre": None}), EngineCode.GGUF_TOKENIZER_UNKNOWN),
         (lambda model: model.others.update({"general.type": "adapter"}), EngineCode.ADAPTER),
-        (lambda model: model.others.update({"prism.hadamard.version": 1}), EngineCode.OPTION_NOT_IMPLEMENTED),
+        (lambda model: model.others.update({"prism.hadamard.version": 1}), EngineCode.GGUF_ROTATION_UNKNOWN),
         (
             lambda model: model.tensors.update({"blk.0.attn_q.scale": ZEROS}),
             EngineCode.TENSOR_NOT_IMPLEMENTED,

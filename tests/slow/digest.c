@@ -8,7 +8,7 @@
 
 static uint64_t state, digest;
 static void *blocks[200];
-static int allocated;
+static int allocated, is_rotated;
 
 static uint32_t draw(uint32_t below) {
     state = state * 6364136223846793005u + 1442695040888963407u;
@@ -64,6 +64,14 @@ static matrix weights(engine *e, int rows, int columns, int flavour) {
     else if (scaling) for (size_t i = 0; i < size; i++) data[i] = (uint8_t)((scaling == POWERS ? 0x60 : 0x20) + draw(29));
     else potluck_pack(e, &m, numbers(rows, m.rows, columns, flavour), data);
     absorb(data, size);
+    if (is_rotated) {
+        int groups = m.columns / GROUP;
+        int32_t *order = memory(groups, sizeof *order);
+        for (int g = 0; g < groups; g++) order[g] = groups - 1 - g;
+        hadamard *how = memory(1, sizeof *how);
+        *how = (hadamard){numbers(1, 1, m.columns, 0), order, GROUP * (groups & -groups)};
+        m.hadamard = how;
+    }
     return m;
 }
 
@@ -206,7 +214,8 @@ int main(void) {
     for (int index = 0; potluck_kernel_set(index); index++) {
         engine *e = potluck_start(potluck_kernel_set(index), 1 + index % 3, 0);
         state = digest = 1;
-        for (int round = 0; round < 45; round++) one_layer(e, round);
+        for (int round = 0; round < 54; round++) is_rotated = round >= 45, one_layer(e, round);
+        is_rotated = 0;
         for (int round = 0; round < 12; round++) rarer_operations(e, round);
         for (int round = 0; round < 60; round++) factored_forms(e, round);
         potluck_stop(e);

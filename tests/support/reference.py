@@ -117,7 +117,26 @@ def unpack(matrix):
     return value_table(form)[codes], *by_row
 
 
+def butterflies(x, size):
+    for apart in 2 ** np.arange(size.bit_length() - 1):
+        a, b = np.moveaxis(x.reshape(len(x), -1, 2, apart), 2, 0)
+        x = np.stack([a + b, a - b], 2).reshape(len(x), -1)
+    return x
+
+
+def signed_factors(how):
+    signs = np.unpackbits(np.frombuffer(how.signs, np.uint8), bitorder="little")
+    return (1 - 2 * signs.astype(F)) * F(1 / np.sqrt(how.size))
+
+
+def transform(how, quantized):
+    x = (quantized[0].astype(F) * quantized[1][..., None])[:, list(how.order) or slice(None)]
+    return quantize(settle(butterflies(x.reshape(len(x), -1) * signed_factors(how), how.size)))
+
+
 def product(matrix, quantized):
+    if matrix.form.hadamard:
+        quantized = transform(matrix.form.hadamard, quantized)
     if matrix.form.is_factored:
         terms = factored_reference.terms(matrix, quantized)
         return ordered_sum(terms) + matrix.bias.values if matrix.bias else ordered_sum(terms)
@@ -141,7 +160,8 @@ def embed(matrix, tokens, factor=1):
     )
     rows = weights[tokens].astype(F) * scales[tokens][:, :, None]
     rows = rows if offsets is None else rows - offsets[tokens][:, :, None]
-    return settle((rows * F(factor)).reshape(len(tokens), -1)[:, : matrix.columns])
+    rows, how = settle((rows * F(factor)).reshape(len(tokens), -1)[:, : matrix.columns]), matrix.form.hadamard
+    return settle(butterflies(rows, how.size) * signed_factors(how)) if how else rows
 
 
 def silu(x):

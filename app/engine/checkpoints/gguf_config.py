@@ -148,8 +148,6 @@ def _own_keys(architecture: str, metadata: Mapping[str, Any]) -> dict[str, Any]:
     """The keys about the model's computation, without their prefix and as llama.cpp spells them now."""
     prefix = f"{architecture}."
     given = {key.removeprefix(prefix): value for key, value in metadata.items() if key.startswith(prefix)}
-    if rotated := next((key for key in metadata if key.startswith("prism.hadamard.")), None):
-        raise not_implemented(rotated, metadata[rotated])
     if ARCHITECTURES[architecture] == "qwen3_5_moe" and not given.get("norm_top_k_prob", True):
         raise not_implemented("norm_top_k_prob", False)
     if "attention.head_dim" in given:  # Ollama derives this from the width even where heads are narrower

@@ -11,6 +11,7 @@ from app.engine.checkpoints.checkpoint import Checkpoint, unknown_family
 from app.engine.checkpoints.gguf_blocks import GgufTensor
 from app.engine.checkpoints.gguf_config import ARCHITECTURES, options_from
 from app.engine.checkpoints.gguf_gemma import read_proportional_rope
+from app.engine.checkpoints.gguf_hadamard import transforms
 from app.engine.checkpoints.gguf_header import read_header
 from app.engine.checkpoints.gguf_tensors import ROPE_TENSORS, is_unneeded, sources_of
 from app.engine.checkpoints.gguf_tokenizer import Vocabulary
@@ -22,6 +23,7 @@ from app.errors import PotluckError
 from app.messages.engine import EngineCode
 
 _PART = re.compile(r"(.*)-\d{5}-of-(\d{5})(\.gguf)", re.IGNORECASE)
+_LATER_LABELS = {"41": "q2_0", "141": "pq2_0", "143": "ptq1_0"}  # which the gguf package lacks
 
 
 def part_names(name: str) -> list[str]:
@@ -45,6 +47,9 @@ class GgufCheckpoint(Checkpoint):
                 self._metadata = header.metadata
                 self._architecture = str(header.metadata.get("general.architecture"))
                 self._check_first_part(blob)
+        shapes = {name: tensor.shape for name, tensor in self._tensors.items()}
+        for rotated, how in transforms(self._metadata, shapes).items():
+            self._tensors[rotated].hadamard = how
         self._vocabulary = Vocabulary.of(self._metadata)
         if any(tensor.exact or tensor.widened for tensor in self._tensors.values()):
             self.label = _label(self._metadata.get("general.file_type", -1))
@@ -56,8 +61,6 @@ class GgufCheckpoint(Checkpoint):
             raise PotluckError(EngineCode.ADAPTER())
         if self._architecture not in ARCHITECTURES:
             raise unknown_family(self._architecture)
-        if key := next((key for key in self._metadata if key.startswith("prism.hadamard.")), None):
-            raise PotluckError(EngineCode.GGUF_ROTATION_UNKNOWN(key=key))
 
     def config(self, name: str, required: bool = False) -> dict[str, Any]:
         if name == "tokenizer.json":
@@ -114,4 +117,4 @@ def _label(file_type: Any) -> str:
     try:
         return gguf.LlamaFileType(file_type).name.partition("_")[2].lower()
     except ValueError:
-        return "gguf"
+        return _LATER_LABELS.get(str(file_type), "gguf")

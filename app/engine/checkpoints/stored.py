@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from app.engine.formats import FORMATS, WeightFormat
+from app.engine.formats import FORMATS, Hadamard, WeightFormat
 from app.engine.kernels.buffers import Floats
 from app.engine.quantized_layout import Coded
 from app.errors import PotluckError
@@ -96,6 +96,7 @@ class Stored:
 
     exact = ""  # the format that holds its values unchanged, if it is quantized
     widened = ""  # one that loses next to nothing, if there is no exact one or release 0.1 had none
+    hadamard: Hadamard | None = None  # if its weights are rotated
 
     def __init__(self, name: str, shape: tuple[int, ...], span: Span) -> None:
         self.name, self.shape, self.span = name, shape, span

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.formats import GROUP, WeightFormat, padded
-from app.engine.kernels.library import CActivations, CExpert, CMatrix, CRouter, CRouting
+from app.engine.formats import GROUP, Hadamard, WeightFormat, padded
+from app.engine.kernels.library import CActivations, CExpert, CHadamard, CMatrix, CRouter, CRouting
 
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
@@ -70,6 +70,19 @@ def _arranged(codebook: bytes, columns: int) -> Bytes:
     return memory
 
 
+@functools.lru_cache(maxsize=32)
+class _Transform:
+    """Matrices share it, which tells the kernels to transform their common input once."""
+
+    def __init__(self, how: Hadamard) -> None:
+        size = np.float32(1 / math.sqrt(how.size))
+        self._factors = np.where(
+            np.unpackbits(np.frombuffer(how.signs, np.uint8), bitorder="little"), -size, size
+        )
+        self._order = np.array(how.order or range(how.columns // GROUP), np.int32)
+        self.struct = CHadamard(address_of(self._factors), address_of(self._order), how.size)
+
+
 class Matrix:
     """Packed weights."""
 
@@ -87,6 +100,9 @@ class Matrix:
             self._codebook = _arranged(form.codebook, form.entry_columns)
             self.struct.codebook = address_of(self._codebook)
             self.struct.index_bits, self.struct.unit = form.index_bits, form.unit
+        if form.hadamard:
+            self._transform = _Transform(form.hadamard)
+            self.struct.hadamard = ctypes.addressof(self._transform.struct)
         self.address = ctypes.addressof(self.struct)
 
 
@@ -162,6 +178,8 @@ class Expert:
     ) -> None:
         if not (gate.rows, gate.columns) == (up.rows, up.columns) == (down.columns, down.rows):
             raise ValueError("an expert's matrices do not fit together")
+        if gate.form.hadamard != up.form.hadamard:
+            raise ValueError("an expert's gate and up must be rotated alike")
         self.gate, self.up, self.down, self.limit, self.steepness = gate, up, down, limit, steepness
         self.gelu = gelu
         self._struct = CExpert((gate.struct, up.struct, down.struct), limit, steepness, gelu)

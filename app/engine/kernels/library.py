@@ -11,6 +11,10 @@ from app.errors import PotluckError
 from app.messages.engine import EngineCode
 
 
+class CHadamard(ctypes.Structure):
+    _fields_ = (("factors", c_void_p), ("order", c_void_p), ("size", c_int))
+
+
 class CMatrix(ctypes.Structure):
     _fields_ = (
         ("data", c_void_p),
@@ -24,6 +28,7 @@ class CMatrix(ctypes.Structure):
         ("codebook", c_void_p),
         ("index_bits", c_int),
         ("unit", c_float),
+        ("hadamard", c_void_p),
     )
 
 
@@ -74,7 +79,7 @@ _SIGNATURES = {
     "stop": "v p",
     "embed": "v pppifp",
     "normalize": "v ppipfp",
-    "multiply": "v ppipifip",
+    "multiply": "i ppipifip",
     "multiply_heads": "v ppipip",
     "quantize": "v ppi",
     "normalize_heads": "v ppiiiipf",

@@ -97,9 +97,10 @@ class Kernels:
             or weights.rows != out.stride
         ):
             raise ValueError(_MISFIT)
-        self._c.potluck_multiply(
+        if not self._c.potluck_multiply(
             self._engine, weights.address, weights.count, x.address, rows, factor, add, out.address
-        )
+        ):
+            raise MemoryError
 
     def multiply_heads(self, stack: Matrix, heads: int, x: Activations, rows: int, out: Activations) -> None:
         """`stack` has a matrix for each head, which takes that head's columns of the quantized `x`."""

@@ -47,8 +47,11 @@ typedef struct {
 
 static void embed_rows(const void *job, int index, int thread) {
     const row_job *j = job;
-    for (int r = index * ROWS_PER_TASK; r < smaller(j->rows, (index + 1) * ROWS_PER_TASK); r++)
-        j->kernels->embed(j->embeddings, j->tokens[r], j->number, j->out->values + (size_t)r * stride_of(j->out));
+    for (int r = index * ROWS_PER_TASK; r < smaller(j->rows, (index + 1) * ROWS_PER_TASK); r++) {
+        float *row = j->out->values + (size_t)r * stride_of(j->out);
+        j->kernels->embed(j->embeddings, j->tokens[r], j->number, row);
+        if (j->embeddings->hadamard) j->kernels->transform_back(j->embeddings->hadamard, j->embeddings->columns, row);
+    }
 }
 
 void potluck_embed(engine *e, const matrix *m, const int32_t *tokens, int rows, float factor, activations *out) {
@@ -146,6 +149,7 @@ typedef struct {
     const block *x;
     int rows, row_parts, tiles, tile_parts, add;
     float factor, *out;
+    const block *const *inputs; /* of each matrix in place of `x`, or NULL */
 } product_job;
 
 static void multiply_part(const void *job, int index, int thread) {
@@ -159,9 +163,10 @@ static void multiply_part(const void *job, int index, int thread) {
     float *out = j->out + row * stride;
     for (const matrix *m = j->matrices; last > 0; m++) {
         int tiles = m->rows / TILE;
+        const block *x = j->inputs ? j->inputs[m - j->matrices] : j->x;
         if (first < tiles)
             j->kernels->multiply(m, first > 0 ? first : 0, smaller(last, tiles),
-                                 j->x + (size_t)row * (m->columns / GROUP), m->columns / GROUP, rows, j->factor,
+                                 x + (size_t)row * (m->columns / GROUP), m->columns / GROUP, rows, j->factor,
                                  j->add, out, stride);
         first -= tiles;
         last -= tiles;
@@ -169,15 +174,17 @@ static void multiply_part(const void *job, int index, int thread) {
     }
 }
 
-void potluck_multiply(engine *e, const matrix *matrices, int count, const activations *x, int rows, float factor,
-                      int add, activations *out) {
-    int tiles = 0;
-    for (int i = 0; i < count; i++) tiles += matrices[i].rows / TILE;
+int potluck_multiply(engine *e, const matrix *matrices, int count, const activations *x, int rows, float factor,
+                     int add, activations *out) {
+    int tiles = 0, rotated = 0;
+    for (int i = 0; i < count; i++) tiles += matrices[i].rows / TILE, rotated |= !!matrices[i].hadamard;
     /* One row streams the weights, best in long runs. Many rows balance better in small tasks. */
     int parts = round_up(parts_of(tiles, rows == 1 ? TILES_PER_TASK : TILES_PER_TASK / 8), e->threads);
     product_job job = {e->kernels, matrices, x->blocks, rows, parts_of(rows, PRODUCT_ROWS),
                        tiles, smaller(tiles, parts), add, factor, out->values};
+    if (rotated && !(job.inputs = transform_inputs(e, matrices, count, x, rows))) return 0;
     pool_run(e->pool, multiply_part, &job, job.row_parts * job.tile_parts);
+    return 1;
 }
 
 static void multiply_head(const void *job, int index, int thread) {

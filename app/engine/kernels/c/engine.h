@@ -45,6 +45,16 @@ static inline int stride_of(const activations *x) { return round_up(x->width, GR
 /* Where part `index` of `parts` begins when `count` things are divided evenly. */
 static inline int part_start(int count, int parts, int index) { return (int)((int64_t)count * index / parts); }
 
+typedef struct {
+    const hadamard *how;
+    const block *from;
+    block *to;
+} transformed_row;
+
+void transform_rows(engine *e, const transformed_row *rows, int count, int columns);
+/* The blocks that each matrix is to read, in scratch memory. NULL if that ran out. */
+const block *const *transform_inputs(engine *e, const matrix *matrices, int count, const activations *x, int rows);
+
 EXPORT engine *potluck_start(const char *kernel_set, int threads, int background);
 EXPORT void potluck_stop(engine *e);
 
@@ -62,8 +72,8 @@ EXPORT void potluck_add(engine *e, const activations *y, int rows, float factor,
 /* x = cap * tanh(x / cap) */
 EXPORT void potluck_soft_cap(engine *e, float cap, int rows, activations *x);
 /* The products of several matrices stand side by side in `out`. */
-EXPORT void potluck_multiply(engine *e, const matrix *matrices, int count, const activations *x, int rows,
-                             float factor, int add, activations *out);
+EXPORT int potluck_multiply(engine *e, const matrix *matrices, int count, const activations *x, int rows,
+                            float factor, int add, activations *out);
 /* `m` is a stack of one matrix for each head, and each takes its own columns of `x`. */
 EXPORT void potluck_multiply_heads(engine *e, const matrix *m, int heads, const activations *x, int rows,
                                    activations *out);

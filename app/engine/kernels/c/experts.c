@@ -10,6 +10,8 @@ typedef struct {
     assignment *assignments;
     int count, parts, rows, width;
     int64_t *totals;
+    transformed_row *listed; /* these two are scratch memory for rotated matrices, or NULL */
+    block *spare;
 } experts_job;
 
 static void expand_part(const void *job, int index, int thread) {
@@ -42,15 +44,25 @@ static void *take(char **space, size_t bytes) {
 static int assign(engine *e, const expert *const *table, int experts, const activations *x, const routing *chosen,
                   experts_job *job) {
     size_t choices = (size_t)job->rows * chosen->per_row, groups = 0;
-    for (size_t i = 0; i < choices && !groups; i++)
-        if (chosen->experts[i] < experts && table[chosen->experts[i]])
-            groups = table[chosen->experts[i]]->gate.rows / GROUP;
+    int rotated = 0;
+    for (size_t i = 0; i < choices; i++) {
+        const expert *weights = chosen->experts[i] < experts ? table[chosen->experts[i]] : NULL;
+        if (!weights) continue;
+        groups = weights->gate.rows / GROUP;
+        rotated |= weights->gate.hadamard || weights->down.hadamard;
+    }
+    size_t listed = rotated * choices, spare = listed * (groups + job->width / GROUP);
     char *space = borrow_scratch(e, experts * (sizeof(assignment) + sizeof(int)) +
+                                        listed * sizeof(transformed_row) + spare * sizeof(block) +
                                         choices * (2 * sizeof(block *) + 2 * sizeof(float) + groups * sizeof(block)));
     if (!space) return 0;
     job->assignments = take(&space, experts * sizeof(assignment));
     const block **inputs = take(&space, choices * sizeof(block *));
     block **hidden = take(&space, choices * sizeof(block *));
+    if (rotated) {
+        job->listed = take(&space, listed * sizeof(transformed_row));
+        job->spare = take(&space, spare * sizeof(block));
+    }
     block *blocks = take(&space, choices * groups * sizeof(block));
     int32_t *rows = take(&space, choices * sizeof(int32_t));
     float *gates = take(&space, choices * sizeof(float));
@@ -78,6 +90,20 @@ static int assign(engine *e, const expert *const *table, int experts, const acti
     return 1;
 }
 
+/* Points the assignments of rotated matrices to transformed copies of their inputs, or of their hidden rows. */
+static void transform_assignments(engine *e, experts_job *job, int of_hidden) {
+    int count = 0, columns = of_hidden ? job->assignments->weights->down.columns : job->width;
+    for (assignment *a = job->assignments; a < job->assignments + job->count; a++) {
+        const hadamard *how = of_hidden ? a->weights->down.hadamard : a->weights->gate.hadamard;
+        for (int r = 0; how && r < a->count; r++, job->spare += columns / GROUP) {
+            job->listed[count++] = (transformed_row){how, of_hidden ? a->hidden[r] : a->inputs[r], job->spare};
+            if (of_hidden) a->hidden[r] = job->spare;
+            else a->inputs[r] = job->spare;
+        }
+    }
+    transform_rows(e, job->listed, count, columns);
+}
+
 int potluck_run_experts(engine *e, const expert *const *table, int experts, const activations *x, int rows,
                         const routing *chosen, int64_t *totals) {
     experts_job job = {e->kernels, .rows = rows, .width = round_up(x->width, GROUP), .totals = totals};
@@ -85,7 +111,9 @@ int potluck_run_experts(engine *e, const expert *const *table, int experts, cons
     if (job.count) {
         int wanted = rows == 1 ? e->threads : 4 * e->threads;
         job.parts = smaller(job.assignments->weights->gate.rows / TILE, wanted);
+        if (job.listed) transform_assignments(e, &job, 0);
         pool_run(e->pool, expand_part, &job, job.count * job.parts);
+        if (job.listed) transform_assignments(e, &job, 1);
     }
     job.parts = smaller(job.width / TILE, rows == 1 ? e->threads : 8 * e->threads);
     pool_run(e->pool, contract_part, &job, job.parts);

@@ -13,6 +13,7 @@
 
 #include "attention.h"
 #include "delta.h"
+#include "hadamard.h"
 #include "packing.h"
 
 const kernel_set KERNEL_SET = {
@@ -33,6 +34,8 @@ const kernel_set KERNEL_SET = {
     .convolve = convolve,
     .recur = recur,
     .embed = embed,
+    .transform = transform,
+    .transform_back = transform_back,
     .pack_tile = pack_tile,
     .read_through = read_through,
 };

@@ -38,6 +38,15 @@ typedef struct {
     uint16_t dense[2048];  /* the same with bytes 2 and 3 moved into the unused bits of bytes 0 and 1 */
 } codebook;
 
+enum { MAX_HADAMARD = 8192 };
+
+/* What a matrix's inputs go through first, in runs of `size` columns. */
+typedef struct {
+    const float *factors; /* for each column: 1 / sqrt(size), with its sign */
+    const int32_t *order; /* for each group, which group of the input it takes */
+    int32_t size;
+} hadamard;
+
 /* [tile][group] of scales followed by `bits` planes. */
 typedef struct {
     const uint8_t *data;
@@ -49,6 +58,7 @@ typedef struct {
     const codebook *codebook;
     int32_t index_bits; /* 0 without a codebook */
     float unit;         /* multiplies the scales of a form with a codebook */
+    const hadamard *hadamard; /* or NULL */
 } matrix;
 
 static inline size_t scale_bytes(int scaling) { return scaling == WIDE ? 0 : scaling == POWERS ? TILE : 2 * TILE; }
@@ -89,8 +99,8 @@ typedef struct {
     int count;
     const int32_t *rows;
     const float *gates;
-    const block *const *inputs;
-    block *const *hidden;
+    const block **inputs;
+    block **hidden;
 } assignment;
 
 /* One layer's keys and values. */
@@ -154,6 +164,9 @@ typedef struct {
     void (*convolve)(const recurrence *d, int first, int last, float *x, int rows);
     void (*recur)(const recurrence *d, int head, const float *x, int rows, float *out);
     void (*embed)(const matrix *m, int row, float factor, float *out);
+    /* the run of a row that begins at column `first` */
+    void (*transform)(const hadamard *h, int first, const block *x, block *out);
+    void (*transform_back)(const hadamard *h, int columns, float *x);
     /* `weights` is TILE rows of m->columns floats */
     void (*pack_tile)(const matrix *m, const float *weights, uint8_t *out);
     void (*read_through)(const uint8_t *memory, size_t count);
