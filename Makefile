@@ -8,7 +8,7 @@ run: .venv/installed
 	@$(BIN)/potluck
 
 test: .venv/installed .venv/extra-test
-	$(BIN)/pytest -q -n 3 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/installed .venv/extra-lint
 	$(BIN)/ruff check .

@@ -60,6 +60,10 @@ class ChatService:
             self._tokenizer = None
             self._lock.release()
 
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
     @contextlib.contextmanager
     def turn(self, job: Job) -> Iterator[None]:
         if not self._lock.acquire(timeout=0.5):

@@ -54,6 +54,7 @@ class Node:
             parts.callback(network.close)
             self.donor_service = donor_service = DonorService(registry, usage, awake)
             self.chats = chats = OnDemand(lambda: self._build_chats(awake))
+            parts.callback(self._close_chats)
             mounts = OnDemand(lambda: self._build_mounts(profile.data))
 
             self.controller = controller = Controller(profile, settings, network, donor_service, clock)
@@ -71,6 +72,10 @@ class Node:
         from app.chat.service import ChatService
 
         return ChatService(self.registry, self.donor_service.loaded, awake)
+
+    def _close_chats(self) -> None:
+        if chats := self.chats.if_built:
+            chats.close()
 
     def _build_mounts(self, data: Path) -> "Mounts":
         from app.shim.mounts import Mounts

@@ -32,12 +32,12 @@ def eventually(condition, seconds=20):
 
 
 def folder_bytes(folder):
+    """Files and folders may vanish meanwhile."""
     total = 0
-    for path in folder.rglob("*"):
-        try:
-            total += path.stat().st_size if path.is_file() else 0
-        except FileNotFoundError:
-            continue
+    with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(FileNotFoundError):
+                total += folder_bytes(entry) if entry.is_dir(follow_symlinks=False) else entry.stat().st_size
     return total
 
 

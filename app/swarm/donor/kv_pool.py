@@ -11,6 +11,7 @@ from app.swarm.peers.view import PeerView
 
 KEPT_S = 300.0  # an idle cache waits this long for the conversation's next message
 UNLINKED_S = 15.0  # a cache in use waits this long for its chatter to reconnect
+_RELEASE_S = 1.0  # well within the time that a chatter waits for its stage to open
 _SWEEP_EVERY_S = 1.0
 
 
@@ -37,7 +38,7 @@ class KVPool:
     def __init__(self, view: PeerView, room: Callable[[], int], clock: Clock) -> None:
         self._view, self._room, self._clock = view, room, clock
         self._all: dict[CacheKey, CacheEntry] = {}
-        self._lock = threading.RLock()
+        self._lock = threading.Condition()  # notified when a cache is released
         self._is_watched = False
 
     @property
@@ -50,6 +51,10 @@ class KVPool:
     ) -> CacheEntry | None:
         """None if there is no room. A chatter has one lasting conversation at a time."""
         with self._lock:
+            # A chatter's next reply can arrive before the end of its last one has been noticed.
+            if (earlier := self._all.get(key)) and earlier.hang_up:
+                earlier.hang_up()
+                self._lock.wait_for(lambda: not earlier.hang_up, _RELEASE_S)
             for other in list(self._all.values()):
                 is_replaced = lasting and other.lasting and other.key.conversation != key.conversation
                 if other.key.chatter == key.chatter and (is_replaced or (other.key == key and other.hang_up)):
@@ -89,6 +94,7 @@ class KVPool:
             cache.hang_up, cache.used_at = None, self._clock.monotonic()
             if not cache.lasting:
                 self._drop(cache)
+            self._lock.notify_all()
 
     def clear(self) -> None:
         with self._lock:

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import threading
 
 import pytest
 
@@ -99,6 +100,14 @@ def test_an_idle_cache_expires(nodes, origin, clock, is_linked, is_in_use, secon
     assert pool.sweep() and pool.bytes > 0
     clock.advance(0.5)
     assert not pool.sweep() and pool.bytes == 0 and bool(hung_up) == is_in_use
+
+
+def test_a_cache_is_handed_to_a_reply_that_comes_before_the_last_has_ended(origin, clock):
+    pool = KVPool(origin.network.view, lambda: 10**9, clock)
+    key = CacheKey(origin.key, bytes(16), origin.root, range(1))
+    shape = origin.node.donor_service.models[origin.root].packed.shape
+    first = pool.open(key, shape, True, lambda: threading.Timer(0.05, pool.release, [first]).start())
+    assert pool.open(key, shape, True, lambda: None) is first
 
 
 def test_usage_counts_for_its_own_day_and_is_saved_now_and_then(tmp_path, clock):

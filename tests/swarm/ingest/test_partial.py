@@ -12,7 +12,7 @@ from tests.support.checkpoints import make_checkpoint
 from tests.support.hub import add_from, serving_hub, skip_waits
 from tests.support.in_process import failure, potluck_json
 from tests.support.nodes import eventually, folder_bytes
-from tests.support.processes import Serving, command_line, environment
+from tests.support.processes import command_line, environment
 
 SHAPE = {"num_hidden_layers": 6, "intermediate_size": 256}
 GREEDY = "--raw", "--prompt", "Hello there", "--max-tokens", 12, "--temperature", 0
@@ -104,21 +104,20 @@ def test_a_file_too_large_to_store_is_read_in_ranges(hub, whole, nodes, monkeypa
 
 
 @pytest.mark.parametrize("split", ["experts", "layers"])
-def test_no_machine_ever_holds_the_whole_model(hub, whole, tmp_path, stack, split):
+def test_no_machine_ever_holds_the_whole_model(hub, whole, nodes, tmp_path, monkeypatch, split):
+    for name, value in hub.variables.items():
+        monkeypatch.setenv(name, value)
     size, names = whole.added.bytes, ("origin", "a", "b", "c", "chatter")
     with watching(*(tmp_path / name / "store" for name in names)) as peaks:
         root = potluck_json(tmp_path / "origin", "add", "acme/tiny", "--keep", size // 20, **hub.variables)[
             "root"
         ]
-        peers = ["--peer", stack.enter_context(Serving(tmp_path / "origin", "--ram", 0, "--disk", 0)).address]
+        team = [nodes("origin").serve(ram=0, disk=0)]
         for name in "abc":
             hub.spans.clear()
-            quotas = "--ram", int(size * 0.42), "--disk", int(size * 0.6)
-            donor = stack.enter_context(
-                Serving(tmp_path / name, "--model", root, *quotas, *peers, **hub.variables)
-            )
-            peers += ["--peer", donor.address]
+            team.append(nodes(name, *team).serve(root, ram=int(size * 0.42), disk=int(size * 0.6)))
             assert sum(count for _, _, count in hub.spans) < 0.5 * hub.checkpoint_bytes
+        peers = [word for node in team for word in ("--peer", node.address)]
         reply = potluck_json(
             tmp_path / "chatter", "chat", root, *GREEDY, "--split", split, *peers, **hub.variables
         )

@@ -28,18 +28,12 @@ from tests.support.nodes import eventually
 @pytest.mark.parametrize("case", ["linear", "qwen3_5_moe"])
 def test_the_next_turn_and_a_second_try_use_the_donors_caches(swarm_of, case):
     swarm = swarm_of(case)
-    donors, chatter = swarm.start(8, 8), swarm.chatter()
-
-    def turn(prompt=PROMPT):
-        """A donor reuses a cache only once it has noticed that the reply before has ended."""
-        reply = swarm.chat(chatter, prompt)
-        eventually(lambda: not any(donor.status().replies for donor in donors))
-        return reply
-
-    first, again = turn(), turn()
+    swarm.start(8, 8)
+    chatter = swarm.chatter()
+    first, again = swarm.chat(chatter), swarm.chat(chatter)
     assert again.logits_sha256 == swarm.expected and again.cached_tokens >= again.prompt_tokens - 16
     longer = PROMPT + first.text + " And then?"
-    following = turn(longer)
+    following = swarm.chat(chatter, longer)
     assert following.cached_tokens >= len(PROMPT)
     assert (
         following.logits_sha256 == swarm.origin.chat(swarm.root, TOKENS, longer, split="local").logits_sha256
