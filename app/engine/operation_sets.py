@@ -11,7 +11,7 @@ from app.engine.factored_self_test import codebooks_answer, factored_answer, had
 from app.engine.formats import WeightFormat
 from app.engine.kernels.operations import Kernels
 from app.engine.layers import query_scaling
-from app.engine.self_test import gemma_answer
+from app.engine.self_test import gemma_answer, qwen4_answer
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,13 @@ class OperationSet:
 # By the names that peers exchange. Once released, neither a name nor its digest may change.
 OPERATION_SETS: dict[str, OperationSet] = {
     "query-scaling": OperationSet(query_scaling.known_answer, families=("ministral3",)),
-    "gemma": OperationSet(gemma_answer, ("gemma3", "gemma4", "muse_glimmer")),
+    "gemma": OperationSet(gemma_answer, ("gemma3", "gemma4", "muse_glimmer", "qwen4_exp")),
     "factored": OperationSet(
         factored_answer, includes_format=lambda form: form.is_factored and not form.codebook
     ),
     "codebooks": OperationSet(codebooks_answer, includes_format=lambda form: bool(form.codebook)),
     "hadamard": OperationSet(hadamard_answer, includes_format=lambda form: bool(form.hadamard)),
+    "qwen4": OperationSet(qwen4_answer, ("qwen4_exp",)),
 }
 
 

@@ -13,7 +13,7 @@ from app.engine.formats import FORMATS, WeightFormat, padded
 from app.engine.kernels.buffers import Bytes, Expert, zeros
 from app.engine.model import Layer, Model
 from app.engine.operation_sets import sets_needed
-from app.engine.tensors import Role, Weights
+from app.engine.tensors import ReadRange, Role, Weights
 from app.errors import PotluckError
 from app.messages.engine import EngineCode
 
@@ -114,14 +114,14 @@ class Pack:
         self.operation_sets = sets_needed(file.family, set(self._formats.values()))
         self.family, self.precision = file.family, file.precision
         self.shape = shape = self.config.shape()
-        # Every tensor belongs to the ends, to a layer's trunk, or to a routed expert.
+        # Every tensor belongs to the ends, to a layer's trunk or to a routed expert, or stays on disk.
         self.end_names: list[str] = []
         self.trunk_names: list[list[str]] = [[] for _ in range(shape.layers)]
         self.expert_names: list[list[str]] = [[] for _ in range(len(shape.routed) * shape.experts)]
         for name, spec in self.specs.items():
             if spec.expert is not None:
                 self.expert_names[spec.expert].append(name)
-            else:
+            elif spec.role is not Role.LOOKUP:
                 (self.end_names if (layer := spec.layer) is None else self.trunk_names[layer]).append(name)
         self.end_bytes = sum(self.sizes[name] for name in self.end_names)
         self.trunk_bytes, self.expert_bytes = (
@@ -142,8 +142,8 @@ class Pack:
         memory = zeros((end,), np.uint8, dense=True)
         return {name: memory[start : start + sizes[name]] for name, start in zip(sizes, starts, strict=True)}
 
-    def weights(self, tensors: Mapping[str, Bytes]) -> Weights:
-        return Weights(self.specs, self._formats, tensors)
+    def weights(self, tensors: Mapping[str, Bytes], read: ReadRange | None = None) -> Weights:
+        return Weights(self.specs, self._formats, tensors, read)
 
     def layer(self, number: int, tensors: Mapping[str, Bytes]) -> Layer:
         return self.config.layer(self.weights(tensors), number)

@@ -21,6 +21,8 @@ from app.engine.kernels.buffers import (
 from app.engine.kernels.cache import DeltaCache, DeltaHeads, Heads, LayerCache
 from app.engine.kernels.library import library
 from app.engine.kernels.operations import Activation, Kernels
+from app.engine.layers.indexer import IndexedCache, IndexedHeads, select
+from app.engine.layers.ngrams import NgramTable, agreement, filtered
 from app.engine.rope import Rope, rotation_table
 
 ARITHMETIC_VERSION = 1
@@ -116,3 +118,23 @@ def gemma_answer(kernels: Kernels) -> str:
     kernels.add(batch.inputs, rows, stream, 0.7)
     kernels.soft_cap(stream, rows, 30)
     return hashlib.sha256(batch.totals.values.tobytes() + stream.values.tobytes()).hexdigest()[:32]
+
+
+def qwen4_answer(kernels: Kernels) -> str:
+    """The indexer and attention to what it selects, and the n-grams' hashes, gates and filter."""
+    rows, size = 40, 32
+    heads = IndexedHeads(2, 1, size, 0.2, size, 16, index_size=size, group=2)
+    cache = IndexedCache(heads, rotation_table(Rope().turns_per_position(16), 64))
+    cache.store(kernels, _noise("keys", rows, size), 0, _floats("norm", 1, size), 1e-6)
+    scores = cache.scores(kernels, _noise("queries", rows, 2, size), 0)
+    qkv, attended = Activations(rows, heads.input_width), Activations(rows, heads.output_width)
+    qkv.values[:] = _noise("qkv", rows, heads.input_width)
+    kernels.attend(cache, qkv, 0, rows, attended, selected=select(scores, 0, 2, 5, cache.capacity))
+    hashed = NgramTable(0, (2**45 + 1, 2**44 + 3, 2**43 + 5), (101, 103), 204, 1, 1, 7).rows_of(
+        [3], range(rows)
+    )
+    # The second filter's products are subnormal, which shows if this process rounds those to zero.
+    x, taps = attended.values, _noise("filters", 3, heads.output_width)
+    filters = filtered(x, taps, 2), filtered(x * np.float32(2**-120), taps / np.float32(4096), 2)
+    results = scores, x, hashed, agreement(x, x[::-1]), *filters
+    return hashlib.sha256(b"".join(result.tobytes() for result in results)).hexdigest()[:32]

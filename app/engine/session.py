@@ -5,7 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from app.engine.kernels.buffers import Activations, Floats
 from app.engine.kernels.operations import Kernels
 from app.engine.model import EmbedAndHead, Model, run_layers
-from app.engine.state import MAX_BATCH, Experts, KVCache, Shape, Step, Workspace, resume_point
+from app.engine.state import (
+    MAX_BATCH,
+    MAX_EARLIER_TOKENS,
+    Experts,
+    KVCache,
+    Shape,
+    Step,
+    Workspace,
+    resume_point,
+)
 
 SCORED_AT_ONCE = 64  # a row of logits can be a megabyte
 # The next prompt may differ in the tokens that open the reply, so layers that forget save their state
@@ -87,6 +96,8 @@ class BaseSession:
             batch = (
                 self.tokens[position:stop] if position < known else tokens[position - known : stop - known]
             )
+            back = range(max(position - MAX_EARLIER_TOKENS, 0), position)
+            step.earlier = [self.tokens[at] if at < known else tokens[at - known] for at in back]
             self._ends.embed(step, batch)
             self._run_layers(step, wanted if stop == end else 1)
             position = stop

@@ -12,6 +12,7 @@ from app.engine.kernels.cache import MAX_BATCH as MAX_BATCH
 from app.engine.kernels.operations import Kernels
 from app.engine.rope import Rope, rotation_table
 
+MAX_EARLIER_TOKENS = 8
 _SPARE_POSITIONS = 256
 
 
@@ -166,6 +167,7 @@ class Step:
     rows: int
     marks: bool = False  # layers that forget are to keep their state from before this step
     check: Callable[[], None] = lambda: None  # raises if the work is to stop
+    earlier: Sequence[int] = ()  # for embedding: the last tokens before the batch
 
     def keep_last(self, rows: int) -> None:
         """For the last layer's second half."""

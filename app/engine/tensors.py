@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.formats import WeightFormat
+from app.engine.formats import GROUP, WeightFormat
 from app.engine.kernels.buffers import Bytes, FloatRows, Floats, Matrices, Matrix
 
 
@@ -16,6 +16,7 @@ class Role(enum.Enum):
 
     EXACT = enum.auto()  # norms and routers: small, and an error there changes everything after
     EMBEDDING = enum.auto()
+    LOOKUP = enum.auto()  # a table that stays on disk, and whose rows are read as they are needed
     HEAD = enum.auto()
     QUERY = enum.auto()
     KEY = enum.auto()
@@ -27,6 +28,7 @@ class Role(enum.Enum):
 
 
 Rows = NDArray[np.int64]
+ReadRange = Callable[[str, int, int], bytes]  # so many bytes of a tensor, from an offset
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,9 +97,23 @@ class Weights:
     """Loaded tensors, by name."""
 
     def __init__(
-        self, specs: Mapping[str, TensorSpec], formats: Mapping[str, WeightFormat], data: Mapping[str, Bytes]
+        self,
+        specs: Mapping[str, TensorSpec],
+        formats: Mapping[str, WeightFormat],
+        data: Mapping[str, Bytes],
+        read: ReadRange | None = None,
     ) -> None:
+        """`read` reaches the tables that are not in `data`."""
         self._specs, self._formats, self._data = specs, formats, data
+        self._read = read or (lambda name, start, size: data[name][start : start + size].tobytes())
+
+    def look_up(self, name: str, rows: Sequence[int]) -> tuple[Matrix, list[int]]:
+        """A matrix of just the tiles that hold those rows of a table, and the rows' numbers in it."""
+        columns, form = self._specs[name].columns, self._formats[name]
+        size = form.bytes_for(GROUP, columns)
+        tiles = np.frombuffer(b"".join(self._read(name, row // GROUP * size, size) for row in rows), np.uint8)
+        places = [GROUP * tile + row % GROUP for tile, row in enumerate(rows)]
+        return Matrix(tiles, GROUP * len(rows), columns, form), places
 
     def matrix(self, name: str) -> Matrix:
         spec = self._specs[name]

@@ -113,6 +113,16 @@ class BlobFolder:
         out[:] = data
         return True
 
+    def read_range(self, digest: str, start: int, size: int) -> bytes | None:
+        """Without a check, for a chunk that has passed one. None if it must be read whole again."""
+        try:
+            with self.path(digest).open("rb", buffering=0) as file:
+                file.seek(start)
+                data = file.read(size)
+        except OSError:
+            return None
+        return data if len(data) == size else None
+
     def drop(self, digest: str) -> bool:
         """False if it could not be deleted: the disk is read-only, or on Windows somebody is reading it."""
         try:

@@ -127,6 +127,9 @@ class Store:
     def read_into(self, digest: str, out: memoryview) -> bool:
         return self.donated.read_into(digest, out) or self.kept.read_into(digest, out)
 
+    def read_range(self, digest: str, start: int, size: int) -> bytes | None:
+        return self.kept.read_range(digest, start, size) or self.donated.read_range(digest, start, size)
+
     def inventory(self) -> set[str]:
         self.check_present()
         return self.donated.inventory() | self.kept.inventory()

@@ -3,17 +3,18 @@
 import numpy as np
 import pytest
 
+from app.engine.families import FAMILIES
 from app.engine.kernels.library import kernel_sets
 from app.engine.kernels.operations import Kernels
 from app.errors import CancelledError, PotluckError
-from tests.support.families import CASES, LONGROPE, make_family
+from tests.support.families import CASES, LONGROPE, config_of, make_family
 from tests.support.loaded import Loaded
 
 TOKENS = np.random.default_rng(1).integers(0, 258, 150).tolist()
 
 
-# Their layers are all in other families too.
-SLOW = ("qwen2", "qwen3_5", "mistral", "phi3", "muse_glimmer")
+# Fast tests reach their layers in other families, or in other ways.
+SLOW = ("qwen2", "qwen3_5", "mistral", "phi3", "muse_glimmer", "qwen4_exp")
 
 
 def cases(*left_out):
@@ -54,8 +55,9 @@ def test_the_logits_are_the_same_in_every_split(nodes, tmp_path, case):
         assert (reply.split, reply.peers_used, reply.logits_sha256) == (split, 1, expected)
 
 
-def test_a_recurrent_state_survives_regenerating_editing_and_stopping(tmp_path):
-    model = Loaded(make_family(tmp_path / "model", "qwen3_5_moe"))
+@pytest.mark.parametrize("case", ["qwen3_5_moe", "qwen4_exp"])
+def test_a_recurrent_state_survives_regenerating_editing_and_stopping(tmp_path, case):
+    model = Loaded(make_family(tmp_path / "model", case))
     session, using, prompt = model.session(), model.using(), TOKENS[:60]
 
     def answer(tokens):
@@ -77,6 +79,23 @@ def test_a_recurrent_state_survives_regenerating_editing_and_stopping(tmp_path):
     with pytest.raises(CancelledError):
         session.feed([1, 2, 3], *using, stop_in_the_second_layer)
     assert session.feed([7], *using).tobytes() == model.logits(session.tokens)[-1].tobytes()
+
+
+def test_the_hashes_of_ngrams_are_those_in_the_published_gguf_files():
+    options = {
+        "vocab_size": 248320,
+        "ngram_size": 3,
+        "heads_per_ngram": 8,
+        "ple_embed_dim": 2560,
+        "seed": None,
+    }
+    table = (
+        FAMILIES["qwen4_exp"]
+        .from_checkpoint(config_of("qwen4_exp", **options, ngram_vocab_size_base=None))
+        .table
+    )
+    assert table.multipliers == (23703573157769, 20109073645365, 8052911324071)
+    assert (table.sizes[:3], table.rows, table.columns) == ((20000003, 20000023, 20000033), 320001536, 160)
 
 
 def test_latent_attention_caches_one_short_vector_for_all_heads(tmp_path):
@@ -105,6 +124,11 @@ def test_latent_attention_caches_one_short_vector_for_all_heads(tmp_path):
         ("qwen2", {"rope_scaling": LONGROPE}, "longrope"),
         ("qwen2", {"dual_chunk_attention_config": {"chunk_size": 8}}, "dual_chunk_attention_config"),
         ("muse_glimmer", {"layer_rope_theta": [500, 0, 0]}, "layer_rope_theta"),
+        ("qwen4_exp", {"ple_layer_ids": [1, 2]}, "ple_layer_ids"),
+        ("qwen4_exp", {"ple_layer_ids": [3]}, "ple_layer_ids"),
+        ("qwen4_exp", {"indexer_budget": 13}, "indexer_budget"),
+        ("qwen4_exp", {"indexer_kv_heads": 2}, "indexer_kv_heads"),
+        ("qwen4_exp", {"ple_embed_dim": 70}, "ple_embed_dim"),
         ("phi3", {"partial_rotary_factor": 0.5}, "long_factor"),
         ("phi3", {"rope_scaling": LONGROPE | {"long_mscale": 1.2}}, "long_mscale"),
         ("phi3", {"rope_scaling": LONGROPE | {"long_factor": 2}}, "divisors"),

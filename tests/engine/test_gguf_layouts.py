@@ -36,7 +36,12 @@ def config(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in ARCHITECTURES if name not in ("muse-glimmer", "qwen35", "qwen35moe", "phi3")]
+    "name",
+    [
+        name
+        for name in ARCHITECTURES
+        if name not in ("muse-glimmer", "qwen4exp", "qwen35", "qwen35moe", "phi3")
+    ],
 )
 def test_a_conversion_gives_the_logits_of_its_original(tmp_path, logits, name):
     model = convert(name)
@@ -121,6 +126,16 @@ def test_the_inputs_of_a_delta_layer_may_be_merged_in_pairs(logits):
     expected = logits(model := convert("qwen35"))
     model.fuse(("attn_qkv", "attn_gate"), "attn_qkv_gate", np.concatenate)
     model.fuse(("ssm_beta", "ssm_alpha"), "ssm_beta_alpha", np.concatenate)
+    np.testing.assert_array_equal(logits(model), expected)
+
+
+def test_qwen4exp_has_one_table_of_ngrams_and_may_merge_the_inputs_of_hyper_connections(tmp_path, logits):
+    model = convert("qwen4exp", tile=False)
+    model.keys["ssm.v_head_reordered"] = False
+    expected = Loaded(model.save_original(tmp_path / "hub")).logits(TOKENS)
+    np.testing.assert_array_equal(logits(model), expected)
+    for stem in ("hc_attn", "hc_ffn"):
+        model.fuse((f"{stem}_down", f"{stem}_inject"), f"{stem}_down_inject", np.concatenate)
     np.testing.assert_array_equal(logits(model), expected)
 
 

@@ -7,7 +7,7 @@ import msgspec
 from app.engine.checkpoints.checkpoint import Checkpoint
 
 # Ours are derived differently: the rotated part of a latent head, and the size of Qwen3.5's experts.
-_OWN_MEANING = {"deepseek_v3": "head_dim", "qwen3_5_moe": "intermediate_size"}
+_OWN_MEANING = {"deepseek_v3": "head_dim", "qwen3_5_moe": "intermediate_size", "qwen4_exp": "layer_types"}
 
 
 def check(path):
@@ -16,7 +16,7 @@ def check(path):
     checkpoint = Checkpoint(lambda name: path)
     family, config, _ = checkpoint.family()
     options = {key: value for key, value in checkpoint.options().items() if key != "model_type"}
-    is_part = family.startswith(("qwen3_5", "gemma"))
+    is_part = family.startswith(("qwen3_5", "qwen4", "gemma", "muse"))
     theirs = AutoConfig.for_model(f"{family}_text" if is_part else family, **options)
     ours = msgspec.structs.asdict(config)
     if family.startswith("gemma"):

@@ -126,6 +126,16 @@ static void one_layer(engine *e, int round) {
         potluck_normalize(e, &x, rows, norm, 1e-6f, &normed);
         potluck_multiply(e, qkv, 3, &normed, rows, 1, 0, &projected);
         if (!potluck_attend(e, &c, sinks, &projected, position, rows, &attended)) abort();
+        if (round % 2) {
+            absorb_batch(&attended, rows);
+            cache sparse = c;
+            uint8_t *selected = memory(rows, c.capacity);
+            for (int r = 0; r < rows; r++)
+                for (int i = 0; i < c.capacity; i++) selected[r * c.capacity + i] = !i || (i <= position + r && draw(2));
+            sparse.window = 1 << 30;
+            sparse.selected = selected;
+            if (!potluck_attend(e, &sparse, NULL, &projected, position, rows, &attended)) abort();
+        }
         potluck_multiply(e, &output, 1, &attended, rows, 0.3f, 1, &x);
         potluck_normalize(e, &x, rows, norm, 0, &normed);
         if (!potluck_route(e, &chooser, &normed, rows, &chosen)) abort();

@@ -8,6 +8,7 @@ import re
 import numpy as np
 import pytest
 
+from app.engine.families import FAMILIES
 from app.engine.formats import FORMATS
 from tests.support import reference
 from tests.support.checkpoints import COMMON
@@ -42,9 +43,15 @@ def their_model(case, **options):
         kind = AutoModelForImageTextToText
     model = kind.from_config(config, attn_implementation="eager", dtype=torch.float32).eval()
     for name, tensor in model.state_dict().items():
+        if not tensor.is_floating_point():
+            continue
         values = random_values(name, tuple(tensor.shape), noise)
-        from_zero = case.startswith(("qwen3_5", "gemma3")) and "norm" in name and "linear_attn" not in name
+        from_zero = (
+            case.startswith(("qwen3_5", "qwen4", "gemma3")) and "norm" in name and "linear_attn" not in name
+        )
         from_zero |= case == "muse_glimmer" and "layernorm" in name
+        if (case, name) == ("qwen4_exp", "lm_head.weight"):
+            values = values * 2.5  # it reads a gated mean, which is that much smaller than a norm's result
         tensor.copy_(torch.tensor(values - from_zero))
     return model
 
@@ -106,6 +113,7 @@ PIXTRAL = {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32, "
     [
         ("qwen3_5_moe", {}, "qwen3_5_moe", QWEN_VISION),
         ("qwen3_5", {}, "qwen3_5", QWEN_VISION),
+        ("qwen4_exp", {}, "qwen4_exp", QWEN_VISION),
         ("ministral3", {}, "mistral3", PIXTRAL),
         ("gemma3", {"attention_bias": True}, "gemma3", PIXTRAL),
         ("gemma4", {}, "gemma4", PIXTRAL | {"num_key_value_heads": 2, "position_embedding_size": 16}),
@@ -137,6 +145,18 @@ def test_the_unified_gemma_4_has_no_layer_inputs_unless_it_says_so(tmp_path):
         delattr(model.config, option)
     model.save_pretrained(tmp_path)
     assert error(Loaded(tmp_path), model) < NOISE
+
+
+def test_no_ngram_reaches_back_past_the_end_of_a_text():
+    import torch
+
+    theirs = their_model("qwen4_exp").model.layers[1].ple.ple_embedding
+    theirs.ngram_embedding.forward = lambda rows: rows[..., None]
+    tokens = [5, 6, 257, 7, 257, 257, 8, 9, 10, 11, 257]
+    expected = theirs(torch.tensor([tokens]), None)[0].numpy()
+    table = FAMILIES["qwen4_exp"].from_checkpoint(config_of("qwen4_exp")).table
+    for cut in range(len(tokens)):
+        np.testing.assert_array_equal(table.rows_of(tokens[:cut], tokens[cut:]).T, expected[cut:])
 
 
 def test_block_scaled_fp8_and_a_layer_of_multi_token_prediction(tmp_path):

@@ -27,6 +27,7 @@ ARCHITECTURES = {
     "qwen2": ("qwen2", {"use_sliding_window": False}),
     "mistral3": ("ministral3", {"sliding_window": None}),
     "phi3": ("phi3", {}),
+    "qwen4exp": ("qwen4_exp", {"norm_topk_prob": True}),
     "muse-glimmer": (
         "muse_glimmer",
         {
@@ -106,6 +107,26 @@ _OWN_KEYS = {
     | {"attention.sliding_window_pattern": [True, True, False], "attention.head_count_kv": [2, 2, 1]},
     "qwen35": _DELTA_KEYS,
     "qwen35moe": _DELTA_KEYS,
+    "qwen4exp": _DELTA_KEYS
+    | {
+        "hyper_connection.count": 3,
+        "hyper_connection.low_rank": 24,
+        "attention.indexer.head_count": 8,
+        "attention.indexer.key_length": 24,
+        "attention.indexer.top_k": 12,
+        "attention.compress_ratios": [3, 0, 3],
+        "attention.recurrent_layers": [False, True, False],
+        "ple.layers": [1],
+        "ple.ngram_size": 4,
+        "ple.heads_per_ngram": 2,
+        "ple.conv_kernel": 3,
+        "ple.eos_token_id": 257,
+        "ple.image_token_id": 3,
+        "ple.layer_multipliers": [13614853445791729, 5571881201155727, 18527984430271499, 34850246584093643],
+        "ple.head_vocab_sizes": [101, 103, 107, 109, 113, 127],
+        "ple.head_offsets": [0, 101, 204, 311, 420, 533],
+        "embedding_length_per_layer_input": 12,
+    },
     "muse-glimmer": {
         "attention.sliding_window": 20,
         "attention.sliding_window_pattern": 2,
@@ -138,6 +159,12 @@ _NAMES = {
     "per_layer_projection": "proj",
     "post_per_layer_input_norm": "post_norm",
     r"self_attn\.gate_proj": "attn_gate",
+    r"attn_hyper_connection\.(hc_|input_mix_weight_|block_)(norm|down|up|inject)\w*": r"hc_attn_\2",
+    r"mlp_hyper_connection\.(hc_|input_mix_weight_|block_)(norm|down|up|inject)\w*": r"hc_ffn_\2",
+    r"ple\.(key|value)_proj": r"ple_\1",
+    r"ple\.(norm_\w+|conv1d)": r"ple_\1",
+    r"self_attn\.indexer\.([qk])_layernorm": r"indexer.\1_norm",
+    r"self_attn\.indexer\.index_qk_proj": "indexer.qk_proj",
     "layer_scalar": "layer_output_scale.weight",
     r"router\.proj": "ffn_gate_inp",
     r"router\.scale": "ffn_gate_inp.scale",
@@ -171,7 +198,14 @@ _NAMES = {
     r"\w+\.input_linear": "ffn_gate_up_exps",
     r"\w+\.output_linear": "ffn_down_exps",
 }
-_ENDS = {"model.embed_tokens": "token_embd", "model.norm": "output_norm", "lm_head": "output"}
+_ENDS = {
+    "model.hyper_connection_mixer.hc_norm": "output_hc_norm",
+    "model.hyper_connection_mixer.input_mix_weight_down": "output_hc_down",
+    "model.hyper_connection_mixer.input_mix_weight_up": "output_hc_up",
+    "model.embed_tokens": "token_embd",
+    "model.norm": "output_norm",
+    "lm_head": "output",
+}
 _ENDS |= {
     "model.embed_tokens_per_layer": "per_layer_token_embd",
     "model.per_layer_model_projection": "per_layer_model_proj",
@@ -217,7 +251,8 @@ class Conversion:
         own = {f"{self.architecture}.{key}": value for key, value in self.keys.items()}
         for key, value in (tokenizer | own | self.others).items():
             if value is not None:
-                writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+                items = gguf.GGUFValueType.UINT64 if key.endswith("ple.layer_multipliers") else None
+                writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value), items)
         for name, values in self.tensors.items():
             writer.add_tensor(name, np.ascontiguousarray(values), raw_dtype=self.kinds.get(name))
         writer.write_header_to_file()
@@ -237,9 +272,17 @@ def convert(name, tile=True, **options):
     stated = config | (config.get("rope_scaling") or {})
     keys = {key: stated[option] for option in _KEYS if option in stated for key in _KEYS[option].split()}
     original, tensors = family_tensors(config), {}
+    if shards := [values for name, values in original.items() if ".shard_" in name]:
+        tensors["per_layer_token_embd.weight"] = np.concatenate(shards)
     for hub_name, values in original.items():
+        if ".shard_" in hub_name:
+            continue
         converted = _gguf_name(architecture, hub_name)
-        values = _tiled(converted, values, config) if "qwen35" in architecture and tile else values
+        values = (
+            _tiled(converted, values, config)
+            if architecture.startswith(("qwen35", "qwen4")) and tile
+            else values
+        )
         tensors |= _laid_out(architecture, converted, values, config)
     for length in ("long", "short") if "long_factor" in stated else ():
         tensors[f"rope_factors_{length}.weight"] = np.array(stated[f"{length}_factor"], np.float32)
@@ -274,6 +317,11 @@ def _laid_out(architecture, name, values, config):
     if "gate_up" in name:
         halves = (values[:, ::2], values[:, 1::2]) if architecture == "gpt-oss" else np.split(values, 2, 1)
         return {name.replace("gate_up", "gate"): halves[0], name.replace("gate_up", "up"): halves[1]}
+    if "indexer.qk_proj" in name:
+        queries, key = np.split(values, [-config["indexer_head_dim"]])
+        return {name.replace("qk_", "q_"): queries, name.replace("qk_", "k_"): key}
+    if "ple_norm" in name:
+        return {name: values + 1}
     if "attn_kv_b" in name:
         keys, rest = np.split(values.reshape(config["num_attention_heads"], -1, values.shape[1]), [32], 1)
         return {name.replace("kv_b", "k_b"): keys.swapaxes(1, 2), name.replace("kv_b", "v_b"): rest}
@@ -283,7 +331,7 @@ def _laid_out(architecture, name, values, config):
         half = config.get("head_dim", 16) // 2
         values = values.reshape(-1, 2, half, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
     elif (
-        architecture.startswith(("qwen35", "gemma3", "muse"))
+        architecture.startswith(("qwen35", "qwen4", "gemma3", "muse"))
         and name.endswith("norm.weight")
         and "ssm_norm" not in name
         and (architecture, name) != ("muse-glimmer", "output_norm.weight")

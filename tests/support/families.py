@@ -150,6 +150,37 @@ CASES |= {
         {key: value for key, value in CASES["qwen3_5_moe"][1].items() if not re.search("expert|moe", key)},
         CASES["qwen3_5_moe"][2],
     ),
+    "qwen4_exp": (
+        "qwen4_exp_text",
+        CASES["qwen3_5_moe"][1]
+        | {
+            "layer_types": ["full_attention", "linear_attention", "full_attention"],
+            "hc_count": 3,
+            "hc_lowrank": 24,
+            "indexer_n_heads": 8,
+            "indexer_kv_heads": 1,
+            "indexer_head_dim": 24,
+            "indexer_budget": 12,
+            "indexer_compress_ratio": 3,
+            "ple_layer_ids": [2],
+            "ple_embed_dim": 72,
+            "ple_conv_kernel_size": 3,
+            "ngram_size": 4,
+            "heads_per_ngram": 2,
+            "ngram_vocab_size_base": 100,
+            "split_ngram_parts": 3,
+            "seed": 5,
+            "output_gate_type": "sigmoid",
+            "norm_topk_prob": False,
+        },
+        {
+            "seed": 6,
+            "indexer_budget": 300,
+            "indexer_compress_ratio": 2,
+            "output_gate_type": "silu",
+            "norm_topk_prob": True,
+        },
+    ),
     "muse_glimmer": (
         "muse_glimmer_text",
         {

@@ -19,6 +19,11 @@ class PackedFamily(PackedOnce):
                 "layer_types": ["linear_attention", "full_attention"] * 6,
                 "moe_intermediate_size": 160,
             },
+            "qwen4_exp": {
+                "layer_types": ["linear_attention", "full_attention"] * 6,
+                "ple_layer_ids": [11],
+                "moe_intermediate_size": 320,
+            },
             "gemma4": {
                 "layer_types": ["sliding_attention", "full_attention"] * 6,
                 "num_kv_shared_layers": 8,

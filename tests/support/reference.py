@@ -193,7 +193,7 @@ def rotate(x, rotations, factor):
     return settle(np.concatenate([*turned, rest], -1) * F(factor))
 
 
-def attend(queries, keys, values, rotations, scale, window=None, sinks=None):
+def attend(queries, keys, values, rotations, scale, window=None, sinks=None, selected=None):
     """Each is [position, head, size], from position 0."""
     queries = rotate(queries, rotations, scale)
     keys, key_scales = to_codes(rotate(keys, rotations, 1), 32767)
@@ -203,8 +203,9 @@ def attend(queries, keys, values, rotations, scale, window=None, sinks=None):
         first = max(0, position + 1 - window) if window else 0
         seen = np.s_[first : position + 1, head // (queries.shape[1] // keys.shape[1])]
         scores = ordered_sum(keys[seen].T.astype(F) * queries[position, head][:, None]) * key_scales[seen]
-        peak = scores.max() if sinks is None else max(scores.max(), sinks[head])
-        weights = exp(scores - peak)
+        is_seen = np.ones(len(scores), bool) if selected is None else selected[position, : position + 1] > 0
+        peak = scores[is_seen].max() if sinks is None else max(scores.max(), sinks[head])
+        weights = np.where(is_seen, exp(scores - peak), F(0))
         total = lane_sum(np.pad(weights, (first, 0))) + (F(0) if sinks is None else exp(sinks[head] - peak))
         weighted = ordered_sum(values[seen].astype(F) * (weights * value_scales[seen])[:, None])
         result[position, head] = settle(weighted / total)

@@ -30,6 +30,7 @@ _UNPREFIXED = ("embed_tokens.", "layers.", "norm.")  # a model that was saved wi
 _UNNEEDED = re.compile(
     rf"{HEAD}|v_head\..*"  # the second name of tied embeddings, and the value head of reinforcement learning
     r"|.*rotary_emb\.(\w*inv_freq|(cos|sin)_cached)|.*\.(position_ids|causal_mask|masked_bias)"  # buffers
+    r"|.*ple_embedding\.(layer_multipliers|ngram_heads_(offsets|vocab_sizes))"  # which the options imply
     r"|.*self_attn\.([kv]_proj\.)?[kv]_scale"  # for a KV cache in FP8
     r"|(model\.)?(visual|mtp|(vision|audio)_\w+|(multi_modal|mm)_projector)\..*"  # parts that we leave out
     r"|(model\.)?embed_(vision|audio)\..*"

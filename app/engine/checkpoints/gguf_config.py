@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from app.engine.checkpoints.gguf_gemma import take_gemma_options
+from app.engine.checkpoints.gguf_qwen4 import take_qwen4_options
 from app.engine.families.options import not_implemented
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -27,6 +28,7 @@ ARCHITECTURES = {
     "qwen3moe": "qwen3_moe",
     "qwen35": "qwen3_5",
     "qwen35moe": "qwen3_5_moe",
+    "qwen4exp": "qwen4_exp",
     "glm4moe": "glm4_moe",
     "deepseek2": "deepseek_v3",
     "gpt-oss": "gpt_oss",
@@ -117,6 +119,7 @@ def options_from(architecture: str, metadata: Mapping[str, Any], shapes: Shapes)
     parts = {name.split(".", 2)[-1]: shape for name, shape in shapes.items() if name.startswith("blk.")}
     layers = given["block_count"] = given["block_count"] - given.pop("nextn_predict_layers", 0)
     options = take_gemma_options(family, given, shapes) if family.startswith("gemma") else {}
+    options |= take_qwen4_options(given, shapes) if family == "qwen4_exp" else {}
     _collapse_lists(family, given, layers)
     options |= {name: given.pop(key) for key, name in _OPTIONS.items() if key in given}
     rope = _rope(family, given)
@@ -267,7 +270,7 @@ def _implied_by_architecture(
         options["final_logit_softcapping"] = given.pop("final_logit_softcapping", 30.0)
     elif family in ("mistral", "ministral3"):
         _mistral(options, rope, given)
-    elif family.startswith("qwen3_5"):
+    elif family.startswith(("qwen3_5", "qwen4")):
         options["linear_value_head_dim"] = given.pop("ssm.inner_size") // options["linear_num_value_heads"]
         options["tiled_value_heads"] = given.pop("ssm.v_head_reordered", True)
         rope.setdefault("partial_rotary_factor", 1.0)

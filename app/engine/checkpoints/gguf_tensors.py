@@ -8,7 +8,8 @@ from dataclasses import replace
 import gguf
 import numpy as np
 
-from app.engine.families import gemma3, muse_glimmer, qwen3_5
+from app.engine.checkpoints.gguf_qwen4 import qwen4_sources
+from app.engine.families import gemma3, muse_glimmer, qwen3_5, qwen4_exp
 from app.engine.families.config import DecoderConfig
 from app.engine.kernels.buffers import Floats
 from app.engine.tensors import Role, Rows, Source, TensorSpec
@@ -22,7 +23,12 @@ ROPE_TENSORS = {
 # The architectures whose converter reorders the rows of queries and keys.
 _PAIRED_ROTATION = ("llama", "granitemoe", "mistral3", "muse-glimmer")
 # For an architecture that the package lacks, one whose tensors have the same names.
-_LLAMA_CPP_ARCHITECTURES = {"muse-glimmer": "gemma3", "gptoss": "gpt-oss", "glm4moelite": "deepseek2"}
+_LLAMA_CPP_ARCHITECTURES = {
+    "muse-glimmer": "gemma3",
+    "qwen4exp": "qwen35moe",
+    "gptoss": "gpt-oss",
+    "glm4moelite": "deepseek2",
+}
 # Where llama.cpp's converter departs from the package's own table of names.
 _RESPELLED = {
     "dt_bias": "dt_proj.bias",
@@ -59,6 +65,8 @@ def sources_of(spec: TensorSpec, config: DecoderConfig, architecture: str) -> li
     """The file has one of these. llama.cpp's usual layout comes first."""
     if spec.expert is not None:
         return list(_of_expert(spec, config, interleaved=architecture == "gptoss"))
+    if isinstance(config, qwen4_exp.Config) and (own := qwen4_sources(spec, config)):
+        return own
     names = _name_map(_LLAMA_CPP_ARCHITECTURES.get(architecture, architecture), config.num_hidden_layers)
     sources = []
     for source in spec.sources:

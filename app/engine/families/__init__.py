@@ -17,6 +17,7 @@ from app.engine.families import (
     qwen2,
     qwen3,
     qwen3_5,
+    qwen4_exp,
 )
 from app.engine.families.config import DecoderConfig
 
@@ -40,6 +41,7 @@ FAMILIES: dict[str, type[DecoderConfig]] = {
     "qwen3_moe": qwen3.MixtureConfig,
     "qwen3_5": qwen3_5.DenseConfig,
     "qwen3_5_moe": qwen3_5.MixtureConfig,
+    "qwen4_exp": qwen4_exp.Config,
 }
 # Other names of the same architectures.
 ALIASES = {
@@ -50,4 +52,5 @@ ALIASES = {
     "muse_glimmer_text": "muse_glimmer",
     "qwen3_5_text": "qwen3_5",
     "qwen3_5_moe_text": "qwen3_5_moe",
+    "qwen4_exp_text": "qwen4_exp",
 }

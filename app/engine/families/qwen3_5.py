@@ -44,7 +44,7 @@ class Common(DecoderConfig, frozen=True, kw_only=True):
     def implied_options(self) -> dict[str, tuple[object, ...]]:
         return super().implied_options() | {"use_qk_norm": (True,), "output_gate_type": ("silu", "swish")}
 
-    def mixer(self, layer: int) -> Mixer:
+    def mixer(self, layer: int) -> "Attention | GatedDelta":
         """
         x += linear_attn(input_layernorm(x))     in_proj_{qkv,b,a}, conv1d, norm, in_proj_z, out_proj
           or self_attn(input_layernorm(x))       q_proj with gates, {k,v}_proj, {q,k}_norm, o_proj
@@ -91,7 +91,10 @@ class MixtureConfig(Common, frozen=True, kw_only=True):
 
     def sublayers(self, layer: int) -> tuple[Mixer, Sublayer]:
         """x += mlp(post_attention_layernorm(x))    gate, experts, shared_expert, shared_expert_gate"""
-        return self.mixer(layer), Mixture(
+        return self.mixer(layer), self.mixture(layer)
+
+    def mixture(self, layer: int) -> Mixture:
+        return Mixture(
             layer,
             self.hidden_size,
             self.rms_norm_eps,
@@ -116,11 +119,14 @@ class GatedDelta:
     width: int
     epsilon: float
     heads: DeltaHeads
+    gate: Activation = Activation.SILU  # of the output
+    input_norm: bool = True  # without it, the caller provides the normed input
 
     def tensors(self) -> Iterator[TensorSpec]:
         prefix, heads, width = f"model.layers.{self.layer}.linear_attn", self.heads, self.width
         count, channels = heads.value_count, heads.channels
-        yield norm_tensor(f"model.layers.{self.layer}.input_layernorm.weight", width, from_zero=True)
+        if self.input_norm:
+            yield norm_tensor(f"model.layers.{self.layer}.input_layernorm.weight", width, from_zero=True)
         yield from TensorSpec.linear(f"{prefix}.in_proj_qkv", Role.QUERY, channels, width)
         yield from TensorSpec.linear(f"{prefix}.in_proj_b", Role.VALUE, count, width)
         yield from TensorSpec.linear(f"{prefix}.in_proj_a", Role.VALUE, count, width)
@@ -137,7 +143,7 @@ class GatedDelta:
 
     def load(self, weights: Weights) -> Run:
         prefix, heads = f"model.layers.{self.layer}.linear_attn", self.heads
-        norm = weights.floats(f"model.layers.{self.layer}.input_layernorm.weight")
+        norm = weights.any(f"model.layers.{self.layer}.input_layernorm.weight")
         inward = weights.matrices(*(f"{prefix}.in_proj_{part}.weight" for part in ("qkv", "b", "a")))
         gate, outward = (weights.matrices(f"{prefix}.{name}.weight") for name in ("in_proj_z", "out_proj"))
         small = [weights.floats(f"{prefix}.{name}") for name in ("filters", "rates", "dt_bias")]
@@ -147,13 +153,14 @@ class GatedDelta:
             kernels, work, rows, state = step.kernels, step.work, step.rows, step.memory.caches[self.layer]
             x = work.buffer("delta", heads.input_width)
             attended, gates = (work.buffer(use, heads.output_width) for use in ("attended", "gates"))
-            kernels.normalize(work.stream, rows, norm, self.epsilon, work.normed)
+            if norm:
+                kernels.normalize(work.stream, rows, norm, self.epsilon, work.normed)
             kernels.multiply(inward, work.normed, rows, x)
             state.go_to(step.position, step.marks)
             kernels.recur(state, small, x, rows, attended)
             kernels.normalize_heads(attended, rows, 0, heads.value_count, head_norm, self.epsilon)
             kernels.multiply(gate, work.normed, rows, gates)
-            kernels.gate(Activation.SILU, gates, rows, attended)
+            kernels.gate(self.gate, gates, rows, attended)
             kernels.quantize(attended, rows)
             kernels.multiply(outward, attended, rows, work.stream, add=True)
 

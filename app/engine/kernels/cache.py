@@ -1,7 +1,7 @@
 """What one layer remembers of a conversation: keys and values in 16 bits, or a recurrent state."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -174,6 +174,7 @@ class DeltaHeads:
     value_size: int
     taps: int  # of the filter over the last positions
     tiled: bool = False  # value head v uses key head v % key_count, instead of v // (value_count / key_count)
+    extra_floats: int = 0  # of another state in the same layer, which is kept and restored with this one
 
     def __post_init__(self) -> None:
         sizes = self.key_size, self.value_size
@@ -194,7 +195,7 @@ class DeltaHeads:
 
     @property
     def state_floats(self) -> int:
-        return self.output_width * self.key_size + (self.taps - 1) * padded(self.channels)
+        return self.output_width * self.key_size + (self.taps - 1) * padded(self.channels) + self.extra_floats
 
     def cache_bytes(self, capacity: int) -> int:
         return 2 * 4 * self.state_floats
@@ -212,6 +213,7 @@ class DeltaCache:
     def __init__(self, heads: DeltaHeads) -> None:
         self.heads = heads
         self.state, self._copy = zeros((2, heads.state_floats), np.float32, dense=True)
+        self.extra = self.state[heads.state_floats - heads.extra_floats :]
         self.position = self.marked = 0
 
     def go_to(self, position: int, mark: bool) -> None:
@@ -233,4 +235,5 @@ class DeltaCache:
             raise ValueError("the weights do not fit the state")
         state = address_of(self.state)
         history = state + 4 * heads.output_width * heads.key_size
-        return CRecurrence(state, history, filters.address, rates.address, biases.address, *astuple(heads))
+        sizes = heads.key_count, heads.value_count, heads.key_size, heads.value_size, heads.taps, heads.tiled
+        return CRecurrence(state, history, filters.address, rates.address, biases.address, *sizes)

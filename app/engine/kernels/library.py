@@ -59,6 +59,7 @@ class CCache(ctypes.Structure):
         *((name, c_int) for name in ("capacity", "heads", "kv_heads", "head_size")),
         *((name, c_int) for name in ("value_size", "rotary", "window")),
         ("scale", c_float),
+        ("selected", c_void_p),
     )
 
 

@@ -152,8 +152,15 @@ class Kernels:
         rows: int,
         out: Activations,
         sinks: FloatRows | None = None,
+        selected: Bytes | None = None,
     ) -> None:
-        """Stores the rows' keys and values from `position` on, attends, and quantizes the result."""
+        """Stores the rows' keys and values from `position` on, attends, and quantizes the result.
+
+        `selected` marks the positions that each row sees: at least one, and none after its own.
+        """
+        if selected is not None and (selected.shape != (rows, cache.capacity) or cache.heads.window or sinks):
+            raise ValueError(_MISFIT)
+        cache.struct.selected = None if selected is None else address_of(selected)
         if rows > qkv.capacity or rows > out.capacity or not cache.has_room(position, rows):
             raise ValueError(_MISFIT)
         if qkv.width != cache.input_width or out.width != cache.output_width:

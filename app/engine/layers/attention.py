@@ -9,6 +9,7 @@ import numpy as np
 from app.engine.kernels.cache import Heads
 from app.engine.kernels.operations import Activation
 from app.engine.layers import add_normed, norm_tensor, unit_weights
+from app.engine.layers.indexer import Indexer
 from app.engine.layers.query_scaling import QueryScaling
 from app.engine.model import Run
 from app.engine.state import SideInput, Step
@@ -34,6 +35,8 @@ class Attention:
     output_epsilon: float | None = None  # of that norm, if it has its own
     weighted_norms: bool = True  # those of queries and keys
     gate_apart: bool = False  # the output has gates, from a projection of their own
+    input_norm: bool = True  # without it, the caller provides the normed input
+    indexer: Indexer | None = None
     value_norm: bool = False  # of each head, without weights
     keys_as_values: bool = False  # one projection makes both
     shares: SideInput | None = None  # keys and values, for the later layers that use this one's cache
@@ -51,7 +54,12 @@ class Attention:
     def tensors(self) -> Iterator[TensorSpec]:
         prefix, heads, width = f"model.layers.{self.layer}.self_attn", self.heads, self.width
         queries, keys = heads.count * heads.size, heads.kv_count * heads.size
-        yield norm_tensor(f"model.layers.{self.layer}.input_layernorm.weight", width, self.norms_from_zero)
+        if self.indexer:
+            yield from self.indexer.tensors()
+        if self.input_norm:
+            yield norm_tensor(
+                f"model.layers.{self.layer}.input_layernorm.weight", width, self.norms_from_zero
+            )
         if self.gated:
             for half, (name, role) in enumerate((("q_proj", Role.QUERY), ("gate_proj", Role.OUTPUT))):
 
@@ -86,7 +94,8 @@ class Attention:
 
     def load(self, weights: Weights) -> Run:
         prefix, heads, epsilon = f"model.layers.{self.layer}.self_attn", self.heads, self.epsilon
-        norm = weights.floats(f"model.layers.{self.layer}.input_layernorm.weight")
+        norm = weights.any(f"model.layers.{self.layer}.input_layernorm.weight")
+        select = self.indexer.load(weights) if self.indexer else None
         inward = weights.matrices(*(f"{prefix}.{initial}_proj.weight" for initial in self.projections))
         outward, sinks = weights.matrices(f"{prefix}.o_proj.weight"), weights.any(f"{prefix}.sinks")
         gate = weights.matrices(f"{prefix}.gate_proj.weight") if self.gated or self.gate_apart else None
@@ -108,7 +117,8 @@ class Attention:
         def run(step: Step) -> None:
             kernels, work, rows = step.kernels, step.work, step.rows
             qkv, attended = work.buffer("qkv", qkv_width), work.buffer("attended", attended_width)
-            kernels.normalize(work.stream, rows, norm, epsilon, work.normed)
+            if norm:
+                kernels.normalize(work.stream, rows, norm, epsilon, work.normed)
             if self.shares and self.borrows is not None:
                 # Storing them again changes nothing, and fills the cache in a stage that lacks their maker.
                 kernels.multiply(inward, work.normed, rows, queries := work.buffer("q", heads.key_offset))
@@ -128,7 +138,7 @@ class Attention:
                 kernels.normalize_heads(qkv, rows, heads.value_offset, heads.kv_count, ones, epsilon)
             cache = step.memory.caches[owner]
             cache.go_to(step.position, rows, step.marks)
-            kernels.attend(cache, qkv, step.position, rows, attended, sinks)
+            kernels.attend(cache, qkv, step.position, rows, attended, sinks, select(step) if select else None)
             if gate:
                 kernels.multiply(gate, work.normed, rows, gates := work.buffer("gates", attended_width))
                 kernels.gate(Activation.SIGMOID, gates, rows, attended)

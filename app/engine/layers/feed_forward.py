@@ -97,6 +97,7 @@ class Mixture:
     shared_gate: bool = False
     norms_from_zero: bool = False
     factor: float = 1.0  # of what is added to the stream
+    input_norm: bool = True  # without it, the caller provides the normed input
 
     @property
     def prefix(self) -> str:
@@ -112,7 +113,8 @@ class Mixture:
     def tensors(self) -> Iterator[TensorSpec]:
         names, width, count = self.names, self.width, self.routing.experts
         router, shared = f"{self.prefix}.{names.routers[0]}", f"{self.prefix}.{names.shared}"
-        yield norm_tensor(norm_name(self.layer), width, self.norms_from_zero)
+        if self.input_norm:
+            yield norm_tensor(norm_name(self.layer), width, self.norms_from_zero)
         spellings = [f"{block}.{name}.weight" for block in self._prefixes() for name in names.routers]
         yield TensorSpec.whole(spellings[0], Role.EXACT, count, width, also=spellings[1:])
         if self.router_bias:
@@ -142,7 +144,7 @@ class Mixture:
         yield TensorSpec(name, *shape, PROJECTIONS[part], sources, self.expert_number(expert))
 
     def load(self, weights: Weights) -> Run:
-        norm, slot = weights.floats(norm_name(self.layer)), self.routing.layers.index(self.layer)
+        norm, slot = weights.any(norm_name(self.layer)), self.routing.layers.index(self.layer)
         name, shared_name = f"{self.prefix}.{self.names.routers[0]}", f"{self.prefix}.{self.names.shared}"
         biases = weights.any(bias_name(name)), weights.any(f"{name}.e_score_correction_bias")
         router = Router(weights.floats(f"{name}.weight"), self.routing.choice, *biases)
@@ -152,7 +154,8 @@ class Mixture:
 
         def run(step: Step) -> None:
             kernels, work, rows = step.kernels, step.work, step.rows
-            kernels.normalize(work.stream, rows, norm, self.epsilon, work.normed)
+            if norm:
+                kernels.normalize(work.stream, rows, norm, self.epsilon, work.normed)
             kernels.route(router, work.batch, rows)
             step.experts.run(slot, work.batch, rows)
             kernels.add_totals(work.batch, rows, self.factor, work.stream)

@@ -54,6 +54,7 @@ class ModelLoader:
 
     def ends(self, packed: PackedModel, job: Job) -> EmbedAndHead:
         """The embeddings and the head, which run on this PC in every split."""
+        packed.supply_lookups(self.supply(packed, job))
         if not self._ends:
             self._ends = packed.load_ends(self.supply(packed, job), job)
             self.loaded_bytes += packed.pack.end_bytes

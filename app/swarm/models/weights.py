@@ -1,5 +1,6 @@
 """A model in the store: its chunks, and the tensors that they load into."""
 
+import functools
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,6 +21,7 @@ from app.messages.store import StoreCode
 from app.store.manifest import Manifest
 from app.store.store import Store
 from app.swarm.models.chunk_index import ChunkIndex
+from app.swarm.models.lookups import RangeReader
 
 # A dense model's share leaves room for a cache of this length, until a chatter asks for more.
 USUAL_POSITIONS = 512
@@ -104,6 +106,9 @@ class PackedModel(ChunkIndex):
             manifest, Pack(read_file(store, manifest, PACK_FILE, supply, job), manifest.file_sizes)
         )
         self.store = store
+        self.read_range = RangeReader(
+            store, manifest, functools.partial(read_verified, store, manifest, supply=supply)
+        )
         self._experts: weakref.WeakValueDictionary[int, Expert] = weakref.WeakValueDictionary()
         self._layers: weakref.WeakValueDictionary[int, Layer] = weakref.WeakValueDictionary()
         self._lock = threading.Lock()
@@ -115,7 +120,13 @@ class PackedModel(ChunkIndex):
     def load_ends(self, supply: Supply, job: Job) -> EmbedAndHead:
         tensors = self.pack.allocate(self.pack.end_names)
         self._read(tensors, supply, job)
-        return self.pack.config.ends(self.pack.weights(tensors))
+        return self.pack.config.ends(self.pack.weights(tensors, self.read_range))
+
+    def supply_lookups(self, supply: Supply) -> None:
+        """The ends outlast the job that loaded them, so each job says how to get a chunk that is lost."""
+        self.read_range.read_verified = functools.partial(
+            read_verified, self.store, self.manifest, supply=supply
+        )
 
     def load_layers(self, numbers: Iterable[int], supply: Supply, job: Job) -> dict[int, Layer]:
         """Loads the layers without their routed experts."""

@@ -90,6 +90,35 @@ static float soften(float *scores, int start, int first, int seen, int padded, c
     return sink ? fold(sums) + exponential(splat(settle_one(*sink) - peak))[0] : fold(sums);
 }
 
+INLINE ints lanes_of(const uint8_t *selected) {
+    int32_t each[LANES];
+    for (int lane = 0; lane < LANES; lane++) each[lane] = -(selected[lane] != 0);
+    ints mask;
+    memcpy(&mask, each, sizeof mask);
+    return mask;
+}
+
+/* The same for a row that sees only some of its positions, of which there is at least one. */
+static float soften_selected(float *scores, int padded, const uint8_t *selected, const float *key_scales,
+                             const float *value_scales) {
+    floats peaks = splat(-__builtin_inff());
+    for (int i = 0; i < padded; i += LANES) {
+        floats score = load(scores + i) * load(key_scales + i);
+        store(scores + i, score);
+        peaks = greater(peaks, choose(lanes_of(selected + i), score, peaks));
+    }
+    float peak = greatest(peaks);
+    floats sums[SUM_VECTORS] = {0};
+    for (int start = 0; start < padded; start += SUM_LANES)
+        UNROLLED for (int v = 0; v < SUM_VECTORS; v++) {
+            int i = start + v * LANES;
+            floats weight = (floats)((ints)exponential(load(scores + i) - peak) & lanes_of(selected + i));
+            sums[v] += weight;
+            store(scores + i, weight * load(value_scales + i));
+        }
+    return fold(sums);
+}
+
 /* Query `index` is head `index % shared` of this kv head's group, in row `index / shared`. */
 INLINE void attend_queries(const int queries, const cache *c, const float *sinks, int kv_head, int index,
                            const float *qkv, int position, float *out, float *scores) {
@@ -111,9 +140,14 @@ INLINE void attend_queries(const int queries, const cache *c, const float *sinks
                    scores + i, c->capacity);
     float totals[QUERIES_AT_ONCE];
     for (int q = 0; q < queries; q++)
-        totals[q] = soften(scores + (size_t)q * c->capacity, start, first_seen(c, position + row[q]),
-                           position + row[q] + 1, padded, sinks ? sinks + head[q] : NULL, c->key_scales + base,
-                           c->value_scales + base);
+        if (c->selected)
+            totals[q] = soften_selected(scores + (size_t)q * c->capacity, padded,
+                                        c->selected + (size_t)row[q] * c->capacity, c->key_scales + base,
+                                        c->value_scales + base);
+        else
+            totals[q] = soften(scores + (size_t)q * c->capacity, start, first_seen(c, position + row[q]),
+                               position + row[q] + 1, padded, sinks ? sinks + head[q] : NULL, c->key_scales + base,
+                               c->value_scales + base);
     const int16_t *values = c->values + (base + start) * width;
     int i = 0, count = longest - start;
     for (; i + span * LANES <= width; i += span * LANES)

@@ -113,6 +113,7 @@ typedef struct {
     int32_t rotary; /* how many of a head's first dimensions are rotated */
     int32_t window; /* how many positions a query sees, its own included */
     float scale;
+    const uint8_t *selected; /* if not NULL, [row][capacity]: the only positions that each row sees */
 } cache;
 
 /* Where the parts of a row of queries, keys and values begin, and how wide rows are. */

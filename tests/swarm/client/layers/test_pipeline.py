@@ -109,6 +109,15 @@ def test_a_plan_is_told_during_a_reply_and_leaves_it_alone(swarm):
 
 
 @pytest.mark.slow
+def test_several_streams_and_ngrams_cross_from_stage_to_stage(swarm_of):
+    swarm = swarm_of("qwen4_exp")
+    swarm.start(8, 8)
+    first, again = swarm.chat(chatter := swarm.chatter()), swarm.chat(chatter)
+    assert (first.peers_used, first.logits_sha256, again.logits_sha256) == (2, swarm.expected, swarm.expected)
+    assert again.cached_tokens > 100
+
+
+@pytest.mark.slow
 def test_stages_that_share_caches_and_slide_their_windows_are_resumed_and_checked(swarm_of, monkeypatch):
     monkeypatch.setattr("app.swarm.client.verify_policy.NEW_KEY_RATE", 1)
     swarm, prompt = swarm_of("gemma4"), PROMPT * 4
