@@ -200,7 +200,8 @@ static void factored_forms(engine *e, int round) {
     codebook *book = memory(1, sizeof *book);
     for (int i = 0; i < 2048; i++) {
         uint32_t codes = book->spread[i] = draw(1u << 31) & (form[0] == 3 ? 0x07070707 : 0x33333333);
-        book->dense[i] = (uint16_t)(codes | codes >> (form[0] == 3 ? 12 : 14));
+        codes |= codes >> (form[0] == 3 ? 12 : 14);
+        for (int byte = 0; byte < 2; byte++) book->dense[byte][i] = (uint8_t)(codes >> 8 * byte);
     }
     matrix m = {NULL, 64, GROUP * (1 + draw(20)), form[0], .scaling = form[1], .codebook = book,
                 .index_bits = form[2], .unit = 0.125f};
@@ -220,6 +221,20 @@ static void factored_forms(engine *e, int round) {
     while (allocated) free(blocks[--allocated]);
 }
 
+/* Where the CPU has VBMI, the first half goes without, as on the first CPUs with AVX-512 VNNI. */
+static void all_factored_forms(engine *e) {
+    for (int round = 0; round < 120; round++) {
+#ifdef __x86_64__
+        int had = has_byte_permutes;
+        has_byte_permutes = had && round / 60;
+        factored_forms(e, round % 60);
+        has_byte_permutes = had;
+#else
+        factored_forms(e, round % 60);
+#endif
+    }
+}
+
 int main(void) {
     for (int index = 0; potluck_kernel_set(index); index++) {
         engine *e = potluck_start(potluck_kernel_set(index), 1 + index % 3, 0);
@@ -227,7 +242,7 @@ int main(void) {
         for (int round = 0; round < 54; round++) is_rotated = round >= 45, one_layer(e, round);
         is_rotated = 0;
         for (int round = 0; round < 12; round++) rarer_operations(e, round);
-        for (int round = 0; round < 60; round++) factored_forms(e, round);
+        all_factored_forms(e);
         potluck_stop(e);
         printf("%s %016llx\n", potluck_kernel_set(index), (unsigned long long)digest);
     }

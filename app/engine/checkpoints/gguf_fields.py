@@ -18,5 +18,7 @@ def half(blocks: Bytes, at: int) -> NDArray[np.float16]:
 
 def fields(data: Bytes, run: int, bits: int) -> NDArray[Any]:
     """A run of bytes holds as many values in its lowest bits, then as many again in the next."""
-    runs = data.reshape(len(data), -1, 1, run)
-    return flat(runs >> np.arange(0, 8, bits, dtype=np.uint8)[:, None] & (1 << bits) - 1)
+    whole = flat(np.ascontiguousarray(data))
+    # Each run moves as one item, since NumPy is slow along a short axis.
+    parts = [(whole >> shift & (1 << bits) - 1).view(f"V{run}") for shift in range(0, 8, bits)]
+    return flat(np.stack(parts, axis=-1)).view(np.uint8)

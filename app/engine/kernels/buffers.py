@@ -65,8 +65,8 @@ def _arranged(codebook: bytes, columns: int) -> Bytes:
     spread = quads[:, 0] if columns == 4 else quads[:, 0] | quads[:, 1] << 4
     memory = zeros((6 * _MAX_ENTRIES,), np.uint8)
     memory.view(np.uint32)[: len(spread)] = spread
-    dense = (spread | spread >> (12 if columns == 4 else 14)) & 0xFFFF
-    memory[4 * _MAX_ENTRIES :].view(np.uint16)[: len(spread)] = dense
+    dense = spread | spread >> (12 if columns == 4 else 14)
+    memory[4 * _MAX_ENTRIES :].reshape(2, -1)[:, : len(spread)] = np.stack([dense, dense >> 8]) & 255
     return memory
 
 

@@ -16,6 +16,8 @@ extern const kernel_set portable_kernels;
 
 extern const kernel_set avx512_kernels, avxvnni_kernels, avx2_kernels, ssse3_kernels;
 
+atomic_int has_byte_permutes;
+
 static int has(unsigned flags, unsigned wanted) { return (flags & wanted) == wanted; }
 
 static int list_simd(choice *out) {
@@ -26,6 +28,7 @@ static int list_simd(choice *out) {
     /* Wide registers are usable only if the operating system saves them. */
     if (has(basic, bit_OSXSAVE)) __asm__ volatile("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
     int avx2 = has(saved, 0x06) && has(basic, bit_AVX | bit_F16C) && has(extended_b, bit_AVX2);
+    has_byte_permutes = has(extended_c, bit_AVX512VBMI);
     int count = 0;
     if (avx2 && has(saved, 0xE0) && has(extended_c, bit_AVX512VNNI) &&
         has(extended_b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL))

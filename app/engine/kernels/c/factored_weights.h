@@ -4,19 +4,19 @@
 
 #define FORM const int bits, const int scaling, const int index_bits
 
-/* What a product must know of a form once its codes are unpacked: the `bits` that dot8 is told, how many
-   factors a group has, and whether there are offsets. Many forms share a kind. */
-#define KIND const int range, const int halves, const int has_offsets
+/* What a product must know of a form once its codes are unpacked: the `bits` that dot8 is told, and how
+   many factors and offsets a group has. Many forms share a kind. */
+#define KIND const int range, const int halves, const int offsets
 
 /* The weights of one group in one strip. */
 typedef struct {
     bytes quads[8]; /* with the kind's zero point added */
     floats scale, offset;
-    ints factors[2], offset_factors[2]; /* only for a kind with two halves; else the scale includes the factor */
+    ints factors[2], offset_factors[2]; /* only where a kind has two; a single factor is in the scale */
 } unpacked;
 
 INLINE int zero_point_of(KIND) {
-    if (has_offsets || wants_signed(range)) return 0;
+    if (offsets || wants_signed(range)) return 0;
     return range > 2 ? 1 << (range - 1) : halves == 2 ? 4 : 1;
 }
 
@@ -57,15 +57,15 @@ INLINE void unpack_scales(FORM, const matrix *m, const cursor *at, int row, quad
 }
 
 /* `table` has the zero point added. */
-INLINE void unpack_strip(FORM, const int zero, const matrix *m, const cursor *at, int strip, bytes table,
-                         const words *joined, unpacked *out) {
+INLINE void unpack_strip(FORM, const int permutes, const int zero, const matrix *m, const cursor *at, int strip,
+                         bytes table, const words *prepared, unpacked *out) {
     const uint8_t *high_bytes = at->group + factor_bytes(scaling);
     const uint8_t *planes = high_bytes + high_index_bytes(index_bits) + strip * sizeof(bytes);
     quads high = index_bits ? high_bits_of(index_bits, high_bytes + strip * LANES) : (quads){0};
     unpack_scales(bits, scaling, index_bits, m, at, strip * LANES, high, out);
     if (index_bits) {
         quads codes[4];
-        look_up_codes(bits, index_bits, m->codebook, planes, high, joined, codes);
+        look_up_codes(bits, index_bits, permutes, m->codebook, planes, prepared, codes);
         UNROLLED for (int pair = 0; pair < 4; pair++) {
             bytes plane = (bytes)(codes[pair] | signs_of(bits, scaling, index_bits, planes, high, pair));
             UNROLLED for (int half = 0; half < 2; half++)
@@ -86,16 +86,10 @@ INLINE void enter_factored_group(const int scaling, cursor *at, int span) {
 }
 
 /* For some groups at once, since a load that closely follows the store of its vector must wait for it. */
-INLINE void join_indexes(FORM, cursor at, int span, int groups, words (*out)[TILE_STRIPS][4]) {
-    const int pairs = bits == 3 ? 4 : 2;
-    if (!joins_indexes(index_bits)) return;
+INLINE void prepare_run(FORM, const int permutes, const matrix *m, cursor at, int groups, words (*out)[TILE_STRIPS][4]) {
+    if (index_bits <= 8 && !permutes) return;
     for (int g = 0; g < groups; g++, at.group += factored_group_bytes(bits, scaling, index_bits)) {
-        enter_factored_group(scaling, &at, span);
-        const uint8_t *high_bytes = at.group + factor_bytes(scaling);
-        UNROLLED_STRIPS for (int s = 0; s < TILE_STRIPS; s++) {
-            const uint8_t *planes = high_bytes + high_index_bytes(index_bits) + s * sizeof(bytes);
-            quads high = high_bits_of(index_bits, high_bytes + s * LANES);
-            UNROLLED for (int n = 0; n < pairs; n++) out[g][s][n] = index_pair(bits, index_bits, planes, high, n);
-        }
+        enter_factored_group(scaling, &at, m->span);
+        prepare_group(bits, index_bits, permutes, m->codebook, at.group + factor_bytes(scaling), out[g]);
     }
 }

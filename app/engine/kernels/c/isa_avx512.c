@@ -4,6 +4,7 @@
 #define LANES 16
 #define STRIPS 2
 #define MAX_ROWS 6
+#include "cpu.h"
 #include "vector.h"
 
 INLINE floats lesser(floats a, floats b) { return _mm512_min_ps(a, b); }
@@ -26,30 +27,33 @@ INLINE bytes look_up(bytes table, bytes codes) { return (bytes)_mm512_shuffle_ep
     ((quads)_mm512_inserti64x4(_mm512_castsi256_si512(gather_eight(table, indexes, is_wide)), \
                                gather_eight(table, (indexes) + 32, is_wide), 1))
 
-/* An instruction looks among 64 words, and each further bit of an index chooses between two results.
-   The vectors go through the table together, so that it is loaded once. */
-#define MOST_PERMUTED_BITS 10
-INLINE void permute_words(const uint16_t *table, const int index_bits, const int count, words *indexes) {
-    const int levels = index_bits - 6, parts = 1 << levels;
-    __m512i found[4][MOST_PERMUTED_BITS - 5];
+/* VBMI's instruction looks among 128 bytes, and each further bit of an index chooses between two results.
+   It is assembly because the first CPUs with VNNI lack it. The vectors share each load of the table. */
+#define can_permute() atomic_load_explicit(&has_byte_permutes, memory_order_relaxed)
+INLINE void permute_bytes(const uint8_t *table, const int index_bits, const int count, const bytes *low,
+                          const bytes *high, const uint16_t *ninth_bit, bytes *out) {
+    const int levels = index_bits - 7, parts = 1 << levels;
+    __m512i found[4][5];
     UNROLLED for (int part = 0; part < parts; part++) {
-        const uint16_t *from = table + 64 * part;
+        const __m512i *from = (const __m512i *)table + 2 * part;
         __m512i early, late;
         /* Volatile, or else the compiler keeps a second copy of the table on the stack. */
-        __asm__ volatile("vmovdqu64 %1, %0" : "=v"(early) : "m"(*(const __m512i *)from));
-        __asm__ volatile("vmovdqu64 %1, %0" : "=v"(late) : "m"(*(const __m512i *)(from + 32)));
+        __asm__ volatile("vmovdqu64 %1, %0" : "=v"(early) : "m"(from[0]));
+        __asm__ volatile("vmovdqu64 %1, %0" : "=v"(late) : "m"(from[1]));
         const int finished = __builtin_ctz(~part);
         UNROLLED for (int n = 0; n < count; n++) {
-            __m512i at = (__m512i)indexes[n], latest = _mm512_permutex2var_epi16(early, at, late);
-            UNROLLED for (int level = 0; level < MOST_PERMUTED_BITS - 6; level++)
+            __m512i latest = (__m512i)low[n];
+            __asm__("vpermi2b %2, %1, %0" : "+v"(latest) : "v"(early), "v"(late));
+            if (finished) latest = _mm512_mask_blend_epi8(_mm512_movepi8_mask((__m512i)low[n]), found[n][0], latest);
+            UNROLLED for (int level = 1; level < 4; level++)
                 if (level < finished) {
-                    __mmask32 is_set = _mm512_test_epi16_mask(at, _mm512_set1_epi16((short)(64 << level)));
-                    latest = _mm512_mask_blend_epi16(is_set, found[n][level], latest);
+                    __m512i bit = _mm512_set1_epi16((short)(ninth_bit[n] << (level - 1)));
+                    latest = _mm512_mask_blend_epi8(_mm512_test_epi8_mask((__m512i)high[n], bit), found[n][level], latest);
                 }
             found[n][finished] = latest;
         }
     }
-    UNROLLED for (int n = 0; n < count; n++) indexes[n] = (words)found[n][levels];
+    UNROLLED for (int n = 0; n < count; n++) out[n] = (bytes)found[n][levels];
 }
 
 /* Written as assembly because GCC copies the sums between registers around each intrinsic. */

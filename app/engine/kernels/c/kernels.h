@@ -34,8 +34,8 @@ enum {
 
 /* The codes of 4 or of 8 columns for each index, arranged in two ways. */
 typedef struct {
-    uint32_t spread[2048]; /* byte j has code j in its low nibble, and code 4 + j in its high one */
-    uint16_t dense[2048];  /* the same with bytes 2 and 3 moved into the unused bits of bytes 0 and 1 */
+    uint32_t spread[2048];  /* byte j has code j in its low nibble, and code 4 + j in its high one */
+    uint8_t dense[2][2048]; /* bytes 0 and 1 of the same, with bytes 2 and 3 moved into their unused bits */
 } codebook;
 
 enum { MAX_HADAMARD = 8192 };

@@ -65,4 +65,4 @@ INLINE floats widen_halves(ints half) {
    join_pairs                 optional: for ternary weights dot8 keeps two 16-bit sums a lane, and this adds them
    multiply_shorts            optional: a faster product of ints that both fit in 16 bits
    gather                     with more than 4 lanes: a table's value at each lane_index
-   permute_words              optional: looks up each word, of at most MOST_PERMUTED_BITS, in a table of words */
+   permute_bytes              optional, where can_permute(): looks up vectors of indexes in a large table of bytes */
