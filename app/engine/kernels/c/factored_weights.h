@@ -86,7 +86,8 @@ INLINE void enter_factored_group(const int scaling, cursor *at, int span) {
 }
 
 /* For some groups at once, since a load that closely follows the store of its vector must wait for it. */
-INLINE void prepare_run(FORM, const int permutes, const matrix *m, cursor at, int groups, words (*out)[TILE_STRIPS][4]) {
+INLINE void prepare_run(FORM, const int permutes, const matrix *m, cursor at, int groups,
+                        words (*out)[TILE_STRIPS][4]) {
     if (index_bits <= 8 && !permutes) return;
     for (int g = 0; g < groups; g++, at.group += factored_group_bytes(bits, scaling, index_bits)) {
         enter_factored_group(scaling, &at, m->span);

@@ -28,7 +28,8 @@ INLINE bytes look_up(bytes table, bytes codes) { return (bytes)_mm512_shuffle_ep
                                gather_eight(table, (indexes) + 32, is_wide), 1))
 
 /* VBMI's instruction looks among 128 bytes, and each further bit of an index chooses between two results.
-   It is assembly because the first CPUs with VNNI lack it. The vectors share each load of the table. */
+   It is assembly because the first CPUs with VNNI lack it. The vectors share each load of the table.
+   `low` has the indexes' low bytes, and `ninth_bit` says where the rest begin in each two bytes of `high`. */
 #define can_permute() atomic_load_explicit(&has_byte_permutes, memory_order_relaxed)
 INLINE void permute_bytes(const uint8_t *table, const int index_bits, const int count, const bytes *low,
                           const bytes *high, const uint16_t *ninth_bit, bytes *out) {
@@ -48,7 +49,8 @@ INLINE void permute_bytes(const uint8_t *table, const int index_bits, const int 
             UNROLLED for (int level = 1; level < 4; level++)
                 if (level < finished) {
                     __m512i bit = _mm512_set1_epi16((short)(ninth_bit[n] << (level - 1)));
-                    latest = _mm512_mask_blend_epi8(_mm512_test_epi8_mask((__m512i)high[n], bit), found[n][level], latest);
+                    __mmask64 is_set = _mm512_test_epi8_mask((__m512i)high[n], bit);
+                    latest = _mm512_mask_blend_epi8(is_set, found[n][level], latest);
                 }
             found[n][finished] = latest;
         }

@@ -72,7 +72,9 @@ static inline size_t factor_bytes(int scaling) {
     if (scaling == SPLIT_FACTORS || scaling == SPLIT_OFFSETS) return 2 * TILE;
     return scaling == FACTORS || scaling == SPLIT_ODD ? TILE : 0;
 }
-static inline size_t high_index_bytes(int index_bits) { return index_bits == 11 ? 2 * TILE : index_bits > 8 ? TILE : 0; }
+static inline size_t high_index_bytes(int index_bits) {
+    return index_bits == 11 ? 2 * TILE : index_bits > 8 ? TILE : 0;
+}
 static inline size_t factored_group_bytes(int bits, int scaling, int index_bits) {
     return factor_bytes(scaling) + high_index_bytes(index_bits) + (size_t)bits * PLANE;
 }
