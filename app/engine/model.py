@@ -48,13 +48,13 @@ class Model:
 
 def run_layers(layers: Sequence[Layer], step: Step, wanted: int) -> None:
     """Leaves the last `wanted` rows at the start of the stream. The layers are those of the step's cache."""
-    memory, end = step.memory, step.position + step.rows
-    memory.reserve(end)
-    memory.length = step.position  # until the end, so that a step that fails halfway counts for nothing
+    kv, end = step.kv, step.position + step.rows
+    kv.reserve(end)
+    kv.length = step.position  # until the end, so that a step that fails halfway counts for nothing
     for layer in layers:
         layer.mix(step)
         step.check()
         if layer is layers[-1]:
             step.keep_last(wanted)
         layer.feed_forward(step)
-    memory.length = end
+    kv.length = end

@@ -28,7 +28,7 @@ class BaseSession:
     def __init__(self, ends: EmbedAndHead, shape: Shape) -> None:
         self._ends, self._shape, self._work = ends, shape, Workspace(shape)
         self._logits = Activations(SCORED_AT_ONCE, shape.vocabulary)
-        self._memory = KVCache(shape, ())
+        self._kv = KVCache(shape, ())
         self._needs_marks = shape.needs_marks
         self._mark = 0
         self.tokens: list[int] = []
@@ -86,13 +86,13 @@ class BaseSession:
         """What the layers have forgotten is read again first."""
         known = len(self.tokens)
         end = known + len(tokens)
-        self._memory.reserve(end)
+        self._kv.reserve(end)
         position = self._resume_point(known)
         while position < end:
             stop = min(position + MAX_BATCH, known if position < known else end)
             stop = self._mark if position < self._mark < stop else stop
             marks = self._needs_marks and position == self._mark
-            step = Step(kernels, self._work, self._memory, experts, position, stop - position, marks, check)
+            step = Step(kernels, self._work, self._kv, experts, position, stop - position, marks, check)
             batch = (
                 self.tokens[position:stop] if position < known else tokens[position - known : stop - known]
             )
@@ -112,10 +112,10 @@ class Session(BaseSession):
     def __init__(self, model: Model, shape: Shape) -> None:
         shape = shape.with_windows_keeping_all(False)  # no other PC counts on this cache
         super().__init__(model.ends, shape)
-        self.model, self._memory = model, KVCache(shape, range(shape.layers))
+        self.model, self._kv = model, KVCache(shape, range(shape.layers))
 
     def _resume_point(self, limit: int) -> int:
-        return resume_point(limit, [self._memory.extent()])
+        return resume_point(limit, [self._kv.extent()])
 
     def _run_layers(self, step: Step, wanted: int) -> None:
         run_layers(self.model.layers, step, wanted)

@@ -37,15 +37,15 @@ def run_microbatch(
     work: Workspace,
     layers: Sequence[Layer],
     experts: Experts,
-    memory: KVCache,
+    kv: KVCache,
     microbatch: Microbatch,
     values: bytes,
     check: Callable[[], None] = lambda: None,
 ) -> bytes:
-    fill_stream(work, microbatch.rows, memory.layers[0], values)
+    fill_stream(work, microbatch.rows, kv.layers[0], values)
     run_layers(
         layers,
-        Step(kernels, work, memory, experts, microbatch.position, microbatch.rows, microbatch.marks, check),
+        Step(kernels, work, kv, experts, microbatch.position, microbatch.rows, microbatch.marks, check),
         microbatch.rows,
     )
-    return stream_bytes(work, microbatch.rows, memory.layers[-1] + 1)
+    return stream_bytes(work, microbatch.rows, kv.layers[-1] + 1)

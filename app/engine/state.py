@@ -161,7 +161,7 @@ class Step:
 
     kernels: Kernels
     work: Workspace
-    memory: KVCache
+    kv: KVCache
     experts: Experts
     position: int
     rows: int

@@ -34,11 +34,11 @@ def test_any_batches_and_returns_give_the_bits_of_a_full_cache(window):
             returns += bool(stops and position)
         rows, mark, results = int(noise.choice([1, 63, 200, MAX_BATCH])), noise.random() < 0.3, set()
         qkv.values[:rows] = noise.standard_normal((rows, qkv.stride))
-        for memory in (sliding, full):
-            memory.reserve(position + rows)
-            memory.caches[0].go_to(position, rows, mark)
-            kernels.attend(memory.caches[0], qkv, position, rows, out)
-            memory.length = position + rows
+        for kv in (sliding, full):
+            kv.reserve(position + rows)
+            kv.caches[0].go_to(position, rows, mark)
+            kernels.attend(kv.caches[0], qkv, position, rows, out)
+            kv.length = position + rows
             results.add(out.values[:rows].tobytes())
         assert len(results) == 1
         cache = sliding.caches[0]
@@ -49,7 +49,7 @@ def test_any_batches_and_returns_give_the_bits_of_a_full_cache(window):
 def test_regenerating_the_next_turn_and_stopping_reuse_the_cache(gemma4):
     session, using, prompt = gemma4.session(), gemma4.using(), TOKENS[:60]
     full = gemma4.session()
-    full._memory = KVCache(gemma4.pack.shape.with_windows_keeping_all(True), range(5))
+    full._kv = KVCache(gemma4.pack.shape.with_windows_keeping_all(True), range(5))
 
     def answer(tokens, reply=700):
         cached, expected = session.rewind_to(tokens), full.feed(tokens[full.rewind_to(tokens) :], *using)
@@ -97,4 +97,4 @@ def test_the_stages_of_release_0_1s_families_keep_every_position(tmp_path, case)
     shape, session = model.pack.shape, model.session()
     assert not shape.needs_marks and shape.cache_bytes(range(3), 4096) == 64 * shape.cache_bytes(range(3), 64)
     session.feed(TOKENS[:700], *model.using())
-    assert session._memory.extent().stops is not None
+    assert session._kv.extent().stops is not None

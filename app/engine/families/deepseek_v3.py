@@ -137,7 +137,7 @@ class LatentAttention:
             key = qkv.values[:rows, heads.key_offset :]
             key[:, :rotary] = project("k_rotary", work.normed).values[:rows, :rotary]
             key[:, rotary : heads.size] = qkv.values[:rows, heads.value_offset :] = latent.values[:rows]
-            kernels.attend(step.memory.caches[self.layer], qkv, step.position, rows, inside)
+            kernels.attend(step.kv.caches[self.layer], qkv, step.position, rows, inside)
 
             kernels.multiply_heads(out_of, count, inside, rows, values := work.buffer("values", out_of.rows))
             kernels.quantize(values, rows)

@@ -150,7 +150,7 @@ class GatedDelta:
         head_norm = weights.floats(f"{prefix}.norm.weight")
 
         def run(step: Step) -> None:
-            kernels, work, rows, state = step.kernels, step.work, step.rows, step.memory.caches[self.layer]
+            kernels, work, rows, state = step.kernels, step.work, step.rows, step.kv.caches[self.layer]
             x = work.buffer("delta", heads.input_width)
             attended, gates = (work.buffer(use, heads.output_width) for use in ("attended", "gates"))
             if norm:

@@ -191,7 +191,7 @@ class _Mixer(Connected):
         around = self.connection.load_around(weights, self.half.load(weights))
 
         def run(step: Step) -> None:
-            streams, state = self.connection.streams.gather(step), step.memory.caches[layer]
+            streams, state = self.connection.streams.gather(step), step.kv.caches[layer]
             state.go_to(step.position, step.marks)
             history = add_ngrams(step, streams, state.extra)
             around(step, streams)

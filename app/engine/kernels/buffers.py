@@ -212,7 +212,7 @@ class Activations:
         self.address = ctypes.addressof(self._struct)
 
 
-class Routing:
+class RouterChoices:
     """The experts that each row chose, and their weights."""
 
     def __init__(self, capacity: int, per_row: int) -> None:
@@ -238,7 +238,7 @@ class ExpertBatch:
     def __init__(self, capacity: int, width: int, per_row: int, inputs: Activations | None = None) -> None:
         self.capacity, self.width = capacity, width
         self.inputs = inputs or Activations(capacity, width)
-        self.routing = Routing(capacity, per_row)
+        self.routing = RouterChoices(capacity, per_row)
         self.totals = Totals(capacity, width)
         # Room for the batch in the form that crosses the network; untouched, it costs no memory.
         self.wire = zeros((self.totals.values.nbytes,), np.uint8).data

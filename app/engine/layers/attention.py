@@ -136,7 +136,7 @@ class Attention:
                 work.side(self.shares).values[:rows] = qkv.values[:rows, heads.key_offset :]
             if self.value_norm:  # after the sharing, because it also settles what another PC has sent
                 kernels.normalize_heads(qkv, rows, heads.value_offset, heads.kv_count, ones, epsilon)
-            cache = step.memory.caches[owner]
+            cache = step.kv.caches[owner]
             cache.go_to(step.position, rows, step.marks)
             kernels.attend(cache, qkv, step.position, rows, attended, sinks, select(step) if select else None)
             if gate:

@@ -132,7 +132,7 @@ class Indexer:
         kept = self.budget // self.group
 
         def run(step: Step) -> Bytes | None:
-            kernels, work, rows, cache = step.kernels, step.work, step.rows, step.memory.caches[self.layer]
+            kernels, work, rows, cache = step.kernels, step.work, step.rows, step.kv.caches[self.layer]
             kernels.multiply(to_key, work.normed, rows, keys := work.buffer("index keys", size))
             cache.store(kernels, keys.values[:rows, :size], step.position, key_norm, self.epsilon)
             if (step.position + rows) // self.group <= kept:
