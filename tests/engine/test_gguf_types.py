@@ -46,6 +46,14 @@ def test_a_file_may_mix_the_types_within_a_layer(tmp_path):
     assert np.median(np.abs(ours - theirs)) < 0.03 * theirs.std()
 
 
+def test_a_donor_computes_the_same_logits_from_mixed_types(nodes, tmp_path):
+    origin, kinds = nodes("origin"), (Kind[name] for name in MIXED.split())
+    root = origin.add(write_quantized_llama(tmp_path / "mixed.gguf", *kinds)).root
+    expected = origin.chat(root, 10, split="local").logits_sha256
+    reply = nodes("chatter", origin.serve(ram=10**8)).chat(root, 10, split="layers", ram=0)
+    assert (reply.peers_used, reply.logits_sha256) == (1, expected)
+
+
 def test_a_source_is_repacked_in_the_formats_that_its_pack_names(tmp_path):
     checkpoint = open_checkpoint(write_quantized_llama(tmp_path / "tiny.gguf", Kind.Q2_K, Kind.IQ4_XS))
     exact = Packer(checkpoint, None).formats

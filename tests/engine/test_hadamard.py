@@ -138,3 +138,11 @@ def test_every_kernel_set_gives_the_references_bits(rows):
         assert out.values.tobytes() == products.tobytes(), name
         np.testing.assert_array_equal(batch.totals.values, totals, name)
         assert OPERATION_SETS["hadamard"].known_answer(kernels) == "72c71dfdb1f9d5b3e1138b3dde9cc522"
+
+
+def test_a_donor_computes_the_same_logits_from_rotated_weights(nodes, tmp_path):
+    origin = nodes("origin")
+    root = origin.add(rotated_model().write(tmp_path / "rotated.gguf")).root
+    expected = origin.chat(root, 10, split="local").logits_sha256
+    reply = nodes("chatter", origin.serve(ram=10**8)).chat(root, 10, split="layers", ram=0)
+    assert (reply.peers_used, reply.logits_sha256) == (1, expected)
