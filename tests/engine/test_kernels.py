@@ -1,11 +1,5 @@
 """Every kernel set against the reference, bit for bit."""
 
-import ctypes
-import ctypes.util
-import functools
-import platform
-import sys
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -20,23 +14,26 @@ from app.engine.kernels.buffers import (
     Expert,
     ExpertBatch,
     ExpertTable,
-    FloatRows,
     Matrices,
     Matrix,
     Router,
     Totals,
 )
 from app.engine.kernels.cache import DeltaCache, DeltaHeads, Heads, LayerCache
-from app.engine.kernels.cores import linux_cores
-from app.engine.kernels.library import kernel_sets
-from app.engine.kernels.operations import Activation, Kernels
-from app.engine.quantized_layout import Coded
+from app.engine.kernels.operations import Activation
 from app.engine.rope import Rope, rotation_table
-from app.engine.self_test import gemma_answer, known_answer
-from app.errors import PotluckError
+from app.engine.self_test import gemma_answer
 from tests.support import reference
+from tests.support.kernels import (
+    any_matrix,
+    as_blocks,
+    assert_same_bits,
+    every_kernels,
+    float_rows,
+    holding,
+    values,
+)
 
-KNOWN_ANSWER = "85b915dbcad7be0f4bae20729e003563"  # of arithmetic version 1; a change needs a new version
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 seeds = st.integers(0, 2**32)
@@ -45,79 +42,6 @@ sizes = st.sampled_from([1, 2, 7, 31, 32, 33, 64, 95, 160, 290])
 batches = st.sampled_from([1, 2, 3, 5, 6, 7, 13, 17, 50, 101])
 forms = st.sampled_from([form for form in FORMATS.values() if form.bits != 32 and not form.is_factored])
 roundable = forms.filter(lambda form: not form.scaling_number)
-
-
-@functools.cache
-def every_kernels():
-    return [Kernels(1 + index % 3, name) for index, name in enumerate(kernel_sets() * 2)]
-
-
-def values(noise, flavour, *shape):
-    x = noise.standard_normal(shape)
-    x *= {
-        "plain": 1,
-        "zeros": noise.integers(0, 2, shape[-1]) * noise.integers(0, 2, (*shape[:-1], 1)),
-        "denormal": 10.0 ** noise.integers(-46, -15, (*shape[:-1], 1)),
-        "huge": 1e12,
-        "wild": 10.0 ** noise.integers(-44, 14, shape),
-        "ties": 3,
-    }[flavour]
-    return reference.settle((np.rint(x) if flavour == "ties" else x).astype(np.float32))
-
-
-def any_matrix(noise, flavour, rows, columns, form):
-    """Packed from floats, or else made of random bytes, with every kind of scale."""
-    if flavour == "wild":
-        data = noise.integers(0, 256, form.bytes_for(rows, columns), np.uint8)
-    elif form.scaling_number:
-        data = np.frombuffer(any_codes(noise, rows, padded(columns), form).lay_out(form), np.uint8)
-    else:
-        data = every_kernels()[0].pack(values(noise, flavour, rows, columns) / np.float32(8), form).data
-    bias = float_rows(values(noise, flavour, 1, rows)) if noise.random() < 0.3 else None
-    return Matrix(data, rows, columns, form, bias)
-
-
-def any_codes(noise, rows, columns, form):
-    def small(low, high):
-        return noise.integers(low, high, (rows, columns // 32)).astype(np.uint8)
-
-    def shared(dtype):
-        return (noise.standard_normal((rows, -(-columns // 32 // form.span))) / 100).astype(dtype)
-
-    scales = {
-        "powers": lambda: [(small(118, 128),), ()],
-        "wide": lambda: [(), (shared(np.float32),)],
-        "offsets": lambda: [(small(0, 64), small(0, 64)), (shared(np.float16), shared(np.float16))],
-        "sixteens": lambda: [(small(-128, 128), small(-128, 128)), (shared(np.float32),)],
-    }
-    return Coded(noise.integers(0, 2**form.bits, (rows, columns), np.uint8), *scales[form.scaling]())
-
-
-def holding(x):
-    rows = Activations(*x.shape)
-    rows.values[:, : x.shape[1]] = x
-    return rows
-
-
-def float_rows(x):
-    return FloatRows(reference.pad(x).view(np.uint8), *x.shape)
-
-
-def as_blocks(rows, x):
-    codes, scales = reference.quantize(x)
-    rows.values[:, : x.shape[1]] = x
-    rows.blocks[:, :, :32] = codes.astype(np.int8).view(np.uint8)
-    rows.blocks[:, :, 32:36] = scales[:, :, None].view(np.uint8)
-    sums = np.stack([codes.sum(-1), codes[..., :16].sum(-1)], -1)
-    rows.blocks[:, :, 36:] = (-sums).astype(np.int32).view(np.uint8)
-    return rows
-
-
-def assert_same_bits(actual, expected, kernels):
-    actual = actual[: len(expected), : expected.shape[1]]
-    assert actual.dtype == expected.dtype
-    np.testing.assert_array_equal(actual, expected, kernels.name)
-    assert actual.tobytes() == expected.tobytes(), f"{kernels.name}: the sign of a zero"
 
 
 @given(seeds, flavours, batches, sizes, st.sampled_from([0, 1e-6]))
@@ -381,67 +305,3 @@ def test_rotations_are_accurate_at_long_range():
     table = rotation_table(Rope(rope_theta=1.5e6).turns_per_position(8), 131072)
     angles = np.arange(131072)[:, None] * 1.5e6 ** -(np.arange(4) / 4)
     np.testing.assert_allclose(table, np.concatenate([np.cos(angles), np.sin(angles)], 1), atol=1e-7)
-
-
-def test_the_known_answer():
-    assert {known_answer(kernels) for kernels in every_kernels()} == {KNOWN_ANSWER}
-
-
-@pytest.mark.skipif(
-    sys.platform != "linux" or platform.machine() != "x86_64", reason="sets glibc's x86 fenv_t"
-)
-def test_another_librarys_float_state_is_neither_inherited_nor_disturbed():
-    libm, state = ctypes.CDLL(ctypes.util.find_library("m")), (ctypes.c_uint32 * 8)()
-    x, weight = np.full((40, 32), 1e-39, np.float32), np.full((1, 32), 0.7, np.float32)
-    expected, inputs, out, norm = (
-        reference.normalize(x, weight, 1),
-        holding(x),
-        Activations(40, 32),
-        float_rows(weight),
-    )
-    libm.fegetenv(state)
-    normal, flushing = state[7], 0xFFC0  # flush to zero, denormals are zero, round toward zero
-    try:
-        state[7] = flushing
-        libm.fesetenv(state)
-        kernels = Kernels(3)
-        kernels.normalize(inputs, 40, norm, 1, out)
-        libm.fegetenv(state)
-        assert state[7] & ~0x3F == flushing
-    finally:
-        state[7] = normal
-        libm.fesetenv(state)
-    assert expected.all()
-    assert_same_bits(out.values, expected, kernels)
-
-
-def test_operands_that_do_not_fit_never_reach_c():
-    kernels, matrix = Kernels(1), Kernels(1).pack(np.ones((32, 64), np.float32), FORMATS["q8"])
-    for call in (
-        lambda: kernels.embed(matrix, [32], 1, Activations(1, 64)),
-        lambda: kernels.embed(matrix, [-1], 1, Activations(1, 64)),
-        lambda: kernels.multiply(Matrices(matrix), Activations(1, 32), 1, Activations(1, 32)),
-        lambda: kernels.multiply(Matrices(matrix), Activations(1, 64), 2, Activations(2, 32)),
-        lambda: Matrix(matrix.data[:-1], 32, 64, FORMATS["q8"]),
-        lambda: wire.import_call(ExpertBatch(1, 32, 1), 0, 1, bytes(35), bytes(2), bytes(4)),
-        lambda: wire.merge_totals(Totals(1, 32), [1], bytes(32)),
-    ):
-        with pytest.raises(ValueError, match="fit"):
-            call()
-
-
-def test_kernels_that_this_cpu_lacks_are_refused():
-    with pytest.raises(PotluckError, match=r"cannot run the kernels.*portable"):
-        Kernels(1, "avx2" if "neon" in kernel_sets() else "neon")
-
-
-@pytest.mark.parametrize(
-    ("allowed", "quota", "cores"), [({0, 1, 2, 3}, "max", 2), ({0, 2}, "max", 1), ({0, 1}, "150000", 1)]
-)
-def test_the_default_is_the_physical_cores_that_may_be_used(tmp_path, allowed, quota, cores):
-    for cpu in range(4):
-        (folder := tmp_path / f"devices/system/cpu/cpu{cpu}/topology").mkdir(parents=True)
-        (folder / "thread_siblings_list").write_text(f"{cpu % 2},{cpu % 2 + 2}")
-    (tmp_path / "fs/cgroup").mkdir(parents=True)
-    (tmp_path / "fs/cgroup/cpu.max").write_text(f"{quota} 100000")
-    assert linux_cores(allowed, tmp_path) == cores

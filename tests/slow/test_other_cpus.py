@@ -12,6 +12,7 @@ from app.engine.kernels.library import kernel_sets
 
 HERE = Path(__file__).parent
 PROJECT = HERE.parent.parent
+KERNEL_TESTS = [f"tests/engine/test_{name}.py" for name in ("kernels", "kernel_library", "factored_forms")]
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all", "-DCOMPACT"]
 
 
@@ -73,7 +74,7 @@ def test_clangs_library_passes_the_property_tests(tmp_path):
         shutil.copytree(PROJECT / name, tmp_path / name)
     build(tmp_path / "app/engine/kernels" / library_name(sys.platform), ["clang"])
     check = "from app.engine.self_test import compiler; import pytest; assert 'clang' in compiler()"
-    script = f"{check}; raise SystemExit(pytest.main(['-q', 'tests/engine/test_kernels.py']))"
+    script = f"{check}; raise SystemExit(pytest.main(['-q', *{KERNEL_TESTS}]))"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
