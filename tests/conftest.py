@@ -19,6 +19,8 @@ for name in [name for name in os.environ if name.startswith(("POTLUCK_", "LUMABR
 os.environ["POTLUCK_DISCOVER"] = "off"
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 
+_CORES = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -100,6 +102,18 @@ def lab():
 def pytest_sessionstart():
     """PySide replaces `import` to read the source of each new module, for a feature that we do not use."""
     builtins.__import__ = getattr(builtins, "__orig_import__", builtins.__import__)
+
+
+def pytest_runtest_setup(item):
+    """Keeps each worker of a parallel run on a core of its own, except for the engine's and the slow tests.
+
+    A test's nodes share one interpreter, and passing its lock between cores costs more than their work.
+    """
+    if _CORES and (worker := os.environ.get("PYTEST_XDIST_WORKER")):
+        needs_all = item.get_closest_marker("slow") or item.path.parent.name == "engine"
+        os.sched_setaffinity(
+            0, _CORES if needs_all else [_CORES[int(worker.removeprefix("gw")) % len(_CORES)]]
+        )
 
 
 def pytest_collection_finish():

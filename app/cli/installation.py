@@ -34,7 +34,8 @@ def _end(profile: Profile) -> bool:
     lock = profile.data / "node.lock"
 
     def has_node() -> bool:
-        with contextlib.suppress(client.NoNodeError):
+        # A node that is already quitting refuses commands. Only its lock says when it has gone.
+        with contextlib.suppress(PotluckError):
             client.call(profile, commands.Quit())
         return lock.exists() and is_locked(lock)
 

@@ -4,6 +4,7 @@ Peers refuse each other if their known answers differ, so that digest must never
 kernel or format goes into a set instead, whose digest matters only for the models that need it.
 """
 
+import functools
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
@@ -44,5 +45,10 @@ def sets_needed(family: str, formats: Collection[WeightFormat]) -> frozenset[str
     )
 
 
+@functools.cache
+def _digest(entry: OperationSet, kernel_set: str) -> str:
+    return entry.known_answer(Kernels(1, kernel_set))
+
+
 def set_digests(kernels: Kernels) -> dict[str, str]:
-    return {name: entry.known_answer(kernels) for name, entry in OPERATION_SETS.items()}
+    return {name: _digest(entry, kernels.name) for name, entry in OPERATION_SETS.items()}

@@ -42,6 +42,8 @@ def printed_by(version, folder, moe, donor):
         link = run("invite", "invite")["invite"]
         run("leave", "leave")
         run("join", "join", link)
+        if version is not CURRENT:  # 0.1 fails if it asks a second time while its node is quitting
+            version.potluck(home, "quit", **user)
         run("quit", "quit")
     run("store move", "store", "move", folder / "moved")
     return printed

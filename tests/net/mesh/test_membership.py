@@ -76,9 +76,9 @@ def test_recorded_traffic_cannot_be_replayed(nodes, origin):
     for recording in [bytes(stream) for stream in tap.captured if stream[:2] == b"\0\x30"]:
         with socket.create_connection(origin.address) as replay, contextlib.suppress(ConnectionError):
             replay.sendall(recording)
-            assert (
-                len(replay.makefile("rb").read()) < 600
-            )  # one greeting, under a key that the recorder lacks
+            answer = replay.makefile("rb").read()
+            # At most one record: the greeting, under a key that the recorder lacks.
+            assert len(answer) in (0, 2 + int.from_bytes(answer[:2]))
     after = origin.status()
     assert (after.calls_served, after.bytes_served) == (before.calls_served, before.bytes_served) != (0, 0)
 
