@@ -43,6 +43,15 @@ def talker(tmp_path_factory):
     return make_checkpoint(folder, edit=speak_ascii, max_position_embeddings=1 << 17)
 
 
+@pytest.fixture(autouse=True)
+def without_flushing(request):
+    """Only a power cut could tell the difference. Slow tests, other processes and other systems do flush."""
+    with pytest.MonkeyPatch.context() as patches:
+        if sys.platform == "linux" and not request.node.get_closest_marker("slow"):
+            patches.setattr(os, "fsync", os.fstat)
+        yield
+
+
 @pytest.fixture
 def stack(tmp_path):
     """Asks for `tmp_path` so that it closes before that folder is deleted."""

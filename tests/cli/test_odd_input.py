@@ -87,6 +87,7 @@ def pc(origin, tmp_path, monkeypatch):
     return origin.home
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_an_odd_argument(pc, moe, command):
     places = {"MOE": moe, "TEXT": moe / "config.json", "PYTHON": sys.executable}

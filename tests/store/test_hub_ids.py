@@ -109,6 +109,7 @@ def test_every_spelling_gives_the_same_id(expected):
     assert not expected or hub_id(expected) == expected
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.sampled_from([PAGE, "hf://", "a/b", "/tree/", "/blob/", "x.gguf", "%2F", "refs/pr", *"/:@?#%. [("])

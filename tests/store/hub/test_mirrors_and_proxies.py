@@ -84,6 +84,7 @@ ODDITIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("oddity", ODDITIES)
 def test_a_mirrors_oddity_does_not_change_the_model(hub, node, root, both_ways, oddity):
     vars(hub).update(ODDITIES[oddity]())

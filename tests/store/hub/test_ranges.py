@@ -92,7 +92,7 @@ def assert_each_byte_once(hub):
     assert all(start + size <= later for (_, start, size), (_, later, _) in itertools.pairwise(spans))
 
 
-@pytest.mark.parametrize("case", [*CASES, "mxfp4"])
+@pytest.mark.parametrize("case", ["mxfp4", *(pytest.param(case, marks=pytest.mark.slow) for case in CASES)])
 def test_every_family_is_read_in_full_ranges_and_each_byte_once(hub, tmp_path, peak, case):
     hub.folder = make_mxfp4(tmp_path / case) if case == "mxfp4" else make_family(tmp_path / case, case)
     needed = read_in_ranges(hub, tmp_path, checked=WEIGHTS)
