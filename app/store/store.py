@@ -104,10 +104,20 @@ class Store:
             if record != before:
                 write_record(self._record_path(root), record)
 
-    def forget(self, root: str, unless_mine: bool = False) -> str | None:
-        """Removes the model, and frees the kept chunks that no other uses. Returns as `sweep` does."""
+    def forget(self, root: str, unless_mine: bool = False, name: str | None = None) -> str | None:
+        """Removes the model, and frees the kept chunks that no other uses. Returns as `sweep` does.
+
+        Given a `name`, a model that has others loses only that one. This is decided under the lock,
+        since another process may be adding or removing one of them.
+        """
         with self.locked():
-            if unless_mine and (record := self.record(root)) and record.mine:
+            record = self.record(root)
+            if record and unless_mine and record.mine:
+                return None
+            if record and name and record.names.keys() - {name}:
+                record.names.pop(name, None)
+                record.claims = [claim for claim in record.claims if claim.name != name]
+                write_record(self._record_path(root), record)
                 return None
             # If the sweep is cut short or must wait, this file tells a later sweep to finish the job.
             (self.folder / "work" / "unswept").touch()

@@ -314,6 +314,19 @@ def test_files_that_windows_denies_for_a_moment_are_waited_for(nodes, moe, tmp_p
     assert node.chat("tiny").tokens and len(denied) > 2 * len(set(node.store.manifest(root).digests))
 
 
+def test_removing_a_name_heeds_what_another_process_did_meanwhile(nodes, moe, monkeypatch):
+    node = nodes("pc")
+    root, forget = node.add(moe, "first").root, node.store.forget
+
+    def after_another_add(*arguments, **options):
+        node.store.update(root, lambda record: record.names.update(second=1.0))
+        return forget(*arguments, **options)
+
+    monkeypatch.setattr(node.store, "forget", after_another_add)
+    node.call(commands.Remove("first"))
+    assert list(node.store.record(root).names) == ["second"] and node.chat(root).tokens
+
+
 ADD_CHAT_REMOVE = """
 import sys
 from tests.support.in_process import potluck_json

@@ -137,17 +137,9 @@ class ModelRegistry:
         record = self.store.record(root) if root else None
         if record is None:
             raise PotluckError(StoreCode.MODEL_NOT_HERE(name=reference[:_SHOWN_CHARACTERS]))
-        reference = match_name(reference, record.names) or reference
-
-        def drop_name(record: ModelRecord) -> None:
-            record.names.pop(reference, None)
-            record.claims = [claim for claim in record.claims if claim.name != reference]
-
-        if reference in record.names and len(record.names) > 1:
-            self.store.update(record.root, drop_name)
-        else:
-            if damaged := self.store.forget(record.root):
-                job.notify(StoreCode.SPACE_FREED_LATER(root=damaged[:SHORT_ROOT]))
+        if damaged := self.store.forget(record.root, name=match_name(reference, record.names)):
+            job.notify(StoreCode.SPACE_FREED_LATER(root=damaged[:SHORT_ROOT]))
+        if not self.store.record(record.root):
             self._packs.pop(record.root, None)
         self.network.events.publish(StoreChanged())
         return record.root
