@@ -46,9 +46,10 @@ def sets_needed(family: str, formats: Collection[WeightFormat]) -> frozenset[str
 
 
 @functools.cache
-def _digest(entry: OperationSet, kernel_set: str) -> str:
-    return entry.known_answer(Kernels(1, kernel_set))
+def cached_digest(known_answer: Callable[[Kernels], str], kernel_set: str) -> str:
+    """A known answer depends only on the kernel set, so a process computes each once."""
+    return known_answer(Kernels(1, kernel_set))
 
 
-def set_digests(kernels: Kernels) -> dict[str, str]:
-    return {name: _digest(entry, kernels.name) for name, entry in OPERATION_SETS.items()}
+def set_digests(kernel_set: str) -> dict[str, str]:
+    return {name: cached_digest(entry.known_answer, kernel_set) for name, entry in OPERATION_SETS.items()}

@@ -1,7 +1,5 @@
 """The factored weight forms: GGUF's values exactly, and the reference's bits from every kernel set."""
 
-import functools
-
 import gguf
 import msgspec
 import numpy as np
@@ -14,10 +12,9 @@ from app.engine.checkpoints.gguf_header import Entry
 from app.engine.checkpoints.stored import FileBlob, Span
 from app.engine.formats import FORMATS, WeightFormat
 from app.engine.kernels.buffers import Activations, Matrices, Matrix
-from app.engine.kernels.library import kernel_sets
-from app.engine.kernels.operations import Kernels
 from app.engine.operation_sets import OPERATION_SETS, sets_needed
 from tests.support import factored_reference, reference
+from tests.support.kernels import every_kernels
 from tests.support.quantized_ggufs import random_blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -26,11 +23,6 @@ FORMS = {name: form for name, form in FORMATS.items() if form.is_factored}
 FORMS |= {kind.lower(): codebook_format(kind) for kind in CODEBOOK_TYPES}
 GROWTH = {"Q2_K": 1, "Q3_K": 1.04, "Q4_1": 1, "Q5_1": 1, "IQ4_NL": 1, "IQ4_XS": 1.02, "IQ3_S": 1.04}
 GROWTH |= {"IQ3_XXS": 1.09, "IQ2_S": 1, "IQ2_XS": 1.11, "IQ2_XXS": 1.13, "IQ1_M": 1.04, "IQ1_S": 1}
-
-
-@functools.cache
-def every_kernels():
-    return [Kernels(1, name) for name in kernel_sets()]
 
 
 def assert_as_the_reference(matrix, x, batches):

@@ -1,13 +1,12 @@
 """How this machine introduces itself to peers."""
 
-import functools
 import socket
 from pathlib import Path
 
 from app.config.keys import read_or_create_key
 from app.engine import self_test
-from app.engine.kernels.operations import Kernels
-from app.engine.operation_sets import set_digests
+from app.engine.kernels.operations import chosen_kernel_set
+from app.engine.operation_sets import cached_digest, set_digests
 from app.messages.message import printable
 from app.net.mesh.membership import IDENTITY_FILE
 from app.net.transport.handshake import Build, Identity
@@ -15,20 +14,15 @@ from app.schema.requests import strict_builds
 from app.swarm.peers.capabilities import Capability
 
 
-@functools.cache
-def _known_answer(kernel_set: str) -> str:
-    return self_test.known_answer(Kernels(1, kernel_set))
-
-
 def this_build() -> Build:
-    kernels = Kernels(threads=1)
+    kernel_set = chosen_kernel_set()
     return Build(
         self_test.ARITHMETIC_VERSION,
-        _known_answer(kernels.name),
+        cached_digest(self_test.known_answer, kernel_set),
         self_test.source_hash(),
-        kernels.name,
+        kernel_set,
         self_test.compiler(),
-        set_digests(kernels),
+        set_digests(kernel_set),
     )
 
 
