@@ -17,6 +17,7 @@ TOKENS = 128
 STORY = "Once upon a time, in a small village by the sea,"
 GREEDY = Sampling(temperature=0)
 HALF, ALL = "345MB", "700MB"  # of the experts' 679 MB
+HALF_OF_LAYERS = "420MB"  # with their attention and caches
 
 
 class Swarm(Lab):

@@ -26,7 +26,7 @@ from app.engine.kernels.operations import Kernels
 from app.schema.requests import Sampling
 from bench import swarm_against
 from bench.common import bench_home, llama_bench, on_cores, peak_memory
-from bench.granite_swarm import ALL, HALF, STORY, TOKENS, Swarm
+from bench.granite_swarm import ALL, HALF, HALF_OF_LAYERS, STORY, TOKENS, Swarm
 from bench.shapes import QWEN3_30B, as_type, write_gguf
 from tests.support.processes import Serving, potluck_json
 from tests.support.releases import CURRENT, install
@@ -131,6 +131,26 @@ def against_rpc(swarm: Swarm, arguments: argparse.Namespace) -> None:
         print_ratio("Two donors against RPC", *best)
 
 
+def auto_on_two_donors(swarm: Swarm, arguments: argparse.Namespace) -> None:
+    """Each split has donors of its own, since a chat by layer would reshape those of the others."""
+    chatters = {}
+    for split in ("experts", "layers", "auto"):
+        first = swarm.node(f"a-{split}", HALF_OF_LAYERS, threads=1, prefix=on_cores(0))
+        second = swarm.node(f"b-{split}", HALF_OF_LAYERS, first, threads=1, prefix=on_cores(1))
+        chatters[split] = swarm.node(f"chatter-{split}", 0, first, second)
+    chosen = set()
+
+    def generation(split: str) -> float:
+        reply = swarm.chat(chatters[split], tokens=arguments.tokens, sampling=SEEDED, threads=2, split=split)
+        chosen.update([reply.split] if split == "auto" else [])
+        return reply.tokens_per_s
+
+    rates = swarm.each_round(**{split: partial(generation, split) for split in chatters})
+    print_ratio("Two donors, by expert against by layer", rates["experts"], rates["layers"])
+    best = max(rates["experts"], rates["layers"], key=median)
+    print_ratio(f"auto chose {' or '.join(sorted(chosen))}", rates["auto"], best)
+
+
 def second_machine(swarm: Swarm, arguments: argparse.Namespace) -> None:
     """A chatter and a donor, each with a core to itself and all of the experts."""
     one, two = (memory_bandwidth(Kernels(threads)) / 1e9 for threads in (1, 2))
@@ -149,16 +169,21 @@ def second_machine(swarm: Swarm, arguments: argparse.Namespace) -> None:
         replies[name].append(reply := swarm.chat(chatter, text, tokens=1, **ALONE_AND_HELPED[name]))
         return reply.prompt_tokens_per_s
 
+    def print_auto(rates: dict[str, tuple[float, ...]]) -> None:
+        chosen = " or ".join(sorted({reply.split for reply in replies["auto"]}))
+        print_ratio(f"auto chose {chosen}", rates["auto"], max(rates["helped"], rates["alone"], key=median))
+        replies["auto"].clear()
+
     rates = swarm.each_round(**{name: partial(generation, name) for name in replies})
     assert len({reply.logits_sha256 for each in replies.values() for reply in each}) == 1
     print_ratio("A second machine, generation", rates["helped"], rates["alone"])
     print(f"The line under those replies said {median(reply.gain for reply in replies['helped'][1:]):.2f}")
-    chosen = " or ".join(sorted({reply.split for reply in replies["auto"]}))
-    print_ratio(f"auto chose {chosen}", rates["auto"], max(rates["helped"], rates["alone"], key=median))
+    print_auto(rates)
     swarm.rounds = arguments.prompt_rounds
-    rates = swarm.each_round(warms_up=False, **{name: partial(prompt, name) for name in ("alone", "helped")})
+    rates = swarm.each_round(warms_up=False, **{name: partial(prompt, name) for name in replies})
     assert all(reply.peers_used for reply in replies["helped"])
     print_ratio("A second machine, prompt", rates["helped"], rates["alone"])
+    print_auto(rates)
 
 
 def bad_replica(swarm: Swarm, arguments: argparse.Namespace) -> None:
@@ -226,9 +251,8 @@ def eight_chatters(swarm: Swarm, arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {
-        part.__name__: part for part in (two_donors, against_rpc, second_machine, bad_replica, eight_chatters)
-    }
+    everything = two_donors, against_rpc, auto_on_two_donors, second_machine, bad_replica, eight_chatters
+    parts = {part.__name__: part for part in everything}
     parser = argparse.ArgumentParser(description=__doc__)
     for flag in ("--llama-bench", "--rpc-server", "--q4"):
         parser.add_argument(flag, type=Path)
