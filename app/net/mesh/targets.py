@@ -12,7 +12,7 @@ from app.messages.net import LinkCode, NetCode
 from app.net.mesh.events import TargetTried
 from app.net.mesh.peer import Peer
 from app.net.mesh.peer_table import MAX_PEERS
-from app.net.transport.address import Address
+from app.net.transport.address import Address, is_self_assigned
 from app.net.transport.channel import NEARBY_CONNECT_S, Channel
 from app.net.transport.errors import LinkError, RefusedError
 from app.net.transport.handshake import Purpose
@@ -64,6 +64,8 @@ class Targets:
 
     def seek(self, label: str, addresses: Sequence[Address], key: str | None = None) -> bool:
         """Keeps a link to whoever is at one of the addresses, until `forget`. True if the label is new."""
+        # Release 0.1 lists those of its disconnected adapters first.
+        addresses = sorted(addresses, key=lambda address: is_self_assigned(address.host))
         with self._lock:
             if label in self._targets:
                 self._targets[label].addresses = addresses

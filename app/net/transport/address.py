@@ -45,6 +45,22 @@ def remote_host(connection: socket.socket) -> str:
     return f"{host.partition('%')[0]}%{ipv6[1]}" if ipv6 and ipv6[1] else str(host)
 
 
+def is_self_assigned(host: str) -> bool:
+    """Whether it is an address that an adapter gives itself when no router answers."""
+    return host.startswith("169.254.")
+
+
+def _adapter_addresses() -> list[ifaddr.IP]:
+    """Without the self-assigned ones that Windows lists for adapters that are not connected."""
+    found = [ip for adapter in ifaddr.get_adapters() for ip in adapter.ips]
+    if not (doubtful := [ip for ip in found if is_self_assigned(str(ip.ip))]):
+        return found
+    import psutil  # slow to import
+
+    down = {name for name, state in psutil.net_if_stats().items() if not state.isup}
+    return [ip for ip in found if not (ip in doubtful and ip.nice_name in down)]
+
+
 def _interfaces() -> list[ipaddress.IPv4Interface | ipaddress.IPv6Interface]:
     """Read anew each time, since adapters come and go."""
     return [
@@ -52,14 +68,14 @@ def _interfaces() -> list[ipaddress.IPv4Interface | ipaddress.IPv6Interface]:
         if isinstance(ip.ip, str)
         # An address from DHCPv6, or a temporary one on Windows, is listed as a network of its own.
         else ipaddress.IPv6Interface((ip.ip[0], min(ip.network_prefix, _IPV6_LAN_PREFIX)))
-        for adapter in ifaddr.get_adapters()
-        for ip in adapter.ips
+        for ip in _adapter_addresses()
     ]
 
 
 def local_networks() -> list[ipaddress.IPv4Interface]:
-    """This machine's IPv4 addresses. Loopback counts only if there is no other."""
-    found = sorted(interface for interface in _interfaces() if isinstance(interface, ipaddress.IPv4Interface))
+    """This machine's IPv4 addresses, self-assigned ones last. Loopback counts only if there is no other."""
+    found = [interface for interface in _interfaces() if isinstance(interface, ipaddress.IPv4Interface)]
+    found.sort(key=lambda interface: (interface.is_link_local, interface))
     return [network for network in found if not network.is_loopback] or found
 
 

@@ -3,12 +3,15 @@
 import contextlib
 import errno
 import socket
+from types import SimpleNamespace
 
 import ifaddr
+import psutil
 import pytest
 
 from app.net.mesh.caller_filter import CallerFilter
-from app.net.transport.address import Address, is_far
+from app.net.mesh.targets import Targets
+from app.net.transport.address import Address, is_far, local_networks
 from app.net.transport.listener import Listener
 from tests.support.clock import FakeClock
 from tests.support.nodes import eventually
@@ -51,6 +54,24 @@ def test_the_own_networks_follow_the_adapters(adapters):
         adapters(*own)
         clock.advance(2)
         assert callers.accepts("100.64.0.9") == is_accepted
+
+
+def test_a_self_assigned_address_is_offered_last_and_only_while_connected(monkeypatch):
+    hosts = {"Bluetooth": "169.254.1.1", "Ethernet": "169.254.2.2", "Wi-Fi": "192.168.1.20"}
+    found = [ifaddr.Adapter("{guid}", "A card", [ifaddr.IP(ip, 16, name)]) for name, ip in hosts.items()]
+    states = {name: SimpleNamespace(isup=name != "Bluetooth") for name in hosts}
+    monkeypatch.setattr(ifaddr, "get_adapters", lambda: found)
+    monkeypatch.setattr(psutil, "net_if_stats", lambda: states)
+    assert [str(network.ip) for network in local_networks()] == ["192.168.1.20", "169.254.2.2"]
+
+
+def test_a_self_assigned_address_is_dialled_last(nodes, stack):
+    targets, dialled = Targets(nodes("pc").network.mesh), []
+    stack.callback(targets.close)
+    targets._link = lambda target, address: dialled.append(address.host)  # so that no packet is sent
+    targets.seek("a PC on 0.1", [Address("169.254.1.1", 1), Address("192.168.1.20", 1)])
+    eventually(lambda: len(dialled) >= 2)
+    assert dialled[:2] == ["192.168.1.20", "169.254.1.1"]
 
 
 @pytest.fixture
