@@ -23,6 +23,7 @@ class CacheKey:
     conversation: bytes
     root: str
     layers: range
+    is_background: bool = False
 
 
 @dataclass(eq=False)
@@ -63,10 +64,10 @@ class KVPool:
                 source = None
             if key not in self._all:
                 kv, needed = KVCache(shape, key.layers), shape.cache_bytes(key.layers, max(length, 1))
-                if source and not self._make_room(needed, sparing=source):
+                if source and not self._make_room(key, needed, sparing=source):
                     self._drop(source)  # the new conversation goes on in its cache instead
                     kv, needed, source = source.kv, source.bytes, None
-                if not self._make_room(needed, sparing=source):
+                if not self._make_room(key, needed, sparing=source):
                     return None
                 self._all[key] = CacheEntry(key, shape, kv, opening.lasting, None, needed)
             cache = self._all[key]
@@ -92,6 +93,8 @@ class KVPool:
             other = cache.key
             if not cache.lasting or other.chatter != key.chatter or other == key:
                 continue
+            if other.is_background != key.is_background or (other.is_background and cache.hang_up):
+                continue
             if other.conversation != key.conversation:
                 is_replaced = other.conversation not in (opening.copy_of, *opening.kept)
             else:  # it is another stage of the same pipeline, or one of an earlier pipeline
@@ -111,7 +114,7 @@ class KVPool:
             # Other chats may need room too. Once half is taken, a cache gets no more than it fills.
             is_tight = self.bytes - cache.bytes + roomy > self._room() / 2
             if self._all.get(cache.key) is not cache or not self._make_room(
-                (tight if is_tight else roomy) - cache.bytes
+                cache.key, (tight if is_tight else roomy) - cache.bytes
             ):
                 return False
             cache.bytes = tight if is_tight else roomy
@@ -130,16 +133,36 @@ class KVPool:
             for cache in list(self._all.values()):
                 self._drop(cache)
 
-    def _make_room(self, needed: int, sparing: CacheEntry | None = None) -> bool:
-        """Each chatter's last conversation goes last, so that one with many cannot push the others out."""
-        by_age = sorted(self._all.values(), key=lambda cache: cache.used_at)
-        last = {cache.key.chatter: cache.key.conversation for cache in by_age if cache.lasting}
+    def _make_room(self, key: CacheKey, needed: int, sparing: CacheEntry | None = None) -> bool:
+        """For the cache with that key. Nothing is dropped unless that is enough."""
         lacking = self.bytes + needed - self._room()
-        for cache in sorted(by_age, key=lambda it: last.get(it.key.chatter) == it.key.conversation):
-            if lacking > 0 and not cache.hang_up and cache is not sparing:
+        if lacking <= 0:
+            return True
+        spare = [cache for cache in self._dispensable(key) if cache is not sparing]
+        if sum(cache.bytes for cache in spare) < lacking:
+            return False
+        for cache in spare:
+            if lacking > 0:
                 lacking -= cache.bytes
                 self._drop(cache)
-        return lacking <= 0
+        return True
+
+    def _dispensable(self, key: CacheKey | None) -> list[CacheEntry]:
+        """Those that the cache with this key may push out, in that order.
+
+        Each chatter's last conversation goes last, so that one with many cannot push the others out.
+        """
+        by_age = sorted(self._all.values(), key=lambda cache: cache.used_at)
+        background = [cache for cache in by_age if cache.key.is_background]
+        real = [cache for cache in by_age if not cache.key.is_background]
+        newest = {cache.key.chatter: cache.key.conversation for cache in real if cache.lasting}
+        idle = [cache for cache in real if not cache.hang_up]
+        last = [cache for cache in idle if newest.get(cache.key.chatter) == cache.key.conversation]
+        earlier = [cache for cache in idle if cache not in last]
+        if key and key.is_background:
+            others = [cache for cache in earlier if cache.key.chatter != key.chatter]
+            return [cache for cache in background if not cache.hang_up] + others
+        return sorted(background, key=lambda cache: bool(cache.hang_up)) + earlier + last
 
     def _drop(self, cache: CacheEntry) -> None:
         if self._all.get(cache.key) is cache:
@@ -159,11 +182,14 @@ class KVPool:
             for cache in by_age:
                 is_linked = self._view.peer(cache.key.chatter) is not None
                 kept_s = KEPT_S if is_linked else UNLINKED_S if cache.hang_up else 0.0
-                since = cache.used_at if cache.hang_up else heard_at[cache.key.chatter]
+                # A chatter's next reply tells only which of its real conversations are still wanted.
+                is_vouched_for = not cache.hang_up and not cache.key.is_background
+                since = heard_at[cache.key.chatter] if is_vouched_for else cache.used_at
                 if self._clock.monotonic() - since > kept_s:
                     self._drop(cache)
             # The owner may have taken RAM back.
-            while not self._make_room(0):
-                self._drop(max(self._all.values(), key=lambda cache: cache.bytes))
+            while self.bytes > self._room():
+                largest = max(self._all.values(), key=lambda cache: cache.bytes)
+                self._drop(next(iter(self._dispensable(None)), largest))
             self._is_watched = bool(self._all)
             return self._is_watched

@@ -14,6 +14,7 @@ from app.messages.message import printable
 from app.net.transport.channel import Channel
 from app.net.transport.errors import ProtocolError
 from app.store.manifest import MAX_CHUNK_BYTES
+from app.swarm.donor.channels import BACKGROUND, ORDINARY, ServedChannels
 from app.swarm.donor.direct_answers import MAX_ROWS, DirectAnswers
 from app.swarm.donor.reconciler import Reconciler
 from app.swarm.donor.reservations import Reservation
@@ -46,9 +47,6 @@ from app.swarm.peers.protocol import (
 )
 from app.throttle import Throttle
 
-MAX_CHANNELS = 48
-MAX_CHANNELS_PER_HOST = 32
-MAX_CHANNELS_PER_PEER = 4  # each has one request in progress, so this also bounds a peer's part of the queue
 _FREE_ECHO_BYTES = 2 * MAX_ECHO_BYTES
 _REFUSAL_S = 2.0
 _IDLE_S = 120.0  # a chatter that has been quiet for longer opens a new channel
@@ -67,9 +65,8 @@ class DonorServer:
         self.scheduler, self._usage, self._awake = scheduler, usage, awake
         view, mesh = self._network.view, self._network.mesh
         self.stages = StageServer(view, mesh, reconciler, lambda: self.scheduler, registry.clock)
-        self._channels: set[Channel] = set()
+        self._channels = ServedChannels()
         self._replies: set[Channel] = set()  # a chatter closes its channel when the reply ends
-        self._lock = threading.Lock()
 
     @property
     def replies(self) -> int:
@@ -88,10 +85,14 @@ class DonorServer:
             together.serve(channel)
 
     def _serve_until_handed_over(self, channel: Channel) -> bool:
-        with self._admitted(channel) as admitted, contextlib.ExitStack() as reply:
+        with self._channels.serving(channel) as admitted, contextlib.ExitStack() as reply:
             limit, leaving = self._request_limit(), self._reconciler.leaving
-            if leaving or not admitted:
-                channel.receive(limit, _REFUSAL_S)  # closing on an unread request would lose the answer
+            # Even one that is refused is read, since closing on an unread request would lose the answer.
+            request = read_request(
+                channel.receive(limit, _IDLE_S if admitted and not leaving else _REFUSAL_S)
+            )
+            limits = BACKGROUND if isinstance(request, OpenStage) and request.background else ORDINARY
+            if leaving or not self._channels.admit(channel, limits):
                 code = RefusalCode.LEAVING if leaving else RefusalCode.BUSY
                 channel.send(encode(Refusal.of(code, busy=not leaving, leaving=leaving)))
                 return False
@@ -112,7 +113,7 @@ class DonorServer:
 
             while True:
                 # A limit on uploads is meant for model bytes, and must not slow a reply.
-                match request := read_request(channel.receive(limit, _IDLE_S)):
+                match request:
                     case OpenTogether():
                         return True
                     case RunExperts():
@@ -129,7 +130,7 @@ class DonorServer:
                     case Confirm() | Rewind():
                         self.stages.settle(request, channel.peer.key)
                     case OpenStage() if is_first(request):
-                        reply.enter_context(self._in_reply(channel, request.root))
+                        reply.enter_context(self._in_reply(channel, request.root, request.background))
                         reply.enter_context(self.stages.opened(request, channel, send))
                     case Reshape() if is_first(request):
                         send(self._reshape(request, reply) or Data(b""))
@@ -142,11 +143,13 @@ class DonorServer:
                         )
                     case GetManifest() | GetChunk():
                         send(self.answer(request), self._network.upload)
+                request = read_request(channel.receive(limit, _IDLE_S))
 
     @contextlib.contextmanager
-    def _in_reply(self, channel: Channel, root: str) -> Iterator[None]:
+    def _in_reply(self, channel: Channel, root: str, is_background: bool = False) -> Iterator[None]:
         counted = self._usage.help.helping(channel.peer.key, printable(channel.peer.name), root)
-        self._replies.add(channel)
+        if not is_background:  # for which a donor that steps aside does not wait
+            self._replies.add(channel)
         try:
             with self._awake.held(), counted if root in self._reconciler.models else contextlib.nullcontext():
                 yield
@@ -162,26 +165,8 @@ class DonorServer:
             held.enter_context(self._reconciler.reservations.held(wanted))
         return refusal
 
-    @contextlib.contextmanager
-    def _admitted(self, channel: Channel) -> Iterator[bool]:
-        with self._lock:
-            self._channels.add(channel)
-            admitted = (
-                len(self._channels) <= MAX_CHANNELS
-                and sum(other.host == channel.host for other in self._channels) <= MAX_CHANNELS_PER_HOST
-                and sum(other.peer.key == channel.peer.key for other in self._channels)
-                <= MAX_CHANNELS_PER_PEER
-            )
-        try:
-            yield admitted
-        finally:
-            with self._lock:
-                self._channels.remove(channel)
-
     def close(self) -> None:
-        with self._lock:
-            for channel in self._channels:
-                channel.hang_up()
+        self._channels.hang_up()
         self.stages.caches.clear()
 
     def _request_limit(self) -> int:

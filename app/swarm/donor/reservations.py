@@ -19,6 +19,7 @@ class Reservation:
     root: str
     layers: range = range(0)
     positions: Callable[[], int] = lambda: 0  # that its cache has room for
+    is_background: bool = False  # any other reservation may take its RAM
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Reservations:
     def reshape(self, wanted: Reservation, models: Mapping[str, ModelState], ram: int) -> bool:
         """False if that would take RAM from a chat in progress, or from one that waits for its layers."""
         with self._lock:
-            reservations = [wanted, *self._held]
+            reservations = [wanted, *(it for it in self._held if not it.is_background)]
             if sum(self._ram_for(model, reservations) for model in models.values()) > ram:
                 return False
             self._last_reshape = wanted
@@ -91,7 +92,8 @@ class Reservations:
         layers, caches = packed.layer_mask(), 0
         available = packed.layers_within(obtainable)
         available[list(model.loaded.whole)] = True
-        for reservation in (*held, *([last] if last and last not in held else [])):
+        wishes = [*held, *([last] if last and last not in held else [])]
+        for reservation in sorted(wishes, key=lambda it: it.is_background):
             if reservation.root != model.root or not reservation.layers:
                 continue
             more, cache = layers | packed.layer_mask(reservation.layers), _cache_bytes(model, reservation)

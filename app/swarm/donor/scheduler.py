@@ -1,10 +1,11 @@
 """Runs peers' work on a donor: in turn, and together where expert calls are for the same layer.
 
-Real tokens go before guesses, and interrupt one at the end of a layer.
+Real tokens go before guesses, and both before background work. They interrupt it within a layer.
 """
 
 import contextlib
 import ctypes
+import enum
 import logging
 import threading
 import time
@@ -29,6 +30,11 @@ from app.swarm.models.weights import PackedModel, Supply, fetch_nothing
 from app.swarm.peers.protocol import Answer, Data, Refusal, RunExperts
 
 MAX_WAITING_ROWS = 8 * MAX_BATCH  # beyond this, waiting would take longer than asking elsewhere
+# Background work ranks as real while it has had less than its share of the time since its grace ended, and
+# from its deadline on, which is well before its chatter gives up.
+BACKGROUND_SHARE, BACKGROUND_GRACE_S, BACKGROUND_DEADLINE_S = 1 / 8, 0.5, 45.0
+_LINGER_S = 0.005  # background work leaves the gaps between a reply's expert calls alone
+_SPARE_WORKSPACES = 3  # work that is interrupted keeps its own
 log = logging.getLogger(__name__)
 
 
@@ -54,10 +60,19 @@ def answer_calls(
     return [wire.export_totals(batch, start, call.rows) for start, call in zip(starts, calls, strict=True)]
 
 
+class _Urgency(enum.IntEnum):
+    REAL = 0
+    GUESS = 1
+    BACKGROUND = 2
+
+
 @dataclass(eq=False)
 class _Ticket:
     call: RunExperts | None  # none for a stage's microbatch
-    is_guess: Callable[[], bool] = lambda: False  # a guess becomes real when the chatter confirms it
+    is_guess: Callable[[], bool] | None = None  # a guess becomes real when the chatter confirms it
+    is_background: bool = False
+    arrived_at: float = field(default_factory=time.perf_counter)
+    served_s: float = 0.0
     answer: Answer | None = None
     turn: threading.Lock = field(default_factory=threading.Lock)  # held until it is answered, or is next
 
@@ -74,7 +89,8 @@ class Scheduler:
         self.speed = weight_rate(self._kernels.threads, self._kernels.name)
         self._batch = ExpertBatch(1, 1, 1)
         self._shape: Shape | None = None  # that the batch was made for
-        self._spare_work: list[Workspace] = []  # two at most, since an interrupted guess keeps its own
+        self._spare_work: list[Workspace] = []
+        self._urgent_at = 0.0  # when other than background work last ran
         self._lock = threading.Lock()
         self._waiting: deque[_Ticket] = deque()
         self._busy = False
@@ -89,25 +105,23 @@ class Scheduler:
 
     @contextlib.contextmanager
     def turn(
-        self, shape: Shape, is_guess: Callable[[], bool] | None = None
+        self, shape: Shape, is_guess: Callable[[], bool] | None = None, is_background: bool = False
     ) -> Iterator[tuple[Kernels, Workspace, Callable[[], None]]]:
         """Lends the kernels for one microbatch through a stage, which calls the function in each layer."""
-        ticket = _Ticket(None, is_guess) if is_guess else _Ticket(None)
-        with self._lock:
-            must_wait, self._busy = self._busy, True
-            self._waiting.append(ticket)
-            self._is_wanted.value = True
-        started = self._begin_turn(ticket, must_wait)
+        ticket = _Ticket(None, is_guess, is_background)
+        started = noted_at = self._begin_turn(ticket, self._join(ticket))
 
         def give_way() -> None:
-            nonlocal started
-            if self._waiting and ticket.is_guess():
+            nonlocal started, noted_at
+            now = time.perf_counter()
+            ticket.served_s, noted_at = ticket.served_s + now - noted_at, now
+            if self._waiting and (is_guess or is_background):
                 with self._lock:
-                    if all(other.is_guess() for other in self._waiting):
+                    if min(map(self._urgency, self._waiting)) >= self._urgency(ticket):
                         return
                     self._waiting.appendleft(ticket)
-                self._end_turn(0, started)
-                started = self._begin_turn(ticket, True)
+                self._end_turn(0, started, is_background)
+                started = noted_at = self._begin_turn(ticket, True)
 
         work = None
         try:
@@ -115,15 +129,38 @@ class Scheduler:
             work = self._spare_work.pop() if self._spare_work else Workspace(shape, MAX_MICROBATCH)
             yield self._kernels, work, give_way
         finally:
-            self._spare_work += [work] if work else []
-            self._end_turn(1, started)
+            self._spare_work = [*self._spare_work, *([work] if work else [])][-_SPARE_WORKSPACES:]
+            self._end_turn(1, started, is_background)
+
+    def _urgency(self, ticket: _Ticket) -> _Urgency:
+        if not ticket.is_background:
+            return _Urgency.GUESS if ticket.is_guess and ticket.is_guess() else _Urgency.REAL
+        sharers = 1 + sum(other.is_background and other is not ticket for other in self._waiting)
+        patience_s = BACKGROUND_GRACE_S + ticket.served_s * sharers / BACKGROUND_SHARE
+        is_due = time.perf_counter() - ticket.arrived_at > min(patience_s, BACKGROUND_DEADLINE_S)
+        return _Urgency.REAL if is_due else _Urgency.BACKGROUND
+
+    def _join(self, ticket: _Ticket) -> bool:
+        """Whether it must wait."""
+        with self._lock:
+            must_wait, self._busy = self._busy, True
+            self._waiting.append(ticket)
+            self._is_wanted.value = True
+        return must_wait
 
     def _begin_turn(self, ticket: _Ticket, must_wait: bool) -> float:
-        if must_wait:
-            ticket.turn.acquire()
-        with self._lock:
-            self._waiting.remove(ticket)
-        return time.perf_counter()
+        while True:
+            if must_wait:
+                ticket.turn.acquire()
+            with self._lock:
+                self._waiting.remove(ticket)
+                is_lowest = self._urgency(ticket) is _Urgency.BACKGROUND
+            now = time.perf_counter()
+            if not is_lowest or now - self._urgent_at > _LINGER_S:
+                return now
+            self._end_turn(0, now, is_background=True)
+            time.sleep(_LINGER_S)
+            must_wait = self._join(ticket)
 
     def _at_once(self, state: ModelState, model: PackedModel, call: RunExperts) -> Answer | None:
         """The usual case: nobody is waiting, and the experts are in RAM."""
@@ -158,15 +195,17 @@ class Scheduler:
             self._end_turn(calls, time.perf_counter() - busy_s)
         return answers.goes_on
 
-    def _end_turn(self, calls: int, started: float) -> None:
-        self._usage.add(calls, 0, (time.perf_counter() - started) * self._kernels.threads)
+    def _end_turn(self, calls: int, started: float, is_background: bool = False) -> None:
+        now = time.perf_counter()
+        self._usage.add(calls, 0, (now - started) * self._kernels.threads)
         with self._lock:
             self.batches += calls > 0
             self._busy = bool(self._waiting)
+            self._urgent_at = self._urgent_at if is_background else now
             if self._waiting:
-                if real := next((ticket for ticket in self._waiting if not ticket.is_guess()), None):
-                    self._waiting.remove(real)
-                    self._waiting.appendleft(real)
+                first = min(self._waiting, key=self._urgency)
+                self._waiting.remove(first)
+                self._waiting.appendleft(first)
                 self._waiting[0].turn.release()
 
     def _in_turn(self, state: ModelState, model: PackedModel, call: RunExperts) -> Answer:

@@ -102,7 +102,7 @@ class StageServer:
         if not (model and model.packed and all(layer in model.loaded.whole for layer in layers)):
             send(_NO_LAYERS)
         else:
-            key = CacheKey(channel.peer.key, opening.conversation, opening.root, layers)
+            key = CacheKey(channel.peer.key, opening.conversation, opening.root, layers, opening.background)
             if not (cache := self.caches.open(key, model.packed.shape, opening, channel.hang_up)):
                 send(Refusal.of(RefusalCode.NO_CACHE_RAM, busy=True))
         if not cache:
@@ -112,7 +112,7 @@ class StageServer:
         self._open[opening.run, opening.first] = stage
         try:
             with self._reconciler.reservations.held(
-                Reservation(opening.root, layers, lambda: stage.cache.kv.capacity)
+                Reservation(opening.root, layers, lambda: stage.cache.kv.capacity, opening.background)
             ):
                 if opening.downstream:
                     threading.Thread(target=self._dial, args=(stage,), name="stage", daemon=True).start()
@@ -281,7 +281,11 @@ class StageServer:
         try:
             if not self.caches.grow(cache, end):
                 return Refusal.of(RefusalCode.NO_CACHE_RAM, busy=True)
-            with self._scheduler().turn(shape, is_guess) as (kernels, work, give_way):
+            with self._scheduler().turn(shape, is_guess, cache.key.is_background) as (
+                kernels,
+                work,
+                give_way,
+            ):
                 loaded = model.loaded if (model := self._reconciler.models.get(cache.key.root)) else None
                 if not loaded or not all(layer in loaded.whole for layer in kv.layers):
                     return _NO_LAYERS

@@ -18,6 +18,7 @@ class Capability(enum.StrEnum):
     LAYERS = "layers"  # Reshape, OpenStage and the messages of a stage
     GUESSES = "guesses"  # StageInputs, StageOutputs, Confirm, Rewind, and two fields of OpenStage
     CONVERSATIONS = "conversations"  # a donor heeds `copy_of` and `kept` in OpenStage
+    BACKGROUND = "background"  # a donor heeds `background` in OpenStage
     TOGETHER = "together"  # OpenTogether, and what follows it
 
 

@@ -147,6 +147,7 @@ class OpenStage(msgspec.Struct, tag=8, array_like=True):
     settled: Index | None = None  # the chatter has no use for what the cache has beyond so many positions
     copy_of: Token | None = None  # the chatter's conversation with which this one shares those positions
     kept: Annotated[tuple[Token, ...], msgspec.Meta(max_length=MAX_CONVERSATIONS)] = ()  # its others to keep
+    background: bool = False  # nobody waits for it, so it gives way to all other work and caches
 
 
 class StageOpened(msgspec.Struct, tag=9, array_like=True):

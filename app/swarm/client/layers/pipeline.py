@@ -84,9 +84,9 @@ AnyStage = LocalStage | DonorStage
 class Keeping(NamedTuple):
     """The fields of OpenStage that concern a lasting cache."""
 
-    settled: int
-    copy_of: bytes | None
-    kept: tuple[bytes, ...]
+    settled: int | None = None
+    copy_of: bytes | None = None
+    kept: tuple[bytes, ...] = ()
 
 
 def microbatches(whole: Microbatch, stages: int) -> list[Microbatch]:
@@ -102,6 +102,9 @@ class Pipeline:
     """For one thread. Stage i reads log i and writes log i + 1. A failing donor raises StageLostError.
 
     `run` takes rows all the way. Rows that may be cancelled `enter` instead, and move on with each `work`.
+
+    Donors run a `background` pipeline after all other work, and free its caches first. They keep those apart
+    from ordinary ones, even under one name, so its `copy_of` and `kept` concern only other background caches.
     """
 
     def __init__(
@@ -111,8 +114,9 @@ class Pipeline:
         stages: Sequence[AnyStage],
         logs: Sequence[ActivationLog],
         job: Job,
+        background: bool = False,
     ) -> None:
-        self._view, self._root, self._job = view, chunk_index.root, job
+        self._view, self._root, self._job, self._background = view, chunk_index.root, job, background
         self.stages, self.logs = stages, logs
         self.donors = [stage for stage in stages if isinstance(stage, DonorStage)]
         self.takes_guesses, self.copies_caches = (
@@ -130,19 +134,15 @@ class Pipeline:
 
     def open(self, conversation: bytes, keeping: Sequence[Keeping] = ()) -> list[Extent]:
         """How far each stage remembers the conversation. Without `keeping`, their caches end with this."""
-        keys = [None, *(s.peer.key if isinstance(s, DonorStage) else None for s in self.stages), None]
 
         def open_one(index: int) -> Extent:
             if isinstance(stage := self.stages[index], LocalStage):
                 return stage.cache.extent()
-            place = self._root, stage.layers.start, stage.layers.stop, conversation, self._run_id
+            request = self._opening(index, stage, conversation, keeping[index] if keeping else None)
             try:
                 channel = self._view.open_channel(stage.peer)
                 answer_bytes = MAX_MICROBATCH * self.logs[index + 1].row_bytes
                 stage.connection = DonorConnection(stage.peer, channel, answer_bytes)
-                neighbours = keys[index], keys[index + 2]
-                terms = keeping[index] if keeping else ()
-                request = OpenStage(*place, bool(keeping), *neighbours, self.takes_guesses, *terms)
                 answer = read_stage_answer(stage.connection.ask(request))
             except LinkError as error:
                 raise StageLostError(stage.peer, error.message) from None
@@ -152,6 +152,21 @@ class Pipeline:
 
         with ThreadPoolExecutor(len(self.stages)) as pool:
             return list(pool.map(open_one, range(len(self.stages))))
+
+    def _opening(self, index: int, stage: DonorStage, name: bytes, keeping: Keeping | None) -> OpenStage:
+        # Background results go by way of this PC, so that they take none of the channels between donors.
+        keys = [
+            it.peer.key if isinstance(it, DonorStage) and not self._background else None for it in self.stages
+        ]
+        neighbours = [None, *keys][index], [*keys, None][index + 1]
+        background = self._background and Capability.BACKGROUND in self._view.shared_capabilities(stage.peer)
+        if self._background and not background:  # a lasting cache would replace this PC's conversation there
+            name, keeping = secrets.token_bytes(16), None
+        place = self._root, stage.layers.start, stage.layers.stop, name, self._run_id
+        settled, copy_of, kept = keeping or Keeping()
+        return OpenStage(
+            *place, bool(keeping), *neighbours, self.takes_guesses, settled, copy_of, kept, background
+        )
 
     def donors_with_logs(self) -> list[tuple[DonorStage, ActivationLog, ActivationLog]]:
         """Each with its input and its output."""

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from app.net.transport.errors import LinkError
-from app.swarm.donor import request_server, scheduler
+from app.swarm.donor import scheduler
+from app.swarm.donor.channels import ORDINARY
 from app.swarm.peers.protocol import Data, GetChunk, Refusal, encode, read_answer
 from tests.support.expert_split import ALL, HALF, TOKENS, call_for
 from tests.support.nodes import eventually
@@ -49,12 +50,12 @@ def test_bad_requests_leave_a_donor_serving_others(nodes, origin, donors, expect
 
     channels = [
         stack.enter_context(contextlib.closing(rude.network.view.open_channel(peer)))
-        for _ in range(request_server.MAX_CHANNELS_PER_PEER)
+        for _ in range(ORDINARY.per_key)
     ]
     channels[0]._write(b"\xff\xffhalf a record")
     for _ in range(2000):  # and the answers are never read
         channels[1].post(encode(GetChunk(origin.root, 3)))
-    wait_for_channels(request_server.MAX_CHANNELS_PER_PEER)
+    wait_for_channels(ORDINARY.per_key)
     assert ask(call_for(origin.root)).busy
     assert (
         nodes("chatter", donor).chat(origin.root, TOKENS, split="experts").logits_sha256
