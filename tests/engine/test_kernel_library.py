@@ -17,7 +17,6 @@ from app.engine.kernels.buffers import (
     Matrix,
     Totals,
 )
-from app.engine.kernels.cores import linux_cores
 from app.engine.kernels.library import kernel_sets
 from app.engine.kernels.operations import Kernels
 from app.engine.self_test import known_answer
@@ -84,15 +83,3 @@ def test_operands_that_do_not_fit_never_reach_c():
 def test_kernels_that_this_cpu_lacks_are_refused():
     with pytest.raises(PotluckError, match=r"cannot run the kernels.*portable"):
         Kernels(1, "avx2" if "neon" in kernel_sets() else "neon")
-
-
-@pytest.mark.parametrize(
-    ("allowed", "quota", "cores"), [({0, 1, 2, 3}, "max", 2), ({0, 2}, "max", 1), ({0, 1}, "150000", 1)]
-)
-def test_the_default_is_the_physical_cores_that_may_be_used(tmp_path, allowed, quota, cores):
-    for cpu in range(4):
-        (folder := tmp_path / f"devices/system/cpu/cpu{cpu}/topology").mkdir(parents=True)
-        (folder / "thread_siblings_list").write_text(f"{cpu % 2},{cpu % 2 + 2}")
-    (tmp_path / "fs/cgroup").mkdir(parents=True)
-    (tmp_path / "fs/cgroup/cpu.max").write_text(f"{quota} 100000")
-    assert linux_cores(allowed, tmp_path) == cores

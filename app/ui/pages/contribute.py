@@ -4,6 +4,7 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QLabel
 
 from app.config.schedule import parse_schedule
 from app.control.commands import MoveStore, Overview
+from app.engine.kernels.cores import usable_cores
 from app.jobs import Notice, Progress
 from app.messages.common import Activity
 from app.schema.results import ShareInfo
@@ -12,7 +13,7 @@ from app.ui.i18n.language import tr
 from app.ui.icons import pot_icon
 from app.ui.node_client import NodeClient
 from app.ui.status_text import describe_state, in_an_hour, tomorrow
-from app.ui.widgets.budgets import Amount, Budgets, core_count
+from app.ui.widgets.budgets import Amount, Budgets
 from app.ui.widgets.controls import Page, ProgressView, button, card, column, label, row, show_text
 from app.ui.widgets.help_view import HelpView
 from app.ui.widgets.pool_requests import RequestChooser
@@ -55,7 +56,7 @@ class ContributePage(Page):
         )
         self.budgets.ram.chosen.connect(lambda size: change({"ram": size}))
         self.budgets.disk.chosen.connect(lambda size: change({"disk": size}))
-        self.budgets.cores.chosen.connect(lambda count: change({"cores": count * (count != core_count())}))
+        self.budgets.cores.chosen.connect(lambda count: change({"cores": count * (count != usable_cores())}))
         self.schedule_grid.chosen.connect(lambda schedule: change({"schedule": schedule}))
         self.reshape = QCheckBox(tr("Run other layers when that makes a chat faster"))
         self.reshape.clicked.connect(lambda on: change({"reshape": on}))

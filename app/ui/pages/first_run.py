@@ -5,6 +5,7 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QButtonGroup, QLineEdit, QRadioButton, QStackedWidget, QWidget
 
 from app.control.commands import Overview
+from app.engine.kernels.cores import usable_cores
 from app.sizes import format_size
 from app.ui.i18n.language import tr
 from app.ui.model_choices import ModelChoice, choices_from
@@ -13,7 +14,7 @@ from app.ui.pages.models.pool_summary import PoolSummary
 from app.ui.suggestions import suggestions
 from app.ui.widgets.audience import AudienceChooser, set_audience
 from app.ui.widgets.badges import Badge, Badges, choice_badges
-from app.ui.widgets.budgets import Budgets, core_count, free_disk
+from app.ui.widgets.budgets import Budgets, free_disk
 from app.ui.widgets.controls import (
     COLUMN_WIDTH,
     NOTE_INDENT,
@@ -110,7 +111,7 @@ class FirstRun(QWidget):
         status = overview.status
         disk = round(min(max(status.settings.disk, 2 * status.settings.ram), free_disk(status) // 4), -8)
         self.budgets.display(
-            status, status.settings.ram, disk, status.settings.cores or max(1, core_count() - 1)
+            status, status.settings.ram, disk, status.settings.cores or max(1, usable_cores() - 1)
         )
         self.audience.display("friends" if status.swarm == "private" else "network")
         self.show_overview(overview)

@@ -1,13 +1,13 @@
 """The controls for how much RAM, disk, CPU and bandwidth are given."""
 
 import contextlib
-import os
 import shutil
 
 import psutil
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
 from PySide6.QtWidgets import QLabel, QSlider, QWidget
 
+from app.engine.kernels.cores import usable_cores
 from app.schema.results import Status
 from app.sizes import format_size
 from app.ui.i18n.language import tr
@@ -77,10 +77,6 @@ def free_disk(status: Status) -> int:
     return 0
 
 
-def core_count() -> int:
-    return psutil.cpu_count(logical=False) or os.cpu_count() or 1
-
-
 class Budgets(QWidget):
     def __init__(self) -> None:
         super().__init__()
@@ -104,5 +100,7 @@ class Budgets(QWidget):
             size=format_size(free),
         )
         self.disk.display(disk, free + status.disk_used, used[1] + spare)
-        priority = tr("Cores in this PC: {count}. Your own programs always come first.", count=core_count())
-        self.cores.display(cores or core_count(), core_count(), priority)
+        priority = tr(
+            "Cores that Potluck can use: {count}. Your own programs always come first.", count=usable_cores()
+        )
+        self.cores.display(cores or usable_cores(), usable_cores(), priority)

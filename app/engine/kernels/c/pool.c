@@ -43,8 +43,26 @@ struct pool {
     helper team[];
 };
 
+#if defined(_WIN32)
+static _Thread_local int has_chosen_priority;
+
+/* While the window is hidden, Windows slows its children's threads and keeps them on efficiency cores.
+   A thread that has lowered its priority is left to that. */
+static void refuse_throttling(void) {
+    if (has_chosen_priority) return;
+    has_chosen_priority = 1;
+    /* A THREAD_POWER_THROTTLING_STATE, which MinGW does not declare: the speed is ours to control, and is
+       not throttled. A Windows that knows no throttling refuses the call. */
+    ULONG version_control_state[] = {1, 1, 0};
+    SetThreadInformation(GetCurrentThread(), ThreadPowerThrottling, version_control_state, 3 * sizeof(ULONG));
+}
+#else
+static void refuse_throttling(void) {}
+#endif
+
 void potluck_lower_priority(void) {
 #if defined(_WIN32)
+    has_chosen_priority = 1;
     SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_LOWEST);
 #elif defined(__APPLE__)
     pthread_set_qos_class_self_np(QOS_CLASS_UTILITY, 0);
@@ -100,6 +118,7 @@ static void *help(void *argument) {
     pool *p = self->owner;
     enter_float_state();
     if (p->background) potluck_lower_priority();
+    refuse_throttling();
     while (!atomic_load(&p->stopping)) {
         if (!watch(&p->unclaimed, 0, LINGER_NS)) {
             pthread_mutex_lock(&p->lock);
@@ -125,6 +144,7 @@ static void await_helpers(pool *p) {
 
 void pool_run(pool *p, task work, const void *job, int count) {
     uint64_t former = enter_float_state();
+    if (!p->background) refuse_throttling();
     if (count <= 1 || !p->helpers) {
         for (int i = 0; i < count; i++) work(job, i, 0);
     } else {
@@ -145,6 +165,10 @@ pool *pool_start(int threads, int background) {
     pool *p = calloc(1, sizeof(pool) + threads * sizeof(helper));
     if (!p) return NULL;
     p->background = background;
+#if defined(_WIN32)
+    /* Unlike on Linux, the helpers would not inherit the caller's low priority. */
+    p->background |= GetThreadPriority(GetCurrentThread()) < THREAD_PRIORITY_NORMAL;
+#endif
     pthread_mutex_init(&p->lock, NULL);
     pthread_cond_init(&p->posted, NULL);
     pthread_cond_init(&p->finished, NULL);
