@@ -1,12 +1,30 @@
-"""Keeps the PC from idle sleep while a reply is being computed."""
+"""Keeps the PC from idle sleep, and macOS from slowing the app, while a reply is being computed."""
 
 import contextlib
 import logging
+import sys
 import threading
 from collections.abc import Iterator
 
 _SHORT_S = 1.0  # most replies end before it is worth asking the system
+_APPNOPE = threading.Lock()  # it changes the signature of a shared function for each call
 log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def without_app_nap() -> Iterator[None]:
+    """macOS slows an app whose window is out of sight. Not for the GUI thread, whose loop frees the token."""
+    activity = contextlib.ExitStack()
+    if sys.platform == "darwin":
+        import appnope
+
+        with _APPNOPE:
+            activity.enter_context(appnope.nope_scope(reason="Potluck is working"))
+    try:
+        yield
+    finally:
+        with _APPNOPE:
+            activity.close()
 
 
 class Awake:
@@ -44,6 +62,7 @@ class Awake:
             try:
                 from wakepy import keep  # slow to import
 
+                request.enter_context(without_app_nap())
                 request.enter_context(keep.running(on_fail="pass"))
             except Exception as error:  # a desktop's quirk must not stop a reply
                 log.warning("cannot keep the PC awake: %r", error)

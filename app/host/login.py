@@ -7,12 +7,14 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from xml.parsers.expat import ExpatError
 
 from app.files import write_whole
 
 BACKGROUND_FLAG = "--background"
 _RUN_KEY = r"Software\Microsoft\Windows\CurrentVersion\Run"
 _LABEL = "org.potluck.app"
+_UNTHROTTLED = {"ProcessType": "Interactive"}  # without it, launchd limits a job's CPU and disk
 
 
 def own_command(windowless: bool = False) -> list[str]:
@@ -36,7 +38,7 @@ def desktop_entry(command: list[str]) -> bytes:
 
 
 def launch_agent(command: list[str]) -> bytes:
-    return plistlib.dumps({"Label": _LABEL, "ProgramArguments": command, "RunAtLoad": True})
+    return plistlib.dumps({"Label": _LABEL, "ProgramArguments": command, "RunAtLoad": True} | _UNTHROTTLED)
 
 
 def _config_folder() -> Path:
@@ -47,6 +49,15 @@ def _entry_file() -> Path:
     if sys.platform == "darwin":
         return Path.home() / "Library" / "LaunchAgents" / f"{_LABEL}.plist"
     return _config_folder() / "autostart" / "potluck.desktop"
+
+
+def update_login_item() -> None:
+    """Release 0.1 wrote macOS's without a process type."""
+    if sys.platform == "darwin":
+        with contextlib.suppress(OSError, ValueError, TypeError, ExpatError):
+            item = plistlib.loads(_entry_file().read_bytes())
+            if (updated := _UNTHROTTLED | item) != item:
+                write_whole(_entry_file(), plistlib.dumps(updated))
 
 
 def disable_service() -> None:

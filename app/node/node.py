@@ -13,6 +13,7 @@ from app.errors import BusyError
 from app.files import try_lock
 from app.host.awake import Awake
 from app.host.memory import available_ram
+from app.host.open_files import raise_open_file_limit
 from app.jobs import Job
 from app.logs import end_log, start_log
 from app.messages.client import ClientCode
@@ -50,6 +51,7 @@ class Node:
     """A `resident` node donates as its settings say. Any other lives for one command, and never donates."""
 
     def __init__(self, profile: Profile, resident: bool, clock: Clock = SYSTEM_CLOCK) -> None:
+        raise_open_file_limit()
         profile.create()
         if (lock := try_lock(profile.data / "node.lock")) is None:
             raise BusyError(NodeCode.ALREADY_RUNNING())

@@ -20,7 +20,7 @@ from app.control import single_instance
 from app.control.commands import Connect, Overview, SetMetered
 from app.errors import PotluckError
 from app.files import try_lock
-from app.host.login import BACKGROUND_FLAG, own_command
+from app.host.login import BACKGROUND_FLAG, own_command, update_login_item
 from app.logs import start_log
 from app.messages.window import WindowCode
 from app.ui.i18n.language import use_language
@@ -30,6 +30,7 @@ from app.ui.theme import apply_theme
 
 _TRAY_WAIT_MS = 10_000  # at login, the tray may start after us
 _RESTART = 75
+_STAY_INACTIVE = "QT_MAC_DISABLE_FOREGROUND_APPLICATION_TRANSFORM"
 log = logging.getLogger(__name__)
 
 
@@ -75,6 +76,11 @@ def run_app(profile: Profile, connect: Connect, flags: Sequence[str], background
             raise PotluckError(WindowCode.NOT_ANSWERING())
 
     application = QApplication(sys.argv[:1])
+    if background and sys.platform == "darwin":
+        # Qt would activate the app as its loop starts, which opens the window. Set any earlier, this would
+        # also keep a program outside a bundle from ever getting the keyboard.
+        os.environ[_STAY_INACTIVE] = "1"
+    update_login_item()
     application.setApplicationName("Potluck")
     application.setQuitOnLastWindowClosed(False)
     application.setDesktopFileName("potluck")
@@ -128,5 +134,6 @@ def run_app(profile: Profile, connect: Connect, flags: Sequence[str], background
         lock.release()
     if status == _RESTART:
         command = [*own_command(), *(flag for flag in flags if flag != BACKGROUND_FLAG)]
+        os.environ.pop(_STAY_INACTIVE, None)
         os.execv(command[0], command)
     return status
