@@ -13,6 +13,7 @@ from app.config.settings import Profile, load_settings
 from app.control import client
 from app.control.commands import Command, Configure, Connect, Event, Overview, Text, Watch
 from app.errors import ConsentError, PotluckError, explain
+from app.host.awake import without_app_nap
 from app.host.login import own_command
 from app.messages.codec import from_builtins
 from app.messages.message import Message
@@ -61,7 +62,10 @@ class Task(QObject):
 
     def _run(self) -> None:
         try:
-            with contextlib.closing(client.Request(self._profile, self._command)) as self._request:
+            with (
+                without_app_nap(),
+                contextlib.closing(client.Request(self._profile, self._command)) as self._request,
+            ):
                 if self.cancelled:
                     self._request.cancel()
                 result = self._request.wait(self._hear)
@@ -84,6 +88,7 @@ class NodeClient(QObject):
         super().__init__()
         self.profile, self._connect, self._flags = profile, connect, flags
         self.overview: Overview | None = None
+        self.last_failure = ""  # why the node last could not start, in English
         self._tasks: set[Task] = set()
         self._changes: dict[str, Any] = {}
         self._changing = False
@@ -171,7 +176,7 @@ class NodeClient(QObject):
                 delay = _RESTART_S
                 self.lost.emit(tr("Potluck's engine stopped, and is being started again."), False)
             except (PotluckError, OSError) as error:
-                delay = min(2 * delay, _SLOWEST_RESTART_S)
+                delay, self.last_failure = min(2 * delay, _SLOWEST_RESTART_S), str(explain(error))
                 if not self._quitting.is_set():
                     self.lost.emit(describe(explain(error)), self._settings_are_damaged())
             self._wake.wait(delay)

@@ -10,6 +10,7 @@ from app.errors import explain
 from app.host.login import set_start_at_login, starts_at_login
 from app.node.update_check import release_address
 from app.sizes import format_size
+from app.ui.bug_report.saver import ReportSaver
 from app.ui.i18n.language import LANGUAGES, tr
 from app.ui.i18n.wording import describe
 from app.ui.node_client import NodeClient
@@ -65,6 +66,7 @@ class SettingsPage(Page):
                 self.guess_ahead,
                 form,
                 row(about, show_log, grow=about),
+                ReportSaver(node_client),
             ),
             self.api.widget,
         )

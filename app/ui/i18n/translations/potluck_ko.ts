@@ -168,6 +168,10 @@
         <translation>모델은 전문가들로 이루어집니다. 한 칸이 전문가 하나, 한 줄이 레이어 하나입니다.</translation>
     </message>
     <message>
+        <source>A report has the versions, this PC&apos;s hardware and settings, a check of the network, and the logs. It has no keys, invites or text of your chats, and Potluck sends it nowhere.</source>
+        <translation>보고서에는 버전, 이 PC의 하드웨어와 설정, 네트워크 점검 결과, 로그가 담깁니다. 키, 초대 링크, 대화 내용은 담기지 않으며 Potluck은 보고서를 어디에도 보내지 않습니다.</translation>
+    </message>
+    <message>
         <source>Add</source>
         <translation>추가</translation>
     </message>
@@ -364,6 +368,10 @@
         <translation>대화가 저장되지 않습니다: {cause}</translation>
     </message>
     <message>
+        <source>Checking this PC for the report…</source>
+        <translation>보고서를 만들기 위해 이 PC를 점검하는 중…</translation>
+    </message>
+    <message>
         <source>Checking…</source>
         <translation>확인 중…</translation>
     </message>
@@ -432,8 +440,8 @@
         <translation>내용 복사</translation>
     </message>
     <message>
-        <source>Cores in this PC: {count}. Your own programs always come first.</source>
-        <translation>이 PC에는 코어가 {count}개 있습니다. 내 프로그램이 항상 우선입니다.</translation>
+        <source>Cores that Potluck can use: {count}. Your own programs always come first.</source>
+        <translation>Potluck이 쓸 수 있는 코어는 {count}개입니다. 내 프로그램이 항상 우선입니다.</translation>
     </message>
     <message>
         <source>Dark</source>
@@ -1388,6 +1396,18 @@
         <translation>시스템 설정과 같게</translation>
     </message>
     <message>
+        <source>Save a report</source>
+        <translation>보고서 저장</translation>
+    </message>
+    <message>
+        <source>Save a report for a &amp;bug…</source>
+        <translation>버그 보고서 저장(&amp;B)…</translation>
+    </message>
+    <message>
+        <source>Saved as {path}. It may name your PCs and models, so read it before you share it.</source>
+        <translation>{path}에 저장했습니다. PC와 모델의 이름이 들어 있을 수 있으니 보내기 전에 읽어 보세요.</translation>
+    </message>
+    <message>
         <source>Search chats</source>
         <translation>대화 검색</translation>
     </message>
@@ -1522,6 +1542,10 @@
     <message>
         <source>Temperature</source>
         <translation>온도</translation>
+    </message>
+    <message>
+        <source>Text (*.txt)</source>
+        <translation>텍스트 (*.txt)</translation>
     </message>
     <message>
         <source>That PC is no longer in the list.</source>

@@ -1,0 +1,1 @@
+"""The file that a user attaches to a report of a bug."""
