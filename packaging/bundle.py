@@ -4,9 +4,8 @@ import os
 import runpy
 import tempfile
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from runtime import CHECKOUT, HERE, WORK, emptied, install, prepare, require, run, uv
+from runtime import CHECKOUT, HERE, WORK, emptied, install, prepare, run, uv
 
 VERSION: str = runpy.run_path(str(CHECKOUT / "app" / "__init__.py"))["VERSION"]
 
@@ -19,9 +18,6 @@ def product(name: str) -> Path:
 def set_release_address(package: Path) -> None:
     """Without one, the app does not offer to look for newer releases."""
     if address := os.environ.get("RELEASE_URL"):
-        parts = urlsplit(address)
-        if not (parts.scheme == "https" and parts.hostname) and parts.hostname != "127.0.0.1":
-            raise SystemExit("RELEASE_URL must begin with https://.")
         (package / "release-url.txt").write_text(address, "utf-8")
 
 
@@ -42,7 +38,6 @@ def pyinstaller(platform: str) -> list[str]:
 
 def freeze_here(platform: str) -> Path:
     """On the system that it is for. The app goes through its source distribution, which leaves litter out."""
-    require(os.environ.get("CC", "cc").split()[0])
     prefix = prepare(platform)
     with tempfile.TemporaryDirectory() as folder:
         uv("build", "--python", prefix / "bin" / "python", "--out-dir", folder)

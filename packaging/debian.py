@@ -8,8 +8,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import needs
 from bundle import VERSION, freeze_here, product
-from runtime import HERE, emptied, require, run
+from runtime import HERE, emptied, run
 
 FILES = HERE / "linux"
 _PLACES = {
@@ -49,8 +50,15 @@ def _changelog(maintainer: str) -> bytes:
     return gzip.compress(f"{entry} -- {maintainer}  {email.utils.formatdate()}\n".encode(), mtime=0)
 
 
+def check_needs() -> None:
+    """Qt's libraries must be installed, or the package could not be told to depend on them."""
+    if not shutil.which("dpkg-query"):
+        needs.check(problems=["Run it on Debian, or on a system that is based on it."])
+    needs.check(needs.missing_packages((FILES / "build-packages.txt").read_text().split()))
+
+
 def build() -> None:
-    require("dpkg-deb", "dpkg-shlibdeps", "strip")
+    check_needs()
     frozen = freeze_here("linux-64")
     tree = emptied(frozen / "debian" / "potluck")
     shutil.copytree(frozen / "potluck", tree / "usr/lib/potluck", symlinks=True)

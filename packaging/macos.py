@@ -1,9 +1,12 @@
 """Builds Potluck.dmg, on a Mac with Apple silicon."""
 
 import os
+import platform
+import subprocess
 
+import needs
 from bundle import VERSION, freeze_here, product
-from runtime import emptied, require, run
+from runtime import emptied, run
 
 IDENTIFIER, OLDEST_MACOS = "org.potluck.app", "14.0"  # NumPy's wheel needs that
 INFO = {
@@ -19,8 +22,19 @@ INFO = {
 _ACCOUNT = {"--apple-id": "APPLE_ID", "--team-id": "APPLE_TEAM_ID", "--password": "APPLE_APP_PASSWORD"}
 
 
+def _problems() -> list[str]:
+    if (platform.system(), platform.machine()) != ("Darwin", "arm64"):
+        return ["Run it on a Mac with Apple silicon."]
+    problems = []
+    if subprocess.run(["xcode-select", "--print-path"], capture_output=True).returncode:
+        problems.append("Install Xcode's command line tools: xcode-select --install")
+    if os.environ.get("MACOS_IDENTITY") and os.environ.get("APPLE_ID"):
+        problems += [f"Set {name}, to notarize." for name in _ACCOUNT.values() if not os.environ.get(name)]
+    return problems
+
+
 def build() -> None:
-    require("hdiutil", "ditto")
+    needs.check(problems=_problems())
     os.environ["MACOSX_DEPLOYMENT_TARGET"] = OLDEST_MACOS
     frozen, image = freeze_here("osx-arm64"), product("Potluck.dmg")
     volume = emptied(frozen / "volume")

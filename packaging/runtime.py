@@ -8,6 +8,8 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+import needs
+
 HERE = Path(__file__).resolve().parent
 CHECKOUT, PINS = HERE.parent, HERE / "pins"
 # Outside the checkout, since setuptools would follow the links in a chroot or a Wine prefix.
@@ -22,11 +24,6 @@ def run(*words: object, env: Mapping[str, str] | None = None, cwd: Path | None =
     subprocess.run(list(map(str, words)), check=True, env={**os.environ, **(env or {})}, cwd=cwd)
 
 
-def require(*programs: str) -> None:
-    if missing := [program for program in programs if not shutil.which(program)]:
-        raise SystemExit(f"This build needs {', '.join(missing)}. See docs/install.md.")
-
-
 def emptied(folder: Path) -> Path:
     if folder.exists():
         shutil.rmtree(folder)
@@ -35,7 +32,7 @@ def emptied(folder: Path) -> Path:
 
 
 def _create(prefix: Path, *words: str) -> list[str]:
-    require("micromamba")
+    needs.check()
     place = ["--root-prefix", str(WORK / "mamba"), "--prefix", str(prefix)]
     channel = ["--override-channels", "--channel", "conda-forge"]
     return ["micromamba", "create", "--yes", "--quiet", *place, *channel, *words]

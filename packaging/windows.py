@@ -6,9 +6,10 @@ import shutil
 import sysconfig
 from pathlib import Path
 
+import needs
+import wine
 from bundle import VERSION, product, pyinstaller, set_release_address
-from runtime import CHECKOUT, HERE, WORK, prepare, require, run
-from wine import Wine
+from runtime import CHECKOUT, HERE, WORK, prepare, run
 
 PLATFORM, COMPILER = "win-64", "x86_64-w64-mingw32-gcc"
 SIGN = HERE / "windows" / "sign"
@@ -51,13 +52,27 @@ def version_resource(name: str) -> object:
     return info.VSVersionInfo(info.FixedFileInfo(NUMBERS, NUMBERS), [info.StringFileInfo([strings]), english])
 
 
+def check_needs(certificate: str) -> None:
+    programs, problems = {COMPILER: "gcc-mingw-w64-x86-64", "makensis": "nsis"}, []
+    if certificate:
+        programs["osslsigncode"] = "osslsigncode"
+        if not Path(certificate).is_file():
+            problems.append("WINDOWS_CERTIFICATE must name a file.")
+    if not wine.own_wine_will_do():
+        programs |= {"debootstrap": "debootstrap", "unshare": "util-linux"}
+        if os.geteuid():
+            problems.append("Install Wine 10 or later, or else build as root, which puts Wine in a chroot.")
+    needs.check(needs.missing_programs(programs), problems)
+
+
 def build() -> None:
-    signs = bool(os.environ.get("WINDOWS_CERTIFICATE"))
-    require(COMPILER, "makensis", *["osslsigncode"] * signs)
+    check_needs(signs := os.environ.get("WINDOWS_CERTIFICATE", ""))
     python, frozen = prepare(PLATFORM), WORK / PLATFORM / "frozen"
     copy_app(package := python / "Lib/site-packages/app")
     set_release_address(package)
-    Wine(WORK / PLATFORM / "wine", python).python(*pyinstaller(PLATFORM), cwd=frozen.parent, PYTHONPATH="")
+    wine.Wine(WORK / PLATFORM / "wine", python).python(
+        *pyinstaller(PLATFORM), cwd=frozen.parent, PYTHONPATH=""
+    )
     kilobytes = sum(path.stat().st_size for path in (frozen / "potluck").rglob("*")) // 1024
     values = {"VERSION": VERSION, "FROZEN": frozen, "KILOBYTES": kilobytes}
     values["OUTPUT"] = product("Potluck-Setup.exe")

@@ -22,7 +22,7 @@ def windows_path(path: Path) -> str:
     return "Z:" + str(path).replace("/", "\\")
 
 
-def _own_wine_will_do() -> bool:
+def own_wine_will_do() -> bool:
     told = subprocess.check_output(["wine", "--version"], text=True) if shutil.which("wine") else ""
     return int((re.findall(r"\d+", told) or ["0"])[0]) >= _OLDEST
 
@@ -30,7 +30,7 @@ def _own_wine_will_do() -> bool:
 class Wine:
     def __init__(self, folder: Path, python: Path) -> None:
         """`folder` is the Wine prefix, and is made if need be. `python` is the folder of Windows' Python."""
-        self.folder, self._python, self._is_own = folder, python, _own_wine_will_do()
+        self.folder, self._python, self._is_own = folder, python, own_wine_will_do()
         self.command = ["wine" if self._is_own else str(HERE / "wine-in-chroot")]
         self.variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         self.variables |= {"WINEPREFIX": str(folder), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": _OVERRIDES}

@@ -58,10 +58,6 @@ jobs:
         include:
           - target: deb
             image: debian:12
-            packages: >-
-              libegl1 libgl1 libglib2.0-0 libdbus-1-3 libfontconfig1 libgssapi-krb5-2 libreadline8 libx11-xcb1
-              libwayland-client0 libwayland-cursor0 libxkbcommon-x11-0 libxcb-cursor0 libxcb-icccm4 libxcb-image0
-              libxcb-keysyms1 libxcb-randr0 libxcb-render-util0 libxcb-shape0 libxcb-sync1 libxcb-xfixes0
           - target: windows
             image: debian:13
             packages: wine wine64 nsis gcc-mingw-w64-x86-64 osslsigncode
@@ -76,6 +72,8 @@ jobs:
           apt-get update
           xargs apt-get install -y --no-install-recommends build-essential ca-certificates bzip2 git python3 <<<"$PACKAGES"
       - uses: actions/checkout@v6
+      - if: matrix.target == 'deb'
+        run: xargs apt-get install -y --no-install-recommends <packaging/linux/build-packages.txt
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
