@@ -57,9 +57,11 @@ class PeerSearch:
         """How much longer than on a LAN a lost donor may take to come back."""
         return _RECONNECT_S if self._discovery.is_online else 0.0
 
-    def hint(self) -> Message:
-        """To end a message about something that was not found."""
-        problems = [*self._view.problems(), *self._discovery.problems()][:3]
+    def hint(self, root: str = "") -> Message:
+        """To end a message about something that was not found, such as PCs to run that model."""
+        # A member that is too old for a model may never have taken it up. A stranger need not have.
+        wanted = root if self._membership.is_private else ""
+        problems = [*self._view.problems(wanted), *self._discovery.problems()][:3]
         return NetCode.ALSO(problems=problems) if problems else NO_MESSAGE
 
     def meet_peers(self, job: Job) -> None:

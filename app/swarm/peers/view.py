@@ -68,13 +68,14 @@ class PeerView:
                 self._needed_sets = self._needed_sets | {root: sets}
             self._events.publish(HoldersChanged(root))
 
-    def problems(self) -> list[Message]:
-        """Names the holders that are passed over."""
+    def problems(self, wanted: str = "") -> list[Message]:
+        """Names the holders that are passed over, and any peer that could not run the `wanted` root."""
         return [
             NetCode.ABOUT_PEER(peer=peer, problem=problem)
             for root in self._needed_sets
             for peer in self.peers()
-            if root in peer.announced and (problem := self._missing_operations(root, peer))
+            if (root in peer.announced or root == wanted)
+            and (problem := self._missing_operations(root, peer))
         ]
 
     def _missing_operations(self, root: str, peer: Neighbour) -> Message | None:

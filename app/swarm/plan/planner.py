@@ -237,7 +237,8 @@ class Planner:
                 if holding.leaving
             ]
             kept = [MemberCode.CHAT_IS_KEPT()] if options.only_pcs else []
-            raise type(error)(sentences(error.message, *kept, *leavers, network.search.hint())) from None
+            hint = network.search.hint(chunk_index.root)
+            raise type(error)(sentences(error.message, *kept, *leavers, hint)) from None
 
     def _has_met_enough(self, request: PlanRequest) -> bool:
         chunk_index, view = request.chunk_index, self._network.view
