@@ -1,14 +1,21 @@
 """Files that each version of Potluck wrote still open."""
 
 import contextlib
+import json
+import pkgutil
 import shutil
 
+import msgspec
+import numpy as np
 import pytest
 
 from app.chat.history import History
-from app.config.settings import Profile, load_settings
+from app.config.settings import Profile, Settings, load_settings
 from app.control import commands
+from app.swarm.client.conversations.files import CacheFiles
 from tests.support.formats import (
+    CACHE,
+    CACHE_LAYERS,
     CHAT,
     CURRENT,
     ENTRIES,
@@ -18,7 +25,10 @@ from tests.support.formats import (
     SAMPLES,
     SETTINGS,
     checkpoint,
+    exported_chat,
 )
+from tests.support.json_comparison import changed_values
+from tests.support.records import RECORDS, versioned_structs
 
 
 def each(pattern):
@@ -26,7 +36,33 @@ def each(pattern):
 
 
 def test_todays_formats_have_samples():
-    assert set(CURRENT) <= {path.name for path in SAMPLES.iterdir()}, "run `python -m tests.support.formats`"
+    assert all((SAMPLES / name).exists() for name in CURRENT), "run `python -m tests.support.formats`"
+
+
+def test_no_versioned_record_lacks_a_sample():
+    in_other_samples = {"Settings", "Marker", "PackFile", "_Document", "_Versioned"}
+    never_stored = {"Release", "WindowRequest"}
+    unlisted = {name.partition(":")[2] for name in set(versioned_structs()) - set(RECORDS.values())}
+    assert unlisted == in_other_samples | never_stored, "add it to RECORDS in tests/support/records.py"
+
+
+@each("records/*")
+def test_a_record_is_read_without_losing_a_value(sample):
+    kind = pkgutil.resolve_name(RECORDS[sample.stem.rpartition("-")[0]])
+    rewritten = msgspec.json.encode(msgspec.json.decode(sample.read_bytes(), type=kind))
+    assert changed_values(json.loads(sample.read_bytes()), json.loads(rewritten)) == []
+
+
+@each("caches-*")
+def test_a_conversations_cache_is_read(sample, tmp_path):
+    files = CacheFiles(shutil.copytree(sample, tmp_path / "caches"), Settings)
+    assert files.describe(CACHE.root, CACHE.build) == [CACHE]
+    np.testing.assert_equal(list(files.read(CACHE)), CACHE_LAYERS)
+
+
+@each("export-*")
+def test_an_exported_chat_keeps_its_fields(sample):
+    assert changed_values(json.loads(sample.read_bytes()), json.loads(exported_chat()), ["format"]) == []
 
 
 @each("settings-*")

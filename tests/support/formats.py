@@ -4,20 +4,32 @@ A sample is never rewritten once its version has been released, since users have
 """
 
 import contextlib
+import functools
+import pkgutil
 import shutil
 import tempfile
 from pathlib import Path
 
+import msgspec
+import numpy as np
+
+from app.chat.export import as_json
 from app.chat.history import HISTORY_FORMAT, Conversation, Entry, History, Outcome, Preset
 from app.config.settings import SETTINGS_FORMAT, Profile, Settings, save_settings
 from app.control import commands
+from app.engine.kernels.cache import STATE_FORMAT
 from app.engine.pack import PACK_FORMAT
+from app.files import write_record
 from app.schema.documents import Document, Excerpt
 from app.schema.requests import Sampling
 from app.store.manifest import MANIFEST_FORMAT
 from app.store.store import Marker
+from app.swarm.client.conversations.files import CacheFiles, Description
+from app.swarm.client.conversations.names import name_for
+from app.swarm.client.conversations.provenance import Provenance
 from tests.support.checkpoints import make_checkpoint
 from tests.support.nodes import LiveNode
+from tests.support.records import RECORDS, filled, version_of
 
 SAMPLES = Path(__file__).parents[1] / "data" / "formats"
 SETTINGS = {"contribute": True, "audience": "friends", "ram": 1_500_000_000, "disk": 20 * 10**9, "cores": 3}
@@ -39,6 +51,12 @@ LATER_ENTRIES = [
     Entry("assistant", "Tea.", Outcome("limit"), "cd" * 32, "other", (Entry("assistant", "Water."),), 1),
 ]
 NOTE = "Bring a dish. 한 접시씩.\n".encode()
+CACHE = Description("ab" * 32, "build", name_for(CHAT.id), bytes(8), 1, Provenance("confirmed"), 1, 2, (2,))
+CACHE_LAYERS = [[np.arange(6, dtype="<i1").reshape(2, 3), np.full(2, 0.5, "<f4")]]
+
+
+def exported_chat():
+    return as_json(CHAT, ENTRIES + LATER_ENTRIES)
 
 
 def checkpoint(folder):
@@ -68,7 +86,25 @@ def write_store(path, scratch):
     shutil.copytree(node.store.folder, path, ignore=shutil.ignore_patterns("*lock"))
 
 
+def write_cache(path, scratch):
+    path.mkdir()
+    assert CacheFiles(path, Settings).write(CACHE, CACHE_LAYERS, lambda: True)
+
+
+def write_filled(kind, path, scratch):
+    path.parent.mkdir(exist_ok=True)
+    write_record(path, filled(kind))
+
+
 CURRENT = {
+    **{
+        f"records/{name}-{version_of(kind)}.json": functools.partial(write_filled, kind)
+        for name, kind in zip(RECORDS, map(pkgutil.resolve_name, RECORDS.values()), strict=True)
+    },
+    f"caches-{STATE_FORMAT}": write_cache,
+    f"export-{msgspec.json.decode(exported_chat())['format']}.json": (
+        lambda path, scratch: path.write_bytes(exported_chat())
+    ),
     f"settings-{SETTINGS_FORMAT}.json": write_settings,
     f"chats-{HISTORY_FORMAT}.db": write_chats,
     f"store-{Marker().format}-manifest-{MANIFEST_FORMAT}-pack-{PACK_FORMAT}": write_store,
