@@ -1,3 +1,3 @@
 """Potluck pools home PCs to run large language models together."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
