@@ -78,6 +78,7 @@ class Internet:
         self._online_at = self._in_dht_at = time.monotonic()
         self._is_seeking = True
         self._linked: set[str] = set()
+        self._last_heard: dict[str, tuple[float, Contact]] = {}  # by far peer: when, and our contact then
         self._enter_swarm()
         self._dht.answers.on(DhtAnswer, lambda answer: self._records.hear(answer))  # each swarm has its own
         self.reachability = self._assess(self._facts(), [])
@@ -216,6 +217,7 @@ class Internet:
             *interests.details,
         )
         contact = self._publish_contact(facts, helpers, offered, len(interests.headlines))
+        self._end_links_left_behind(far)
         self._gossip.spread([peer.links[-1] for peer in peers])
         if (reachability := self._assess(facts, helpers)) != self.reachability:
             self.reachability = reachability
@@ -244,12 +246,23 @@ class Internet:
         return self._peer_manager.advance(tags, needed, wait_s)
 
     def _follow_losses(self, far: Sequence[Peer[Any]]) -> None:
-        """A broken link may mean that the router has restarted, or has a new address."""
-        before, self._linked = self._linked, {peer.key for peer in far}
+        """A stalled or broken link may mean that the router has restarted, or has a new address."""
+        before, self._linked = self._linked, {peer.key for peer in far if not peer.is_stalled}
         self._netcheck.is_alone = not far
         if before and len(before - self._linked) >= len(before) / 2:
             self._netcheck.look_again()
             self._records.hurry()
+
+    def _end_links_left_behind(self, far: Sequence[Peer[Any]]) -> None:
+        """A stalled link cannot recover if this machine has moved since it last heard from the peer."""
+        own, before, self._last_heard = self._signaling.contact, self._last_heard, {}
+        for peer in far:
+            heard_at, then = before.get(peer.key, (0.0, own))
+            if heard_at != peer.freshest_link.heard_at:
+                heard_at, then = peer.freshest_link.heard_at, own
+            self._last_heard[peer.key] = heard_at, then
+            if peer.is_stalled and own.has_moved_from(then):
+                peer.hang_up()
 
     def _follow_network(self, facts: NatFacts) -> None:
         hosts, now = tuple(host for host in (facts.ipv4, facts.ipv6) if host), time.monotonic()

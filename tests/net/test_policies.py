@@ -9,6 +9,7 @@ import pytest
 
 from app.messages.net import LinkCode
 from app.net.discovery.address_book import AddressBook
+from app.net.discovery.dht import PutEnded
 from app.net.discovery.dht_records import RENEW_S, DhtRecords, SwarmKeys
 from app.net.discovery.peer_manager import PeerManager
 from app.net.mesh.signal_messages import Contact
@@ -103,6 +104,42 @@ def test_a_topic_is_announced_again_ever_more_rarely():
         RENEW_S,
         RENEW_S,
     ]
+
+
+def test_a_contact_is_left_under_a_former_listing_for_ten_minutes():
+    clock, keys, stored, moved = FakeClock(), SwarmKeys(None), {}, Address("45.9.0.2", 41527)
+
+    def put(key, salt, data):
+        stored[salt] = keys.unseal(data)
+        records.hear(PutEnded(salt, True))
+
+    records = DhtRecords(SimpleNamespace(has_joined=True, put=put), keys, print, print, clock)
+    for after_s, listing, port in ((0, FAR, 1), (1, moved, 2), (598, moved, 3), (2, moved, 4)):
+        clock.advance(after_s)
+        records.publish(Contact("ab" * 32, listing, port=port))
+    assert stored == {
+        keys.salt(FAR): Contact("ab" * 32, FAR, port=3),
+        keys.salt(moved): Contact("ab" * 32, moved, port=4),
+    }
+
+
+@pytest.mark.parametrize(
+    ("listed", "is_ended"), [(FAR, False), (None, False), (Address(FAR.host, 5000), True)]
+)
+def test_a_silent_peers_contact_is_reread_and_its_link_ended_only_if_it_has_moved(listed, is_ended):
+    clock, book, reread, ended = FakeClock(), AddressBook(), [], []
+    told = Contact("ab" * 32, FAR, punch_address=FAR)
+    peer = SimpleNamespace(key=told.key, contact=told, is_far=True, hang_up=lambda: ended.append(True))
+    mesh = SimpleNamespace(identity=SimpleNamespace(secret=b"private"), peers=lambda: [peer])
+    signaling = SimpleNamespace(mesh=mesh, contact=Contact("cd" * 32))
+    manager = PeerManager(signaling, None, book, reread.append, lambda: None, clock)
+    book.note_contact(Contact(told.key, FAR, punch_address=listed), clock.monotonic(), is_listed=True)
+    for peer.is_stalled in (False, True):
+        assert not reread and not ended
+        for _ in range(600):
+            manager.advance((), (), 300)
+            clock.advance(1)
+    assert (reread, bool(ended)) == ([FAR] * 100, is_ended)
 
 
 def test_the_dht_keys_are_those_of_release_0_1():

@@ -122,10 +122,23 @@ def two_members_behind_cones_need_only_the_invite(scene):
     assert friend.way_to(founder) == "punched"
 
     friend.host.router.restart([])
-    until(lambda: friend.way_to(founder), None)
+    friend.await_word_from(founder)
     until(lambda: has_model(friend, root))
     scene.chat(friend, root)
     assert friend.way_to(founder) == "punched"
+
+
+@story
+def two_lone_members_meet_again_after_an_outage_and_a_new_address(scene):
+    """bench/router_restart.py measures how soon."""
+    founder, friend = scene.pc("founder", "cone"), scene.pc("friend", "cone")
+    friend.call(commands.Join(invite_from(founder)))
+    friend.await_word_from(founder)
+    friend.host.router.switch_off()
+    until(lambda: friend.reachability().nat, "unknown")
+    friend.host.router.change_address()
+    friend.host.router.restart([])
+    friend.await_word_from(founder)
 
 
 @story

@@ -6,6 +6,7 @@ ranges that are set aside for tests, so this uses ordinary ones.
 
 import itertools
 import re
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -84,17 +85,23 @@ class Router:
             )
             self.world.await_port(self.host, 1900 if "upnp" in speaks else 5351)
 
+    def switch_off(self):
+        """Nothing passes until `restart`."""
+        rules = "table inet off { chain all { type filter hook prerouting priority -300; policy drop; }; }"
+        self.host.run("nft", "-f", "-", stdin=rules)
+
     def mappings(self):
         """As the kernel has them: the host and port that each outside port leads to."""
         rules = self.host.run("nft", "list", "chain", "inet", "filter", "prerouting_miniupnpd")
         return {int(port): place for port, place in re.findall(r"dport (\d+) .*?dnat ip to (\S+)", rules)}
 
     def change_address(self):
-        old, self.host.ip = self.host.ip, self.host.ip.rpartition(".")[0] + ".99"
+        network, _, number = (old := self.host.ip).rpartition(".")
+        self.host.ip = f"{network}.{int(number) + 1}"
         self.host.configure(
             f"address del {old}/24 dev eth0",
             f"address add {self.host.ip}/24 dev eth0",
-            f"route replace default via {old.rpartition('.')[0]}.1",
+            f"route replace default via {network}.1",
         )
         self.host.run("conntrack", "-F")
         above, device = self.host.uplink
@@ -235,6 +242,11 @@ class Pc:
 
     def way_to(self, other):
         return next((peer.way for peer in self.status().peers if peer.key == other.key), None)
+
+    def await_word_from(self, other, seconds=100):
+        """Returns once something that the other says from now on has arrived."""
+        other.call(commands.RenamePc("", name := secrets.token_hex(4)))
+        eventually(lambda: any(pc.name == name for pc in self.status().pool.pcs), seconds)
 
     def chat(self, model, tokens=12, hear=lambda event: None, split="experts"):
         options = RunOptions(split, 0 if split == "experts" else None, split == "experts", threads=1)

@@ -1,8 +1,8 @@
 """libtorrent's Kademlia, and nothing else of libtorrent."""
 
 import contextlib
-import hashlib
 import ipaddress
+import random
 import socket
 import threading
 import time
@@ -21,6 +21,7 @@ _FIRST_RESTART_S, _LAST_RESTART_S = 10.0, 120.0  # libtorrent itself would wait 
 _JOINING_S, _JOINED_S = 0.1, 10.0  # between two counts of the known nodes
 _NEWEST_S = 60.0
 _QUIT_S = 0.5
+_PUT_SEEDS = 16  # known nodes, from which a put's lookup starts
 _NOT_PUBLIC = (
     *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12"),
     *("192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3"),
@@ -62,6 +63,7 @@ class ItemFound(DhtAnswer):
 
 @dataclass(frozen=True)
 class PutEnded(DhtAnswer):
+    salt: bytes
     is_stored: bool
 
 
@@ -72,19 +74,15 @@ def _libtorrent() -> Any:
     return libtorrent
 
 
-def _expanded(key: SigningKey) -> bytes:
-    """The form of an Ed25519 secret that libtorrent signs with."""
-    digest = bytearray(hashlib.sha512(bytes(key)).digest())
-    digest[0] &= 248
-    digest[31] = digest[31] & 63 | 64
-    return bytes(digest)
+def _read_state(saved: bytes) -> Any:
+    with contextlib.suppress(RuntimeError, TypeError, KeyError, ValueError):
+        decoded: Any = _libtorrent().bdecode(saved)
+        return dict(decoded[b"dht state"])
+    return {}
 
 
 def _state_with(saved: bytes, nodes: Sequence[Address]) -> Any:
-    state: Any = {}
-    with contextlib.suppress(RuntimeError, TypeError, KeyError, ValueError):
-        decoded: Any = _libtorrent().bdecode(saved)
-        state = dict(decoded[b"dht state"])
+    state = _read_state(saved)
     for host, port in nodes:
         name, packed = b"nodes6" if ":" in host else b"nodes", ipaddress.ip_address(host).packed
         known = state.get(name)
@@ -93,16 +91,18 @@ def _state_with(saved: bytes, nodes: Sequence[Address]) -> Any:
 
 
 class Dht:
-    """No method waits. Answers are published in `answers`, on the DHT's thread, or never."""
+    """No method waits. Answers are published in `answers`, on other threads, or never."""
 
     def __init__(self, bootstrap: Sequence[Address], state: bytes, changed: Callable[[], None]) -> None:
         self._chosen = list(bootstrap)
         self.state, self._changed = state, changed  # the nodes that it knows, for the next start
         self.answers = EventBus()
         self.joined_at: float | None = None
+        self.has_joined = False  # ever, so that it knows nodes to begin with
         self.outside_host: str | None = None  # as other nodes report it
         self._endpoint: DhtEndpoint | None = None
         self._session: Any = None
+        self._routers: list[Address] = []
         self._newest: dict[bytes, tuple[int, float]] = {}
         self._closed = False
         self._wake_reader, self._wake_writer = socket.socketpair()
@@ -138,9 +138,29 @@ class Dht:
             session.dht_get_mutable_item(bytes(key.verify_key), salt)
 
     def put(self, key: SigningKey, salt: bytes, data: bytes) -> None:
-        assert len(data) <= MAX_ITEM_BYTES, "libtorrent would drop it without a word"
-        if session := self._session:
-            session.dht_put_mutable_item(_expanded(key), bytes(key.verify_key), data, salt)
+        assert len(data) <= MAX_ITEM_BYTES, "the nodes would refuse it"
+        threading.Thread(target=self._put, args=(key, salt, data), name="dht put", daemon=True).start()
+
+    def _put(self, key: SigningKey, salt: bytes, data: bytes) -> None:
+        from app.net.discovery.dht_put import Put, unpack_address  # which imports libtorrent
+
+        def may_ask(node: Address) -> bool:
+            is_chosen = self._chosen and any(node.host == router.host for router in self._routers)
+            return not self._closed and bool(is_chosen or is_public(node.host))
+
+        is_stored, endpoint = False, self._endpoint
+        try:
+            state = _read_state(self.state)
+            known = list(map(unpack_address, [*state.get(b"nodes", ()), *state.get(b"nodes6", ())]))
+            random.shuffle(known)
+            for host in endpoint.hosts if endpoint else ():
+                seeds = [node for node in (*known, *self._routers) if (":" in node.host) == (":" in host)]
+                family = socket.AF_INET6 if ":" in host else socket.AF_INET
+                with contextlib.suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as udp:
+                    udp.bind((host, 0))
+                    is_stored |= Put(udp, key, salt, may_ask).run(seeds[:_PUT_SEEDS], data)
+        finally:
+            self.answers.publish(PutEnded(salt, is_stored))
 
     def _run(self) -> None:
         patience_s = _FIRST_RESTART_S
@@ -168,6 +188,7 @@ class Dht:
         routers = [found for server in servers for found in resolve(server, socket.AF_UNSPEC)]
         if self._closed:
             return
+        self._routers = routers
         interfaces = ",".join(str(Address(host, endpoint.port)) for host in endpoint.hosts)
         settings: Any = _SETTINGS | {"listen_interfaces": interfaces, "dht_read_only": not endpoint.answers}
         alerts = _libtorrent().alert_category
@@ -208,6 +229,7 @@ class Dht:
     def _note_nodes(self, count: int) -> None:
         if count:
             self._save_state()
+            self.has_joined = True
         if bool(count) != bool(self.joined_at):
             self.joined_at = time.monotonic() if count else None
             self._changed()
@@ -232,8 +254,6 @@ class Dht:
         elif isinstance(alert, _libtorrent().dht_mutable_item_alert):
             if alert.seq and isinstance(item := alert.item, bytes) and self._is_newest(alert.salt, alert.seq):
                 self.answers.publish(ItemFound(alert.salt, item))
-        elif isinstance(alert, _libtorrent().dht_put_alert):
-            self.answers.publish(PutEnded(alert.num_success > 0))
         elif isinstance(alert, _libtorrent().external_ip_alert):
             host = alert.external_address
             if is_public(host) and ":" not in host:

@@ -26,7 +26,7 @@ _CROWDED_RENEWALS = 16
 _FIRST_RENEW_S = 4.0  # a node that has just joined may not yet have found the right nodes to tell
 _FIRST_LOOK_S = 1.0
 _PATIENT_S = 60.0
-_PUT_S = 40.0  # a put waits for every silent node on its way
+_FORWARDED_S, _MAX_FORWARDED = 600.0, 2  # former listings, under which peers may still look for this PC
 _OPEN_SWARM = b"open"
 
 
@@ -77,6 +77,17 @@ class _Schedule:
         return True
 
 
+@dataclass
+class _Publication:
+    """The contact under one listing."""
+
+    current_at: float = 0.0  # when that last was this machine's listing
+    contact: Contact | None = None
+    schedule: _Schedule = field(default_factory=lambda: _Schedule(_FIRST_RENEW_S))
+    # Two puts at once would choose the same sequence number, and the later one would lose.
+    is_being_put: bool = False
+
+
 class DhtRecords:
     def __init__(
         self,
@@ -91,9 +102,7 @@ class DhtRecords:
         self._lookups: dict[bytes, _Schedule] = {}
         self._announcements: dict[bytes, _Schedule] = {}
         self._listed: tuple[Address, float | None] | None = None
-        self._contact: Contact | None = None
-        self._contact_schedule = _Schedule(_FIRST_RENEW_S)
-        self._putting_until = 0.0
+        self._publications: dict[Address, _Publication] = {}  # the newest first
         self._patience = random.uniform(1, _CROWDED_RENEWALS)
 
     def hurry(self) -> None:
@@ -115,7 +124,9 @@ class DhtRecords:
         A topic that is not rare is renewed less often once the DHT lists many addresses under it.
         """
         if (listed := (listing, self._dht.joined_at)) != self._listed:
-            self._listed, self._announcements, self._contact = listed, {}, None
+            self._listed, self._announcements = listed, {}
+            for publication in self._publications.values():
+                publication.contact = None
         offered = {self._keys.topic(name): is_rare for name, is_rare in topics.items()}
         self._announcements = {
             key: self._announcements.get(key) or _Schedule(_FIRST_RENEW_S) for key in offered
@@ -131,18 +142,23 @@ class DhtRecords:
                 self._dht.announce(key, listing.port)
 
     def publish(self, contact: Contact) -> None:
-        contact = msgspec.structs.replace(contact, tags=b"", headlines=0)
-        if contact != self._contact:
-            self._contact, self._contact_schedule = contact, _Schedule(_FIRST_RENEW_S)
-        # Two puts at once would choose the same sequence number, and the later one would lose.
-        is_free = self._dht.joined_at and self._clock.monotonic() > self._putting_until
-        if (
-            contact.listing
-            and is_free
-            and self._contact_schedule.take(RENEW_S, 8, self._budget, self._clock.time())
-        ):
-            self._putting_until = self._clock.monotonic() + _PUT_S
-            self._dht.put(self._keys.signing, self._keys.salt(contact.listing), self._keys.seal(contact))
+        """For a while under its former listings too, which is how peers follow a change of address."""
+        assert contact.listing
+        now, known = self._clock.monotonic(), self._publications
+        current = known.get(contact.listing) or _Publication()
+        current.current_at = now
+        former = [
+            it for it in known.items() if it[1] is not current and now - it[1].current_at < _FORWARDED_S
+        ]
+        self._publications = dict([(contact.listing, current), *former[:_MAX_FORWARDED]])
+        for listing, publication in self._publications.items():
+            listed = msgspec.structs.replace(contact, listing=listing, tags=b"", headlines=0)
+            if listed != publication.contact:
+                publication.contact, publication.schedule = listed, _Schedule(_FIRST_RENEW_S)
+            is_free = self._dht.has_joined and not publication.is_being_put
+            if is_free and publication.schedule.take(RENEW_S, 8, self._budget, self._clock.time()):
+                publication.is_being_put = True
+                self._dht.put(self._keys.signing, self._keys.salt(listing), self._keys.seal(listed))
 
     def ask_for_contact(self, listing: Address) -> None:
         """The caller bounds how often."""
@@ -154,13 +170,15 @@ class DhtRecords:
                 self._hear_peers(key, addresses)
             case ItemFound(salt, data):
                 self._hear_item(salt, data)
-            case PutEnded(is_stored):
-                self._hear_put(is_stored)
+            case PutEnded(salt, is_stored):
+                self._hear_put(salt, is_stored)
 
-    def _hear_put(self, is_stored: bool) -> None:
-        self._putting_until = self._clock.monotonic() + (_FIRST_LOOK_S if is_stored else _FIRST_RENEW_S)
-        if not is_stored:
-            self._contact = None
+    def _hear_put(self, salt: bytes, is_stored: bool) -> None:
+        for listing, publication in self._publications.items():
+            if self._keys.salt(listing) == salt:
+                if not is_stored:
+                    publication.schedule = _Schedule(_FIRST_RENEW_S, self._clock.time())
+                publication.is_being_put = False
 
     def _hear_peers(self, key: bytes, addresses: Collection[Address]) -> None:
         addresses = list(filter(may_dial, addresses))

@@ -4,13 +4,15 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from app.clock import SYSTEM_CLOCK, Clock
 from app.messages.common import NO_MESSAGE
 from app.messages.message import Message
 from app.messages.net import LinkCode, NetCode
 from app.net.discovery.address_book import AddressBook, rank
+from app.net.mesh.peer import Peer
 from app.net.mesh.signal_messages import Contact
 from app.net.nat.candidate import Candidate
 from app.net.nat.dialer import Dialer, can_punch
@@ -28,6 +30,8 @@ _SLOW_S = 0.5
 # How old a link must be before it is dropped: to make room for another, and merely for being unneeded.
 _SETTLED_S, _SPARE_S = 10.0, 120.0
 _REST_S = 600.0
+# A peer that has just been lost is looked for this often, and for as long as a router may take to restart.
+_MISSED_EVERY_S, _MISSED_S, _MAX_MISSED = 2.0, 300.0, 4
 log = logging.getLogger(__name__)
 
 
@@ -75,10 +79,13 @@ class PeerManager:
         for candidate in candidates:
             if candidate.listing in listings or candidate.is_among(keys):
                 candidate.heard_at, candidate.failures, candidate.problem = now, 0, NO_MESSAGE
+        missed = self._follow_missed(candidates, peers, now)
         due = [
             it
             for it in candidates
-            if it.is_due(now, longest_wait_s) and it.listing not in listings and not it.is_among(keys)
+            if it.is_due(now, _MISSED_EVERY_S if it in missed else longest_wait_s)
+            and it.listing not in listings
+            and not it.is_among(keys)
         ]
         # A few links go to whoever offers what no neighbour does, so that more models are listed.
         known = (
@@ -93,6 +100,33 @@ class PeerManager:
             self._trim(linked, needed, now - (_SETTLED_S if is_full else _SPARE_S))
         return bool(young or (best and room > 0))
 
+    def _follow_missed(
+        self, candidates: list[Candidate], peers: Sequence[Peer[Any]], now: float
+    ) -> list[Candidate]:
+        """Rereads the contacts of the peers that have just fallen silent, and returns those peers.
+
+        A stalled link to one that has moved is ended, since it cannot recover.
+        """
+        by_listing = {candidate.listing: candidate for candidate in candidates}
+        answering = {peer.key for peer in peers if not peer.is_stalled}
+        for peer in peers:
+            if not (peer.is_far and (told := peer.contact) and told.listing):
+                continue
+            candidate = by_listing.get(told.listing) or self._address_book.note(told.listing, now)
+            if peer.key in answering:
+                candidate.answered_at, candidate.key = now, peer.key
+            elif (listed := candidate.listed_contact) and listed.has_moved_from(told):
+                peer.hang_up()
+        if not self._is_private and any(peer.is_far and peer.key in answering for peer in peers):
+            return []  # strangers come and go
+        missed = [it for it in candidates if now - it.answered_at < _MISSED_S and not it.is_among(answering)]
+        missed = sorted(missed, key=lambda it: -it.answered_at)[:_MAX_MISSED]
+        for candidate in missed:
+            if now - candidate.reread_at > _MISSED_EVERY_S:
+                candidate.reread_at = now
+                self._ask_for_contact(candidate.listing)
+        return missed
+
     def _trim(self, linked: list[Candidate], needed: Collection[str], before: float) -> None:
         spare = [
             candidate
@@ -101,8 +135,7 @@ class PeerManager:
         ]
         if spare and (peer := self._mesh.peer(spare[0].key)):
             spare[0].rests_until = self._clock.monotonic() + _REST_S
-            for link in peer.links:
-                link.channel.hang_up()
+            peer.hang_up()
 
     def _start(self, candidate: Candidate) -> None:
         candidate.tried_at = self._clock.monotonic()

@@ -16,6 +16,7 @@ PING_EVERY_S = 5.0
 _FIRST_PING_S = 0.2  # after the first announcements, which would delay its answer
 _PROBE_EVERY_S = 0.5
 SILENCE_S = 3 * PING_EVERY_S
+_OVERDUE_S = PING_EVERY_S + 1.5  # of silence, by which a ping has gone unanswered
 _PAUSE_S = 0.01  # after each message, which bounds the work that a peer can cause
 _MAX_UNSENT_NOTES = 64
 ANNOUNCEMENT, CALL_BACK, CONTACT, NOTE, SECRET, DUPLICATE_KEY = b"A", b"B", b"C", b"N", b"S", b"T"
@@ -38,6 +39,11 @@ class Link:
         self.heard_at = time.perf_counter()
         self._ping_every_s = PING_EVERY_S
         self._notes: deque[bytes] = deque(maxlen=_MAX_UNSENT_NOTES)
+
+    @property
+    def is_stalled(self) -> bool:
+        """It may yet recover, and ends by itself only after SILENCE_S."""
+        return time.perf_counter() - self.heard_at > _OVERDUE_S + self.latency_s
 
     def wake(self) -> None:
         """Call it when what `current` gives has changed."""

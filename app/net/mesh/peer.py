@@ -81,6 +81,14 @@ class Peer(Generic[Announced]):
     def freshest_link(self) -> Link:
         return max(self.links, key=lambda link: link.heard_at)
 
+    @property
+    def is_stalled(self) -> bool:
+        return all(link.is_stalled for link in self.links)
+
+    def hang_up(self) -> None:
+        for link in self.links:
+            link.channel.hang_up()
+
     def probe(self) -> float:
         """Asks for a sign of life, and returns when the last one came."""
         for link in self.links:

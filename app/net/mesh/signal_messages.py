@@ -71,6 +71,10 @@ class Contact(msgspec.Struct, frozen=True, array_like=True, dict=True):
         """The fields that decide whether another attempt to connect could end differently."""
         return self.key, self.listing, self.addresses, self.punch_address, self.relays
 
+    def has_moved_from(self, earlier: "Contact") -> bool:
+        """Whether it names a place that the earlier one does not. Knowing fewer places is no move."""
+        return not {self.punch_address, *self.addresses} <= {None, earlier.punch_address, *earlier.addresses}
+
     def way_to(self, address: Address) -> Way:
         return "mapped" if self.mapped and ":" not in address.host else "direct"
 

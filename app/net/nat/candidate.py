@@ -23,6 +23,8 @@ class Candidate:
     rests_until: float = 0.0  # it is not tried before then
     tried_at: float | None = None  # while it is being tried, or is linked
     linked_at: float | None = None
+    answered_at: float = float("-inf")  # when a link to it last worked
+    reread_at: float = float("-inf")
     problem: Message = NO_MESSAGE
     jitter: float = field(default_factory=random.random)
 

@@ -17,6 +17,7 @@ from app.net.transport.errors import LinkError
 
 _LOOK_EVERY_S = 1.0  # between two reads of this machine's own addresses
 _SOONEST_S, _ALONE_S, _LINKED_S = 3.0, 30.0, 600.0  # between two rounds of STUN
+_OUTAGE_S = 600.0  # for this long after STUN has stopped answering, it is asked as soon as may be
 _FIRST_STAY_S = 30.0
 _FIRST_PUNCH_PORT, _PUNCH_PORTS = 10000, 22000  # below the ports that systems hand out
 
@@ -102,7 +103,7 @@ class Netcheck:
         return facts
 
     def _run(self) -> None:
-        asked_at, router = float("-inf"), None
+        asked_at, reflected_at, router = float("-inf"), float("-inf"), None
         while not self._closed:
             here = self._own_addresses()
             if (here.ipv4, here.ipv6) != (self._facts.ipv4, self._facts.ipv6):
@@ -113,8 +114,14 @@ class Netcheck:
             self._is_due |= bool(before and before != router)
             gap_s = _ALONE_S if self.is_alone or not self._facts.reflection else _LINKED_S
             if abs(time.time() - asked_at) > (_SOONEST_S if self._is_due else gap_s):
-                self._is_due = False
+                self._is_due, was_cut_off = False, self._facts.stun_finished and not self._facts.reflection
                 self._ask_servers(here)
+                if self._facts.reflection:
+                    reflected_at = time.monotonic()
+                    if was_cut_off:
+                        self._mapper.look_now()
+                elif time.monotonic() - reflected_at < gap_s + _OUTAGE_S:
+                    self._is_due = True
                 asked_at = time.time()  # the wall clock, which runs while the PC sleeps
                 self.rounds += 1
                 self._changed()
