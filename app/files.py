@@ -2,13 +2,14 @@
 
 import codecs
 import contextlib
+import errno
 import functools
 import json
 import logging
 import os
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -42,6 +43,36 @@ def retry_if_denied(action: Callable[[], Result]) -> Result:
         except PermissionError:
             time.sleep(0.02)
     return action()
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def retry_if_full(write: Callable[[], None], expendable: Iterable[Path]) -> None:
+    """While the disk is too full for `write`, deletes those of the files that are on it, one by one."""
+    files = iter(expendable)
+    while True:
+        try:
+            return write()
+        except OSError as error:
+            if not (is_disk_full(error) and error.filename):
+                raise
+            drive = Path(error.filename).parent.stat().st_dev
+            if not (file := next((file for file in files if file.stat().st_dev == drive), None)):
+                raise
+        retry_if_denied(file.unlink)
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """The system names no file when writing to an open one fails."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
 
 
 def encoding_of(start: bytes) -> str:

@@ -37,7 +37,7 @@ def api(profile: Profile, arguments: argparse.Namespace) -> int:
         access = Access(key, lambda: settings.api_origins)
         server = ApiServer(profile, host, port, access, lambda: options, settings.api_network)
         stack.callback(server.close)
-        nodes.enter_context(node_for(profile, connect))
+        nodes.enter_context(node_for(profile, connect, holds=False))
         if options.use_peers:
             warn(PRIVACY)
         warn(f"The API is at {server.url}, with {'your key' if arguments.api_key else f'the key {key()}'}")
@@ -49,5 +49,5 @@ def api(profile: Profile, arguments: argparse.Namespace) -> int:
         while True:
             time.sleep(1)
             if not is_running(profile):  # the program that ran the node has ended
-                nodes.enter_context(node_for(profile, connect))
+                nodes.enter_context(node_for(profile, connect, holds=False))
     return 0

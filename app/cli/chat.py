@@ -13,13 +13,13 @@ from app.chat.history import split_reasoning
 from app.cli import standard_input
 from app.cli.arguments import UsageError
 from app.cli.attachments import Attachments
-from app.cli.connect import ask, connect_command, node_for
+from app.cli.connect import PassingNodes, ask, connect_command, node_for
 from app.cli.progress import ProgressDisplay
 from app.cli.signals import handling
 from app.cli.terminal import show, show_json, warn
 from app.cli.wording import counted, describe_reply
 from app.config.settings import Profile
-from app.control.client import Request, is_running
+from app.control.client import Request
 from app.control.commands import Chat, Event, Score, Text
 from app.errors import PotluckError, explain
 from app.files import read_text
@@ -109,9 +109,10 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
 
     attachments = Attachments(profile, arguments)
 
+    nodes = PassingNodes(profile, connect_command(arguments))
+
+    @nodes.held()
     def answer(question: str) -> Reply:
-        if not is_running(profile):  # the command that ran the node has ended since the last message
-            nodes.enter_context(node_for(profile, connect_command(arguments)))
         is_first = len(history) <= (arguments.system is not None)
         text, excerpts = attachments.message(question, is_first)
         prompt = (
@@ -131,8 +132,8 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
     elif only_message is not None and standard_input.has_unread_input():
         warn("Standard input is not read when --prompt has a text. To send it instead, use `--prompt -`.")
 
-    with contextlib.ExitStack() as nodes:
-        nodes.enter_context(node_for(profile, connect_command(arguments)))
+    with nodes:
+        nodes.connect()
         if options.use_peers and sys.stderr.isatty():
             warn(PRIVACY)
         if only_message is not None:

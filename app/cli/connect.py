@@ -18,7 +18,7 @@ from app.errors import BusyError
 from app.schema.requests import strict_builds
 from app.typed import unquote
 
-_NODE_CHANGE_S = 15.0  # for another process's node to finish starting or stopping
+NODE_CHANGE_S = 15.0  # for another process's node to finish starting or stopping
 _OLDER_NODE = (
     "The Potluck that is running is an older release, which ignores newer options. "
     "End it with `potluck quit`, and start it again."
@@ -65,24 +65,39 @@ def _wait_for_others(finish_work: Callable[[], None]) -> None:
         notice.cancel()
 
 
-@contextlib.contextmanager
-def node_for(profile: Profile, connect: Connect | None = None) -> Iterator[None]:
-    own, deadline = None, time.monotonic() + _NODE_CHANGE_S
-    while own is None and not (running := client.running_node(profile)):
-        from app.node.node import Node  # slow to import, and not needed beside a running node
+def _join(profile: Profile, holds: contextlib.ExitStack) -> bool:
+    """False if no node is running, or if it is ending."""
+    if not (running := client.running_node(profile)):
+        return False
+    if running.revision < CONTROL_REVISION:
+        return True
+    with contextlib.suppress(client.NoNodeError):
+        holds.enter_context(client.holding(profile))
+        return True
+    return False
 
+
+@contextlib.contextmanager
+def node_for(profile: Profile, connect: Connect | None = None, holds: bool = True) -> Iterator[None]:
+    """Unless this `holds` it, a node that another command runs may end within the block."""
+    own, deadline = None, time.monotonic() + NODE_CHANGE_S
+    with contextlib.ExitStack() as opened:
+        while own is None and not _join(profile, opened):
+            from app.node.node import Node  # slow to import, and not needed beside a running node
+
+            try:
+                own = opened.enter_context(contextlib.closing(Node(profile, resident=False)))
+            except BusyError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+        if not own and (running := client.running_node(profile)) and running.revision < CONTROL_REVISION:
+            warn(_OLDER_NODE)
         try:
-            own = Node(profile, resident=False)
-        except BusyError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
-    if running and running.revision < CONTROL_REVISION:
-        warn(_OLDER_NODE)
-    try:
-        if connect:
-            ask(profile, connect)
-        try:
+            if connect:
+                ask(profile, connect)
+            if not own and not holds:
+                opened.close()
             yield
         except Exception:
             if own:
@@ -90,9 +105,25 @@ def node_for(profile: Profile, connect: Connect | None = None) -> Iterator[None]
             raise
         if own:
             _wait_for_others(own.finish_work)
-    finally:
-        if own:
-            own.close()
+
+
+class PassingNodes(contextlib.ExitStack):
+    """For a command that waits for its user, and must not keep another command from ending meanwhile."""
+
+    def __init__(self, profile: Profile, connect: Connect) -> None:
+        super().__init__()
+        self._profile, self._connect = profile, connect
+
+    def connect(self) -> None:
+        self.enter_context(node_for(self._profile, self._connect, holds=False))
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """A node runs within the block. If the last one has ended, this command runs the next."""
+        with contextlib.ExitStack() as holds:
+            while not _join(self._profile, holds):
+                self.connect()
+            yield
 
 
 def run_command(

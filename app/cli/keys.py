@@ -12,7 +12,7 @@ from app.config.settings import Profile
 from app.control import client, commands
 from app.errors import PotluckError
 from app.messages.config import ConfigCode
-from app.store.claims import PUBLISHER_KEY, Claim, TrustedKeys, is_root
+from app.store.claims import PUBLISHER_KEY, Claim, TrustedKeys, is_root, signing_time
 
 
 def _hex(text: str, refusal: ConfigCode) -> str:
@@ -41,11 +41,9 @@ def key(profile: Profile, arguments: argparse.Namespace) -> None:
         profile.create()
         signer = read_or_create_key(profile.config / PUBLISHER_KEY)
     if arguments.action == "sign":
-        _print(
-            arguments,
-            "claim",
-            Claim.sign(arguments.name, _hex(arguments.root, ConfigCode.NOT_A_ROOT), signer).token(),
-        )
+        root = _hex(arguments.root, ConfigCode.NOT_A_ROOT)
+        claim = Claim.sign(arguments.name, root, signer, signing_time(profile.config))
+        _print(arguments, "claim", claim.token())
     else:
         _print(arguments, "key", public_key(signer))
 

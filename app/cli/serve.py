@@ -6,12 +6,13 @@ import json
 import sys
 import time
 
-from app.cli.connect import connect_command
+from app.cli.connect import NODE_CHANGE_S, connect_command
 from app.cli.progress import ProgressDisplay
 from app.cli.terminal import warn
 from app.cli.wording import remarks
 from app.config.settings import Profile
-from app.errors import PotluckError, explain
+from app.control.client import running_node
+from app.errors import BusyError, PotluckError, explain
 from app.jobs import Job
 from app.messages.codec import to_builtins
 from app.node.node import Node
@@ -20,11 +21,23 @@ from app.sizes import format_size
 _FLAGS = ("ram", "disk", "from_disk", "upload_limit", "download_limit", "relay")
 
 
+def _resident_node(profile: Profile) -> Node:
+    """Waits a while for a node that lasts only as long as some command."""
+    deadline = time.monotonic() + NODE_CHANGE_S
+    while True:
+        try:
+            return Node(profile, resident=True)
+        except BusyError:
+            if time.monotonic() > deadline or ((other := running_node(profile)) and other.resident):
+                raise
+            time.sleep(0.1)
+
+
 def serve(profile: Profile, arguments: argparse.Namespace) -> int:
     connect, job = connect_command(arguments), Job(ProgressDisplay().hear)
     flags = {name: value for name in _FLAGS if (value := getattr(arguments, name)) is not None}
     flags |= {"cores": arguments.threads} if arguments.threads else {}
-    with contextlib.closing(Node(profile, resident=True)) as node, contextlib.suppress(KeyboardInterrupt):
+    with contextlib.closing(_resident_node(profile)) as node, contextlib.suppress(KeyboardInterrupt):
         node.controller.connect(connect, job)
         node.serve(flags, arguments.model, job)
         status = node.reporter.status()
@@ -52,7 +65,7 @@ def child_node(profile: Profile, arguments: argparse.Namespace) -> int:
 
 def _run_until_input_closes(profile: Profile, arguments: argparse.Namespace) -> None:
     """The parent closes it, also by crashing."""
-    with contextlib.closing(Node(profile, resident=True)) as node, contextlib.suppress(KeyboardInterrupt):
+    with contextlib.closing(_resident_node(profile)) as node, contextlib.suppress(KeyboardInterrupt):
         connect = connect_command(arguments)
         # The first run explains Windows' firewall question.
         connect.after_first_run = node.network.discovery.firewall() == "unasked"

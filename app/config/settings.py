@@ -21,6 +21,7 @@ from app.schema.requests import Natural, draft_choice
 from app.sizes import parse_rate, parse_size
 from app.typed import typed_path, unquote
 
+IDENTITY_FILE = "identity.key"
 SETTINGS_FORMAT = 1
 API_PORT = 41580
 MAX_SETTINGS_BYTES = 1 << 20

@@ -1,7 +1,7 @@
 """A client's side of the control socket."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing import AuthenticationError, connection
 from typing import Generic
 
@@ -17,10 +17,11 @@ from app.control.commands import (
     Done,
     Event,
     Failed,
+    Hold,
     Result,
 )
+from app.control.endpoint import find_endpoint
 from app.errors import ConsentError, InputError, PotluckError
-from app.files import read_record
 from app.messages.codec import from_builtins
 from app.messages.node import NodeCode
 
@@ -45,7 +46,7 @@ class Request(Generic[Result]):
         except (UnicodeError, OverflowError):
             raise PotluckError(NodeCode.UNSENDABLE_ARGUMENT()) from None
         try:
-            contact = read_record(profile.contact_file, ControlEndpoint)
+            contact = find_endpoint(profile)
             self._connection = connection.Client(contact.address, authkey=contact.secret)
             self._connection.send_bytes(encoded)
         except (OSError, EOFError, AuthenticationError):
@@ -66,6 +67,12 @@ class Request(Generic[Result]):
             raise PotluckError(NodeCode.OTHER_RELEASE()) from None
 
     def _receive(self, hear: Callable[[Event], None]) -> Result:
+        while not isinstance(message := self.next_message(), Done):
+            hear(message)
+        result: Result = msgspec.convert(message.result, self._returns, dec_hook=from_builtins)
+        return result
+
+    def next_message(self) -> Event | Done:
         while True:
             try:
                 message = _MESSAGES.decode(self._connection.recv_bytes(MAX_MESSAGE_BYTES))
@@ -73,14 +80,13 @@ class Request(Generic[Result]):
                 continue
             except (OSError, EOFError):
                 raise NoNodeError from None
-            if isinstance(message, Failed):
-                if message.code:
-                    raise InputError(message.message, message.code)
-                raise (ConsentError if message.needs_consent else PotluckError)(message.message)
-            if isinstance(message, Done):
-                result: Result = msgspec.convert(message.result, self._returns, dec_hook=from_builtins)
-                return result
-            hear(message)
+            if not isinstance(message, Failed):
+                return message
+            if message.message.code is NodeCode.QUITTING:
+                raise NoNodeError
+            if message.code:
+                raise InputError(message.message, message.code)
+            raise (ConsentError if message.needs_consent else PotluckError)(message.message)
 
 
 def call(
@@ -90,9 +96,17 @@ def call(
         return request.wait(hear)
 
 
+@contextlib.contextmanager
+def holding(profile: Profile) -> Iterator[None]:
+    """The command that runs the node waits for the end of this block."""
+    with contextlib.closing(Request(profile, Hold())) as request:
+        request.next_message()
+        yield
+
+
 def running_node(profile: Profile) -> ControlEndpoint | None:
     try:
-        contact = read_record(profile.contact_file, ControlEndpoint)
+        contact = find_endpoint(profile)
         connection.Client(contact.address, authkey=contact.secret).close()
     except (OSError, EOFError, AuthenticationError):
         return None

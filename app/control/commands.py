@@ -138,7 +138,7 @@ class GetTraits(Command[Traits], tag="GetTraits"):
 
 
 class CountTexts(Command[TokenCounts], tag="CountTexts"):
-    """The tokens of each by itself, however long it is. It stores nothing of the model."""
+    """The tokens of each by itself, estimated if far beyond the context. It stores nothing of the model."""
 
     returns = TokenCounts
     model: str
@@ -231,6 +231,10 @@ class Diagnose(Command[results.Status], tag="Diagnose"):
 
 class Watch(Command[None], tag="Watch"):
     """Sends an Overview now and after every change, until it is cancelled."""
+
+
+class Hold(Command[None], tag="Hold"):
+    """Sends Held, and then keeps a node that another command started from ending, until it is cancelled."""
 
 
 class Configure(Command[Settings], tag="Configure"):
@@ -330,6 +334,10 @@ class Text(msgspec.Struct, tag="Text"):
     text: str
 
 
+class Held(msgspec.Struct, tag="Held"):
+    pass
+
+
 class Overview(msgspec.Struct, tag="Overview"):
     status: results.Status
     models: results.Models
@@ -353,6 +361,7 @@ Event = (
     Progress
     | Notice
     | Text
+    | Held
     | Overview
     | results.Mounted
     | results.Delta
@@ -369,3 +378,4 @@ class ControlEndpoint(msgspec.Struct):
     secret: bytes
     format: int = CONTROL_VERSION
     revision: int = 0
+    resident: bool = True  # or else it ends with the commands that use it

@@ -4,11 +4,7 @@ import contextlib
 import functools
 import logging
 import operator
-import os
-import secrets
-import shutil
 import sys
-import tempfile
 import threading
 from collections.abc import Callable
 from multiprocessing import AuthenticationError, connection
@@ -16,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from app.config.settings import Profile
 from app.control import commands
 from app.control.commands import (
-    CONTROL_REVISION,
     MAX_MESSAGE_BYTES,
     Caller,
     Command,
@@ -29,15 +25,15 @@ from app.control.commands import (
     Event,
     Failed,
 )
+from app.control.endpoint import new_endpoint, unwritten_endpoint
 from app.errors import ConsentError, InputError, PotluckError, explain
-from app.files import write_record
+from app.files import is_disk_full, naming, write_record
 from app.jobs import Job
 from app.messages.codec import to_builtins
 from app.messages.config import ConfigCode
 from app.messages.node import NodeCode
 
 Handler = Callable[[Any, Job, Callable[[Event], None]], Any]
-_MAX_SOCKET_PATH = 100  # bytes; systems allow 104 or 108
 _COMMANDS = msgspec.msgpack.Decoder(functools.reduce(operator.or_, Command.__subclasses__()))
 log = logging.getLogger(__name__)
 
@@ -53,43 +49,44 @@ def _reads_codes(request: bytes) -> bool:
 class ControlServer:
     """A Unix socket or a named pipe. A client must also know the secret, and nothing is ever pickled."""
 
-    def __init__(self, profile: Profile, handle: Handler) -> None:
+    def __init__(self, profile: Profile, handle: Handler, is_resident: bool = True) -> None:
         self._handle, self._contact_file = handle, profile.contact_file
-        self._temporary: Path | None = None
-        self._contact = ControlEndpoint(
-            self._choose_address(profile), secrets.token_bytes(32), revision=CONTROL_REVISION
-        )
-        self._listener = connection.Listener(self._contact.address, backlog=32)
-        if sys.platform != "win32":
-            Path(self._contact.address).chmod(0o600)
         self._jobs: dict[Job, Command[Any]] = {}
         self._idle = threading.Condition()
-        self._closed = False
-        write_record(self._contact_file, self._contact)
+        self._closed = self._is_refusing = False
+        self._contact_file.unlink(missing_ok=True)  # of a node that has crashed
+        self._listen(replace(new_endpoint(profile), resident=is_resident))
+        try:
+            write_record(self._contact_file, self._contact)
+        except OSError as error:
+            self._listener.close()
+            if not is_disk_full(error):
+                raise
+            self._listen(unwritten_endpoint(profile))
         threading.Thread(target=self._accept, name="control", daemon=True).start()
 
-    def _choose_address(self, profile: Profile) -> str:
+    def _listen(self, contact: ControlEndpoint) -> None:
+        self._contact = contact
         if sys.platform == "win32":
-            return rf"\\.\pipe\potluck-{secrets.token_hex(16)}"
-        path = profile.data / "node.sock"
-        # The contact file holds the address as JSON, which cannot carry a name that is not Unicode.
-        if len(os.fsencode(path)) > _MAX_SOCKET_PATH or not str(path).isprintable():
-            self._temporary = Path(tempfile.mkdtemp(prefix="potluck-"))
-            path = self._temporary / "node.sock"
-        path.unlink(missing_ok=True)
-        return str(path)
+            self._listener = connection.Listener(contact.address, backlog=32)
+            return
+        (path := Path(contact.address)).unlink(missing_ok=True)
+        with naming(path):
+            self._listener = connection.Listener(contact.address, backlog=32)
+        path.chmod(0o600)
 
     def finish_work(self) -> None:
-        """Waits for the commands of other clients."""
+        """Waits for the commands of other clients, and then takes no more."""
         with self._idle:
             while any(
                 not isinstance(c, commands.Watch) and not job.cancelled for job, c in self._jobs.items()
             ):
                 self._idle.wait(0.1)
+            self._is_refusing = True
 
     def close(self) -> None:
         with self._idle:
-            self._closed = True
+            self._closed = self._is_refusing = True
             self._contact_file.unlink(missing_ok=True)
             for job in self._jobs:
                 job.cancel()
@@ -97,8 +94,6 @@ class ControlServer:
         with contextlib.suppress(OSError):
             connection.Client(self._contact.address).close()  # wakes the thread that accepts
         self._listener.close()
-        if self._temporary:
-            shutil.rmtree(self._temporary, ignore_errors=True)
 
     def _accept(self) -> None:
         while not self._closed:
@@ -144,7 +139,7 @@ class ControlServer:
             except msgspec.MsgspecError as error:
                 raise PotluckError(NodeCode.WRONG_OPTION(reason=error)) from None
             with self._idle:
-                if self._closed:
+                if self._is_refusing:
                     raise PotluckError(NodeCode.QUITTING())
                 self._jobs[job] = command
             send(Done(self._handle(command, job, send)))

@@ -205,6 +205,10 @@ class CommandHandlers:
                     if controller.make_resident():  # a window has found a node that one command started
                         controller.apply_settings()
                 self.reporter.watch(send, job)
+            case commands.Hold():
+                send(commands.Held())
+                while True:
+                    job.sleep(60)
             case commands.Configure(changes):
                 settings = controller.configure(changes, job)
                 self.cache_files.get().trim()

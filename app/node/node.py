@@ -104,7 +104,7 @@ class Node:
             )
             if resident:
                 controller.make_resident()
-            self._control = ControlServer(profile, handlers.handle)
+            self._control = ControlServer(profile, handlers.handle, resident)
             parts.callback(self._control.close)
             self._parts = parts.pop_all()
 
@@ -146,7 +146,7 @@ class Node:
         )
 
     def finish_work(self) -> None:
-        """Waits for the commands of other clients."""
+        """Waits for the commands of other clients, and then takes no more."""
         self._control.finish_work()
 
     def close(self) -> None:

@@ -89,7 +89,7 @@ class StatusReporter:
         report = self.donor_service.usage.help.report()
         if not report.now and not report.history:
             return report
-        models = self.registry.names()
+        models = self.registry.names_to_show()
 
         def named(entry: Help) -> Help:
             name = self.roster.name_of(entry.key) or entry.name

@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 from app.errors import PotluckError
-from app.files import retry_if_denied
+from app.files import naming, retry_if_denied
 from app.messages.store import StoreCode
 from app.sizes import format_size
 from app.store.checksums import Checksums
@@ -61,7 +61,8 @@ class BlobFolder:
         require_space(self.folder, len(data))
         draft = drafts / secrets.token_hex(8)
         try:
-            draft.write_bytes(data)
+            with naming(self.folder):
+                draft.write_bytes(data)
             self.take(digest, draft)
             self._checksums.note(digest, data)
         finally:
@@ -78,7 +79,7 @@ class BlobFolder:
                 retry_if_denied(lambda: file.replace(path))
 
     def flush(self, digest: str) -> None:
-        with retry_if_denied(lambda: self.path(digest).open("r+b")) as file:
+        with naming(self.folder), retry_if_denied(lambda: self.path(digest).open("r+b")) as file:
             os.fsync(file.fileno())
 
     def read(self, digest: str) -> bytes | None:

@@ -59,9 +59,12 @@ class Checksums:
             with contextlib.suppress(OSError):
                 write_whole(self._path(manifest.root), entries.tobytes())
 
+    def files(self) -> list[Path]:
+        return list(self._folder.glob(f"*{SUFFIX}"))
+
     def sweep(self, roots: set[str]) -> None:
         """Deletes the files of all other models."""
-        for path in self._folder.glob(f"*{SUFFIX}"):
+        for path in self.files():
             if path.stem not in roots:
                 self._saved_at.pop(path.stem, None)
                 with contextlib.suppress(OSError):

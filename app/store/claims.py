@@ -1,7 +1,7 @@
 """Claims, in which a publisher signs that a name means a root, and the keys whose claims are trusted."""
 
 import base64
-import time
+import contextlib
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +9,7 @@ import filelock
 import msgspec
 from nacl.signing import SigningKey
 
+from app.clock import SYSTEM_CLOCK, Clock
 from app.config.keys import Hex32, is_signed, public_key
 from app.errors import PotluckError
 from app.files import read_record, write_record
@@ -20,6 +21,7 @@ MAX_CLAIMS = 16  # on one model
 _TOKEN_PREFIX = "potluck-claim:"
 
 Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)]
+_Milliseconds = Annotated[int, msgspec.Meta(ge=0, le=1 << 53)]
 
 
 def is_good_name(name: str) -> bool:
@@ -46,14 +48,14 @@ def check_name(name: str) -> str:
 class Claim(msgspec.Struct, frozen=True):
     name: Name
     root: Hex32
-    signed_at: Annotated[int, msgspec.Meta(ge=0, le=1 << 53)]  # milliseconds; a name's newest claim wins
+    signed_at: _Milliseconds  # a name's newest claim wins
     key: Hex32
     signature: Annotated[bytes, msgspec.Meta(max_length=64)] = b""
     format: int = 1
 
     @classmethod
-    def sign(cls, name: str, root: str, key: SigningKey) -> "Claim":
-        claim = cls(check_name(name), root, time.time_ns() // 1_000_000, public_key(key))
+    def sign(cls, name: str, root: str, key: SigningKey, signed_at: int) -> "Claim":
+        claim = cls(check_name(name), root, signed_at, public_key(key))
         return msgspec.structs.replace(claim, signature=key.sign(claim._statement()).signature)
 
     def _statement(self) -> bytes:
@@ -80,6 +82,25 @@ class Claim(msgspec.Struct, frozen=True):
         if claim is None or not claim.is_genuine():
             raise PotluckError(StoreCode.CLAIM_INVALID())
         return claim
+
+
+class _LastSigned(msgspec.Struct):
+    at: _Milliseconds = 0
+    format: int = 1
+
+
+def signing_time(folder: Path, clock: Clock = SYSTEM_CLOCK, after: int = 0) -> int:
+    """For a new claim: later than all that this profile has signed, even if its clock was ahead then.
+
+    The file remembers claims that are no longer in the store, since peers may still have them.
+    """
+    path = folder / "signed.json"
+    with contextlib.suppress(OSError, PotluckError):
+        after = max(after, read_record(path, _LastSigned).at)
+    when = max(int(1000 * clock.time()), after + 1)
+    with contextlib.suppress(OSError):
+        write_record(path, _LastSigned(when))
+    return when
 
 
 class TrustedKeys(msgspec.Struct):

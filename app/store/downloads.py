@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from app.errors import PotluckError
-from app.files import is_locked, try_lock
+from app.files import is_locked, naming, try_lock
 from app.messages.hub import HubCode
 from app.messages.message import printable
 from app.store.manifest import Chunk, digest_of
@@ -85,7 +85,7 @@ class Download:
         }
 
     def note(self, recipe: str, path: str, chunks: list[Chunk]) -> None:
-        with (self.folder / JOURNAL_FILE).open("ab") as file:
+        with naming(journal := self.folder / JOURNAL_FILE), journal.open("ab") as file:
             file.write(b"\n" + msgspec.json.encode(_Line(1, recipe, path, chunks)))
 
 

@@ -2,11 +2,11 @@
 
 import contextlib
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from app.errors import PotluckError
-from app.files import is_locked, write_record, write_whole
+from app.files import is_locked, retry_if_full, write_record, write_whole
 from app.jobs import Job, Meter
 from app.messages.common import Activity
 from app.messages.store import StoreCode
@@ -14,7 +14,7 @@ from app.store import folders
 from app.store.blobs import BlobFolder, require_space
 from app.store.downloads import LOCK_FILE
 from app.store.quota import DonatedChunks
-from app.store.store import FOLDERS, MARKER_FILE, Marker, Store
+from app.store.store import FOLDERS, MARKER_FILE, UNWANTED_FILE, Marker, Store
 
 _MOVING_FILE = "moving"
 
@@ -33,6 +33,7 @@ def verify(store: Store, job: Job) -> tuple[int, int]:
 def move(store: Store, target: Path, switch: Callable[[], None], job: Job) -> None:
     """Copies, calls `switch` to make the copy the store, and only then deletes the original.
 
+    If the old drive is too full for `switch`, copied files make room there first.
     Run again after an interruption, it goes on where it was.
     """
     _check_target(target, store)
@@ -52,16 +53,24 @@ def move(store: Store, target: Path, switch: Callable[[], None], job: Job) -> No
         )
         for stale in (target / "models").iterdir():
             stale.unlink()
-        for record in (store.folder / "models").glob("?" * 64 + ".*"):
+        models = store.folder / "models"
+        for record in (*models.glob("?" * 64 + ".*"), *models.glob(UNWANTED_FILE)):
             write_whole(target / "models" / record.name, record.read_bytes())
         write_record(target / MARKER_FILE, Marker())
-        switch()
+        retry_if_full(switch, _copied_files(store) if store.is_writable else ())
         (target / _MOVING_FILE).unlink()
         if not store.is_writable:
             job.notify(StoreCode.OLD_COPY_STAYS(folder=store.folder))
             return
         (store.folder / MARKER_FILE).unlink()
     _clear_out(store.folder)
+
+
+def _copied_files(store: Store) -> Iterator[Path]:
+    """Those that the owner would miss least come first."""
+    yield from store.checksums.files()
+    for blobs in (store.donated, store.kept):
+        yield from map(blobs.path, blobs.inventory())
 
 
 def _check_target(target: Path, store: Store) -> None:

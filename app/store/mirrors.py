@@ -20,7 +20,7 @@ import numpy as np
 import psutil
 
 from app.errors import PotluckError
-from app.files import read_record, try_lock, write_record
+from app.files import naming, read_record, try_lock, write_record
 from app.messages.hub import HubCode
 from app.messages.store import StoreCode
 from app.store.blobs import require_space, spare_space
@@ -110,8 +110,10 @@ class Mirror:
                 with (self.files / path).open("xb") as file:
                     file.truncate(size)
                 os.utime(self.files / path, (self._time, self._time))
-            (self.folder / "index").write_bytes(self._index())
-            (self.folder / "present").write_bytes(bytes(len(self._ends) + 1))  # an empty file has no mapping
+            with naming(self.folder):
+                (self.folder / "index").write_bytes(self._index())
+                # One more byte, since an empty file has no mapping.
+                (self.folder / "present").write_bytes(bytes(len(self._ends) + 1))
         except BaseException:
             _delete(self.folder, lock)
             raise
@@ -145,11 +147,11 @@ class Mirror:
                 trim(self._store, 0)
                 require_space(self.folder, len(data))
             self._written.add(path)
-            with (self.files / path).open("r+b") as file:
+            with naming(self.folder), (self.files / path).open("r+b") as file:
                 file.seek(int(self._ends[chunk]) - len(data))
                 file.write(data)
             os.utime(self.files / path, (self._time, self._time))
-            with (self.folder / "present").open("r+b") as marks:
+            with naming(self.folder), (self.folder / "present").open("r+b") as marks:
                 marks.seek(chunk)
                 marks.write(b"\1")
             self.present[chunk] = True
@@ -207,7 +209,9 @@ def _bytes_of(folder: Path) -> int:
 
 
 def used(store: Store) -> int:
-    return sum(map(_bytes_of, _all(store)))
+    with contextlib.suppress(OSError):  # the drive may be failing
+        return sum(map(_bytes_of, _all(store)))
+    return 0
 
 
 def trim(store: Store, room: int) -> None:

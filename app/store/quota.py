@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from typing import TypeVar
 
 import numpy as np
+from filelock import BaseFileLock
 
 from app.errors import BusyError, PotluckError
-from app.files import try_lock
+from app.files import is_locked, try_lock
 from app.messages.message import Message
 from app.messages.store import StoreCode
 from app.sizes import format_size
@@ -21,6 +22,7 @@ Size = TypeVar("Size", int, np.ndarray)
 _BLOCK_BYTES = 4096
 _ENTRY_BYTES = 128  # of a file in its folder
 _FOLDERS_BYTES = 20 * _BLOCK_BYTES
+_NOTABLE_BYTES = 16 << 20  # other programs free less than this all the time
 
 
 def footprint(size: Size) -> Size:
@@ -48,23 +50,35 @@ class DonatedChunks:
     def __init__(self, store: Store) -> None:
         store.check_present()
         self._store, self._blobs, self._drafts = store, store.donated, store.donated.folder / "drafts"
-        self._exclusive = None
-        if store.is_writable:
-            self._exclusive = try_lock(store.folder / "donor.lock")
-            if self._exclusive is None:
-                raise BusyError(StoreCode.ALREADY_DONATING(folder=store.folder))
-            shutil.rmtree(self._drafts, ignore_errors=True)
-            self._drafts.mkdir(exist_ok=True)
+        self._lock_file = store.folder / "donor.lock"
+        self._exclusive = self._take_over() if store.is_writable else None
         self._lock = threading.Lock()
         self._sizes: dict[str, int] = {}
         self._limit = self._allowance = self.used = 0
         self.recount()
 
+    def _take_over(self) -> BaseFileLock:
+        if (lock := try_lock(self._lock_file)) is None:
+            raise BusyError(StoreCode.ALREADY_DONATING(folder=self._store.folder))
+        shutil.rmtree(self._drafts, ignore_errors=True)
+        return lock
+
+    def renew_lock(self) -> None:
+        """A drive that was unplugged comes back without its locks."""
+        self._store.check_present()
+        if self._store.is_writable and not is_locked(self._lock_file):
+            self._release()
+            self._exclusive = self._take_over()
+
+    def _release(self) -> None:
+        if self._exclusive:
+            with contextlib.suppress(OSError):  # its drive may be gone
+                self._exclusive.release()
+
     def close(self) -> None:
         with self._lock:
             self._limit = 0  # a thread that still has this object can put no more
-        if self._exclusive:
-            self._exclusive.release()
+        self._release()
 
     def recount(self) -> None:
         with self._lock:
@@ -78,10 +92,19 @@ class DonatedChunks:
     def set_quota(self, quota: int) -> int:
         """Returns the bytes that chunks may take. The rest is for folders and records."""
         overhead = _FOLDERS_BYTES + _BLOCK_BYTES * sum(not record.mine for record in self._store.records())
-        spare = spare_space(self._blobs.folder) if self._exclusive else 0
         self._allowance = quota - overhead
-        self._limit = max(0, min(self._allowance, self.used + spare))
+        # A limit that followed every rise of the free space would keep the donor's plan from settling.
+        if (limit := self._measure_limit()) < self._limit or limit == self._allowance or self.has_more_room():
+            self._limit = limit
         return self._limit
+
+    def _measure_limit(self) -> int:
+        spare = spare_space(self._blobs.folder) if self._exclusive else 0
+        return max(0, min(self._allowance, self.used + spare))
+
+    def has_more_room(self) -> bool:
+        """Whether the disk held the chunks below the quota, and has had space freed since `set_quota`."""
+        return self._measure_limit() > self._limit + min(self._limit // 100, _NOTABLE_BYTES)
 
     def digests(self) -> Set[str]:
         with self._lock:
@@ -103,6 +126,7 @@ class DonatedChunks:
                 self.used -= self._sizes.pop(digest)
             if self.used + footprint(len(data)) > self._limit:
                 raise QuotaError(self._why_full(footprint(len(data))))
+            self._drafts.mkdir(exist_ok=True)
             self._blobs.write(digest, data, self._drafts)
             self._sizes[digest] = footprint(len(data))
             self.used += footprint(len(data))

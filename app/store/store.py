@@ -4,7 +4,6 @@ import contextlib
 import os
 import secrets
 import shutil
-import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import msgspec
 
 from app.config.keys import Hex32
 from app.errors import PotluckError
-from app.files import is_locked, read_record, retry_if_denied, try_lock, write_record
+from app.files import is_locked, read_record, retry_if_denied, retry_if_full, try_lock, write_record
 from app.messages.store import StoreCode
 from app.store.blobs import BlobFolder, spare_space
 from app.store.checksums import Checksums
@@ -21,7 +20,7 @@ from app.store.claims import Claim
 from app.store.downloads import promised_chunks
 from app.store.manifest import Chunk, Manifest, digest_of
 
-MARKER_FILE = "store.json"
+MARKER_FILE, UNWANTED_FILE = "store.json", "unwanted.json"
 FOLDERS = ("kept", "donated", "models", "work", "downloads", "mirrors")
 _LOCK_TIMEOUT_S = 120  # longer than sweeping a million chunks takes
 _MAX_UNWANTED = 4096
@@ -53,6 +52,10 @@ class _Unwanted(msgspec.Struct):
     format: int = 1
 
 
+class StoreGoneError(PotluckError):
+    """Its drive is away."""
+
+
 class Store:
     """Any number of threads and processes may use one folder at once."""
 
@@ -80,7 +83,7 @@ class Store:
 
     def check_present(self) -> None:
         if not (self.folder / MARKER_FILE).is_file():
-            raise PotluckError(StoreCode.GONE(folder=self.folder))
+            raise StoreGoneError(StoreCode.GONE(folder=self.folder))
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -93,6 +96,10 @@ class Store:
 
     def _record_path(self, root: str) -> Path:
         return self.folder / "models" / f"{root}.json"
+
+    def _write(self, path: Path, record: msgspec.Struct) -> None:
+        """On a full disk the checksums make room, since they only save time."""
+        retry_if_full(lambda: write_record(path, record), self.checksums.files())
 
     def record(self, root: str) -> ModelRecord | None:
         try:
@@ -114,7 +121,7 @@ class Store:
             record = msgspec.json.decode(msgspec.json.encode(before or ModelRecord(root)), type=ModelRecord)
             change(record)
             if record != before:
-                write_record(self._record_path(root), record)
+                self._write(self._record_path(root), record)
 
     def forget(self, root: str, unless_mine: bool = False, name: str | None = None) -> str | None:
         """Removes the model, and frees the kept chunks that no other uses. Returns as `sweep` does.
@@ -129,10 +136,9 @@ class Store:
             if record and name and record.names.keys() - {name}:
                 record.names.pop(name, None)
                 record.claims = [claim for claim in record.claims if claim.name != name]
-                write_record(self._record_path(root), record)
+                self._write(self._record_path(root), record)
                 return None
-            # If the sweep is cut short or must wait, this file tells a later sweep to finish the job.
-            (self.folder / "work" / "unswept").touch()
+            self._note_sweep_due()
             retry_if_denied(lambda: self._record_path(root).unlink(missing_ok=True))
             self._manifests.pop(root, None)
         return self.sweep()
@@ -140,7 +146,7 @@ class Store:
     def unwanted(self) -> list[str]:
         """The models that the owner has removed or declined, which a donor does not take up by itself."""
         try:
-            return read_record(self.folder / "models" / "unwanted.json", _Unwanted).roots
+            return read_record(self.folder / "models" / UNWANTED_FILE, _Unwanted).roots
         except (FileNotFoundError, PotluckError):
             return []
 
@@ -148,7 +154,7 @@ class Store:
         with self.locked():
             if (root in (roots := self.unwanted())) != is_unwanted:
                 roots = [*roots, root] if is_unwanted else [other for other in roots if other != root]
-                write_record(self.folder / "models" / "unwanted.json", _Unwanted(roots[-_MAX_UNWANTED:]))
+                self._write(self.folder / "models" / UNWANTED_FILE, _Unwanted(roots[-_MAX_UNWANTED:]))
 
     def manifest(self, root: str) -> Manifest | None:
         if root not in self._manifests and (data := self.read(root)) is not None:
@@ -199,8 +205,13 @@ class Store:
 
     def sweep_soon(self) -> None:
         """Sweeps now or, if a writer is at work, when the last one has finished."""
-        (self.folder / "work" / "unswept").touch()
+        self._note_sweep_due()
         self.sweep()
+
+    def _note_sweep_due(self) -> None:
+        """For a later sweep, if this one is cut short or must wait. A full disk needs the sweep most."""
+        with contextlib.suppress(OSError):
+            (self.folder / "work" / "unswept").touch()
 
     def has_writers(self) -> bool:
         """Call this with the store locked."""
@@ -271,7 +282,7 @@ class Writer:
 
         def name_it(record: ModelRecord) -> None:
             record.mine = True
-            record.names[claim.name] = time.time()
+            record.names[claim.name] = claim.signed_at / 1000
             record.add_claim(claim)
 
         self._store.update(manifest.root, name_it)

@@ -1,10 +1,12 @@
 """A real small drive: full, and read-only."""
 
+import contextlib
+
 import pytest
 
 from tests.support.checkpoints import make_checkpoint
 from tests.support.lab import run
-from tests.support.processes import Serving, failure, potluck_json
+from tests.support.processes import Serving, failure, potluck, potluck_json
 
 SHORT = ("--prompt", "Hi", "--max-tokens", 4, "--temperature", 0)
 
@@ -43,3 +45,28 @@ def test_a_read_only_store_can_be_used_served_and_moved(drive, tmp_path, moe):
         )
     potluck_json(home, "store", "move", tmp_path / "rescued")
     assert potluck_json(home, "chat", "tiny", *SHORT)["logits_sha256"] == expected
+
+
+def fill(drive):
+    with contextlib.suppress(OSError), (drive / "filler").open("ab", buffering=0) as file:
+        while True:
+            file.write(bytes(1024))
+
+
+def test_a_profile_on_a_full_drive_can_chat_list_remove_and_move(drive, tmp_path, moe):
+    home = drive / "home"
+    potluck_json(tmp_path / "home", "remove", "tiny")
+    for source, name in ((moe, "tiny"), (moe, "again"), (make_checkpoint(tmp_path / "b", "llama"), "dense")):
+        potluck_json(home, "add", source, "--name", name)
+    for words in (
+        ("chat", "tiny", *SHORT),
+        ("models",),
+        ("remove", "again"),
+        ("remove", "dense"),
+        ("store", "move", tmp_path / "rescued"),
+        ("chat", "tiny", *SHORT),
+    ):
+        fill(drive)
+        done = potluck(home, *words, TMPDIR=drive)
+        assert (done.returncode, done.stderr) == (0, ""), words
+    assert [model["name"] for model in potluck_json(home, "models")["models"]] == ["tiny"]

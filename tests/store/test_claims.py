@@ -10,7 +10,10 @@ from app.errors import PotluckError
 from app.messages.store import StoreCode
 from app.store import catalogue
 from app.store.claims import Claim
+from app.store.store import ModelRecord
+from app.swarm.models.naming import NameTable
 from tests.support.checkpoints import make_checkpoint
+from tests.support.clock import FakeClock
 from tests.support.in_process import failure, potluck_json
 from tests.support.nodes import eventually
 
@@ -106,5 +109,26 @@ def test_the_owners_names(nodes, moe, tmp_path):
 )
 def test_names_that_could_deceive_are_refused(name, code):
     with pytest.raises(PotluckError, match="cannot be a model's name") as raised:
-        Claim.sign(name, "0" * 64, SigningKey.generate())
+        Claim.sign(name, "0" * 64, SigningKey.generate(), 0)
     assert raised.value.message.code is code
+
+
+@pytest.mark.parametrize("history", ["kept", "removed", "written by 0.1"])
+def test_a_corrected_clock_changes_no_name(nodes, moe, tmp_path, history):
+    pc = nodes("pc", clock=(clock := FakeClock()))
+    clock.advance(86400)
+    first = pc.add(moe, "mine").root
+    (first_claim,) = pc.store.record(first).claims
+    if history == "removed":  # and still held by a peer that is offline
+        pc.call(commands.Remove("mine"))
+    elif history == "written by 0.1":
+        (pc.home / "signed.json").unlink()
+    clock.advance(-86400)
+    second = pc.add(make_checkpoint(tmp_path / "second", seed=5), "mine").root
+    assert pc.node.registry.find("mine") == pc.node.registry.default_model() == second
+    # A friend goes by the claims alone.
+    (second_claim,) = pc.store.record(second).claims
+    records = [ModelRecord(claim.root, claims=[claim]) for claim in (first_claim, second_claim)]
+    assert NameTable(records, {}, {first_claim.key}).find("mine") == second
+    token = potluck_json(pc.home, "key", "sign", "mine", first)["claim"]
+    assert Claim.from_token(token).signed_at > second_claim.signed_at

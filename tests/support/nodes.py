@@ -31,13 +31,16 @@ def eventually(condition, seconds=20):
     return result
 
 
-def folder_bytes(folder):
-    """Files and folders may vanish meanwhile."""
+def folder_bytes(folder, block=1):
+    """Each file takes whole blocks. Files and folders may vanish meanwhile."""
     total = 0
     with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
         for entry in entries:
             with contextlib.suppress(FileNotFoundError):
-                total += folder_bytes(entry) if entry.is_dir(follow_symlinks=False) else entry.stat().st_size
+                is_folder = entry.is_dir(follow_symlinks=False)
+                total += (
+                    folder_bytes(entry, block) if is_folder else -(-entry.stat().st_size // block) * block
+                )
     return total
 
 

@@ -35,7 +35,7 @@ with atheris.instrument_imports(include=["app"]) if __name__ == "__main__" else 
 
 ROOT, KEY = "ab" * 32, SigningKey(bytes(32))
 IDENTITY = Identity(KEY, "pc", Build(1, "a", "b", "c", "d"))
-CLAIM = Claim.sign("name", ROOT, KEY)
+CLAIM = Claim.sign("name", ROOT, KEY, 1_800_000_000_000)
 FAR = Address("45.1.0.2", 41527)
 CONTACT = signal_messages.Contact(
     ROOT, FAR, (FAR,), punch_address=FAR, helpers=(signal_messages.Helper(ROOT, FAR),), tags=b"abcd"

@@ -67,7 +67,7 @@ class Serving:
 
     def __init__(self, home, *words, address=None, prefix=(), wait=True, fault=None, **variables):
         self.home, self.address = home, address or f"127.0.0.1:{free_port()}"
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._errors = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self.process = subprocess.Popen(
             command_line([*self.command, self.address, *words], prefix, fault),
             env=environment(home, **variables),
@@ -84,10 +84,13 @@ class Serving:
         line = self.process.stdout.readline()
         watchdog.cancel()
         if line != "ready\n":
-            self._errors.seek(0)
-            errors = self._errors.read().decode()
+            errors = self.errors()
             self.close()
             raise AssertionError(f"serve did not become ready: {errors}")
+
+    def errors(self):
+        self._errors.seek(0)
+        return self._errors.read().decode()
 
     def status(self):
         from tests.support import in_process  # which imports this module

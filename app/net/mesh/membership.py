@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import msgspec
 
 from app.config.keys import Hex32, create_key
+from app.config.settings import IDENTITY_FILE
 from app.errors import PotluckError
 from app.files import read_record, write_record
 from app.messages.net import NetCode
@@ -22,7 +23,6 @@ from app.net.mesh.mesh import Mesh
 from app.net.mesh.peer_table import MAX_PEERS
 from app.net.transport.address import Address, is_far, local_networks
 
-IDENTITY_FILE = "identity.key"
 _DELIVERY_S = 0.5  # for a new secret to reach the members before their links are cut
 _MAX_FORMER_SECRETS = 16  # each is tried on every caller that lacks the present one
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from pathlib import Path
 from huggingface_hub import constants
 from huggingface_hub.file_download import repo_folder_name
 
-from app.files import retry_if_denied
+from app.files import naming, retry_if_denied
 from app.jobs import Job, Meter
 from app.messages.common import Activity
 from app.messages.hub import HubCode
@@ -209,7 +209,7 @@ class HubCheckpoint:
         partial, job = self._partial(remote), self.job
 
         def complete() -> None:
-            with partial.open("ab") as file:
+            with naming(partial), partial.open("ab") as file:
 
                 def write(piece: bytes) -> None:
                     meter.advance(len(piece))

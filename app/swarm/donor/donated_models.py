@@ -51,7 +51,7 @@ class DonatedModels:
     def refresh(self, config: DonorConfig, job: Job) -> int:
         """Opens the wanted models, and sees what is stored of each. Returns the disk left for shares."""
         store = self._registry.store
-        store.check_present()
+        self.chunks.renew_lock()
         self.chunks.recount()
         room = self.chunks.set_quota(config.disk)
         models = self._open_wanted(config, job)

@@ -25,6 +25,7 @@ from app.swarm.peers.protocol import Announcement, Holding, Refusal, encode
 
 _SETTLE_S = 0.15  # for neighbours to announce a conflicting plan before anything is fetched for this one
 _RETRY_S = 3.0  # after a failure, which no event may report the end of
+DISK_CHECK_S = 5.0
 _MAX_ANNOUNCED_BYTES = 1 << 50  # the most that a `Holding` can state
 
 
@@ -142,6 +143,10 @@ class Reconciler:
         try:
             if self._step(job):
                 return
+            self.status.clear_problem(WHOLE_DONOR)
+            # However often neighbours announce, planning takes a small part of a core.
+            job.sleep(min(4 * (self._clock.monotonic() - started), 1.0))
+            self._await_change()
         except CancelledError:
             raise
         except Exception as error:
@@ -150,13 +155,17 @@ class Reconciler:
                 model.forget_unloaded()  # so that other donors take it
             self._announce()
             self.ready.set()
-        else:
-            self.status.clear_problem(WHOLE_DONOR)
-            # However often neighbours announce, planning takes a small part of a core.
-            job.sleep(min(4 * (self._clock.monotonic() - started), 1.0))
-            self._changes.wait(_RETRY_S if self.status.problems else None)
-            return
-        job.sleep(_RETRY_S)
+            job.sleep(_RETRY_S)
+
+    def _await_change(self) -> None:
+        """No event says that the owner has freed space, or that the store's drive has gone."""
+        while True:
+            self._changes.wait(_RETRY_S if self.status.problems else DISK_CHECK_S)
+            if self._changes.pending or self.status.problems:
+                return
+            self.chunks.renew_lock()
+            if self.chunks.has_more_room():
+                return
 
     def _step(self, job: Job) -> bool:
         """Plans, then does one batch of work. False when there is nothing to do."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from app.errors import PotluckError
-from app.files import retry_if_denied
+from app.files import naming, retry_if_denied
 from app.jobs import Job, Meter
 from app.messages.common import Activity
 from app.messages.store import StoreCode
@@ -47,7 +47,7 @@ def _write_files(store: Store, manifest: Manifest, folder: Path, supply: Supply,
         path = folder.joinpath(*name.split("/"))
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with draft.open("wb") as file:
+            with naming(path), draft.open("wb") as file:
                 for index in chunks:
                     meter.advance(file.write(read_verified(store, manifest, index, supply)))
             retry_if_denied(functools.partial(draft.replace, path))

@@ -13,9 +13,9 @@ from app.jobs import Job
 from app.messages.store import StoreCode
 from app.schema.results import Added, ModelInfo, Models
 from app.store import catalogue, downloads
-from app.store.claims import PUBLISHER_KEY, Claim, TrustedKeys, is_root
+from app.store.claims import PUBLISHER_KEY, Claim, TrustedKeys, is_root, signing_time
 from app.store.manifest import Manifest
-from app.store.store import ModelRecord, Store, Writer
+from app.store.store import ModelRecord, Store, StoreGoneError, Writer
 from app.swarm.events import StatusChanged, StoreChanged
 from app.swarm.models.importable import ImportableModels
 from app.swarm.models.listing import licence_of, list_catalogue, list_models
@@ -51,7 +51,10 @@ class ModelRegistry:
         return read_or_create_key(self._config / PUBLISHER_KEY)
 
     def sign(self, name: str, root: str) -> Claim:
-        return Claim.sign(name, root, self.publisher_key())
+        own, namings = self.publisher(), self.names().best_first
+        given = [n.when for n in namings if n.signer == "you" or n.key == own]
+        when = signing_time(self._config, self.clock, round(1000 * max(given, default=0)))
+        return Claim.sign(name, root, self.publisher_key(), when)
 
     def commit(
         self, writer: Writer, manifest: Manifest, name: str, kept: Iterable[str] | None = None
@@ -100,6 +103,13 @@ class ModelRegistry:
     def names(self) -> NameTable:
         return NameTable(self.store.records(), self._on_peers(), self.trusted_keys())
 
+    def names_to_show(self) -> NameTable:
+        """For a status, which is wanted most while the store's drive is away."""
+        try:
+            return self.names()
+        except (StoreGoneError, OSError):
+            return NameTable([], self._on_peers(), set())
+
     def find(self, reference: str) -> str | None:
         """The root that a root, its first digits or a trusted name stands for."""
         return reference.strip().lower() if is_root(reference.strip()) else self.names().find(reference)
@@ -143,12 +153,13 @@ class ModelRegistry:
         record = self.store.record(root) if root else None
         if record is None:
             raise PotluckError(StoreCode.MODEL_NOT_HERE(name=reference[:_SHOWN_CHARACTERS]))
-        # Marked first, or the donor could take it up again in between. A full disk must not stop a removal.
-        with contextlib.suppress(OSError):
-            self.store.set_unwanted(record.root)
-        if damaged := self.store.forget(record.root, name=match_name(reference, record.names)):
+        name = match_name(reference, record.names)
+        if not (name and record.names.keys() - {name}):
+            self._mark_unwanted(record.root)  # first, or the donor could take it up again in between
+        if damaged := self.store.forget(record.root, name=name):
             job.notify(StoreCode.SPACE_FREED_LATER(root=damaged[:SHORT_ROOT]))
         if not (left := self.store.record(record.root)):
+            self._mark_unwanted(record.root)  # a disk that was full has room now
             self._packs.pop(record.root, None)
         heads = {mtp_name(name) for name in record.names if not left or name not in left.names}
         for other in self.store.records():
@@ -157,6 +168,10 @@ class ModelRegistry:
                     self.store.forget(other.root, name=name)
         self.network.events.publish(StoreChanged())
         return record.root
+
+    def _mark_unwanted(self, root: str) -> None:
+        with contextlib.suppress(OSError):  # a full disk must not stop a removal
+            self.store.set_unwanted(root)
 
     def listing(self) -> tuple[list[ModelInfo], list[ModelInfo]]:
         """The models on this PC, and those that only peers have."""
@@ -169,4 +184,4 @@ class ModelRegistry:
         return Models(here, elsewhere, list_catalogue(), unfinished, found)
 
     def name_of(self, root: str) -> str:
-        return self.names().labels(root)[0][0]
+        return self.names_to_show().labels(root)[0][0]

@@ -4,11 +4,11 @@ import socket
 from pathlib import Path
 
 from app.config.keys import read_or_create_key
+from app.config.settings import IDENTITY_FILE
 from app.engine import self_test
 from app.engine.kernels.operations import chosen_kernel_set
 from app.engine.operation_sets import cached_digest, set_digests
 from app.messages.message import printable
-from app.net.mesh.membership import IDENTITY_FILE
 from app.net.transport.handshake import Build, Identity
 from app.schema.requests import strict_builds
 from app.swarm.peers.capabilities import Capability

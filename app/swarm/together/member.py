@@ -20,7 +20,6 @@ from app.swarm.together.progress import member_state, name_of
 from app.swarm.together.protocol import Ended, Hindrance, Report, Standing
 
 _EXPIRES_S = 7 * 24 * 3600.0  # as an unfinished download does
-DISK_CHECK_S = 5.0
 _MAKING_ROOM_S = 20.0  # for the reconciler to finish its batch and evict
 
 
@@ -31,7 +30,6 @@ class Member(Participant):
         self._incoming.chunks.update(digest for chunks in self.request.texts.values() for digest, _ in chunks)
         self._disks = np.array([part.disk for part in self.request.parts], np.int64)
         self._shown: PoolRequest | None = None
-        self._check_disk_at = 0.0
         if entry.root:
             self._registry.sources.in_joint_download.add(entry.root)
 
@@ -166,17 +164,9 @@ class Member(Participant):
             self.end("finished" if self.manifest else "withdrawn")
         if self.talk.own.standing == "declined":
             self._drop_model()
-        if self.assignment and not self.assignment.is_feasible:
-            self._check_disk()
         if (described := self.describe()) != self._shown:
             self._shown = described
             self._network.events.publish(StatusChanged())
-
-    def _check_disk(self) -> None:
-        """No event says that the owner has freed space, and the donor measures it only when it plans."""
-        if time.monotonic() > self._check_disk_at and (reconciler := self.node.donor.reconciler):
-            self._check_disk_at = time.monotonic() + DISK_CHECK_S
-            reconciler.wake()
 
     def _drop_model(self) -> None:
         """Also keeps the donor from taking it up by itself, once the asker has signed its name."""

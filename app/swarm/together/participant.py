@@ -25,6 +25,7 @@ from app.store.blobs import DiskFullError
 from app.store.hub.errors import RefusedError
 from app.store.manifest import Manifest, digest_of
 from app.store.quota import QuotaError
+from app.store.store import StoreGoneError
 from app.swarm.donor.service import DonorService
 from app.swarm.events import StatusChanged
 from app.swarm.masks import Mask, from_bitmap, to_bitmap, union
@@ -286,7 +287,8 @@ class Participant:
         if self._packing:
             self._pack_job.cancel()
             self._packing.join()
-            self.held = self.journal.parts_within(self._registry.store.inventory())
+            with contextlib.suppress(StoreGoneError, OSError):
+                self.held = self.journal.parts_within(self._registry.store.inventory())
         self._packing, self._claimed, self._packed_bytes = None, np.zeros_like(self.held), 0
         self.talk.own = self._report()
 
@@ -296,7 +298,8 @@ class Participant:
         if isinstance(error, RefusedError):
             self._hindrance = self._without_access()
         else:
-            self._hindrance = "disk" if isinstance(error, DiskFullError | QuotaError | OSError) else "hub"
+            is_the_disk = isinstance(error, DiskFullError | QuotaError | StoreGoneError | OSError)
+            self._hindrance = "disk" if is_the_disk else "hub"
 
     def _get_manifest(self) -> None:
         if self.manifest or (self._hindrance == "disk" and self.entry.root):

@@ -136,7 +136,7 @@ class Together:
                         asker.variables = environment
                         return asker
                     self._participants = {k: one for k, one in self._participants.items() if one is not asker}
-            asker = self._asker(Entry(request, self._registry.clock.time(), source), environment)
+            asker = self._asker(Entry(request, self._next_time(), source), environment)
             with self._registry.store.writing() as writer:
                 for path, text in texts.items():
                     asker.journal.note(TEXTS, path, list(map(writer.add, as_chunks([text]))))
@@ -200,6 +200,11 @@ class Together:
                 return None
             if len(self._members()) >= MAX_OPEN_REQUESTS:
                 return "full"
-            self._node.ledger.save(entry := Entry(request, self._registry.clock.time()))
+            self._node.ledger.save(entry := Entry(request, self._next_time()))
             self._start(Member(self._node, entry))
         return None
+
+    def _next_time(self) -> float:
+        """A request takes precedence over earlier ones, even if the clock has been set back since."""
+        earlier = (entry.received_at + 0.001 for entry in list(self._entries.values()))
+        return max(self._registry.clock.time(), max(earlier, default=0))

@@ -103,7 +103,7 @@ def test_a_desktop_that_is_needed_is_named_and_resumes(house, monkeypatch):
 
 @pytest.mark.parametrize("ram", [ALL, HALF])
 def test_a_disk_that_fills_up_ends_in_a_chat_or_in_advice(house, monkeypatch, ram):
-    monkeypatch.setattr("app.swarm.together.member.DISK_CHECK_S", 0.1)
+    monkeypatch.setattr("app.swarm.donor.reconciler.DISK_CHECK_S", 0.1)
     monkeypatch.setattr("app.swarm.together.participant.RETRY_S", 5)
     house.limit_laptop(100_000)
     house.desktop("a", ram)
