@@ -17,6 +17,7 @@ from tests.support.release_site import serving_release
 for name in [name for name in os.environ if name.startswith(("POTLUCK_", "LUMABRI_"))]:
     del os.environ[name]
 os.environ["POTLUCK_DISCOVER"] = "off"
+os.environ["TOKENIZERS_PARALLELISM"] = "false"  # as the command sets it
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 
 _CORES = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []

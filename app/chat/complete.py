@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec.structs import replace
 
-from app.chat.context import fit_to_context
+from app.chat.context import fit_to_context, said_in
 from app.chat.generate import StopTextError, write_reply
 from app.chat.grammar import Wanted, reply_grammar
 from app.chat.logprobs import LogprobReporter
@@ -46,6 +46,7 @@ def encode_prompt(
     def encode(dialogue: Dialogue, turns: list[Turn]) -> list[int]:
         nonlocal chat
         assert tokenizer.template, "the service refuses a dialogue for a model without one"
+        tokenizer.check_length(said_in(turns), as_spelled=True)
         chat = ChatPrompt(replace(dialogue, turns=turns), tokenizer.template)
         return tokenizer.encode_written(chat.write)
 

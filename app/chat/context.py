@@ -1,8 +1,10 @@
 """Leaves out the oldest turns of a chat that has outgrown the model's context."""
 
 import bisect
+import contextlib
 from collections.abc import Callable
 
+from app.chat.tokenizer import FarTooLongError
 from app.schema.completions import Turn
 
 _REPLY_TOKENS = 1024
@@ -14,20 +16,37 @@ def prompt_room(context: int) -> int:
     return context - min(_REPLY_TOKENS, context // 4)
 
 
+def said_in(messages: list[Turn]) -> str:
+    """What any template puts into the prompt. Many leave out the thoughts of earlier replies."""
+    return "".join(
+        (
+            message.content.rpartition("</think>")[2] if message.role == "assistant" else message.content
+        ).strip()
+        for message in messages
+    )
+
+
 def fit_to_context(
     messages: list[Turn], encode: Callable[[list[Turn]], list[int]], context: int
 ) -> tuple[list[int], int]:
     """The tokens, and how many messages are left out. The system prompt and the last turn always stay."""
-    tokens, room = encode(messages), prompt_room(context)
+    room = prompt_room(context)
     turns = [index for index, message in enumerate(messages) if message.role == "user"]
-    if len(tokens) <= room or len(turns) < 2:
-        return tokens, 0
+    if len(turns) < 2:
+        return encode(messages), 0
 
     def from_turn(turn: int) -> list[int]:
         return encode([*messages[: turns[0]], *messages[turns[turn] :]])
 
+    def if_fitting(turn: int) -> list[int] | None:
+        with contextlib.suppress(FarTooLongError):
+            return tokens if len(tokens := from_turn(turn)) <= room else None
+        return None
+
+    if (whole := if_fitting(0)) is not None:
+        return whole, 0
     last = len(turns) - 1
-    needed = bisect.bisect_left(range(last), True, key=lambda turn: len(from_turn(turn)) <= room)
+    needed = bisect.bisect_left(range(last), True, key=lambda turn: if_fitting(turn) is not None)
     stride = 1 << max(0, ((last - needed) // _STRIDES).bit_length() - 1)
     first = min(last, -(-needed // stride) * stride)
     return from_turn(first), turns[first] - turns[0]

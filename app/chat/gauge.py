@@ -9,7 +9,7 @@ from app.chat.prompt import ChatPrompt
 from app.chat.recommended import recommended_sampling
 from app.chat.template import ChatTemplate
 from app.chat.thinking import thinking_choices
-from app.chat.tokenizer import ChatTokenizer
+from app.chat.tokenizer import ChatTokenizer, FarTooLongError
 from app.documents.fitting import fit_documents
 from app.jobs import Job
 from app.schema.completions import Dialogue, Turn
@@ -20,7 +20,7 @@ from app.swarm.ingest.pull import ModelPuller, peek
 from app.swarm.models.chunk_index import ChunkIndex
 from app.swarm.models.registry import ModelRegistry
 
-# A long text is counted in pieces. At once it would take gigabytes, and hold up every other thread.
+# A long text is counted in pieces. At once it would take much memory, and could not be stopped.
 _PIECE_CHARACTERS = 8000
 
 
@@ -41,6 +41,11 @@ class _Counter:
         )
 
     def count(self, text: str, job: Job, enough: int = sys.maxsize) -> int:
+        """For a text far beyond the context, an estimate."""
+        try:
+            self._tokenizer.check_length(text)
+        except FarTooLongError as error:
+            return error.tokens
         tokens = 0
         for start in range(0, len(text), _PIECE_CHARACTERS):
             job.check()

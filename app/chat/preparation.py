@@ -67,7 +67,8 @@ class Preparation:
         tokenizer, chat = read(TOKENIZER_FILE), read(CHAT_FILE)
         with self._lock:  # so that requests that come together build one
             if not (kept := self._kept) or kept[0] != key:
-                built = ChatTokenizer(tokenizer, chat, model.pack.shape.vocabulary, model.pack.family, key[1])
+                shape, family = model.pack.shape, model.pack.family
+                built = ChatTokenizer(tokenizer, chat, shape.vocabulary, family, key[1], shape.context)
                 kept = self._kept = key, built
             return kept[1]
 

@@ -16,7 +16,8 @@ from msgspec.structs import replace
 from app.chat.reasoning import without_open_thoughts
 from app.chat.rewrites import RANKS, Rewrite, Setting, results_as_text, tools_in_system_message
 from app.chat.shortened import shortened
-from app.chat.template import ChatTemplate, TemplateRefusedError
+from app.chat.template import ChatTemplate
+from app.chat.template_sandbox import TemplateRefusedError
 from app.chat.thinking import thinking_variables, with_accepted_effort
 from app.chat.tool_formats import HERMES, Quote, json_or_text, tool_format_of
 from app.errors import InputError

@@ -3,7 +3,8 @@
 import contextlib
 from typing import Any
 
-from app.chat.template import ChatTemplate, TemplateRefusedError
+from app.chat.template import ChatTemplate
+from app.chat.template_sandbox import TemplateRefusedError
 from app.messages.chat import ChatCode
 from app.messages.message import Message
 from app.schema.completions import Dialogue

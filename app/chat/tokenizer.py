@@ -1,22 +1,33 @@
 """Between text and a model's tokens."""
 
+import contextlib
 import functools
+import random
 import re
 import secrets
+import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from app.chat.corrections import ALWAYS_BEGIN, corrected_template, turn_ends
 from app.chat.template import ChatTemplate
 from app.engine.chat_config import ChatFile, load_tokenizer
-from app.errors import PotluckError
+from app.errors import InputError, PotluckError
 from app.messages.chat import ChatCode
 from app.schema.requests import MAX_TEXT_CHARACTERS
 
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
 _INCOMPLETE = "\ufffd"
 _CONTEXT_TOKENS = 8
+# A text that is longer than all samples together is judged from them, before it is tokenized.
+_SAMPLES, _SAMPLE_CHARACTERS = 128, 500
+_MIDDLE = range(100, 350)  # of a sample; at its ends, a long token may have been cut into many
+_FAR_BEYOND = 2  # times the context, which leaves room for the estimate's error
 # A byte-level vocabulary writes a visible byte as itself, and the others as the characters from 256 on.
 _VISIBLE = [byte for byte in range(256) if chr(byte).isprintable() and byte != ord(" ")]
 _HIDDEN = sorted(set(range(256)) - set(_VISIBLE))
@@ -30,14 +41,27 @@ def read_chat_file(data: bytes) -> ChatFile:
         raise PotluckError(ChatCode.MALFORMED_CHAT_FILE(reason=error)) from None
 
 
+class FarTooLongError(InputError):
+    def __init__(self, tokens: int, context: int) -> None:
+        count = round(tokens, 2 - len(str(tokens)))
+        super().__init__(ChatCode.FAR_TOO_MANY_TOKENS(count=count, limit=context), "context_length_exceeded")
+        self.tokens = tokens
+
+
 class ChatTokenizer:
     def __init__(
-        self, tokenizer_file: bytes, chat_file: bytes, vocabulary: int, family: str = "", template: str = ""
+        self,
+        tokenizer_file: bytes,
+        chat_file: bytes,
+        vocabulary: int,
+        family: str = "",
+        template: str = "",
+        context: int = sys.maxsize,
     ) -> None:
         """`template` is one that the owner gave, in place of the pack's."""
-        chat = read_chat_file(chat_file)
+        chat, self._context = read_chat_file(chat_file), context
         self._tokenizer, self.vocabulary = load_tokenizer(tokenizer_file, vocabulary), vocabulary
-        self._encoding = threading.RLock()  # a prompt switches how the tokenizer reads special tokens
+        self._encoding = threading.Lock()  # a prompt switches how the tokenizer reads special tokens
         added = self._tokenizer.get_added_tokens_decoder()
         self._special = {token.content: number for number, token in added.items() if token.special}
         longest_first = sorted(self._special, key=len, reverse=True)
@@ -49,14 +73,46 @@ class ChatTokenizer:
         begin = chat.special_tokens.get("bos_token", "") if family in ALWAYS_BEGIN else ""
         self._begin = [self._special[begin]] if begin in self._special else []
 
-    def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
+    @contextlib.contextmanager
+    def _reading(self, as_spelled: bool) -> Iterator["Tokenizer"]:
+        """Use only its methods for batches, since `encode` lets no other thread of the node run."""
+        with self._encoding:
+            self._tokenizer.encode_special_tokens = as_spelled
+            yield self._tokenizer
+
+    def _encode_each(
+        self, texts: list[str], add_special_tokens: bool = False, as_spelled: bool = False
+    ) -> list[list[int]]:
+        with self._reading(as_spelled) as tokenizer:
+            encodings = tokenizer.encode_batch_fast(texts, add_special_tokens=add_special_tokens)
+        return [encoding.ids for encoding in encodings]
+
+    def check_length(self, text: str, as_spelled: bool = False) -> None:
+        """Refuses a text far beyond the context. Tokenizing it would take seconds, and gigabytes."""
+        if (stretch := len(text) // _SAMPLES) <= _SAMPLE_CHARACTERS:
+            return
+        chance = random.Random(len(text))
+        starts = [n * stretch + chance.randrange(stretch - _SAMPLE_CHARACTERS) for n in range(_SAMPLES)]
+        with self._reading(as_spelled) as tokenizer:
+            cut = [text[start : start + _SAMPLE_CHARACTERS] for start in starts]
+            samples = tokenizer.encode_batch(cut, add_special_tokens=False)
+        counted = sum(start in _MIDDLE for sample in samples for start, _ in sample.offsets)
+        if (tokens := counted * len(text) // (_SAMPLES * len(_MIDDLE))) > _FAR_BEYOND * self._context:
+            raise FarTooLongError(tokens, self._context)
+
+    def _check_size(self, text: str) -> None:
+        self.check_length(text)
         if len(text) > MAX_TEXT_CHARACTERS:
             raise PotluckError(ChatCode.TOO_MANY_CHARACTERS(limit=MAX_TEXT_CHARACTERS))
-        with self._encoding:
-            tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids
+
+    def _with_weights(self, tokens: list[int]) -> list[int]:
         if max(tokens, default=0) >= self.vocabulary:
             raise PotluckError(ChatCode.TOKEN_WITHOUT_WEIGHTS())
         return tokens
+
+    def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
+        self._check_size(text)
+        return self._with_weights(self._encode_each([text], add_special_tokens)[0])
 
     def encode_written(self, write: Callable[[Callable[[str], str]], str]) -> list[int]:
         """`write` makes the prompt, and passes each text that must stay text through its argument.
@@ -75,22 +131,13 @@ class ChatTokenizer:
         written = write(lambda text: self._any_special.sub(split_apart, text))
         if separator not in written:
             return self.encode(written, add_special_tokens=False)
-        with self._encoding:
-            return self._encode_with_spellings(written, separator)
-
-    def _encode_with_spellings(self, written: str, separator: str) -> list[int]:
-        tokens: list[int] = []
-        self._tokenizer.encode_special_tokens = True
-        try:
-            for position, piece in enumerate(self._any_special.split(written)):
-                tokens += (
-                    [self._special[piece]]
-                    if position % 2
-                    else self.encode(piece.replace(separator, ""), False)
-                )
-        finally:
-            self._tokenizer.encode_special_tokens = False
-        return tokens
+        pieces = [piece.replace(separator, "") for piece in self._any_special.split(written)]
+        self._check_size("".join(pieces))
+        texts = self._encode_each(pieces[::2], as_spelled=True)
+        tokens = texts[0]
+        for special, text in zip(pieces[1::2], texts[1:], strict=True):
+            tokens += [self._special[special], *text]
+        return self._with_weights(tokens)
 
     def piece(self, token: int) -> str:
         """As the vocabulary spells it."""

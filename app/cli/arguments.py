@@ -356,5 +356,6 @@ def build_parser() -> Parser:
 
     top.add_parser("register")  # for the Windows installer
     _network_flags(top.add_parser("node"))  # the window's child process
-    top.add_parser("worker").add_argument("kind", choices=("documents", "formulas"))  # see host/worker.py
+    # See host/worker.py.
+    top.add_parser("worker").add_argument("kind", choices=("documents", "formulas", "templates"))
     return parser

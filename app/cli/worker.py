@@ -1,4 +1,4 @@
-"""`potluck worker`: the child process that reads documents or typesets formulas."""
+"""`potluck worker`: the child process that reads documents, renders chat templates or typesets formulas."""
 
 import argparse
 
@@ -11,6 +11,10 @@ def worker(profile: Profile, arguments: argparse.Namespace) -> None:
         from app.documents import extract, reading
 
         serve(extract.extract, bytes, reading.LIMITS)
+    elif arguments.kind == "templates":
+        from app.chat import template_sandbox
+
+        serve(template_sandbox.render_in_worker, str, template_sandbox.LIMITS)
     else:
         from app.ui.pages.chat import typesetting
 

@@ -1,11 +1,12 @@
 """A child process for work on hostile input. It is ended when it takes too much time or memory."""
 
+import atexit
 import contextlib
 import faulthandler
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from app.messages.codec import from_builtins, to_builtins
 from app.messages.message import Message
 
 _LOOK_EVERY_S = 0.05
+_IDLE_S = 120.0  # after which a pool's worker gives its memory back
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Worker:
         self._child: subprocess.Popen[bytes] | None = None
         self._was_over_limit = False
 
-    def ask(self, request: object, returns: Any, job: Job) -> Any:
+    def ask(self, request: object, returns: Any, job: Job, extra_cpu_s: float = 0) -> Any:
         """`returns` is the answer's type."""
         self._was_over_limit = False
         self._child = child = self._child or subprocess.Popen(
@@ -61,7 +63,9 @@ class Worker:
         )
         assert child.stdin and child.stdout
         answered, line = threading.Event(), b""
-        watchdog = threading.Thread(target=self._watch, args=(answered, job), name="watchdog", daemon=True)
+        watchdog = threading.Thread(
+            target=self._watch, args=(answered, job, extra_cpu_s), name="watchdog", daemon=True
+        )
         watchdog.start()
         try:
             with contextlib.suppress(OSError):
@@ -86,12 +90,12 @@ class Worker:
         child = psutil.Process(self._child.pid)
         return [*child.children(), child] if sys.platform == "win32" else [child]
 
-    def _watch(self, answered: threading.Event, job: Job) -> None:
+    def _watch(self, answered: threading.Event, job: Job, extra_cpu_s: float) -> None:
         def cpu_s() -> float:
             return sum(sum(process.cpu_times()[:2]) for process in self._processes())
 
         with contextlib.suppress(psutil.Error):
-            deadline = cpu_s() + self._limits.cpu_s
+            deadline = cpu_s() + self._limits.cpu_s + extra_cpu_s
             while not answered.wait(_LOOK_EVERY_S):
                 memory = sum(process.memory_info().rss for process in self._processes())
                 self._was_over_limit = memory > self._limits.memory or cpu_s() > deadline
@@ -109,6 +113,43 @@ class Worker:
             with contextlib.suppress(OSError), child:  # which closes its pipes and waits for it
                 self._kill()
             self._child = None
+
+
+class WorkerPool:
+    """For any thread, so that one slow request does not keep the others waiting."""
+
+    def __init__(self, kind: str, limits: Limits, size: int) -> None:
+        self._kind, self._limits = kind, limits
+        self._slots, self._lock = threading.Semaphore(size), threading.Lock()
+        self._idle: dict[Worker, threading.Timer] = {}
+        atexit.register(self.close)
+
+    @contextlib.contextmanager
+    def lend(self) -> Iterator[Worker]:
+        with self._slots:
+            with self._lock:
+                worker, timer = (
+                    self._idle.popitem() if self._idle else (Worker(self._kind, self._limits), None)
+                )
+            if timer:
+                timer.cancel()
+            try:
+                yield worker
+            finally:
+                with self._lock:
+                    self._idle[worker] = timer = threading.Timer(_IDLE_S, self._retire, [worker])
+                    timer.daemon = True
+                    timer.start()
+
+    def _retire(self, worker: Worker) -> None:
+        with self._lock:
+            if timer := self._idle.pop(worker, None):
+                timer.cancel()
+                worker.close()
+
+    def close(self) -> None:
+        for worker in list(self._idle):
+            self._retire(worker)
 
 
 def serve(work: Callable[[Any], object], takes: type, limits: Limits) -> None:

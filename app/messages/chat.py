@@ -12,6 +12,9 @@ class ChatCode(Code):
     TOO_MANY_TOKENS = (
         "The text has {count:,} tokens, and this model takes {limit:,}. Shorten it, or start a new chat."
     )
+    FAR_TOO_MANY_TOKENS = (
+        "The text has about {count:,} tokens, and this model's context length is {limit:,}. Shorten it."
+    )
     TOKEN_OUT_OF_RANGE = "This model's tokens are numbered below {limit:,}. Use its tokenizer."
     TOKEN_WITHOUT_WEIGHTS = "The text has a special token that the model has no weights for. Remove it."
 

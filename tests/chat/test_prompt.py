@@ -116,14 +116,6 @@ def test_what_only_a_long_history_shows_is_found_too():
     assert not missing_from(prompt_for(each(SHOW, over="messages[-30:]"), messages), messages)
 
 
-def test_a_template_gets_more_time_for_a_long_history(monkeypatch):
-    monkeypatch.setattr("app.chat.template._MAX_CPU_S", 0)
-    messages = history("ua" * 40)
-    assert not missing_from(
-        prompt_for(each("{% for o in messages %}{% endfor %}" + SHOW), messages), messages
-    )
-
-
 CALL = '<set_lamp {"room": "room-id1"}>'
 
 

@@ -1,5 +1,7 @@
 """Templates, tokens and streaming."""
 
+import contextlib
+import dataclasses
 import time
 
 import msgspec
@@ -9,10 +11,12 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from app.chat.prompt import ChatPrompt
-from app.chat.template import _MAX_CPU_S, ChatTemplate
+from app.chat.template import ChatTemplate
+from app.chat.template_sandbox import LIMITS
 from app.chat.tokenizer import ChatTokenizer, TextStream
 from app.engine.chat_config import ChatFile
 from app.errors import PotluckError
+from app.host.worker import WorkerPool
 from app.messages.chat import ChatCode
 from app.schema.completions import Dialogue, Turn
 from tests.support.checkpoints import TEMPLATE, byte_tokenizer
@@ -56,6 +60,13 @@ def test_a_message_is_not_a_template():
     assert "{{ 7 * 7 }}" in prompt_of("{{ 7 * 7 }}").write(str)
 
 
+@pytest.fixture(scope="module")
+def impatient_workers():
+    limits = dataclasses.replace(LIMITS, cpu_s=0.5, memory=150 << 20)
+    with contextlib.closing(WorkerPool("templates", limits, size=1)) as workers:
+        yield workers
+
+
 @pytest.mark.parametrize(
     "source",
     [
@@ -74,8 +85,8 @@ def test_a_message_is_not_a_template():
         "{% if",
     ],
 )
-def test_a_hostile_template_is_stopped(source, monkeypatch):
-    monkeypatch.setattr("app.chat.template._MAX_CPU_S", _MAX_CPU_S / 10)
+def test_a_hostile_template_is_stopped(source, monkeypatch, impatient_workers):
+    monkeypatch.setattr("app.chat.template._workers", impatient_workers)
     started = time.thread_time()
     with pytest.raises(PotluckError) as caught:
         ChatTemplate(source, {}).render([{"role": "user", "content": "Hi"}])

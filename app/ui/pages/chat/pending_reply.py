@@ -162,7 +162,11 @@ class PendingReply(QObject):
 
     def _fail(self, message: Message, needs_consent: bool) -> None:
         error = describe(message) if self._task and not self._task.cancelled else ""
-        too_long = message.code in (ChatCode.TOO_MANY_TOKENS, ChatCode.TOO_MANY_CHARACTERS)
+        too_long = message.code in (
+            ChatCode.TOO_MANY_TOKENS,
+            ChatCode.FAR_TOO_MANY_TOKENS,
+            ChatCode.TOO_MANY_CHARACTERS,
+        )
         if too_long and self.continues:
             error = describe(ChatCode.NO_ROOM_TO_CONTINUE())
         self._end(needs_consent, finish="failed", error=error, too_long=too_long)
