@@ -35,13 +35,14 @@ class ClientCode(Code):
     )
     NO_EXPERTS = "This model is dense, and has no experts to split. Use --split layers."
     LAYERS_NOWHERE = "Some of the model's layers are on no PC in sight. Start a PC that has them."
+    EXPERTS_NOWHERE = "Some of the model's experts are on no PC in sight. Start a PC that has them."
     LAYERS_UNCOVERED = (
         "The model's {count} layers need {needed} of RAM for this conversation, and the PCs that are free "
-        "to run them have room for {offered}. Contribute another {short} on a PC, or give it here with --ram."
+        "to run them have room for {offered}. Contribute another {short} on a PC, or pass {flags} here."
     )
     EXPERTS_UNCOVERED = (
         "Nobody runs {missing} of the model's {count} experts, so {size} are missing. "
-        "Another {size} of RAM would cover them: contribute it on a PC, or give it here with --ram."
+        "Another {size} of RAM would cover them: contribute it on a PC, or pass {flags} here."
     )
 
     # A donor's failures. The first one names the donor, and the others are its `trouble`.

@@ -11,7 +11,7 @@ from app.messages.common import sentences
 from app.messages.message import Message
 from app.schema.fit import Disk
 from app.schema.requests import RunOptions
-from app.sizes import format_size
+from app.sizes import format_shortfall, format_size
 from app.swarm.masks import Mask, Numbers, across_layers, fill
 
 
@@ -31,9 +31,21 @@ class ExpertAvailability:
     cache_shortfall: int = 0  # of RAM for that, beside the dense part
 
 
-def missing_experts(sizes: Numbers, missing: Mask, causes: Sequence[Message] = ()) -> PotluckError:
-    size = format_size(int(sizes[missing].sum()))
-    shortage = ClientCode.EXPERTS_UNCOVERED(missing=missing.sum(), count=len(missing), size=size)
+def ram_flag(size: int) -> str:
+    return f"--ram {format_shortfall(max(size, 1)).replace(' ', '')}"
+
+
+def missing_experts(
+    sizes: Numbers, missing: Mask, causes: Sequence[Message] = (), kept_bytes: int = 0
+) -> PotluckError:
+    """`kept_bytes` are those of the experts that this PC runs, which `--ram` must go on covering."""
+    size = int(sizes[missing].sum())
+    shortage = ClientCode.EXPERTS_UNCOVERED(
+        missing=missing.sum(),
+        count=len(missing),
+        size=format_shortfall(size),
+        flags=ram_flag(kept_bytes + size),
+    )
     return PotluckError(sentences(*causes, shortage))
 
 
@@ -65,5 +77,7 @@ def experts_to_keep(options: RunOptions, facts: ExpertAvailability) -> Mask:
     if options.ram != 0:
         kept[fill(order[(wanted & facts.obtainable)[order]], (costs, budget))] = True
     if (missing := ~(kept | facts.on_donors)).any():
-        raise missing_experts(facts.sizes, missing)
+        if not facts.obtainable[missing].all():
+            raise PotluckError(ClientCode.EXPERTS_NOWHERE())
+        raise missing_experts(facts.sizes, missing, kept_bytes=int(costs[kept & ~facts.on_donors].sum()))
     return kept

@@ -1,10 +1,9 @@
-"""Keeps a conversation's stages and replaces the lost ones, or says how much RAM is missing. Pure."""
+"""Keeps a conversation's stages and replaces the lost ones. Pure."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from app.swarm.plan.cost_model import Stage
 from app.swarm.plan.partition import MAX_STAGES_PER_DONOR, Partition, Partitioner
@@ -43,25 +42,14 @@ def keeping_stages(partitioner: Partitioner, before: Sequence[tuple[str, range]]
     return replace(partitioner.partition(stages, positions), settled=settled)
 
 
-def uncovered_bytes(partitioner: Partitioner) -> int:
-    """The RAM that one more PC needs for the layers that the others have no room for, with their caches.
-
-    Adding up what the PCs offer would give too little, since a layer cannot be divided among them.
-    """
-    cost_model = partitioner.cost_model
-    sizes = cost_model.pack.layer_bytes + cost_model.caches(cost_model.positions)
-    as_held = np.zeros(len(sizes), np.bool_)
-    for donor in partitioner.donors:
-        if cost_model.has_cache_room(donor, np.flatnonzero(donor.layers).tolist()):
-            as_held |= donor.layers
-
-    def left_over(layers: np.ndarray, rams: Sequence[int]) -> int:
-        """How many of them, once each PC has taken the next ones that it can."""
-        for ram in rams:
-            layers = layers[np.searchsorted(np.cumsum(layers), ram, side="right") :]
-        return len(layers)
-
-    willing = [donor.ram for donor in partitioner.donors]
-    own = partitioner.here.ram
-    count = min(left_over(sizes[~as_held], [own]), left_over(sizes, [own, *willing]))
-    return int(np.sort(sizes)[-max(count, 1) :].sum())
+def around_fixed_shares(partitioner: Partitioner) -> Partition | None:
+    """Donors that do not reshape run what they hold, and the others take the layers that are left."""
+    fixed = [donor for donor in partitioner.donors if not donor.ram]
+    keys = [
+        next((donor.key for donor in fixed if donor.layers[layer]), "nobody")
+        for layer in range(len(partitioner.obtainable))
+    ]
+    places, first = [], 0
+    for key, run in itertools.groupby(keys):
+        places.append((key, range(first, first := first + len(list(run)))))
+    return keeping_stages(partitioner, places)

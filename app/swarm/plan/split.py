@@ -16,9 +16,10 @@ from app.sizes import format_shortfall, format_size
 from app.swarm.masks import Mask
 from app.swarm.plan.cost_model import HORIZON_TOKENS, Stage
 from app.swarm.plan.disk_share import DiskShare, disk_share
-from app.swarm.plan.local_experts import ExpertAvailability, experts_to_keep
+from app.swarm.plan.local_experts import ExpertAvailability, experts_to_keep, ram_flag
 from app.swarm.plan.partition import Partition, Partitioner
-from app.swarm.plan.repair import keeping_stages, uncovered_bytes
+from app.swarm.plan.repair import around_fixed_shares, keeping_stages
+from app.swarm.plan.shortfall import ram_to_allow_here, ram_to_contribute
 from app.swarm.plan.trip import Trip
 
 _WORTH_LEAVING = 1.08  # a chat stays on this PC unless others are this much faster
@@ -44,12 +45,14 @@ def missing_layers(partitioner: Partitioner, causes: Sequence[Message] = ()) -> 
     sizes = cost_model.pack.layer_bytes + cost_model.caches(cost_model.positions)
     if not (partitioner.obtainable | np.any([m.layers for m in machines], axis=0)).all():
         return PotluckError(sentences(*causes, ClientCode.LAYERS_NOWHERE()))
-    short = uncovered_bytes(partitioner)
+    short, here = ram_to_contribute(partitioner), ram_to_allow_here(partitioner)
+    alone = f"--split local {ram_flag(int(cost_model.pack.layer_bytes.sum()))}"
     shortage = ClientCode.LAYERS_UNCOVERED(
         count=len(sizes),
         needed=format_size(int(sizes.sum())),
         offered=format_size(int(sizes.sum()) - short),
         short=format_shortfall(short),
+        flags=alone if here is None else ram_flag(here),
     )
     return PotluckError(sentences(*causes, shortage))
 
@@ -120,7 +123,7 @@ def _by_expert(
 
 def by_layer(partitioner: Partitioner, before: Places = ()) -> Partition | None:
     """`before` is where the conversation's caches are."""
-    best = partitioner.best(range(partitioner.cost_model.pack.shape.layers))
+    best = partitioner.best(range(len(partitioner.obtainable))) or around_fixed_shares(partitioner)
     if not (kept := keeping_stages(partitioner, before)):
         return best
     worth = _WORTH_CHANGING if len(kept.settled) == len(kept.stages) else _WORTH_REPLANNING

@@ -92,4 +92,5 @@ class LocalHost(ExpertHost):
     def missing_error(self, covered: set[int], causes: Sequence[Message]) -> PotluckError:
         missing = np.ones(self.model.expert_count, np.bool_)
         missing[list(covered)] = False
-        return missing_experts(self.model.pack.expert_bytes, missing, causes)
+        sizes = self.model.pack.expert_bytes
+        return missing_experts(sizes, missing, causes, int(sizes[list(self._experts)].sum()))

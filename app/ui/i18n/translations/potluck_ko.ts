@@ -2654,6 +2654,10 @@
         <translation>모델에 가중치가 없는 특수 토큰이 글에 들어 있습니다. 그 토큰을 지우세요.</translation>
     </message>
     <message>
+        <source>The text has about {count:,} tokens, and this model&apos;s context length is {limit:,}. Shorten it.</source>
+        <translation>글은 약 {count:,}토큰인데 이 모델의 컨텍스트 길이는 {limit:,}토큰입니다. 글을 줄이세요.</translation>
+    </message>
+    <message>
         <source>The text has fewer than two tokens, so there is nothing to score.</source>
         <translation>글이 두 토큰보다 짧아서 평가할 내용이 없습니다.</translation>
     </message>
@@ -2729,8 +2733,12 @@
         <translation>이 답변의 일부를 다시 계산해 줄 다른 PC가 없어서 검증하지 못했습니다.</translation>
     </message>
     <message>
-        <source>Nobody runs {missing} of the model&apos;s {count} experts, so {size} are missing. Another {size} of RAM would cover them: contribute it on a PC, or give it here with --ram.</source>
-        <translation>모델의 전문가 {count}개 중 {missing}개를 실행하는 PC가 없어 {size}가 모자랍니다. RAM이 {size} 더 있으면 됩니다. 다른 PC에서 기여하거나, 이 PC에서 --ram으로 지정하세요.</translation>
+        <source>Nobody runs {missing} of the model&apos;s {count} experts, so {size} are missing. Another {size} of RAM would cover them: contribute it on a PC, or pass {flags} here.</source>
+        <translation>모델의 전문가 {count}개 중 {missing}개를 실행하는 PC가 없어 {size}가 모자랍니다. RAM이 {size} 더 있으면 됩니다. 다른 PC에서 기여하거나, 이 PC에서 {flags} 옵션을 지정하세요.</translation>
+    </message>
+    <message>
+        <source>Some of the model&apos;s experts are on no PC in sight. Start a PC that has them.</source>
+        <translation>모델의 전문가 일부가 보이는 어느 PC에도 없습니다. 그 전문가를 가진 PC를 켜세요.</translation>
     </message>
     <message>
         <source>Some of the model&apos;s layers are on no PC in sight. Start a PC that has them.</source>
@@ -2773,8 +2781,8 @@
         <translation>모델의 레이어에는 RAM이 {needed} 필요한데, 이 PC에서 쓸 수 있는 양은 {available}입니다. --split layers로 동의하면 다른 PC가 실행할 수 있습니다.</translation>
     </message>
     <message>
-        <source>The model&apos;s {count} layers need {needed} of RAM for this conversation, and the PCs that are free to run them have room for {offered}. Contribute another {short} on a PC, or give it here with --ram.</source>
-        <translation>이 대화에서는 모델의 레이어 {count}개에 RAM {needed}이(가) 필요하지만, 실행할 수 있는 PC들에는 {offered}만 들어갑니다. 다른 PC에서 {short}을(를) 더 기여하거나 --ram으로 이 PC에서 제공하세요.</translation>
+        <source>The model&apos;s {count} layers need {needed} of RAM for this conversation, and the PCs that are free to run them have room for {offered}. Contribute another {short} on a PC, or pass {flags} here.</source>
+        <translation>이 대화에서는 모델의 레이어 {count}개에 RAM {needed}이(가) 필요하지만, 실행할 수 있는 PC들에는 {offered}만 들어갑니다. 다른 PC에서 {short}을(를) 더 기여하거나 이 PC에서 {flags} 옵션을 지정하세요.</translation>
     </message>
     <message>
         <source>These PCs gave different results, and this PC could not recompute them: {donors}. Regenerate the reply.</source>

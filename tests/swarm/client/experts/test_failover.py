@@ -43,7 +43,7 @@ def test_if_it_may_not_the_reply_stops_with_the_reason(
     )
     events = []
     with pytest.raises(
-        PotluckError, match=r"127.0.0.1.*Nobody runs 12 of the model's 24 experts.*235 kB of RAM"
+        PotluckError, match=r"127.0.0.1.*Nobody runs 12 of the model's 24 experts.*236 kB of RAM"
     ):
         nodes("chatter", *halves).chat(origin.root, TOKENS, hear=events.append, ram=0, **QUIET)
     text = "".join(event.text for event in events if isinstance(event, Text))

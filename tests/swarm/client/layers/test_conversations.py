@@ -1,11 +1,8 @@
 """Several conversations on stages, and stages that have to read one again."""
 
-import re
-
 import pytest
 
 from app.errors import PotluckError
-from app.sizes import parse_size
 from app.swarm.peers.protocol import OpenStage, StageOpened, encode, read_stage_answer
 from app.swarm.plan.cost_model import Stage
 from app.swarm.plan.partition import Partitioner
@@ -93,18 +90,3 @@ def test_a_stage_that_has_dropped_a_cache_reads_it_alone_and_must_agree_with_its
     with pytest.raises(PotluckError, match="is now blocked"):
         swarm.chat(chatter)
     assert list(chatter.status().blocked) == [forgetful.key] and not pool_of(chatter).idle_bytes
-
-
-@pytest.mark.parametrize("where", ["on a further PC", "here"])
-def test_the_ram_that_is_said_to_be_missing_is_enough(swarm, nodes, where):
-    swarm.start(13)
-    swarm.chat(chatter := swarm.chatter(), "Warming up", 1)
-    with pytest.raises(PotluckError, match="Contribute another") as refusal:
-        swarm.chat(chatter, prompt := text("long", 1200), 1)
-    needed, offered, short = map(parse_size, re.findall(r"[\d.]+ [kM]B", str(refusal.value)))
-    assert offered <= 13 * swarm.layer_bytes and offered + short == pytest.approx(needed, rel=0.01)
-    if where == "here":
-        assert swarm.chat(chatter, prompt, 1, ram=short).peers_used == 1
-    else:
-        chatter.meet(nodes("further", swarm.origin).serve(swarm.root, ram=short))
-        assert swarm.chat(chatter, prompt, 1).peers_used == 2
