@@ -87,7 +87,7 @@ class Router:
 
     def switch_off(self):
         """Nothing passes until `restart`."""
-        rules = "table inet off { chain all { type filter hook prerouting priority -300; policy drop; }; }"
+        rules = "table inet off { chain cut { type filter hook prerouting priority -300; policy drop; }; }"
         self.host.run("nft", "-f", "-", stdin=rules)
 
     def mappings(self):
