@@ -1,17 +1,21 @@
 """Agents' use of the API on SmolLM2-1.7B: requests at once, a schema, and an agent's pattern of prompts.
 
-python -m bench.api [--model NAME] [--rounds N] [--tokens N] [--prompt-tokens N]
+python -m bench.api [--model NAME] [--rounds N] [--tokens N] [--prompt-tokens N] [--parts PART ...]
 """
 
 import argparse
+import contextlib
 import statistics
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
-from bench.common import SAMPLE, bench_home
-from tests.support.processes import Api, potluck_json
+from bench.common import SAMPLE, bench_home, on_cores
+from tests.support.nodes import copy_store
+from tests.support.processes import Api, Serving, potluck_json
 
 Ask = Callable[..., Any]
 DRAFTER = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -26,6 +30,28 @@ PERSON = {
     "additionalProperties": False,
 }
 SCHEMA = {"type": "array", "items": PERSON, "minItems": 20}
+# Each donor's RAM, and the chatter's. Every PC has one thread, and a lone donor has a core to itself.
+WHOLE, HALF = 2_000_000_000, 560_000_000
+CHAINS = {
+    "one donor": ((WHOLE,), 0),
+    "two donors": ((HALF, HALF), 0),
+    "a donor and this PC": ((HALF,), HALF),
+}
+
+
+@contextlib.contextmanager
+def chain(home: Path, model: str, donors: Sequence[int], ram: int) -> Iterator[Api]:
+    with tempfile.TemporaryDirectory(dir=home.parent) as folder, contextlib.ExitStack() as nodes:
+        peers: list[str] = []
+        for number, given in enumerate(donors):
+            copy_store(home, own := Path(folder, str(number)), links_chunks=True)
+            words = "--model", model, "--ram", given, "--disk", 0, "--threads", 1, *peers
+            peers += [
+                "--peer",
+                nodes.enter_context(Serving(own, *words, prefix=on_cores(number + 1))).address,
+            ]
+        words = "--split", "layers", "--ram", ram, "--threads", 1, "--draft", "lookup", *peers
+        yield nodes.enter_context(Api(home, *words, prefix=on_cores(0, len(donors)), POTLUCK_VERIFY=0))
 
 
 def user(text: str) -> dict[str, str]:
@@ -78,6 +104,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--tokens", type=int, default=48)
     parser.add_argument("--prompt-tokens", type=int, default=1200)
+    parser.add_argument("--parts", nargs="+", choices=["here", *CHAINS], default=["here", *CHAINS])
     given = parser.parse_args()
     home = bench_home() / "api"
     for name in {given.model, DRAFTER} - {model["name"] for model in potluck_json(home, "models")["models"]}:
@@ -102,6 +129,13 @@ def main() -> None:
         speed(ask, essays, max_tokens=4)  # loads the model, and reads each prompt once
         compare(title, lambda n: speed(ask, [essays[n % 4]]), lambda n: speed(ask, essays), given.rounds)
 
+    for name in filter(CHAINS.get, given.parts):
+        with chain(home, given.model, *CHAINS[name]) as api:
+            at_once(f"by layer on {name}, one request -> four at once", asking(api))
+            stages = api.status()["plan"]["stages"]
+            print("  layers:", " + ".join(str(stage["last"] - stage["first"] + 1) for stage in stages))
+    if "here" not in given.parts:
+        return
     with Api(home, "--draft", "lookup") as api:  # the default, until a drafter is added
         at_once("one request -> four at once", asking(api))
         agents_pattern(asking(api), given.prompt_tokens)

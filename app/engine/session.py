@@ -47,8 +47,8 @@ class Passes:
     def run_layers(self, model: Model, step: Step, wanted: int) -> None:
         run_layers(model.layers, step, wanted)
 
-    def predict(self, model: Model, step: Step, logits: Activations) -> None:
-        model.ends.predict(step, logits)
+    def predict(self, ends: EmbedAndHead, step: Step, logits: Activations) -> None:
+        ends.predict(step, logits)
 
 
 ALONE = Passes()
@@ -63,6 +63,7 @@ class BaseSession:
         self._kv = KVCache(shape, ())
         self._needs_marks = shape.needs_marks
         self._mark = 0
+        self.passes = ALONE
         self.tokens: list[int] = []  # deleting the last of them takes them back
         # Given a position, and the last layer's output for the rows from there on, guessed ones too.
         self.on_states: Callable[[int, Floats], None] | None = None
@@ -101,7 +102,7 @@ class BaseSession:
         """Another conversation, which begins with so many of this one's tokens."""
         other = copy.copy(self)
         other.tokens, other._mark = self.tokens[:length], self._mark if self._mark <= length else 0
-        other.on_states = other._buffers = None
+        other.on_states, other._buffers, other.passes = None, None, ALONE
         other._copy_caches(length)
         return other
 
@@ -133,7 +134,7 @@ class BaseSession:
         raise NotImplementedError
 
     def _predict(self, step: Step) -> None:
-        self._ends.predict(step, self._logits)
+        self.passes.predict(self._ends, step, self._logits)
 
     def rewind_to(self, prompt: Sequence[int]) -> int:
         """Keeps what the cache has in common with the prompt, short of its last token. Returns how much."""
@@ -231,7 +232,6 @@ class Session(BaseSession):
         shape = shape.with_windows_keeping_all(False)  # no other PC counts on this cache
         super().__init__(model.ends, shape)
         self.model, self._kv = model, KVCache(shape, range(shape.layers))
-        self.passes = ALONE
 
     @property
     def bytes(self) -> int:
@@ -253,10 +253,7 @@ class Session(BaseSession):
         self.tokens, self._mark = list(tokens), mark
 
     def _copy_caches(self, length: int) -> None:
-        self._kv, self.passes = self._kv.copy(length), ALONE
+        self._kv = self._kv.copy(length)
 
     def _run_layers(self, step: Step, wanted: int) -> None:
         self.passes.run_layers(self.model, step, wanted)
-
-    def _predict(self, step: Step) -> None:
-        self.passes.predict(self.model, step, self._logits)

@@ -5,8 +5,6 @@ import pytest
 
 from app.engine.formats import FORMATS
 from app.engine.layers.compressed_cache import CompressedHeads
-from app.engine.stage import Microbatch, run_microbatch
-from app.engine.state import KVCache, Workspace
 from app.errors import PotluckError
 from app.messages.engine import EngineCode
 from tests.support import reference
@@ -46,13 +44,10 @@ def test_a_table_that_lists_an_unknown_expert_is_refused(tmp_path):
 @pytest.mark.filterwarnings("error")
 def test_any_bytes_from_another_stage_give_finite_streams(tmp_path):
     model = Loaded(make_family(tmp_path / "model", "deepseek_v4"))
-    shape, (kernels, experts) = model.pack.shape, model.using()
+    shape = model.pack.shape
     values = np.frombuffer(np.random.default_rng(0).bytes(40 * shape.row_bytes(0)), np.float32).copy()
     values[::7], values[::11] = np.nan, -np.inf
-    layers, kv = model.pack.model(model.tensors).layers, KVCache(shape, range(3))
-    result = run_microbatch(
-        kernels, Workspace(shape), layers, experts, kv, Microbatch(0, 40), values.tobytes()
-    )
+    result = model.through_stage(range(3), values.tobytes())
     assert len(result) == 40 * 4 * 3 * 96 and np.isfinite(np.frombuffer(result, np.float32)).all()
 
 

@@ -7,7 +7,7 @@ from app.engine.kernels.buffers import Activations
 from app.engine.kernels.cache import MAX_BATCH, Heads
 from app.engine.kernels.operations import Kernels
 from app.engine.rope import Rope
-from app.engine.stage import Microbatch, run_microbatch, stream_bytes
+from app.engine.stage import stream_bytes
 from app.engine.state import KVCache, Shape, Step, Workspace
 from app.errors import CancelledError
 from tests.support.families import make_family
@@ -82,8 +82,7 @@ def test_a_model_with_shared_caches_and_layer_inputs_can_be_cut_anywhere(gemma4)
         values = stream_bytes(work, 30, 0)
         for first, end in zip((0, *cuts), (*cuts, 5), strict=True):
             assert len(values) == 30 * shape.row_bytes(first)
-            stage = model.layers[first:end], experts, KVCache(shape, range(first, end))
-            values = run_microbatch(kernels, Workspace(shape), *stage, Microbatch(0, 30), values)
+            values = gemma4.through_stage(range(first, end), values)
         return values
 
     assert len({through(), through(1, 2, 3, 4), through(2), through(3)}) == 1

@@ -8,6 +8,8 @@ from app.engine.kernels.operations import Kernels
 from app.engine.pack import Pack, tensor_path
 from app.engine.packing import Packer
 from app.engine.session import Session
+from app.engine.stage import Microbatch, StageBatch, StageRun, StageWeights
+from app.engine.state import KVCache
 
 
 class Loaded:
@@ -30,6 +32,21 @@ class Loaded:
     def using(self, kernels=None):
         kernels = kernels or self.kernels
         return kernels, LocalExperts(kernels, expert_tables(self.pack.shape, self.held))
+
+    def stage(self, layers):
+        kernels, experts = self.using()
+        return StageWeights(
+            kernels, self.pack.model(self.tensors).layers[layers.start : layers.stop], experts
+        )
+
+    def through_stage(self, layers, values):
+        """The rows that begin a conversation, after those layers."""
+        shape = self.pack.shape
+        rows, batch = len(values) // shape.row_bytes(layers.start), StageBatch(shape)
+        run = StageRun(self.stage(layers), KVCache(shape, layers), Microbatch(0, rows), values)
+        for _ in layers:
+            batch.run_layer([run])
+        return run.values
 
     def logits(self, tokens, kernels=None):
         return np.array([row.copy() for row in self.session().feed_each(tokens, *self.using(kernels))])

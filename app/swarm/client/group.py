@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from app.engine.drafting.guesser import Guesser
 from app.engine.drafting.lookup import LookupDrafter
 from app.engine.kernels.operations import Kernels
-from app.engine.session import common_length
+from app.engine.model import Model
+from app.engine.session import ALONE, BaseSession, common_length
 from app.errors import CancelledError
 from app.jobs import Job, Notice, Progress
 from app.swarm.client.batching import Batcher
@@ -16,6 +17,7 @@ from app.swarm.client.conversations.conversation import Conversation
 from app.swarm.client.conversations.pool import ConversationPool, Wish
 from app.swarm.client.executor import Executor
 from app.swarm.client.layers.executor import LayerExecutor
+from app.swarm.client.turns import Turns
 from app.swarm.client.verify_policy import VerifyPolicy
 from app.swarm.models.background_load import BackgroundLoad
 from app.swarm.peers.view import PeerView
@@ -75,6 +77,7 @@ class ReplyGroup:
         self.load: BackgroundLoad | None = None
         self.executor: Executor | None = None  # of which each reply gets a copy
         self.batcher: Batcher | None = None
+        self._stage_batcher: Batcher | None = None  # only in the layer split
 
     @contextlib.contextmanager
     def member(self, wish: Wish, positions: int, job: Job) -> Iterator[Running]:
@@ -89,7 +92,17 @@ class ReplyGroup:
                 self.job.members = tuple(it for it in self.job.members if it is not job)
             else:
                 self.resources.close()
-                self.load = self.executor = self.batcher = None
+                self.load = self.executor = self.batcher = self._stage_batcher = None
+
+    @contextlib.contextmanager
+    def sharing_stages(self, session: BaseSession, turns: Turns) -> Iterator[None]:
+        """Within this, a reply of the layer split shares the passes of the head and of this PC's stages."""
+        self._stage_batcher = self._stage_batcher or Batcher(turns, Model(session.ends, ()), session.shape)
+        try:
+            with self._stage_batcher.member() as session.passes:
+                yield
+        finally:
+            session.passes = ALONE
 
     def fail(self, error: Exception) -> None:
         """Ends the other replies that have shared the donors, at their next step."""

@@ -400,5 +400,5 @@ class ModelRunner:
         executor = LayerExecutor(
             session, view, self._search, self._planner, request, group.plan(), local, verification, job
         )
-        with contextlib.closing(executor):
+        with group.sharing_stages(session, self.turns), contextlib.closing(executor):
             yield executor

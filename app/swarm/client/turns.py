@@ -95,7 +95,7 @@ class Turns:
             return
         with self._lock:
             seat.woken.clear()
-            self._hand_to(self._successor())
+            self._hand_on()
         try:
             yield
         finally:
@@ -132,5 +132,8 @@ class Turns:
         with self._lock:
             (self._inside if seat in self._inside else self._queue).remove(seat)
             if self._running in (seat, None):
-                # If all the others wait for work, one of them must do it.
-                self._hand_to(self._successor() or next(iter(self._paused), None))
+                self._hand_on()
+
+    def _hand_on(self) -> None:
+        """If all the others wait for work, one of them must do it."""
+        self._hand_to(self._successor() or next(iter(self._paused), None))

@@ -14,9 +14,8 @@ from app.clock import Clock
 from app.config.keys import is_signed
 from app.engine.experts import LocalExperts
 from app.engine.kernels.operations import lower_thread_priority
-from app.engine.stage import Microbatch, run_microbatch
+from app.engine.stage import Microbatch, StageRun, StageWeights
 from app.engine.state import Extent, resume_point
-from app.errors import CancelledError
 from app.messages.donor import RefusalCode
 from app.messages.net import LinkCode
 from app.net.mesh.mesh import Mesh
@@ -27,6 +26,8 @@ from app.swarm.donor.reconciler import Reconciler
 from app.swarm.donor.reservations import Reservation
 from app.swarm.donor.scheduler import Scheduler
 from app.swarm.donor.stage_queue import Arrival, StageQueue
+from app.swarm.donor.turn_order import StageWork
+from app.swarm.models.weights import LoadedWeights
 from app.swarm.peers.protocol import (
     MAX_AHEAD,
     Confirm,
@@ -213,9 +214,8 @@ class StageServer:
         lower_thread_priority()
         try:
             while batch := self._next_batch(stage):
-                with contextlib.suppress(CancelledError):
-                    if not self._run_batch(stage, *batch):
-                        return
+                if not self._run_batch(stage, *batch):
+                    return
         except Exception as error:  # the chatter must not be left waiting
             log.info("a stage ended: %s", error, exc_info=not isinstance(error, LinkError))
             stage.hang_up()
@@ -248,20 +248,16 @@ class StageServer:
             return stage.is_open and whole.serial >= queue.cancelled_before
 
         def is_guess() -> bool:
-            """One that is cancelled must not wait, since a real token is behind it."""
-            return whole.position >= queue.confirmed and is_wanted()
-
-        def check() -> None:
-            if not is_wanted():
-                raise CancelledError()
+            return whole.position >= queue.confirmed
 
         values = self.run(
-            stage.cache, whole, max(whole.position + whole.rows - confirmed, 0), is_guess, check
+            stage.cache, whole, max(whole.position + whole.rows - confirmed, 0), is_guess, is_wanted
         )
+        if not is_wanted():
+            return True
         if isinstance(values, Refusal):
             stage.send(values)
             return False
-        check()
         seconds = time.perf_counter() - started
         stage.send(StageOutputs(self._pass_on(stage, arrivals, values, are_cancellable=True), seconds))
         return True
@@ -271,35 +267,44 @@ class StageServer:
         cache: CacheEntry,
         microbatch: StageInput,
         guesses: int = 0,
-        is_guess: Callable[[], bool] | None = None,
-        check: Callable[[], None] = lambda: None,
+        is_guess: Callable[[], bool] = lambda: False,
+        is_wanted: Callable[[], bool] = lambda: True,
     ) -> bytes | Refusal:
-        """`guesses` is as in `Step`. For as long as `is_guess`, other chatters' real tokens go first."""
+        """`guesses` is as in `Step`. Once it is no longer wanted, the result means nothing."""
         shape, kv, end = cache.shape, cache.kv, microbatch.position + microbatch.rows
         if end > shape.context or resume_point(microbatch.position, [kv.extent()]) != microbatch.position:
             raise ProtocolError("passed a microbatch that does not fit the conversation")
+        key, scheduler = cache.key, self._scheduler()
+        loaded = self._with_layers(key)
+        if not loaded:
+            return _NO_LAYERS
+        layers = [loaded.whole[n] for n in key.layers]
+        weights = StageWeights(scheduler.kernels, layers, LocalExperts(scheduler.kernels, loaded.tables))
+        place = Microbatch(microbatch.position, microbatch.rows, microbatch.marks, guesses)
+        run = StageRun(weights, kv, place, microbatch.values)
+
+        def goes_on() -> bool:
+            """Background work may wait for long, and must not keep layers that the donor has given up."""
+            return is_wanted() and not (key.is_background and not self._with_layers(key))
+
+        others = (stage.cache.key for stage in list(self._open.values()))
+        sharers = sum(
+            (it.root, it.layers, it.is_background) == (key.root, key.layers, key.is_background)
+            for it in others
+        )
         try:
             if not self.caches.grow(cache, end):
                 return Refusal.of(RefusalCode.NO_CACHE_RAM, busy=True)
-            with self._scheduler().turn(shape, is_guess, cache.key.is_background) as (
-                kernels,
-                work,
-                give_way,
-            ):
-                loaded = model.loaded if (model := self._reconciler.models.get(cache.key.root)) else None
-                if not loaded or not all(layer in loaded.whole for layer in kv.layers):
-                    return _NO_LAYERS
-
-                def in_each_layer() -> None:
-                    give_way()
-                    check()
-
-                check()
-                weights = [loaded.whole[n] for n in kv.layers], LocalExperts(kernels, loaded.tables)
-                place = Microbatch(microbatch.position, microbatch.rows, microbatch.marks, guesses)
-                return run_microbatch(kernels, work, *weights, kv, place, microbatch.values, in_each_layer)
+            scheduler.run_stage(
+                StageWork(run, key.root, shape, is_guess, goes_on, key.is_background, sharers)
+            )
         except MemoryError:
             return Refusal.of(RefusalCode.NO_CACHE_RAM)
+        return run.values if run.is_through else _NO_LAYERS
+
+    def _with_layers(self, key: CacheKey) -> LoadedWeights | None:
+        loaded = model.loaded if (model := self._reconciler.models.get(key.root)) else None
+        return loaded if loaded and all(layer in loaded.whole for layer in key.layers) else None
 
     def _pass_on(
         self, stage: _Stage, arrivals: Sequence[Arrival], values: bytes, are_cancellable: bool

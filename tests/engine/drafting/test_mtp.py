@@ -14,7 +14,7 @@ from app.engine.families.qwen_mtp import MTP_FAMILIES
 from app.engine.kernels.buffers import Activations
 from app.engine.pack import Pack, tensor_path
 from app.engine.packing import Packer
-from app.engine.stage import Microbatch, run_microbatch
+from app.engine.stage import fill_stream
 from app.engine.state import KVCache, Step, Workspace
 from tests.support.loaded import Loaded
 from tests.support.mtp import ARCHITECTURES, with_head
@@ -51,8 +51,9 @@ def reference(weights, one_layer, states, tokens):
         x = hidden.reshape(len(tokens), -1, shape.width) @ weights["mtp.fc_hidden.weight"].T
         x += (embedded @ weights["mtp.fc_embedding.weight"].T)[:, None]
     model, work, kv = one_layer.pack.model(one_layer.tensors), Workspace(shape), KVCache(shape, [0])
-    batch, logits = Microbatch(0, len(tokens)), Activations(len(tokens), shape.vocabulary)
-    output = run_microbatch(kernels, work, model.layers, experts, kv, batch, x.astype(np.float32).tobytes())
+    logits = Activations(len(tokens), shape.vocabulary)
+    output = one_layer.through_stage(range(1), x.astype(np.float32).tobytes())
+    fill_stream(work, len(tokens), 1, output)
     model.ends.predict(Step(kernels, work, kv, experts, 0, len(tokens)), logits)
     last = np.frombuffer(output, np.float32).reshape(len(tokens), -1)[-1]
     return logits.values[-1, : shape.vocabulary], norm(last, "mtp.norm") if has_one_stream else last

@@ -10,36 +10,16 @@ import pytest
 from app.control import client, commands
 from app.engine.batch import Batch
 from app.errors import PotluckError
-from app.jobs import Job, Notice
+from app.jobs import Notice
 from app.messages.chat import ChatCode
 from app.schema.requests import RunOptions, Sampling
 from app.swarm.client.turns import MAX_TOGETHER
 from app.swarm.peers.protocol import RunExperts
 from tests.support import expert_split, layer_split
+from tests.support.at_once import at_once, bits, turns_of
 from tests.support.nodes import eventually, flip_a_bit
 
 PROMPTS = ["One", "A second prompt, which is longer. " * 6, "Three 안녕", "4", "Five", "Six"]
-
-
-def turns_of(node):
-    return node.node.chats.get()._turns
-
-
-def at_once(node, *chats):
-    """They all wait before the first begins, in this order. Each gives its reply or its error."""
-
-    def outcome(chat):
-        try:
-            return chat()
-        except PotluckError as error:
-            return error
-
-    with ThreadPoolExecutor(len(chats)) as threads, node.node.chats.get().turn(Job()):
-        results = []
-        for chat in chats:
-            results.append(threads.submit(outcome, chat))
-            eventually(lambda: len(turns_of(node)._queue) == len(results))
-    return [result.result() for result in results]
 
 
 @contextlib.contextmanager
@@ -77,10 +57,6 @@ def batch_sizes(monkeypatch):
 
     monkeypatch.setattr(Batch, "run_layers", counted)
     return sizes
-
-
-def bits(reply):
-    return reply.tokens, reply.logits_sha256
 
 
 @pytest.mark.parametrize("options", [{}, {"draft": "lookup"}, {"split": "local", "ram": 0}])

@@ -1,16 +1,7 @@
-"""The order in which a donor runs guesses and real tokens."""
+"""The order in which a stage takes guesses and real tokens."""
 
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
-
-from app.engine import bench
-from app.swarm.donor.scheduler import Scheduler
 from app.swarm.donor.stage_queue import Arrival, StageQueue
 from app.swarm.peers.protocol import MAX_AHEAD, StageInput
-from tests.support.nodes import eventually
-
-NO_USAGE = type("Usage", (), {"add": lambda *_: None})()
 
 
 def queue_after_prompt():
@@ -60,71 +51,3 @@ def test_the_donor_before_can_make_a_stage_go_neither_back_nor_too_far_to_return
     assert taken(queue) == []
     queue.confirmed += 1
     assert taken(queue) == [2]
-
-
-def test_real_tokens_go_before_guesses_and_interrupt_one():
-    scheduler, shape = Scheduler(1, NO_USAGE), bench._SAMPLE.shape()
-    order, guesses, threads = [], {"guess", "confirmed"}, []
-
-    def work(name):
-        with scheduler.turn(shape, lambda: name in guesses) as (_, workspace, _):
-            order.append((name, workspace))
-
-    with scheduler.turn(shape, lambda: True) as (_, interrupted, give_way):
-        for name in ("guess", "confirmed", "real"):
-            give_way()
-            threads.append(threading.Thread(target=work, args=(name,)))
-            threads[-1].start()
-            eventually(lambda: len(scheduler._waiting) == len(threads))
-        assert order == []
-        guesses.remove("confirmed")
-        give_way()
-        assert [name for name, _ in order] == ["confirmed", "real"]
-        assert all(workspace is not interrupted for _, workspace in order)
-    for thread in threads:
-        thread.join()
-    assert order[-1][0] == "guess"
-
-
-def test_background_work_gives_way_even_to_a_guess(monkeypatch):
-    monkeypatch.setattr("app.swarm.donor.scheduler.BACKGROUND_GRACE_S", 60)
-    scheduler, shape, order = Scheduler(1, NO_USAGE), bench._SAMPLE.shape(), []
-
-    def work(name):
-        with scheduler.turn(shape, lambda: name == "guess", name == "background"):
-            order.append(name)
-
-    with ThreadPoolExecutor(3) as pool, scheduler.turn(shape, None, True) as (_, _, give_way):
-        for count, name in enumerate(("background", "guess", "real"), 1):
-            pool.submit(work, name)
-            eventually(lambda count=count: len(scheduler._waiting) == count)
-        give_way()
-        assert order[:2] == ["real", "guess"]
-
-
-def test_background_work_gets_through_a_donor_that_is_never_idle(monkeypatch):
-    monkeypatch.setattr("app.swarm.donor.scheduler.BACKGROUND_GRACE_S", 0.01)
-    scheduler, shape, order, done = Scheduler(1, NO_USAGE), bench._SAMPLE.shape(), [], threading.Event()
-
-    def real_tokens():
-        """Each ends only once the next is waiting."""
-        while not done.is_set():
-            with scheduler.turn(shape):
-                order.append("real")
-                eventually(lambda: done.is_set() or any(not it.is_background for it in [*scheduler._waiting]))
-
-    def background():
-        with scheduler.turn(shape, None, True) as (_, _, give_way):
-            for _ in range(5):
-                order.append("layer")
-                time.sleep(0.01)
-                give_way()
-
-    with ThreadPoolExecutor(3) as pool:
-        pool.submit(real_tokens), pool.submit(real_tokens)
-        eventually(lambda: order)
-        try:
-            pool.submit(background).result(20)
-        finally:
-            done.set()
-    assert "real" in order[order.index("layer") : -order[::-1].index("layer") - 1]

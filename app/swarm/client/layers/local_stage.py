@@ -1,14 +1,11 @@
 """The layers that a chatter runs itself: stages of its own, and what it recomputes to check a donor."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from app.engine.experts import LocalExperts, expert_tables
 from app.engine.kernels.operations import Kernels
-from app.engine.model import run_layers
-from app.engine.stage import MAX_MICROBATCH, Microbatch, fill_stream, stream_bytes
-from app.engine.state import KVCache, Step, Workspace
+from app.engine.stage import Microbatch, StageBatch, StageWeights
+from app.engine.state import KVCache
 from app.jobs import Job
 from app.swarm.client.layers.activation_log import ActivationLog
 from app.swarm.client.layers.pipeline import LocalStage, microbatches
@@ -32,21 +29,9 @@ class LocalStages:
         trunks = model.load_layers(layers, supply, job)
         routed = np.flatnonzero(np.isin(model.pack.layer_of_expert, layers)).tolist()
         tables = expert_tables(model.shape, model.load_experts(routed, supply, job))
-        kernels, experts = self.kernels, LocalExperts(self.kernels, tables)
-        work = Workspace(model.shape, MAX_MICROBATCH)  # its own, since others may run while it pauses
-
-        def run(kv: KVCache, batch: Microbatch, values: bytes) -> Iterator[bytes]:
-            fill_stream(work, batch.rows, layers.start, values)
-            step = Step(kernels, work, kv, experts, batch.position, batch.rows, batch.marks, job.check)
-            step.guesses = batch.guesses
-            for number in layers[:-1]:
-                run_layers([trunks[number]], step, batch.rows)
-                kv.length = batch.position  # the rest may never run
-                yield b""
-            run_layers([trunks[layers[-1]]], step, batch.rows)
-            yield stream_bytes(work, batch.rows, layers.stop)
-
-        return LocalStage(layers, cache or KVCache(model.shape, layers), run)
+        weights = StageWeights(self.kernels, [trunks[n] for n in layers], LocalExperts(self.kernels, tables))
+        cache = cache or KVCache(model.shape, layers)
+        return LocalStage(layers, cache, weights, StageBatch(model.shape), job)
 
     def recompute(self, layers: range, inputs: ActivationLog, length: int) -> ActivationLog:
         """One layer at a time, so that it fits any PC."""

@@ -3,18 +3,19 @@
 import secrets
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from app.config.keys import is_signed
-from app.engine.stage import MAX_MICROBATCH, Microbatch
+from app.engine.stage import MAX_MICROBATCH, Microbatch, StageBatch, StageRun, StageWeights
 from app.engine.state import Extent, KVCache
 from app.jobs import Job
 from app.messages.client import ClientCode
 from app.net.transport.channel import Channel
 from app.net.transport.errors import LinkError, ProtocolError
+from app.swarm.client.batching import Member
 from app.swarm.client.connection import DonorConnection, receive
 from app.swarm.client.disputes import DisagreementError, ban_liars, undecided
 from app.swarm.client.layers.activation_log import ActivationLog
@@ -50,17 +51,25 @@ _MIN_MICROBATCH = 32  # below this, reading the weights again costs more than ov
 class LocalStage:
     layers: range
     cache: KVCache
-    # Yields after each layer, so that the chatter can attend to donors. Only the last gives any bytes.
-    run: Callable[[KVCache, Microbatch, bytes], Iterator[bytes]]
+    weights: StageWeights
+    alone: StageBatch  # for when it shares no passes with other replies
+    job: Job
     done: int = 0  # microbatches
     running: "_LocalBatch | None" = None
+
+    def run(self, cache: KVCache, batch: Microbatch, values: bytes) -> Iterator[bytes]:
+        """Without a pipeline. Yields after each layer, and only the last gives any bytes."""
+        run = StageRun(self.weights, cache, batch, values)
+        while not run.is_through:
+            self.job.check()
+            self.alone.run_layer([run])
+            yield run.values if run.is_through else b""
 
 
 @dataclass
 class _LocalBatch:
-    whole: Microbatch
+    run: StageRun
     end_serial: int
-    layers: Iterator[bytes]
     seconds: float = 0.0
 
 
@@ -124,6 +133,7 @@ class Pipeline:
             for capability in (Capability.GUESSES, Capability.CONVERSATIONS)
         )
         self.costs: ChainCosts | None = None  # to be told what the batches of `enter` take
+        self.member: Member | None = None  # through which this PC's stages share passes with other replies
         self.arrived = 0  # positions that have reached the last log
         self._run_id = secrets.token_bytes(16)
         self._batches: dict[int, Microbatch] = {}  # on their way, by serial
@@ -279,13 +289,19 @@ class Pipeline:
             if self._are_cancellable:
                 whole = replace(whole, guesses=max(whole.position + rows - self._confirmed, 0))
             values = self.logs[index].read(whole.position, rows)
-            batch = stage.running = _LocalBatch(whole, end, stage.run(stage.cache, whole, values))
-        if output := next(batch.layers):
-            self.logs[index + 1].write(batch.whole.position, output)
+            stage.cache.reserve(whole.position + rows)  # here, a lack of RAM ends no other reply
+            batch = stage.running = _LocalBatch(StageRun(stage.weights, stage.cache, whole, values), end)
+        if self.member:
+            # With other rows on their way, donors must be attended to after each layer.
+            self.member.run_stage(batch.run, to_the_end=len(self._batches) == batch.end_serial - stage.done)
+        else:
+            stage.alone.run_layer([batch.run])
+        if batch.run.is_through:
+            self.logs[index + 1].write(batch.run.microbatch.position, batch.run.values)
             stage.done, stage.running = batch.end_serial, None
         batch.seconds += time.perf_counter() - started
         if not stage.running and self._are_cancellable and self.costs:
-            self.costs.stages[index].note(batch.whole.rows, batch.seconds)
+            self.costs.stages[index].note(batch.run.microbatch.rows, batch.seconds)
         return not stage.running
 
     def _input(self, index: int, serial: int) -> StageInput:

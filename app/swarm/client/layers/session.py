@@ -13,6 +13,7 @@ from app.engine.model import EmbedAndHead
 from app.engine.session import BaseSession
 from app.engine.stage import Microbatch, fill_stream, stream_bytes
 from app.engine.state import MAX_EARLIER_TOKENS, Experts, Extent, KVCache, MakeRoom, Shape, Step, resume_point
+from app.swarm.client.batching import Member
 from app.swarm.client.layers.activation_log import ActivationLog
 from app.swarm.client.layers.chain_costs import ChainCosts
 from app.swarm.client.layers.lookahead import Lookahead
@@ -123,6 +124,7 @@ class LayerSession(BaseSession):
     def attach(self, pipeline: Pipeline, extents: Sequence[Extent]) -> None:
         """From now on, feeds go through this open pipeline of all the stages."""
         self._pipeline, self._extents, self.stages_copy = pipeline, extents, pipeline.copies_caches
+        pipeline.member = self.passes if isinstance(self.passes, Member) else None
         self.length = 0 if self.new_places else min(self.length, len(self.tokens))
         boundaries = [0, *(layers.stop for _, layers in self.places)]
         self.saved_logs, self.new_places = dict(zip(boundaries, pipeline.logs, strict=True)), set()
@@ -162,7 +164,7 @@ class LayerSession(BaseSession):
         step = Step(kernels, self._work, self._kv, experts, position, rows)
         fill_stream(step.work, rows, self._shape.layers, self.logs[-1].read(position, rows))
         self._report_states(step)
-        self._ends.predict(step, self._logits)
+        self._predict(step)
         return self._logits.values[:rows, : self._shape.vocabulary]
 
 

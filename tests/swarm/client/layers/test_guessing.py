@@ -7,11 +7,12 @@ import pytest
 from msgspec.structs import replace
 
 from app.cli.wording import describe_reply
+from app.engine.stage import StageBatch
 from app.errors import PotluckError
 from app.swarm.peers.capabilities import IMPLIED_CAPABILITIES
 from tests.support.drafters import draft_at_random
 from tests.support.layer_split import PROMPT, TOKENS, meddle
-from tests.support.nodes import flip_a_bit
+from tests.support.nodes import eventually, flip_a_bit
 
 GUESS = {"draft": "lookup"}
 
@@ -61,30 +62,33 @@ def test_windows_that_slide_take_guesses_back(guessing):
     assert 30 < reply.accepted < reply.drafted
 
 
-def test_guesses_enter_before_the_real_token_is_back_and_wrong_ones_stop_in_mid_stage(guessing):
+def test_guesses_enter_before_the_real_token_is_back_and_wrong_ones_stop_in_mid_stage(guessing, monkeypatch):
     swarm = guessing(right=0)
     swarm.start(6, 6)
     swarm.chat(chatter := swarm.chatter(), "Warming up", 1)
     first, last = map(stages_of, swarm.stages(chatter))
-    run_first, run_last, overlap, finished = first.run, last.run, threading.Event(), []
+    run_first, run_last, overlap, stopped = first.run, last.run, threading.Event(), []
+    run_layer = StageBatch.run_layer
 
-    def dawdle(cache, microbatch, guesses=0, is_guess=None, *check):
-        if not (is_guess and guesses >= microbatch.rows and not overlap.is_set()):
-            return run_first(cache, microbatch, guesses, is_guess, *check)
-        overlap.set()
+    def dawdle(cache, microbatch, *terms):
+        if not terms or terms[0] < microbatch.rows or overlap.is_set():
+            return run_first(cache, microbatch, *terms)
 
-        def hold_the_layer():
-            while is_guess():
-                threading.Event().wait(0.005)
-            check[0]()
+        def hold_the_layer(batch, runs):
+            run_layer(batch, runs)
+            if runs[0].kv is cache.kv:
+                stopped.append(runs[0])
+                overlap.set()
+                eventually(lambda: not terms[-1]())  # no longer wanted
 
-        finished.append(run_first(cache, microbatch, guesses, is_guess, hold_the_layer))
-        return finished[-1]
+        with monkeypatch.context() as patch:
+            patch.setattr(StageBatch, "run_layer", hold_the_layer)
+            return run_first(cache, microbatch, *terms)
 
     first.run = dawdle
     last.run = lambda *batch: (len(batch) > 2 and overlap.wait(0.2), run_last(*batch))[1]
     reply = swarm.chat(chatter, **GUESS)
-    assert (reply.logits_sha256, reply.failovers, overlap.is_set(), finished) == (swarm.expected, 0, True, [])
+    assert (reply.logits_sha256, reply.failovers, [run.done for run in stopped]) == (swarm.expected, 0, [1])
 
 
 @pytest.mark.parametrize(
