@@ -17,8 +17,11 @@ def prompt_room(context: int) -> int:
 
 
 def said_in(messages: list[Turn]) -> str:
-    """What any template puts into the prompt. Many leave out the thoughts of earlier replies."""
-    return "".join(
+    """What any template puts into the prompt: the texts, and at least a token between two.
+
+    Many leave out the thoughts of earlier replies.
+    """
+    return " a ".join(
         (
             message.content.rpartition("</think>")[2] if message.role == "assistant" else message.content
         ).strip()

@@ -7,7 +7,7 @@ import re
 import secrets
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -41,6 +41,24 @@ def read_chat_file(data: bytes) -> ChatFile:
         raise PotluckError(ChatCode.MALFORMED_CHAT_FILE(reason=error)) from None
 
 
+def _by_first(pieces: Iterable[str]) -> dict[str, list[str]]:
+    """What follows each first character."""
+    rests: dict[str, list[str]] = {}
+    for piece in pieces:
+        rests.setdefault(piece[:1], []).append(piece[1:])
+    return rests
+
+
+def _any_of(pieces: Collection[str], depth: int = 32) -> str:
+    """A pattern for the longest that matches. As a flat list, thousands would all be tried at each `<`."""
+    if len(pieces) < 16 or not depth:
+        choices = list(map(re.escape, sorted(pieces, key=len, reverse=True)))
+    else:
+        branches = sorted(_by_first(pieces).items(), reverse=True)  # so the empty one comes last
+        choices = [re.escape(first) + _any_of(rests, depth - 1) for first, rests in branches]
+    return f"(?:{'|'.join(choices)})" if choices else "(?!)"
+
+
 class FarTooLongError(InputError):
     def __init__(self, tokens: int, context: int) -> None:
         count = round(tokens, 2 - len(str(tokens)))
@@ -64,8 +82,12 @@ class ChatTokenizer:
         self._encoding = threading.Lock()  # a prompt switches how the tokenizer reads special tokens
         added = self._tokenizer.get_added_tokens_decoder()
         self._special = {token.content: number for number, token in added.items() if token.special}
-        longest_first = sorted(self._special, key=len, reverse=True)
-        self._any_special = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        self._any_special = re.compile(f"({_any_of(self._special)})")
+        # The first character of each spelling, even of one within another.
+        starts = (
+            f"{re.escape(first)}(?={_any_of(rests)})" for first, rests in _by_first(self._special).items()
+        )
+        self._special_start = re.compile("|".join(starts) or "(?!)")
         source = template or corrected_template(chat.template or "", family)
         self.template = ChatTemplate(source, chat.special_tokens) if source else None
         ends = map(self._tokenizer.token_to_id, turn_ends(source, self._special))
@@ -123,12 +145,8 @@ class ChatTokenizer:
         return tokens if tokens[:1] == self._begin else self._begin + tokens
 
     def _encode_written(self, write: Callable[[Callable[[str], str]], str]) -> list[int]:
-        separator = secrets.token_hex(16)
-
-        def split_apart(match: re.Match[str]) -> str:
-            return separator.join(match[0]) + separator
-
-        written = write(lambda text: self._any_special.sub(split_apart, text))
+        separator = secrets.token_hex(8)
+        written = write(lambda text: self._special_start.sub(lambda first: first[0] + separator, text))
         if separator not in written:
             return self.encode(written, add_special_tokens=False)
         pieces = [piece.replace(separator, "") for piece in self._any_special.split(written)]

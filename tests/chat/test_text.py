@@ -56,6 +56,16 @@ def test_a_message_cannot_forge_a_turn():
     assert TOKENIZER.encode("<|end|>") == [257]
 
 
+def test_no_special_token_is_spelled_among_many_that_overlap():
+    pieces = [*(f"<unused{n}>" for n in range(300)), "<unused1", "<unused1>>", "unused2", "><", "<a<|end|>"]
+    (tokenizer := byte_tokenizer()).add_special_tokens(pieces)
+    chat = msgspec.json.encode(ChatFile(None, {}, []))
+    loaded, text = ChatTokenizer(tokenizer.to_str().encode(), chat, 600), "".join(pieces)
+    tokens = loaded.encode_written(lambda quote: f"{text} {quote(text)}")
+    assert tokens == [*loaded.encode(text), *byte_tokenizer().encode(" ").ids, *tokens[-len(text) :]]
+    assert loaded.decode(tokens[-len(text) :]) == text
+
+
 def test_a_message_is_not_a_template():
     assert "{{ 7 * 7 }}" in prompt_of("{{ 7 * 7 }}").write(str)
 
