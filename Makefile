@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),.venv/Scripts,.venv/bin)
 KERNELS := $(wildcard app/engine/kernels/c/* preload/*.*) app/engine/kernels/build.py setup.py
 
-.PHONY: run test lint test-slow test-releases test-stories translations windows deb dmg pins test-installers
+.PHONY: run test lint test-slow test-releases test-stories translations shaders windows deb dmg pins test-installers
 
 run: .venv/installed
 	@$(BIN)/potluck
@@ -27,6 +27,9 @@ test-stories: .venv/installed .venv/extra-test
 
 translations: .venv/installed
 	$(BIN)/python packaging/translations.py
+
+shaders: .venv/installed
+	$(BIN)/python -m app.engine.gpu.shaders
 
 windows deb dmg pins:
 	$(PYTHON) packaging/build.py $@

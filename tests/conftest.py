@@ -18,6 +18,7 @@ for name in [name for name in os.environ if name.startswith(("POTLUCK_", "LUMABR
     del os.environ[name]
 os.environ["POTLUCK_DISCOVER"] = "off"
 os.environ["TOKENIZERS_PARALLELISM"] = "false"  # as the command sets it
+os.environ["POTLUCK_GPU"] = "off"  # tests/gpu/ uses Mesa's software device, and no test a real card
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 
 _CORES = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
@@ -120,7 +121,7 @@ def pytest_runtest_setup(item):
     A test's nodes share one interpreter, and passing its lock between cores costs more than their work.
     """
     if _CORES and (worker := os.environ.get("PYTEST_XDIST_WORKER")):
-        needs_all = item.get_closest_marker("slow") or item.path.parent.name == "engine"
+        needs_all = item.get_closest_marker("slow") or item.path.parent.name in ("engine", "gpu")
         os.sched_setaffinity(
             0, _CORES if needs_all else [_CORES[int(worker.removeprefix("gw")) % len(_CORES)]]
         )

@@ -7,15 +7,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from app.chat.benchmark import run_benchmark
 from app.chat.complete import Completion
 from app.chat.gauge import Gauge
 from app.chat.generate import score_tokens
 from app.chat.preparation import Preparation
 from app.chat.tokenizer import ChatTokenizer
-from app.engine import bench
-from app.engine.kernels.operations import Kernels
-from app.engine.self_test import known_answer
-from app.engine.session import Session
 from app.errors import CancelledError, PotluckError
 from app.host.awake import Awake
 from app.jobs import Job
@@ -265,18 +262,8 @@ class ChatService:
                 return score_tokens(executor, tokens, job)
 
     def bench(self, reference: str | None, threads: int, job: Job) -> Benchmark:
-        with self.turn(job), contextlib.ExitStack() as stack:
-            kernels, options = Kernels(threads), RunOptions("local", threads=threads)
-            bandwidth = bench.memory_bandwidth(kernels)
-            if reference:
-                packed, _ = self._open(reference, options, job)
-                executor = stack.enter_context(self._runner.start(packed, options, LoadedWeights(), 0, job))
-                name, pack = self._registry.name_of(packed.root), packed.pack
-                session, experts = executor.session, executor.experts
-                session.tokens.clear()
-            else:
-                pack, model, experts = bench.random_model(kernels, "q4")
-                name, session = "Random weights in the shape of Granite 1B", Session(model, pack.shape)
-            speeds = bench.measure(session, pack.shape, kernels, experts, job.check)
-            facts = name, pack.precision, kernels.name, kernels.threads, known_answer(kernels)
-            return Benchmark(*facts, *speeds, bench.bytes_per_token(pack), bandwidth)
+        with self.turn(job):
+            packed = (
+                self._open(reference, RunOptions("local", threads=threads), job)[0] if reference else None
+            )
+            return run_benchmark(self._registry, self._runner, packed, threads, job)

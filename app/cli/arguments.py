@@ -146,6 +146,12 @@ def _serve_flags(serve: argparse.ArgumentParser) -> None:
         help="RAM to donate, like 8GB; with 0 it only shares model files",
     )
     serve.add_argument(
+        "--gpu-memory",
+        type=values.size("gpu_memory"),
+        metavar="SIZE",
+        help="memory of the graphics card to donate, besides the RAM",
+    )
+    serve.add_argument(
         "--disk", type=values.size("disk"), metavar="SIZE", help="disk space for other people's models"
     )
     serve.add_argument(
@@ -356,6 +362,7 @@ def build_parser() -> Parser:
 
     top.add_parser("register")  # for the Windows installer
     _network_flags(top.add_parser("node"))  # the window's child process
-    # See host/worker.py.
-    top.add_parser("worker").add_argument("kind", choices=("documents", "formulas", "templates"))
+    worker = top.add_parser("worker")  # see host/worker.py and engine/gpu/process.py
+    worker.add_argument("kind", choices=("documents", "formulas", "templates", "gpu"))
+    worker.add_argument("mailbox", nargs="?")
     return parser

@@ -23,7 +23,16 @@ def _describe(result: Benchmark) -> str:
         ["known answer", result.known_answer],
     ]
     title = f"{result.model} in {result.precision}, {result.kernels} kernels, {result.threads} threads"
-    return f"{title}\n{table(rows)}"
+    if not (gpu := result.gpu):
+        return f"{title}\n{table(rows)}\n{result.gpu_summary}"
+    on_card = [
+        [name, f"{speed:,.1f} tokens a second, {speed / on_cpu:.2g} times the CPU's speed"]
+        for name, speed, on_cpu in (
+            (f"prompt, {gpu.prompt_tokens} tokens", gpu.prompt, result.prompt),
+            (f"generation, {gpu.generated_tokens} tokens", gpu.generation, result.generation),
+        )
+    ]
+    return f"{title}\n{table(rows)}\nWith {format_size(gpu.bytes)} of it on {gpu.name}\n{table(on_card)}"
 
 
 def bench(profile: Profile, arguments: argparse.Namespace) -> None:

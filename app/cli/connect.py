@@ -45,6 +45,7 @@ def connect_command(arguments: argparse.Namespace) -> Connect:
         strict_builds(),
         stun,
         bootstrap,
+        gpu=os.environ.get("POTLUCK_GPU", "").strip().lower(),
     )
 
 

@@ -1,4 +1,4 @@
-"""`potluck doctor`: how this PC can be reached, and what stands in the way."""
+"""`potluck doctor`: how this PC can be reached, what is in the way, and whether its graphics card is used."""
 
 import argparse
 import textwrap
@@ -8,8 +8,11 @@ from app.cli.terminal import table
 from app.cli.wording import remarks
 from app.config.settings import Profile
 from app.control import commands
+from app.messages.gpu import GpuCode
 from app.messages.net import ReachabilityCode
 from app.schema import reachability, results
+from app.schema.gpu import GpuStatus
+from app.sizes import format_size
 
 _WIDTH = 100
 _HOME_NETWORK = {
@@ -20,6 +23,12 @@ _HOME_NETWORK = {
 
 def _paragraph(text: str, first: str = "") -> str:
     return textwrap.fill(text, _WIDTH, initial_indent=first, subsequent_indent=" " * len(first))
+
+
+def _describe_gpu(gpu: GpuStatus) -> str:
+    if gpu.state != "ready":
+        return str(gpu.summary)
+    return f"{gpu.summary} It read {format_size(gpu.speed)} of weights a second. {GpuCode.EXPERIMENTAL()}"
 
 
 def describe(status: results.Status) -> str:
@@ -45,6 +54,7 @@ def describe(status: results.Status) -> str:
         "In the way": "\n".join(_paragraph(text, "  - ") for text in troubles),
         "Peers": table([[p.name, p.address, f"reached {reachability.WAYS[p.way]}"] for p in status.peers]),
         "Details": table(facts),
+        "Graphics card": _paragraph(_describe_gpu(status.gpu), "  "),
     }
     parts = [_paragraph(" ".join(summary)), *(f"{title}\n{rows}" for title, rows in sections.items() if rows)]
     return "\n\n".join(

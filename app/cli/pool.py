@@ -28,6 +28,8 @@ def _row(pc: PoolPc) -> list[str]:
     gives = f"{format_size(pc.ram_used)} of {format_size(pc.ram)} RAM in use" if pc.ram else "gives no RAM"
     if pc.old_release and not pc.ram:
         gives = "RAM not known"
+    if pc.gpu_memory:
+        gives += f" ({format_size(pc.gpu_memory)} is a graphics card's)"
     marks = {"this PC": pc.this_pc, "founder": pc.founder, "paired": pc.paired, "runs 0.1": pc.old_release}
     return [pc.name, _state(pc), gives, ", ".join(mark for mark in marks if marks[mark]), pc.key[:8]]
 

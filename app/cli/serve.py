@@ -18,7 +18,7 @@ from app.messages.codec import to_builtins
 from app.node.node import Node
 from app.sizes import format_size
 
-_FLAGS = ("ram", "disk", "from_disk", "upload_limit", "download_limit", "relay")
+_FLAGS = ("ram", "gpu_memory", "disk", "from_disk", "upload_limit", "download_limit", "relay")
 
 
 def _resident_node(profile: Profile) -> Node:
@@ -41,7 +41,9 @@ def serve(profile: Profile, arguments: argparse.Namespace) -> int:
         node.controller.connect(connect, job)
         node.serve(flags, arguments.model, job)
         status = node.reporter.status()
-        warn(f"Listening on {status.listening}, with {format_size(status.ram_used)} of experts in RAM.")
+        in_ram = format_size(status.ram_used)
+        on_card = f" and {format_size(status.gpu.used)} on {status.gpu.name}" if status.gpu.used else ""
+        warn(f"Listening on {status.listening}, with {in_ram} of experts in RAM{on_card}.")
         print("ready", flush=True)
         told: set[str] = set()
         while True:

@@ -43,6 +43,9 @@ def _describe_status(status: results.Status) -> str:
         facts.append(["RAM", f"{format_size(status.ram_used)} of {ram}"])
         facts.append(["disk", f"{format_size(status.disk_used)} of {disk}"])
         facts.append(["given", f"{status.calls_served:,} calls, {format_size(status.bytes_served)}"])
+    if (gpu := status.gpu).state == "ready":
+        used, memory, given_away = map(format_size, (gpu.used, gpu.memory, gpu.given))
+        facts.append(["graphics card", f"{gpu.name}: {used} of {memory} in use, {given_away} for others"])
     if (given := status.help.given) or status.help.received:
         facts.append(
             ["help", f"given with {_replies(given)}, received with {_replies(status.help.received)}"]

@@ -22,6 +22,7 @@ def describe_reply(reply: Reply) -> str:
         parts += filter(None, [f"computed with {counted(reply.peers_used, 'other PC')}", gain, reply.checked])
     else:
         parts.append("computed on this PC")
+    parts += [f"{format_size(reply.gpu_bytes)} on the graphics card"] if reply.gpu_bytes else []
     parts += {"stop": [], "length": ["reached its length limit"], "cancelled": ["stopped"]}[reply.finish]
     return " · ".join(parts)
 

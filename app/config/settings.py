@@ -26,7 +26,7 @@ SETTINGS_FORMAT = 1
 API_PORT = 41580
 MAX_SETTINGS_BYTES = 1 << 20
 _RATES = ("upload_limit", "download_limit", "relay_limit")
-SIZES = ("ram", "disk", "cache_disk", *_RATES)
+SIZES = ("ram", "gpu_memory", "disk", "cache_disk", *_RATES)
 _WORDS = ("audience", "language", "theme", "pool_requests")
 _SWITCHES = dict.fromkeys(("on", "yes", "y", "true", "enable", "enabled"), True) | dict.fromkeys(
     ("off", "no", "n", "false", "disable", "disabled"), False
@@ -90,6 +90,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     contribute: bool = False
     audience: Audience = "undecided"
     ram: Natural = msgspec.field(default_factory=_quarter_of_the_ram)
+    gpu_memory: Natural = 0  # of the graphics card, for others
     disk: Natural = 10**10
     cores: Annotated[int, msgspec.Meta(ge=0, le=256)] = 0  # 0 is all
     from_disk: bool = False  # also run experts that are only on the disk

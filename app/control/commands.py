@@ -43,6 +43,7 @@ class Connect(Command[None], tag="Connect"):
     stun: tuple[str, ...] = ()
     dht_bootstrap: tuple[str, ...] = ()
     after_first_run: bool = False  # peers are not looked for until the owner has said with whom to work
+    gpu: str = ""
 
 
 class Add(Command[results.Added], tag="Add"):

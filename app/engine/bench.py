@@ -21,7 +21,7 @@ from app.engine.precision import choose_format
 from app.engine.quantized_layout import Coded
 from app.engine.session import BaseSession
 from app.engine.state import Experts, Shape
-from app.engine.tensors import Role
+from app.engine.tensors import Role, Tensors
 
 PROMPT_TOKENS, GENERATED_TOKENS, LONG_CONTEXT = 512, 128, 2048
 _BANDWIDTH_BYTES = 512 << 20  # far more than any cache
@@ -92,6 +92,18 @@ def bytes_per_token(pack: Pack) -> int:
 def random_model(
     kernels: Kernels, precision: str, family: str = "granitemoe", config: DecoderConfig = _SAMPLE
 ) -> tuple[Pack, Model, Experts]:
+    pack, tensors = random_tensors(kernels, precision, family, config)
+    return pack, *whole_model(kernels, pack, tensors)
+
+
+def whole_model(kernels: Kernels, pack: Pack, tensors: Tensors) -> tuple[Model, Experts]:
+    experts = {number: pack.expert(number, tensors) for number in range(len(pack.expert_names))}
+    return pack.model(tensors), LocalExperts(kernels, expert_tables(pack.shape, experts))
+
+
+def random_tensors(
+    kernels: Kernels, precision: str, family: str = "granitemoe", config: DecoderConfig = _SAMPLE
+) -> tuple[Pack, dict[str, Bytes]]:
     specs, noise = list(config.tensors()), np.random.default_rng(0)
     formats = {
         spec.name: choose_format(spec, "q4" if precision == "ternary" else precision) for spec in specs
@@ -117,8 +129,7 @@ def random_model(
             memory.view(np.float32)[:] = noise.standard_normal(spec.rows * columns)
         else:
             memory[:] = np.resize(tiles(formats[spec.name], (512, columns)), len(memory))
-    experts = {number: pack.expert(number, tensors) for number in range(len(pack.expert_names))}
-    return pack, pack.model(tensors), LocalExperts(kernels, expert_tables(pack.shape, experts))
+    return pack, tensors
 
 
 def _timed(work: Callable[[], object]) -> float:
@@ -127,18 +138,38 @@ def _timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+class Trial:
+    """Feeds one model random tokens."""
+
+    def __init__(
+        self,
+        session: BaseSession,
+        shape: Shape,
+        kernels: Kernels,
+        experts: Experts,
+        check: Callable[[], None],
+    ) -> None:
+        self._session, self._vocabulary, self._engine = session, shape.vocabulary, (kernels, experts, check)
+        self._chance = random.Random(0)
+
+    def tokens_per_s(self, count: int, times: int = 1, after: int = 0) -> float:
+        """Of so many feeds of `count` tokens, in a conversation that has `after` before them."""
+
+        def feed(count: int, times: int) -> None:
+            for _ in range(times if count else 0):
+                self._session.feed(
+                    [self._chance.randrange(self._vocabulary) for _ in range(count)], *self._engine
+                )
+
+        self._session.tokens.clear()
+        feed(after, 1)
+        return count * times / _timed(lambda: feed(count, times))
+
+
 def measure(
     session: BaseSession, shape: Shape, kernels: Kernels, experts: Experts, check: Callable[[], None]
 ) -> Speeds:
-    chance = random.Random(0)
-
-    def feed(count: int, times: int = 1) -> None:
-        for _ in range(times):
-            session.feed([chance.randrange(shape.vocabulary) for _ in range(count)], kernels, experts, check)
-
-    feed(LONG_CONTEXT)  # which also warms everything up
-    after_context = GENERATED_TOKENS / _timed(lambda: feed(1, GENERATED_TOKENS))
-    session.tokens.clear()
-    generation = GENERATED_TOKENS / _timed(lambda: feed(1, GENERATED_TOKENS))
-    session.tokens.clear()
-    return Speeds(PROMPT_TOKENS / _timed(lambda: feed(PROMPT_TOKENS)), generation, after_context)
+    trial = Trial(session, shape, kernels, experts, check)
+    after_context = trial.tokens_per_s(1, GENERATED_TOKENS, LONG_CONTEXT)  # which also warms everything up
+    generation = trial.tokens_per_s(1, GENERATED_TOKENS)
+    return Speeds(trial.tokens_per_s(PROMPT_TOKENS), generation, after_context)

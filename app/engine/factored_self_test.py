@@ -40,11 +40,11 @@ def factored_answer(kernels: Kernels) -> str:
     return _digest(kernels, (FORMATS[name] for name in names))
 
 
-def codebooks_answer(kernels: Kernels) -> str:
+def codebook_forms() -> tuple[WeightFormat, ...]:
     """With codebooks of noise, since each pack brings its own."""
     table = tuple((_noise("table", 16).view(np.int8) >> 2).tolist())
     quads, octets = (_noise("codebook", 1 << 14) % levels for levels in (8, 4))
-    forms = (
+    return (
         WeightFormat(3, 32, table, "factors", 8, quads[: 4 << 8].tobytes(), 0.5),
         WeightFormat(3, 32, table, "factors", 8, quads[: 4 << 9].tobytes(), 1),
         WeightFormat(2, 32, table, "factors", 8, octets[: 8 << 8].tobytes(), 0.125),
@@ -53,7 +53,10 @@ def codebooks_answer(kernels: Kernels) -> str:
         WeightFormat(1, 32, table, "split_odd", 8, octets.tobytes(), 0.125),
         WeightFormat(1, 32, table, "odd_in_indexes", 8, octets.tobytes(), 0.125),
     )
-    return _digest(kernels, forms)
+
+
+def codebooks_answer(kernels: Kernels) -> str:
+    return _digest(kernels, codebook_forms())
 
 
 def hadamard_answer(kernels: Kernels) -> str:

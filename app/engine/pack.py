@@ -13,7 +13,7 @@ from app.engine.formats import FORMATS, WeightFormat, padded
 from app.engine.kernels.buffers import Bytes, Expert, zeros
 from app.engine.model import Layer, Model
 from app.engine.operation_sets import sets_needed
-from app.engine.tensors import ReadRange, Role, Weights
+from app.engine.tensors import ReadRange, Role, Tensors, Weights
 from app.errors import PotluckError
 from app.messages.engine import EngineCode
 
@@ -147,16 +147,19 @@ class Pack:
         memory = zeros((end,), np.uint8, dense=True)
         return {name: memory[start : start + sizes[name]] for name, start in zip(sizes, starts, strict=True)}
 
-    def weights(self, tensors: Mapping[str, Bytes], read: ReadRange | None = None) -> Weights:
+    def format_of(self, name: str) -> WeightFormat:
+        return self._formats[name]
+
+    def weights(self, tensors: Tensors, read: ReadRange | None = None) -> Weights:
         return Weights(self.specs, self._formats, tensors, read)
 
-    def layer(self, number: int, tensors: Mapping[str, Bytes]) -> Layer:
+    def layer(self, number: int, tensors: Tensors) -> Layer:
         return self.config.layer(self.weights(tensors), number)
 
-    def model(self, tensors: Mapping[str, Bytes]) -> Model:
+    def model(self, tensors: Tensors) -> Model:
         layers = tuple(self.layer(number, tensors) for number in range(self.shape.layers))
         return Model(self.config.ends(self.weights(tensors)), layers)
 
-    def expert(self, number: int, tensors: Mapping[str, Bytes]) -> Expert:
+    def expert(self, number: int, tensors: Tensors) -> Expert:
         matrices = (name for name in self.expert_names[number] if self.specs[name].role is not Role.EXACT)
         return self.config.expert(self.weights(tensors), *matrices)

@@ -1,14 +1,15 @@
 """What a family asks of a checkpoint, and what it gets from a pack."""
 
 import enum
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.engine.formats import GROUP, WeightFormat
-from app.engine.kernels.buffers import Bytes, FloatRows, Floats, Matrices, Matrix
+from app.engine.formats import WeightFormat
+from app.engine.kernels.buffers import Bytes, FloatRows, Floats, Matrices, Matrix, Placed, matrix_of_rows
 
 
 class Role(enum.Enum):
@@ -29,6 +30,7 @@ class Role(enum.Enum):
 
 Rows = NDArray[np.int64]
 ReadRange = Callable[[str, int, int], bytes]  # so many bytes of a tensor, from an offset
+Tensors = Mapping[str, Bytes | Placed]
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +95,11 @@ def bias_name(name: str) -> str:
     return f"{name.removesuffix('.weight')}.bias"
 
 
+def _in_ram(data: Bytes | Placed) -> Bytes:
+    assert not isinstance(data, Placed)
+    return data
+
+
 class Weights:
     """Loaded tensors, by name."""
 
@@ -100,20 +107,16 @@ class Weights:
         self,
         specs: Mapping[str, TensorSpec],
         formats: Mapping[str, WeightFormat],
-        data: Mapping[str, Bytes],
+        data: Tensors,
         read: ReadRange | None = None,
     ) -> None:
         """`read` reaches the tables that are not in `data`."""
         self._specs, self._formats, self._data = specs, formats, data
-        self._read = read or (lambda name, start, size: data[name][start : start + size].tobytes())
+        self._read = read or (lambda name, start, size: _in_ram(data[name])[start : start + size].tobytes())
 
     def look_up(self, name: str, rows: Sequence[int]) -> tuple[Matrix, list[int]]:
-        """A matrix of just the tiles that hold those rows of a table, and the rows' numbers in it."""
-        columns, form = self._specs[name].columns, self._formats[name]
-        size = form.bytes_for(GROUP, columns)
-        tiles = np.frombuffer(b"".join(self._read(name, row // GROUP * size, size) for row in rows), np.uint8)
-        places = [GROUP * tile + row % GROUP for tile, row in enumerate(rows)]
-        return Matrix(tiles, GROUP * len(rows), columns, form), places
+        read = functools.partial(self._read, name)
+        return matrix_of_rows(read, self._specs[name].columns, self._formats[name], rows)
 
     def matrix(self, name: str) -> Matrix:
         spec = self._specs[name]
@@ -126,7 +129,7 @@ class Weights:
 
     def floats(self, name: str) -> FloatRows:
         spec = self._specs[name]
-        return FloatRows(self._data[name], spec.rows, spec.columns)
+        return FloatRows(_in_ram(self._data[name]), spec.rows, spec.columns)
 
     def any(self, name: str) -> FloatRows | None:
         """For floats that only some models have."""

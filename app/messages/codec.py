@@ -10,6 +10,7 @@ from app.messages import (  # noqa: F401
     documents,
     donor,
     engine,
+    gpu,
     hub,
     members,
     net,

@@ -63,14 +63,15 @@ class CapacityReporter:
         self._exact: dict[str, Footprint] = {}
 
     def capacity(self, pool: Pool) -> Capacity:
-        speed = weight_rate(usable_cores(), chosen_kernel_set())
-        free = available_ram() + self._chat_bytes()
+        gpu, ram = self._registry.gpu.status(), usable_ram(installed_ram())
+        speed, on_card = weight_rate(usable_cores(), chosen_kernel_set()), gpu.added_memory
+        free = available_ram() + self._chat_bytes() + on_card - min(gpu.given, on_card)
         # Release 0.1 takes no requests, so it counts only for the models that it holds.
         others = [pc for pc in pool.others if not pc.old_release]
         roots = {root for peer in self._view.peers() for root in peer.announced}
         names = {pc.key: pc.name for pc in pool.pcs}
         return Capacity(
-            Pc("", "", usable_ram(installed_ram()), speed),
+            Pc("", "", ram + on_card, speed, gpu_memory=on_card, gpu_speed=gpu.speed),
             free // _FREE_STEP * _FREE_STEP + _FREE_STEP // 2,
             [self._pc(pc) for pc in others if pc.member],
             [self._pc(pc) for pc in others if not pc.member and pc.available and self._is_near(pc)],
@@ -101,7 +102,7 @@ class CapacityReporter:
         peer = self._view.peer(pc.key)
         speed = max((holding.speed for holding in peer.announced.values()), default=0) if peer else 0
         given = min(pc.ram, pc.disk)  # a share is stored before it is loaded
-        could_add = max(0, usable_ram(pc.installed_ram) - given)
+        could_add = max(0, usable_ram(pc.installed_ram) + pc.gpu_memory - given)
         busy = pc.ram_used if pc.replies else 0
         return Pc(pc.name, pc.key, given, speed, _hop_s(peer), pc.available, could_add, busy)
 

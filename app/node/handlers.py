@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from app.control import commands
 from app.errors import PotluckError
 from app.jobs import Job
+from app.messages.gpu import GpuCode
 from app.net.mesh.invite import Invite
 from app.node.controller import Controller
 from app.node.on_demand import OnDemand
@@ -185,6 +186,8 @@ class CommandHandlers:
         registry, network, controller = self.registry, self.registry.network, self.controller
         match command:
             case commands.Connect():
+                if command.gpu not in ("", mode := self.registry.gpu.mode):
+                    job.notify(GpuCode.MODE_IGNORED(mode=mode))
                 controller.connect(command, job)
             case commands.ListModels():
                 network.search.meet_donors(job)
@@ -198,11 +201,13 @@ class CommandHandlers:
                 network.search.meet_peers(job)
                 return self.reporter.status()
             case commands.Diagnose():
+                self.registry.gpu.examine(job)
                 network.search.diagnose(job)
                 return self.reporter.status()
             case commands.Watch():
                 with contextlib.suppress(PotluckError, OSError):  # the status reports it
                     if controller.make_resident():  # a window has found a node that one command started
+                        registry.gpu.look_later()
                         controller.apply_settings()
                 self.reporter.watch(send, job)
             case commands.Hold():

@@ -69,6 +69,7 @@ class Node:
             network.events.on(HelpReceived, lambda event: usage.help.note_received(event.root))
             self.registry = registry = ModelRegistry(store, network, profile.config, clock)
             parts.callback(registry.sources.close)
+            parts.callback(registry.gpu.close)
             parts.callback(network.close)
             self.donor_service = donor_service = DonorService(registry, usage, awake)
             cache_files = OnDemand(lambda: self._build_cache_files(profile))
@@ -104,6 +105,7 @@ class Node:
             )
             if resident:
                 controller.make_resident()
+                registry.gpu.look_later()
             self._control = ControlServer(profile, handlers.handle, resident)
             parts.callback(self._control.close)
             self._parts = parts.pop_all()
@@ -156,6 +158,9 @@ class Node:
         """Donates, whatever the settings say, and returns when the first share is held."""
         if (ram := flags.get("ram", self.settings.current.ram)) > (free := available_ram()):
             job.notify(ClientCode.RAM_NOT_FREE(allowed=format_size(ram), free=format_size(free)))
+        if flags.get("gpu_memory", self.settings.current.gpu_memory) or self.registry.gpu.mode == "force":
+            self.registry.gpu.examine(job)
+            job.notify(self.registry.gpu.status().summary)
         self.controller.network_mode.listen()
         self.controller.serve(flags, [self._locate(model, job) for model in models])
         donor = self.donor_service.reconciler

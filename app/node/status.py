@@ -25,6 +25,7 @@ from app.schema.help import Help, HelpReport
 from app.schema.results import Models, Status
 from app.store import mirrors
 from app.swarm.donor.service import DonorService
+from app.swarm.gpu.service import DONOR
 from app.swarm.members.card import MAX_AMOUNT, Offer
 from app.swarm.members.roster import Roster
 from app.swarm.models.registry import ModelRegistry
@@ -81,9 +82,10 @@ class StatusReporter:
         donor, paused = service.reconciler, self.controller.supervisor.pause_reason
         if not donor and not paused:
             return Offer(installed_ram=installed_ram())
-        ram, disk = (min(given, MAX_AMOUNT) for given in (settings.ram, settings.disk))
+        ram, disk = (min(given, MAX_AMOUNT) for given in (settings.ram + service.gpu.added, settings.disk))
         disk_used = donor.disk_used if donor else 0
-        return Offer(ram, service.ram_used, disk, disk_used, installed_ram(), paused, service.replies)
+        used = service.ram_used + self.registry.gpu.outside_ram(DONOR)
+        return Offer(ram, used, disk, disk_used, installed_ram(), paused, service.replies, service.gpu.added)
 
     def _help(self) -> HelpReport:
         report = self.donor_service.usage.help.report()
@@ -122,7 +124,7 @@ class StatusReporter:
             blocked={key: ban.message for key, ban in network.bans.entries.items()},
             problems=[
                 *troubles,
-                *filter(None, [api.trouble]),
+                *filter(None, [api.trouble, self.registry.gpu.problem]),
                 *network.discovery.problems(self.roster.explains),
                 *network.view.problems(),
                 *self.settings.warnings(),
@@ -149,6 +151,7 @@ class StatusReporter:
             pool=self.roster.pool(),
             together=self.together.progress(),
             requests=self.together.requests(),
+            gpu=self.registry.gpu.status(),
         )
 
     def watch(self, send: Callable[[Overview], None], job: Job) -> None:

@@ -1,9 +1,22 @@
 """The facts from which it follows whether a model would run. `swarm/plan/fit.py` does the arithmetic."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 USEFUL_CONTEXT = 4096  # tokens; a model fits only if the cache for so many does too
 _MISS_EXPONENT = 1.7  # 1 if all experts were equally popular; `bench/disk_experts.py routing` shows the fit
+
+
+def blended_speed(
+    parts: Sequence[tuple[int, float]], room: float, gpu_speed: float, cpu_speed: float
+) -> float:
+    """In bytes a second. The parts fill the card in turn. Each is a size and what a token reads of it."""
+    seconds = 0.0
+    for size, read in parts:
+        share = min(max(room, 0) / max(size, 1), 1)
+        seconds, room = seconds + read * max(share / gpu_speed, (1 - share) / cpu_speed), room - size
+    return sum(read for _, read in parts) / seconds if seconds else cpu_speed
 
 
 class Footprint(msgspec.Struct, frozen=True):
@@ -49,6 +62,20 @@ class Pc(msgspec.Struct, frozen=True):
     is_online: bool = True
     could_add: int = 0  # RAM that it has and does not give
     busy_ram: int = 0  # that it keeps until the replies which it is helping with have ended
+    gpu_memory: int = (
+        0  # for this PC, the part of `ram` that is its graphics card's; others' speeds count theirs
+    )
+    gpu_speed: int = 0
+
+    def speed_for(self, model: Footprint, layers: int) -> float:
+        """The dense part goes on the graphics card first, and the CPU reads the rest at the same time."""
+        if not (self.gpu_memory and self.gpu_speed and self.speed and model.active_bytes):
+            return self.speed
+        room = self.gpu_memory * model.layers / layers
+        dense = model.bytes - model.expert_bytes, model.active_bytes - model.active_expert_bytes
+        return blended_speed(
+            [dense, (model.expert_bytes, model.active_expert_bytes)], room, self.gpu_speed, self.speed
+        )
 
 
 class Capacity(msgspec.Struct, frozen=True):

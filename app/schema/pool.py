@@ -27,6 +27,7 @@ class PoolPc(msgspec.Struct):
     # It runs release 0.1, which takes no requests, and tells its RAM only while it holds a model.
     old_release: bool = False
     publisher: str = ""  # the key that signs its models and requests, as it states it
+    gpu_memory: int = 0  # the part of `ram` that is a graphics card's
 
     @property
     def available(self) -> bool:

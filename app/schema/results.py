@@ -10,6 +10,7 @@ from app.messages.common import NO_MESSAGE
 from app.messages.members import MemberCode
 from app.messages.message import Message
 from app.schema.completions import CallDelta, ToolCall
+from app.schema.gpu import GpuStatus
 from app.schema.help import HelpReport
 from app.schema.pool import Pool
 from app.schema.reachability import FirewallState, Reachability, Way
@@ -123,6 +124,7 @@ class Reply(msgspec.Struct):
     weight_bytes_fetched: int = 0
     expected_tokens_per_s: float = 0.0
     disk_bytes_read: int = 0  # of experts, as the router picked them
+    gpu_bytes: int = 0  # of the model's weights on this PC's graphics card, when the reply ended
     left_out: int = 0  # of the oldest messages, for which the context had no room
     drafted: int = 0  # guessed tokens that the model ran
     accepted: int = 0  # those of them that were right
@@ -206,7 +208,18 @@ class Scores(msgspec.Struct):
     perplexity: float
 
 
+class GpuBenchmark(msgspec.Struct):
+    name: str
+    bytes: int  # of the weights that were on it
+    prompt_tokens: int  # a slow device gets fewer than the CPU
+    generated_tokens: int
+    prompt: float  # tokens a second
+    generation: float
+
+
 class Benchmark(msgspec.Struct):
+    """Its own speeds are the CPU's."""
+
     model: str
     precision: str
     kernels: str
@@ -217,6 +230,8 @@ class Benchmark(msgspec.Struct):
     generation_after_context: float
     bytes_per_token: int
     memory_bandwidth: float  # bytes a second
+    gpu: GpuBenchmark | None = None
+    gpu_summary: Message = NO_MESSAGE
 
 
 class ShareInfo(msgspec.Struct):
@@ -334,6 +349,7 @@ class Status(msgspec.Struct):
     pool: Pool = msgspec.field(default_factory=Pool)
     together: list[JointProgress] = []
     requests: list[PoolRequest] = []
+    gpu: GpuStatus = GpuStatus()
 
 
 UsageByDay = dict[datetime.date, Usage]

@@ -13,7 +13,7 @@ def environment(home, **variables):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("POTLUCK_", "LUMABRI_"))}
     return (
         inherited
-        | {"POTLUCK_HOME": str(home), "POTLUCK_DISCOVER": "off"}
+        | {"POTLUCK_HOME": str(home), "POTLUCK_DISCOVER": "off", "POTLUCK_GPU": "off"}
         | {k: str(v) for k, v in variables.items()}
     )
 

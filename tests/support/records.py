@@ -12,6 +12,7 @@ import app
 
 # By the name of the sample, which stays when the class moves.
 RECORDS = {
+    "gpu": "app.swarm.gpu.verdicts:_File",
     "api-key": "app.api.key:_KeyFile",
     "banned": "app.swarm.peers.bans:_BanFile",
     "claim": "app.store.claims:Claim",

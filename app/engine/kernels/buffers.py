@@ -1,5 +1,6 @@
 """Memory that the kernels read and write. Each object owns what its `address` points to."""
 
+import abc
 import contextlib
 import copy
 import ctypes
@@ -7,7 +8,7 @@ import functools
 import math
 import mmap
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any, TypeVar
 
@@ -28,6 +29,7 @@ WIRE_BLOCK_BYTES = 36  # the codes and the scale; the receiver adds up the codes
 _ALIGNMENT = 64
 _MAX_ENTRIES, _PERMUTED_ENTRIES = 2048, 512  # of a codebook
 _OWN_MAPPING_BYTES = 1 << 16
+_NO_BYTES = np.zeros(0, np.uint8)
 
 
 def zeros(shape: Sequence[int], dtype: type[Scalar], dense: bool = False) -> NDArray[Scalar]:
@@ -84,19 +86,50 @@ class _Transform:
         self.struct = CHadamard(address_of(self._factors), address_of(self._order), how.size)
 
 
+class Placed(abc.ABC):
+    """Stands for a tensor's bytes, of which the first are on a graphics card and not in RAM."""
+
+    nbytes: int
+    address: int  # of c/gpu.h's structure
+
+    @abc.abstractmethod
+    def read(self, start: int, size: int) -> bytes: ...
+
+
+def matrix_of_rows(
+    read: Callable[[int, int], bytes], columns: int, form: WeightFormat, rows: Sequence[int]
+) -> tuple["Matrix", list[int]]:
+    """A matrix of just the tiles that hold those rows of a table, and the rows' numbers in it."""
+    size = form.bytes_for(GROUP, columns)
+    tiles = np.frombuffer(b"".join(read(row // GROUP * size, size) for row in rows), np.uint8)
+    places = [GROUP * tile + row % GROUP for tile, row in enumerate(rows)]
+    return Matrix(tiles, GROUP * len(rows), columns, form), places
+
+
 class Matrix:
     """Packed weights."""
 
     def __init__(
-        self, data: Bytes, rows: int, columns: int, form: WeightFormat, bias: "FloatRows | None" = None
+        self,
+        data: Bytes | Placed,
+        rows: int,
+        columns: int,
+        form: WeightFormat,
+        bias: "FloatRows | None" = None,
     ) -> None:
         if form.bits == 32 or data.nbytes != form.bytes_for(rows, columns):
             raise ValueError("the bytes do not fit this shape and format")
         if bias and bias.columns != rows:
             raise ValueError("the bias does not fit the matrix")
-        self.data, self.rows, self.columns, self.form, self.bias = data, rows, columns, form, bias
+        self.rows, self.columns, self.form, self.bias = rows, columns, form, bias
+        self.placed: Placed | None = data if isinstance(data, Placed) else None
+        self.data: Bytes = _NO_BYTES if isinstance(data, Placed) else data
         layout = form.bits, form.table, form.scaling_number, form.span or 0
-        self.struct = CMatrix(address_of(data), padded(rows), padded(columns), *layout, bias and bias.address)
+        self.struct = CMatrix(
+            address_of(self.data), padded(rows), padded(columns), *layout, bias and bias.address
+        )
+        if self.placed:
+            self.struct.placed = self.placed.address
         if form.codebook:
             self._codebook = _arranged(form.codebook, form.entry_columns)
             self.struct.codebook = address_of(self._codebook)

@@ -39,6 +39,7 @@ EVERY_CPU = (
     "listed.c",
     "streams.c",
 )
+GPU = ("mailbox.c", "gpu.c", "submitting.c")
 EXCHANGE = ("records.c", "dispatch.c", "exchange.c", "answering.c")
 
 
@@ -78,7 +79,7 @@ def build(output: Path, compiler: Sequence[str], flags: Sequence[str] = (), main
     # The kernel sets take nearly all of the time, and the portable one the most, so those start first.
     kernel_sets = {"isa_portable.c": ""} | INSTRUCTION_SETS.get(cpu, {})
     units = {SOURCES / name: extra for name, extra in kernel_sets.items()}
-    units |= {SOURCES / name: "" for name in EVERY_CPU + EXCHANGE} | ({main: ""} if main else {})
+    units |= {SOURCES / name: "" for name in EVERY_CPU + GPU + EXCHANGE} | ({main: ""} if main else {})
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as workers:
 
         def compile_unit(source: Path) -> Path:

@@ -28,7 +28,8 @@ class CMatrix(ctypes.Structure):
         ("codebook", c_void_p),
         ("index_bits", c_int),
         ("unit", c_float),
-        ("hadamard", c_void_p),
+        *((name, c_void_p) for name in ("hadamard", "placed", "sums")),
+        *((name, c_int) for name in ("placed_tiles", "sum_rows")),
     )
 
 
@@ -103,7 +104,7 @@ _SIGNATURES = {
     "embed": "v pppifp",
     "normalize": "v ppipfp",
     "multiply": "i ppipifip",
-    "multiply_heads": "v ppipip",
+    "multiply_heads": "i ppipip",
     "quantize": "v ppi",
     "normalize_heads": "v ppiiiipf",
     "gate": "v pipip",
@@ -138,6 +139,10 @@ _SIGNATURES = {
     "encode_call": "l piii",
     "flush_calls": "v pd",
     "answer_calls": "i pp",
+    "suits_gpu": "i p",
+    "ask_gpu": "i ppipi",
+    "take_gpu_sample": "i pp",
+    "serve_gpu": "i pi",
 }
 _TYPES = {"p": c_void_p, "i": c_int, "l": c_int64, "f": c_float, "d": c_double, "s": c_char_p}
 

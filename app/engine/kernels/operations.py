@@ -20,6 +20,7 @@ from app.engine.kernels.buffers import (
     Matrix,
     Router,
     address_of,
+    matrix_of_rows,
     zeros,
 )
 from app.engine.kernels.cache import DeltaCache, LayerCache
@@ -74,6 +75,8 @@ class Kernels:
         rows = len(tokens)
         if rows > out.capacity or table.columns != out.width or min(tokens) < 0 or max(tokens) >= table.rows:
             raise ValueError(_MISFIT)
+        if table.placed:  # it is the head too
+            table, tokens = matrix_of_rows(table.placed.read, table.columns, table.form, tokens)
         ids = np.array(tokens, np.int32)
         self._c.potluck_embed(self._engine, table.address, ids.ctypes.data, rows, factor, out.address)
 
@@ -114,7 +117,10 @@ class Kernels:
             raise ValueError(_MISFIT)
         if stack.columns % GROUP or stack.rows % (heads * GROUP):
             raise ValueError(_MISFIT)
-        self._c.potluck_multiply_heads(self._engine, stack.address, heads, x.address, rows, out.address)
+        if not self._c.potluck_multiply_heads(
+            self._engine, stack.address, heads, x.address, rows, out.address
+        ):
+            raise MemoryError
 
     def quantize(self, x: Activations, rows: int) -> None:
         if rows > x.capacity:

@@ -17,6 +17,9 @@ from app.schema.results import PlanInfo
 from app.sizes import format_size
 from app.swarm.disk_experts.cache import ExpertCache
 from app.swarm.events import StatusChanged
+from app.swarm.gpu.offer import NO_GPU, GpuOffer
+from app.swarm.gpu.placement import Placement
+from app.swarm.gpu.service import CHAT, DONOR
 from app.swarm.ingest.pull import ModelPuller
 from app.swarm.models.background_load import BackgroundLoad
 from app.swarm.models.registry import ModelRegistry
@@ -40,15 +43,36 @@ class ModelLoader:
 
     def unload(self) -> None:
         self._packed: PackedModel | None = None
+        self._gpu = NO_GPU
+        self._drop_weights()
+
+    def _drop_weights(self) -> None:
         self._ends: EmbedAndHead | None = None
         self._trunks: dict[int, Layer] = {}
         self._experts: dict[int, Expert] = {}
         self.cache: ExpertCache | None = None  # while the plan reads experts from the disk
-        self._held_bytes = 0
+        self._held_bytes, self._uses_donated = 0, False
 
     @property
     def loaded_bytes(self) -> int:
-        return self._held_bytes + (cache.used_bytes if (cache := self.cache) else 0)
+        """In RAM."""
+        held = max(0, self._held_bytes - self._registry.gpu.outside_ram(CHAT))
+        return held + (cache.used_bytes if (cache := self.cache) else 0)
+
+    def prepare_gpu(self, packed: PackedModel, job: Job) -> GpuOffer:
+        """Before a plan is made. If the card has come or gone since the last, the weights are loaded anew."""
+        self._registry.gpu.prepare(job)
+        before, self._gpu = self._gpu, self._registry.gpu.for_chat(packed.pack)
+        if before.key != self._gpu.key:
+            self._drop_weights()
+        return self._gpu
+
+    def gpu_bytes(self) -> int:
+        """With those of this PC's donor, if the last load has shared its weights."""
+        gpu, root = self._registry.gpu, self._packed.root if self._packed else "?"
+        return (gpu.used(self._gpu.key, root) if self._gpu.key else 0) + gpu.used(
+            DONOR, root
+        ) * self._uses_donated
 
     def holds(self, root: str) -> bool:
         return bool(self._packed and self._packed.root == root and self._packed.store is self._registry.store)
@@ -73,7 +97,7 @@ class ModelLoader:
     def _load_ends(self, packed: PackedModel, supply: Supply, job: Job) -> EmbedAndHead:
         packed.supply_lookups(supply)
         if not self._ends:
-            self._ends = packed.load_ends(supply, job)
+            self._ends = packed.load_ends(supply, job, Placement(self._gpu, packed.pack.end_work))
             self._held_bytes += packed.pack.end_bytes
         return self._ends
 
@@ -110,14 +134,18 @@ class ModelLoader:
             needs = self._planner.needs(packed, plan) & ~packed.chunks_for(shared)
             self.puller.keep(packed.manifest, needs, job)
         self._load_ends(packed, supply, job)
-        load = BackgroundLoad(packed, np.flatnonzero(layers).tolist(), kept, supply, job)
+        load = BackgroundLoad(packed, np.flatnonzero(layers).tolist(), kept, supply, job, self._gpu)
         try:
             yield load
         finally:
             load.stop()
             # Weights shared with this PC's donor are not held here, so that they are freed when it stops.
-            trunks = {n: trunk for n, trunk in load.trunks.items() if not (packed.is_dense and shared[n])}
-            experts = {n: expert for n, expert in load.experts.items() if not shared[n]}
+            dense = donated.trunks if packed.is_dense else {}
+            trunks = {n: trunk for n, trunk in load.trunks.items() if trunk is not dense.get(n)}
+            experts = {
+                n: expert for n, expert in load.experts.items() if expert is not donated.experts.get(n)
+            }
+            self._uses_donated = len(trunks) + len(experts) < len(load.trunks) + len(load.experts)
             self._hold(packed, self._trunks | trunks, self._experts | experts)
             packed.store.save_checksums(packed.manifest)
 

@@ -115,11 +115,15 @@ class ModelRunner:
             chunk_index = self._previewed = peek(self._registry, root, job)
         request = PlanRequest(chunk_index, options, USUAL_POSITIONS // 2, donated, self.loaded_bytes)
         request.has_drafter = self._drafters.has_model(root, options.draft or "off")
+        request.gpu = self._registry.gpu.for_chat(chunk_index.pack)
         return self._planner.report(chunk_index, self._planner.plan(request, job))
 
     def preload(self, packed: PackedModel, options: RunOptions, donated: LoadedWeights, job: Job) -> None:
         """Loads the model if a reply would run on this PC alone. It asks nothing of peers or the hub."""
-        request = PlanRequest(packed, options, USUAL_POSITIONS // 2, donated, self.loader.loaded_bytes)
+        gpu = self.loader.prepare_gpu(packed, job)
+        request = PlanRequest(
+            packed, options, USUAL_POSITIONS // 2, donated, self.loader.loaded_bytes, gpu=gpu
+        )
         plan = choose(options, *self._planner.facts(request))
         if plan.split == "local" and not isinstance(self.conversations.last_used, LayerSession):
             with self.loader.loading(packed, plan, donated, job, may_fetch=False) as load:
@@ -150,7 +154,7 @@ class ModelRunner:
             group = self._group = self._new_group(packed, options, donated, positions, wish, job)
         else:
             self._request = None  # the speed of replies that share the PC says nothing about a plan
-        with group.member(wish, positions, job) as running:
+        with self._registry.gpu.reporting_to(job), group.member(wish, positions, job) as running:
             try:
                 group.share_beginning(wish, self.conversations, job)
                 with self._start_in(group, running, packed, job) as executor:
@@ -182,8 +186,8 @@ class ModelRunner:
             self._kernels, self._threads = Kernels(options.threads), options.threads
         # Before planning, so that the plan sees the RAM that the drafter leaves.
         guesser = self._drafters.guesser(packed, options.draft or "off", options.threads, job)
-        places = self.conversations.places_for(wish)
-        request = PlanRequest(packed, options, positions, donated, self.loaded_bytes, places)
+        places, gpu = self.conversations.places_for(wish), self.loader.prepare_gpu(packed, job)
+        request = PlanRequest(packed, options, positions, donated, self.loaded_bytes, places, gpu=gpu)
         request.has_drafter = bool(guesser.outlook().chances)
         plan = self._sparing_idle_caches(self._planner.plan(request, job))
         self._request = request
@@ -282,6 +286,7 @@ class ModelRunner:
         executor.describe(reply)
         reply.weight_bytes_fetched = self.loader.puller.fetched_bytes
         reply.disk_bytes_read = self.loader.cache.bytes_read if self.loader.cache else 0
+        reply.gpu_bytes = self.loader.gpu_bytes()
         if executor.loading_s and reply.prompt_tokens_per_s:  # waiting for layers is not reading the prompt
             read = reply.prompt_tokens - reply.cached_tokens
             reply.prompt_tokens_per_s = read / (read / reply.prompt_tokens_per_s - executor.loading_s)

@@ -135,7 +135,7 @@ class ModelState:
         in_ram[list(trunks if packed.is_dense else experts)] = True
         lacking = set(packed.layer_of_unit[~in_ram].tolist())
         whole = {number: trunk for number, trunk in trunks.items() if number not in lacking}
-        is_same = experts.keys() == before.experts.keys() and before.tables
+        is_same = experts == before.experts and before.tables
         self.loaded = LoadedWeights(
             experts, trunks, before.tables if is_same else expert_tables(packed.shape, experts), whole
         )

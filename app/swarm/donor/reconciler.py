@@ -82,7 +82,17 @@ class Reconciler:
 
     @property
     def cache_room(self) -> int:
-        return max(0, self._config.ram - sum(model.ram_planned for model in self.models.values()))
+        """Caches cannot go on the graphics card."""
+        config = self._config
+        return max(
+            0, config.ram - max(sum(model.ram_planned for model in self.models.values()), config.gpu.added)
+        )
+
+    @property
+    def speed(self) -> int:
+        """At which it reads the weights of a full share."""
+        config = self._config
+        return int(config.gpu.share_rate(config.ram, self._speed))
 
     def reshape(self, wanted: Reservation) -> Refusal | None:
         """If the donor agrees, the caller holds the reservation for as long as the chatter waits."""
@@ -177,7 +187,7 @@ class Reconciler:
         models = list(self.models.values())
         in_use = (m.donated_bytes(m.needed()) for m in models if self.reservations.is_in_use(m.root))
         disk = max(disk - self._models.incoming_bytes(), min(disk, sum(in_use)))
-        changed = replan(models, self._models.on_peers, self.reservations, config, disk, self._speed)
+        changed = replan(models, self._models.on_peers, self.reservations, config, disk, self.speed)
         self._models.evict_unplanned()
         self._announce()
         if changed:
@@ -185,7 +195,7 @@ class Reconciler:
         if changed and (peers := self._network.view.peers()):
             job.sleep(_SETTLE_S + 2 * min(peers[-1].latency_s, 1.0))
             return True
-        if self._loader.load_shares(job):
+        if self._loader.load_shares(config.gpu, job):
             return True
         self.loaded_roots = frozenset(model.root for model in models)
         if any(model.running.any() for model in models):
@@ -199,7 +209,10 @@ class Reconciler:
     def _announce(self) -> None:
         ram = min(self._config.ram * self._config.reshapes, _MAX_ANNOUNCED_BYTES)
         cache_room = min(self.cache_room, _MAX_ANNOUNCED_BYTES)
-        holdings = [model.holding(ram, cache_room) for model in self.models.values()]
+        holdings = [
+            msgspec.structs.replace(model.holding(ram, cache_room), speed=self.speed)
+            for model in self.models.values()
+        ]
         if reason := self.leaving:
             holdings = [_leaving(holding, reason) for holding in holdings]
         while len(announcement := encode(Announcement(tuple(holdings)))) >= MAX_ANNOUNCEMENT_BYTES:

@@ -16,6 +16,8 @@ from app.swarm.donor.reconciler import Reconciler
 from app.swarm.donor.request_server import DonorServer
 from app.swarm.donor.scheduler import Scheduler
 from app.swarm.donor.usage import UsageLog
+from app.swarm.gpu.offer import NO_GPU, GpuOffer
+from app.swarm.gpu.service import DONOR
 from app.swarm.masks import to_bitmap, union
 from app.swarm.models.registry import ModelRegistry
 from app.swarm.models.weights import LoadedWeights
@@ -37,7 +39,18 @@ class DonorService:
 
     @property
     def ram_used(self) -> int:
-        return self.cache_bytes + sum(model.ram_used for model in self.models.values())
+        """Without what is on the graphics card."""
+        weights = sum(model.ram_used for model in self.models.values())
+        return self.cache_bytes + max(0, weights - self._registry.gpu.outside_ram(DONOR))
+
+    @property
+    def gpu(self) -> GpuOffer:
+        return reconciler.config.gpu if (reconciler := self.reconciler) else NO_GPU
+
+    def has_stale_gpu(self, settings: Settings) -> bool:
+        """Whether `start` would give it another part of the graphics card."""
+        is_working = self.reconciler and not self.reconciler.leaving
+        return bool(is_working) and self._registry.gpu.for_donor(settings.gpu_memory).key != self.gpu.key
 
     @property
     def cache_bytes(self) -> int:
@@ -49,13 +62,15 @@ class DonorService:
 
     def start(self, settings: Settings) -> None:
         """Starts donating or, if it has started, applies the new settings."""
+        gpu = self._registry.gpu.for_donor(settings.gpu_memory)
         config = DonorConfig(
-            settings.ram,
+            settings.ram + gpu.added,
             settings.disk,
             settings.from_disk,
             self.roots,
             settings.reshape,
             settings.pool_requests == "always",
+            gpu,
         )
         if self.reconciler and self.server:
             self.reconciler.configure(config)
@@ -76,6 +91,7 @@ class DonorService:
             self.server.close()
             self.reconciler.stop()
             self.reconciler = self.server = None
+            self._registry.gpu.take_back()
 
     def enforce_quota(self, quota: int = MAX_SIZE) -> None:
         """Evicts what is over the quota or belongs to no model. A donor at work does so by itself."""

@@ -78,6 +78,7 @@ class Supervisor:
         # It runs although paused while it finishes a reply, and does not run if it failed to start.
         is_running = self._donor_service.reconciler is not None
         is_unsettled = self._is_wanted and is_running == bool(self.pause_reason)
+        is_unsettled = is_unsettled or self._donor_service.has_stale_gpu(self._settings)
         if is_unsettled or self._current_reason() != self.pause_reason or self.conditions.network != network:
             self._reapply()
 

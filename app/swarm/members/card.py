@@ -26,6 +26,7 @@ class Offer(msgspec.Struct, frozen=True, omit_defaults=True):
     installed_ram: Amount = 0
     paused: Annotated[str, msgspec.Meta(max_length=32)] = ""
     replies: Index = 0
+    gpu_memory: Amount = 0  # the part of `ram` that is a graphics card's
 
 
 class PairedPc(msgspec.Struct, frozen=True):

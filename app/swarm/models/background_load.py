@@ -12,6 +12,8 @@ from app.engine.model import Layer
 from app.engine.state import Step
 from app.jobs import Job, Meter
 from app.messages.common import Activity
+from app.swarm.gpu.offer import NO_GPU, GpuOffer
+from app.swarm.gpu.placement import Placement
 from app.swarm.masks import Mask
 from app.swarm.models.weights import PackedModel, Supply
 
@@ -22,7 +24,13 @@ class BackgroundLoad:
     """Its results are complete after `wait`, and stay as they are after `stop`."""
 
     def __init__(
-        self, model: PackedModel, layers: Iterable[int], kept: Mask, supply: Supply, job: Job
+        self,
+        model: PackedModel,
+        layers: Iterable[int],
+        kept: Mask,
+        supply: Supply,
+        job: Job,
+        gpu: GpuOffer = NO_GPU,
     ) -> None:
         """`kept` are the routed experts to load with their layers."""
         self._model, self._kept, self._supply = model, kept, supply
@@ -30,19 +38,26 @@ class BackgroundLoad:
         self.experts: dict[int, Expert] = {}
         self.tables: dict[int, ExpertTable] = {}  # as the layers with routed experts are numbered
         self.waited_s = 0.0
-        layers = list(layers)
-        self._meter = Meter(job, Activity.LOADING(), model.unloaded_bytes(layers, np.flatnonzero(kept)))
+        layers, pack = list(layers), model.pack
+        # If all of it fits the card, copies that this PC's donor has in RAM would only slow the chat down.
+        reuses = (
+            not gpu.gpu
+            or pack.end_work + pack.trunk_bytes[layers].sum() + pack.expert_bytes[kept].sum() > gpu.room
+        )
+        sizes = model.unloaded_bytes(layers, np.flatnonzero(kept), Placement(gpu, reuses=bool(reuses)))
+        self._placement = Placement(gpu, *sizes, reuses=bool(reuses))
+        self._meter = Meter(job, Activity.LOADING(), sum(sizes))
         self._threads = ThreadPoolExecutor(_LAYERS_AT_ONCE, "loader")
         self._loads = {number: self._threads.submit(self._load, number) for number in layers}
 
     def _load(self, number: int) -> None:
         model, shape = self._model, self._model.shape
-        trunk = model.load_layers([number], self._supply, self._meter)[number]
+        trunk = model.load_layers([number], self._supply, self._meter, self._placement)[number]
         if number in shape.routed:
             place = shape.routed.index(number)
             first = place * shape.experts
             kept = first + np.flatnonzero(self._kept[first : first + shape.experts])
-            experts = model.load_experts(kept.tolist(), self._supply, self._meter)
+            experts = model.load_experts(kept.tolist(), self._supply, self._meter, self._placement)
             held = {expert - first: weights for expert, weights in experts.items()}
             self.tables[place] = ExpertTable(shape.experts, shape.width, held)
             self.experts.update(experts)

@@ -17,6 +17,7 @@ from app.store.claims import PUBLISHER_KEY, Claim, TrustedKeys, is_root, signing
 from app.store.manifest import Manifest
 from app.store.store import ModelRecord, Store, StoreGoneError, Writer
 from app.swarm.events import StatusChanged, StoreChanged
+from app.swarm.gpu.service import GpuService
 from app.swarm.models.importable import ImportableModels
 from app.swarm.models.listing import licence_of, list_catalogue, list_models
 from app.swarm.models.naming import SHORT_ROOT, NameTable, best_claims, match_name, mtp_name
@@ -34,6 +35,7 @@ class ModelRegistry:
     def __init__(self, store: Store, network: Network, config: Path, clock: Clock = SYSTEM_CLOCK) -> None:
         self.store, self.network, self.clock, self._config = store, network, clock, config
         self._packs: dict[str, PackedModel] = {}
+        self.gpu = GpuService(config, clock, lambda: network.events.publish(StatusChanged()))
         self.sources = Sources(network, lambda: self.store, clock)
         self.importable = ImportableModels(config, clock, lambda: network.events.publish(StatusChanged()))
 

@@ -6,19 +6,21 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from app.engine.kernels.buffers import Bytes, Expert, ExpertTable
 from app.engine.model import EmbedAndHead, Layer
 from app.engine.pack import MAX_DESCRIPTION_BYTES, PACK_FILE, Pack, tensor_path
+from app.engine.tensors import Tensors
 from app.errors import PotluckError
 from app.jobs import Job, Meter
 from app.messages.common import Activity
 from app.messages.store import StoreCode
 from app.store.manifest import Manifest
 from app.store.store import Store
+from app.swarm.gpu.placement import IN_RAM, Placement
 from app.swarm.models.chunk_index import ChunkIndex
 from app.swarm.models.lookups import RangeReader
 
@@ -110,6 +112,21 @@ class LoadedWeights:
     whole: dict[int, Layer] = field(default_factory=dict)  # the layers whose experts are all here too
 
 
+class _LoadedParts(Generic[_Part]):
+    """Layers or experts that somebody still uses, by their placement's key and their number."""
+
+    def __init__(
+        self, names: Sequence[Sequence[str]], build: Callable[[int, Tensors], _Part], are_experts: bool
+    ) -> None:
+        self.names, self.are_experts = names, are_experts
+        self.build: Callable[[int, Tensors], _Part] = build
+        self.by_key: dict[str, weakref.WeakValueDictionary[int, _Part]] = {}
+
+    def find(self, number: int, placement: Placement) -> _Part | None:
+        keys = [placement.offer.key, *(self.by_key if placement.reuses else ())]
+        return next(filter(None, (self.by_key[key].get(number) for key in keys if key in self.by_key)), None)
+
+
 class PackedModel(ChunkIndex):
     """One for each root in a node, so that the owner's chat and the donor share what is loaded."""
 
@@ -121,18 +138,24 @@ class PackedModel(ChunkIndex):
         self.read_range = RangeReader(
             store, manifest, functools.partial(read_verified, store, manifest, supply=supply)
         )
-        self._experts: weakref.WeakValueDictionary[int, Expert] = weakref.WeakValueDictionary()
-        self._layers: weakref.WeakValueDictionary[int, Layer] = weakref.WeakValueDictionary()
+        self._experts = _LoadedParts(self.pack.expert_names, self.pack.expert, are_experts=True)
+        self._layers = _LoadedParts(self.pack.trunk_names, self.pack.layer, are_experts=False)
         self._lock = threading.Lock()
 
     def _read(self, tensors: Mapping[str, Bytes], supply: Supply, job: Job | Meter) -> None:
         files = {tensor_path(name): memory for name, memory in tensors.items()}
         read_chunks(self.store, self.manifest, files, supply, job)
 
-    def load_ends(self, supply: Supply, job: Job) -> EmbedAndHead:
+    def _placed(self, tensors: dict[str, Bytes], placement: Placement, are_experts: bool) -> Tensors:
+        """Weights on the graphics card are read from the store again, to check it or to do without it."""
+        return placement.place(self.pack, tensors, are_experts, self.read_range, self.root)
+
+    def load_ends(self, supply: Supply, job: Job, placement: Placement = IN_RAM) -> EmbedAndHead:
         tensors = self.pack.allocate(self.pack.end_names)
         self._read(tensors, supply, job)
-        return self.pack.config.ends(self.pack.weights(tensors, self.read_range))
+        return self.pack.config.ends(
+            self.pack.weights(self._placed(tensors, placement, False), self.read_range)
+        )
 
     def supply_lookups(self, supply: Supply) -> None:
         """The ends outlast the job that loaded them, so each job says how to get a chunk that is lost."""
@@ -140,36 +163,52 @@ class PackedModel(ChunkIndex):
             read_verified, self.store, self.manifest, supply=supply
         )
 
-    def load_layers(self, numbers: Iterable[int], supply: Supply, job: Job | Meter) -> dict[int, Layer]:
+    def load_layers(
+        self, numbers: Iterable[int], supply: Supply, job: Job | Meter, placement: Placement = IN_RAM
+    ) -> dict[int, Layer]:
         """Loads the layers without their routed experts."""
-        return self._load(self._layers, self.pack.trunk_names, self.pack.layer, numbers, supply, job)
+        return self._load(self._layers, numbers, supply, job, placement)
 
-    def load_experts(self, numbers: Iterable[int], supply: Supply, job: Job | Meter) -> dict[int, Expert]:
-        return self._load(self._experts, self.pack.expert_names, self.pack.expert, numbers, supply, job)
+    def load_experts(
+        self, numbers: Iterable[int], supply: Supply, job: Job | Meter, placement: Placement = IN_RAM
+    ) -> dict[int, Expert]:
+        return self._load(self._experts, numbers, supply, job, placement)
 
-    def unloaded_bytes(self, layers: Iterable[int], experts: Iterable[int]) -> int:
-        """What loading these would read."""
+    def unloaded(
+        self, layers: Iterable[int], experts: Iterable[int], placement: Placement = IN_RAM
+    ) -> tuple[list[int], list[int]]:
+        """Those of them that loading would have to read."""
         with self._lock:
-            layers = [number for number in layers if number not in self._layers]
-            experts = [number for number in experts if number not in self._experts]
-        return int(self.pack.trunk_bytes[layers].sum() + self.pack.expert_bytes[experts].sum())
+            return (
+                [number for number in layers if not self._layers.find(number, placement)],
+                [number for number in experts if not self._experts.find(number, placement)],
+            )
+
+    def unloaded_bytes(
+        self, layers: Iterable[int], experts: Iterable[int], placement: Placement = IN_RAM
+    ) -> tuple[int, int]:
+        layers, experts = self.unloaded(layers, experts, placement)
+        return int(self.pack.trunk_bytes[layers].sum()), int(self.pack.expert_bytes[experts].sum())
 
     def _load(
         self,
-        loaded: weakref.WeakValueDictionary[int, _Part],
-        names: Sequence[Sequence[str]],
-        build: Callable[[int, Mapping[str, Bytes]], _Part],
+        loaded: _LoadedParts[_Part],
         numbers: Iterable[int],
         supply: Supply,
         job: Job | Meter,
+        placement: Placement,
     ) -> dict[int, _Part]:
         """Each has memory of its own, which goes back to the system when its last user drops it."""
         with self._lock:
-            found = {int(number): loaded.get(number) for number in numbers}
+            found = {int(number): loaded.find(number, placement) for number in numbers}
         parts = {number: part for number, part in found.items() if part}
-        absent = {number: self.pack.allocate(names[number]) for number in found if number not in parts}
+        absent = {number: self.pack.allocate(loaded.names[number]) for number in found if number not in parts}
         self._read({name: memory for own in absent.values() for name, memory in own.items()}, supply, job)
+        placed = {
+            number: self._placed(absent.pop(number), placement, loaded.are_experts) for number in list(absent)
+        }
         with self._lock:
-            for number, tensors in absent.items():
-                parts[number] = loaded.setdefault(number, build(number, tensors))
+            own = loaded.by_key.setdefault(placement.offer.key, weakref.WeakValueDictionary())
+            for number, tensors in placed.items():
+                parts[number] = own.setdefault(number, loaded.build(number, tensors))
         return parts

@@ -133,7 +133,10 @@ def _speed(model: Footprint, here: Pc, stages: Sequence[tuple[Pc, int]]) -> floa
     if not model.active_bytes or not here.speed:
         return 0.0
     each = model.active_bytes / model.layers
-    return 1 / (model.overhead_s + sum(n * each / (pc.speed or here.speed) + pc.hop_s for pc, n in stages))
+    return 1 / (
+        model.overhead_s
+        + sum(n * each / (pc.speed_for(model, n) or here.speed) + pc.hop_s for pc, n in stages)
+    )
 
 
 def _more_ram(model: Footprint, here: Pc, others: Sequence[Pc]) -> Message:

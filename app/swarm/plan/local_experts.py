@@ -24,7 +24,7 @@ class ExpertAvailability:
     on_disk: Mask
     obtainable: Mask  # on this disk or a peer's
     on_donors: Mask  # running, or about to be
-    donated: Mask  # in this PC's RAM anyway, as its share
+    donated: Mask  # in this PC's RAM anyway, as its share, or with room on its graphics card
     free_ram: int  # beside the dense part and the conversation's cache
     measure_disk: Callable[[], Disk] = Disk  # called only if it matters
     cache_bytes: int = 0  # of the conversation, if every layer runs here

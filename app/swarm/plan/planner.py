@@ -22,7 +22,8 @@ from app.messages.message import printable
 from app.schema import results
 from app.schema.requests import RunOptions
 from app.swarm.disk_experts.speed import measure_disk
-from app.swarm.masks import Mask, from_bitmap, union
+from app.swarm.gpu.offer import NO_GPU, GpuOffer
+from app.swarm.masks import Mask, across_layers, fill, from_bitmap, union
 from app.swarm.models.chunk_index import ChunkIndex
 from app.swarm.models.registry import ModelRegistry
 from app.swarm.models.weights import LoadedWeights
@@ -51,6 +52,7 @@ class PlanRequest:
     loaded_bytes: int = 0  # of an earlier chat, which would be freed or used again
     before: Places = ()  # the stages that have the conversation's caches
     has_drafter: bool = False  # a model or a head, and not only lookup
+    gpu: GpuOffer = NO_GPU
 
     def mask(self, numbers: Collection[int], count: int) -> Mask:
         return np.isin(np.arange(count), list(numbers))
@@ -70,6 +72,27 @@ def _spare_ram(request: PlanRequest, besides: int) -> int:
     return usable_ram(available_ram() + request.loaded_bytes - besides)
 
 
+def _dense_on_gpu(request: PlanRequest) -> int:
+    pack = request.chunk_index.pack
+    return min(request.gpu.added, pack.end_work + int(pack.trunk_bytes.sum()))
+
+
+def _gpu_room_to_fill(request: PlanRequest) -> int:
+    """Beside the head. In a split that the user has chosen, `--ram` alone says how much runs on this PC."""
+    options = request.options
+    may_fill = options.split in ("auto", "local") and options.ram != 0
+    return max(0, request.gpu.added - request.chunk_index.pack.end_work) * may_fill
+
+
+def _experts_on_gpu(request: PlanRequest, candidates: Mask) -> Mask:
+    """As many as the graphics card has room for after the dense part. They cost no RAM."""
+    pack, chosen = request.chunk_index.pack, np.zeros_like(candidates)
+    if (room := _gpu_room_to_fill(request) - int(pack.trunk_bytes.sum())) > 0:
+        order = np.argsort(across_layers(len(candidates), pack.shape.experts))
+        chosen[fill(order[candidates[order]], (pack.expert_bytes, room))] = True
+    return chosen
+
+
 def _own_cache_bytes(request: PlanRequest) -> int:
     """If every layer runs on this PC."""
     shape = request.chunk_index.shape.with_windows_keeping_all(False)
@@ -82,6 +105,7 @@ def _cache_shortfall(request: PlanRequest, cache_bytes: int, donated_layers: Mas
     weights = pack.end_bytes + int(
         pack.trunk_bytes[~donated_layers].sum() + 2 * pack.expert_bytes.max(initial=0)
     )
+    weights = max(0, weights - _dense_on_gpu(request))
     if request.options.ram and weights > free:  # its owner asks for more than there is, and is warned
         weights = 0
     return max(weights + cache_bytes - free, 0)
@@ -93,15 +117,16 @@ def ram_needed(request: PlanRequest, plan: Plan) -> tuple[int, int]:
     shared = request.mask(donated.whole, pack.shape.layers)
     if plan.partition:
         own = [layer for stage in plan.partition.stages if not stage.machine.key for layer in stage.layers]
-        weights = (pack.layer_bytes * ~shared)[own].sum()
-        return pack.end_bytes + int(weights), pack.shape.cache_bytes(own, request.positions)
+        weights = pack.end_bytes + int((pack.layer_bytes * ~shared)[own].sum())
+        return max(0, weights - request.gpu.added), pack.shape.cache_bytes(own, request.positions)
     experts = pack.expert_bytes[plan.kept & ~request.mask(donated.experts, len(plan.kept))].sum()
-    weights = pack.trunk_bytes[~shared].sum() + experts + (plan.from_disk.ram if plan.from_disk else 0)
-    return pack.end_bytes + int(weights), _own_cache_bytes(request)
+    weights = max(0, pack.end_bytes + int(pack.trunk_bytes[~shared].sum() + experts) - request.gpu.added)
+    return weights + (plan.from_disk.ram if plan.from_disk else 0), _own_cache_bytes(request)
 
 
-def _own_speed(options: RunOptions) -> int:
-    return weight_rate(options.threads or usable_cores(), chosen_kernel_set())
+def _own_speed(request: PlanRequest) -> float:
+    cpu_rate = weight_rate(request.options.threads or usable_cores(), chosen_kernel_set())
+    return request.gpu.model_rate(request.chunk_index.pack, cpu_rate)
 
 
 class Planner:
@@ -124,12 +149,13 @@ class Planner:
         root, pack, before = chunk_index.root, chunk_index.pack, self._guessing(request)
         if reply.peers_used:
             shared = sum(int(pack.layer_bytes[layer]) for layer in request.donated.whole)
-            reply.fits_here = int(pack.layer_bytes.sum()) + pack.end_bytes - shared <= _spare_ram(request, 0)
+            room = _spare_ram(request, 0) + request.gpu.added
+            reply.fits_here = int(pack.layer_bytes.sum()) + pack.end_bytes - shared <= room
         if len(reply.tokens) < _MIN_MEASURED_TOKENS or not reply.tokens_per_s:
             return
         experience.note_guessing(root, options.draft or "off", request.has_drafter, before, seen)
         nothing = np.zeros(0, np.bool_)
-        here = Machine("", _own_speed(options), nothing, nothing, nothing)
+        here = Machine("", _own_speed(request), nothing, nothing, nothing)
         cost_model = CostModel(pack, reply.prompt_tokens + len(reply.tokens) // 2)
         alone = cost_model.trip(here, [Stage(here, range(pack.shape.layers))])
         if reply.split == "local" and not reply.disk_bytes_read:
@@ -139,7 +165,7 @@ class Planner:
 
     def _guessing(self, request: PlanRequest) -> Guessing:
         chunk_index, options = request.chunk_index, request.options
-        pass_s = bytes_per_token(chunk_index.pack) / _own_speed(options)
+        pass_s = bytes_per_token(chunk_index.pack) / _own_speed(request)
         return self._experience.guessing(
             chunk_index.root, options.draft or "off", request.has_drafter, pass_s
         )
@@ -166,17 +192,21 @@ class Planner:
             terms = holding.ram, holding.cache_room, link.latency_s, link.bandwidth, link.unlinked
             guesses = Capability.GUESSES in self._network.view.shared_capabilities(peer)
             slow = from_bitmap(holding.slow_share, chunk_index.unit_count)
-            speed = max(holding.speed, 1)
+            speed: float = max(holding.speed, 1)
             donors.append(Machine(peer.key, speed, layers, on_disk, shares, *terms, guesses, slow))
 
         # With --split layers, this PC runs layers only if --ram gives it room.
+        ends = pack.end_bytes - min(request.gpu.added, pack.end_work)
         ram = (
             0
             if options.split == "layers" and options.ram is None
-            else ram_budget(options, _spare_ram(request, pack.end_bytes))
+            else ram_budget(options, _spare_ram(request, ends)) + _gpu_room_to_fill(request)
         )
-        speed = _own_speed(options)
+        speed = _own_speed(request)
         donated = request.mask(request.donated.experts, chunk_index.expert_count)
+        if request.gpu.added:
+            at_hand = present if options.allows_peers else obtainable
+            donated |= _experts_on_gpu(request, chunk_index.units_within(at_hand)[: len(donated)] & ~donated)
         whole = request.mask(request.donated.whole, pack.shape.layers)
         here = Machine("", speed, whole, chunk_index.layers_within(present), donated, ram)
         cost_model = CostModel(pack, min(request.positions, pack.shape.context), self._guessing(request))
@@ -192,7 +222,9 @@ class Planner:
             chunk_index.units_within(obtainable)[:count],
             np.any([np.zeros(count, np.bool_), *(donor.units[:count] for donor in donors)], axis=0),
             donated,
-            _spare_ram(request, pack.end_bytes + int(pack.trunk_bytes.sum()) + cache_bytes),
+            _spare_ram(
+                request, pack.end_bytes + int(pack.trunk_bytes.sum()) - _dense_on_gpu(request) + cache_bytes
+            ),
             functools.cache(lambda: measure_disk(self._registry.store, stored_experts)),
             cache_bytes,
             _cache_shortfall(request, cache_bytes, whole),

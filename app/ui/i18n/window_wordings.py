@@ -8,6 +8,7 @@ from app.messages.client import ClientCode, DiskCode
 from app.messages.common import Activity
 from app.messages.config import ConfigCode
 from app.messages.donor import DonorCode
+from app.messages.gpu import GpuCode
 from app.messages.hub import HubCode
 from app.messages.members import MemberCode
 from app.messages.message import Code
@@ -44,6 +45,10 @@ WINDOW_WORDINGS: dict[Code, str] = {
     ),
     DiskCode.SPINNING: QT_TR_NOOP(
         "The disk is as slow as a spinning one. Move the models' folder to an SSD in Settings."
+    ),
+    GpuCode.UNTESTED: QT_TR_NOOP("The graphics card will be tested shortly."),
+    GpuCode.LISTING_CRASHED: QT_TR_NOOP(
+        "A Vulkan driver crashed as it started, so no graphics card is used."
     ),
     MemberCode.NONE_FOUND: QT_TR_NOOP("No PC on this network shows “Add a PC” yet."),
     MemberCode.UNKNOWN_PC: QT_TR_NOOP("That PC is no longer in the list."),

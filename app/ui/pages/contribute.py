@@ -15,6 +15,7 @@ from app.ui.node_client import NodeClient
 from app.ui.status_text import describe_state, in_an_hour, tomorrow
 from app.ui.widgets.budgets import Amount, Budgets
 from app.ui.widgets.controls import Page, ProgressView, button, card, column, label, row, show_text
+from app.ui.widgets.gpu_share import GpuShare
 from app.ui.widgets.help_view import HelpView
 from app.ui.widgets.pool_requests import RequestChooser
 from app.ui.widgets.schedule_grid import ScheduleGrid
@@ -57,6 +58,8 @@ class ContributePage(Page):
         self.budgets.ram.chosen.connect(lambda size: change({"ram": size}))
         self.budgets.disk.chosen.connect(lambda size: change({"disk": size}))
         self.budgets.cores.chosen.connect(lambda count: change({"cores": count * (count != usable_cores())}))
+        self.gpu = GpuShare()
+        self.gpu.memory.chosen.connect(lambda size: change({"gpu_memory": size}))
         self.schedule_grid.chosen.connect(lambda schedule: change({"schedule": schedule}))
         self.reshape = QCheckBox(tr("Run other layers when that makes a chat faster"))
         self.reshape.clicked.connect(lambda on: change({"reshape": on}))
@@ -89,7 +92,7 @@ class ContributePage(Page):
             tr("Contribute"),
             card(row(self._pot, words, column(*self._pauses, self.resume), spacing=12, grow=words)),
             self._help_card,
-            card(label(tr("What to give"), "heading"), self.budgets, self.reshape, self.shares),
+            card(label(tr("What to give"), "heading"), self.budgets, self.gpu, self.reshape, self.shares),
             self._requests_card,
             card(label(tr("Given so far"), "heading"), self.usage),
             card(
@@ -119,6 +122,7 @@ class ContributePage(Page):
             pause.setVisible(settings.contribute and not status.resting)
         self.resume.setVisible(status.resting == "paused")
         self.budgets.display(status, settings.ram, settings.disk, settings.cores)
+        self.gpu.display(status.gpu, settings.gpu_memory)
         show_text(self.shares, "\n".join(map(_describe_share, status.shares)))
         self.reshape.setChecked(settings.reshape)
         self._help_card.setVisible(bool(status.help.now or status.help.history))

@@ -60,11 +60,11 @@ def test_a_reply_does_not_wait_for_a_preload_to_finish(nodes, origin, packed_moe
     expected, node, begun = origin.chat("tiny"), nodes("node", owning=packed_moe), threading.Event()
     load = PackedModel.load_ends
 
-    def load_until_cancelled(model, supply, job):
+    def load_until_cancelled(model, supply, job, placement):
         if not begun.is_set():
             begun.set()
             job.sleep(600)
-        return load(model, supply, job)
+        return load(model, supply, job, placement)
 
     monkeypatch.setattr(PackedModel, "load_ends", load_until_cancelled)
     threading.Thread(target=node.call, args=[commands.Preload("tiny")], daemon=True).start()

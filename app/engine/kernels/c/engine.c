@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "gpu.h"
+
 enum {
     ROWS_PER_TASK = 16,    /* for work that is a few microseconds a row */
     PRODUCT_ROWS = 96,     /* activations that stay in the second-level cache while tiles pass */
@@ -176,13 +178,18 @@ static void multiply_part(const void *job, int index, int thread) {
 
 int potluck_multiply(engine *e, const matrix *matrices, int count, const activations *x, int rows, float factor,
                      int add, activations *out) {
-    int tiles = 0, rotated = 0;
-    for (int i = 0; i < count; i++) tiles += matrices[i].rows / TILE, rotated |= !!matrices[i].hadamard;
+    int tiles = 0, rotated = 0, is_placed = 0;
+    for (const matrix *m = matrices; m < matrices + count; m++) {
+        tiles += m->rows / TILE;
+        rotated |= !!m->hadamard;
+        is_placed |= !!m->placed;
+    }
     /* One row streams the weights, best in long runs. Many rows balance better in small tasks. */
     int parts = round_up(parts_of(tiles, rows == 1 ? TILES_PER_TASK : TILES_PER_TASK / 8), e->threads);
     product_job job = {e->kernels, matrices, x->blocks, rows, parts_of(rows, PRODUCT_ROWS),
                        tiles, smaller(tiles, parts), add, factor, out->values};
     if (rotated && !(job.inputs = transform_inputs(e, matrices, count, x, rows))) return 0;
+    if (is_placed) return multiply_placed(e, matrices, count, 1, x->blocks, job.inputs, rows, factor, add, out->values);
     pool_run(e->pool, multiply_part, &job, job.row_parts * job.tile_parts);
     return 1;
 }
@@ -195,9 +202,11 @@ static void multiply_head(const void *job, int index, int thread) {
                          j->rows, 1, 0, j->out, m->rows);
 }
 
-void potluck_multiply_heads(engine *e, const matrix *m, int heads, const activations *x, int rows, activations *out) {
+int potluck_multiply_heads(engine *e, const matrix *m, int heads, const activations *x, int rows, activations *out) {
+    if (m->placed) return multiply_placed(e, m, 1, heads, x->blocks, NULL, rows, 1, 0, out->values);
     product_job job = {e->kernels, m, x->blocks, rows, 1, m->rows / TILE / heads, heads, .out = out->values};
     pool_run(e->pool, multiply_head, &job, heads);
+    return 1;
 }
 
 void potluck_exponentiate(engine *e, float *x, int count) {

@@ -1,6 +1,6 @@
 /* The operations that Python calls. Each cuts its outputs into tasks for the pool. An engine serves
    one caller at a time, who has checked every shape and index. Those that return int give 0 when
-   memory ran out. */
+   memory ran out, or when weights that a graphics card has lost could not be read again. */
 #pragma once
 #include "pool.h"
 
@@ -100,8 +100,8 @@ EXPORT void potluck_soft_cap(engine *e, float cap, int rows, activations *x);
 EXPORT int potluck_multiply(engine *e, const matrix *matrices, int count, const activations *x, int rows,
                             float factor, int add, activations *out);
 /* `m` is a stack of one matrix for each head, and each takes its own columns of `x`. */
-EXPORT void potluck_multiply_heads(engine *e, const matrix *m, int heads, const activations *x, int rows,
-                                   activations *out);
+EXPORT int potluck_multiply_heads(engine *e, const matrix *m, int heads, const activations *x, int rows,
+                                  activations *out);
 EXPORT int potluck_attend(engine *e, const cache *c, const float *sinks, const activations *qkv, int position,
                           int rows, activations *out);
 /* For one row of queries, which are rotated already. `count` is at least 1, and `out` may be `queries`. */

@@ -63,7 +63,15 @@ typedef struct {
     int32_t index_bits; /* 0 without a codebook */
     float unit;         /* multiplies the scales of a form with a codebook */
     const hadamard *hadamard; /* or NULL */
+    /* In place of `data`, if some tiles are on a graphics card. gpu.c sets the fields after it, in a copy. */
+    const struct placed *placed;
+    const float *sums; /* [tile][row][TILE] for the first `placed_tiles`, as the card computed them; or NULL */
+    int32_t placed_tiles, sum_rows;
 } matrix;
+
+static inline const float *sums_at(const matrix *m, int tile, int row) {
+    return m->sums + ((size_t)tile * m->sum_rows + row) * TILE;
+}
 
 /* The parts of a tile. A factored form's header is a float16 for each row, or two with offsets. */
 static inline size_t header_bytes(int scaling) {

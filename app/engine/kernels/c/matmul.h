@@ -12,7 +12,7 @@ static void multiply(const matrix *m, int first, int last, const block *x, size_
         int count = smaller(ROWS_PER_PASS, rows - start);
         for (int r = 0; r < count; r++) inputs[r] = x + (start + r) * x_stride;
         for (int tile = first; tile < last; tile++) {
-            product(f, m, tile, inputs, count, tile_at(m, tile + 1), results);
+            product(f, m, tile, inputs, start, count, tile_at(m, tile + 1), results);
             for (int r = 0; r < count; r++)
                 UNROLLED for (int i = 0; i < TILE; i += LANES) {
                     float *to = out + (start + r) * stride + tile * TILE + i;
@@ -40,8 +40,8 @@ static void expand(const assignment *a, int first, int last, const uint8_t *next
     for (int start = 0; start < a->count; start += ROWS_PER_PASS) {
         int count = smaller(ROWS_PER_PASS, a->count - start);
         for (int tile = first; tile < last; tile++) {
-            product(gate_form, gate, tile, a->inputs + start, count, tile_at(up, tile), gates);
-            product(up_form, up, tile, a->inputs + start, count,
+            product(gate_form, gate, tile, a->inputs + start, start, count, tile_at(up, tile), gates);
+            product(up_form, up, tile, a->inputs + start, start, count,
                     tile + 1 == last && next ? next : tile_at(gate, tile + 1), ups);
             for (int r = 0; r < count; r++) {
                 floats hidden[GROUP_VECTORS];
@@ -74,7 +74,7 @@ static void contract(const assignment *a, int first, int last, int64_t *totals, 
     for (int start = 0; start < a->count; start += ROWS_PER_PASS) {
         int count = smaller(ROWS_PER_PASS, a->count - start);
         for (int tile = first; tile < last; tile++) {
-            product(f, down, tile, (const block *const *)a->hidden + start, count,
+            product(f, down, tile, (const block *const *)a->hidden + start, start, count,
                     tile + 1 == last && next ? next : tile_at(down, tile + 1), terms);
             for (int r = 0; r < count; r++) {
                 UNROLLED for (int i = 0; i < TILE; i += LANES)

@@ -177,12 +177,18 @@ static const form *form_of(const matrix *m) {
     return f;
 }
 
-/* `next` is the tile that will be read after this one. */
-static void product(const form *f, const matrix *m, int tile, const block *const *x, int count, const uint8_t *next,
-                    float (*out)[TILE]) {
-    for (int r = 0; r < count; r++)
-        UNROLLED for (int i = 0; i < TILE; i += LANES) store(out[r] + i, (floats){0});
-    (count == 1 ? f->by_row : f->by_rows)(m, tile_at(m, tile), x, count, next, out);
+/* `x` are the rows from number `start` on. `next` is the tile that will be read after this one. */
+static void product(const form *f, const matrix *m, int tile, const block *const *x, int start, int count,
+                    const uint8_t *next, float (*out)[TILE]) {
+    if (m->sums && tile < m->placed_tiles) {
+        /* A sum from zero is never -0, but a graphics card may leave the first addition out. */
+        for (int r = 0; r < count; r++)
+            UNROLLED for (int i = 0; i < TILE; i += LANES) store(out[r] + i, load(sums_at(m, tile, start + r) + i) + 0.0f);
+    } else {
+        for (int r = 0; r < count; r++)
+            UNROLLED for (int i = 0; i < TILE; i += LANES) store(out[r] + i, (floats){0});
+        (count == 1 ? f->by_row : f->by_rows)(m, tile_at(m, tile), x, count, next, out);
+    }
     for (int r = 0; m->bias && r < count; r++)
         for (int i = 0; i < TILE; i += LANES) store(out[r] + i, load(out[r] + i) + load(m->bias + tile * TILE + i));
 }

@@ -48,6 +48,10 @@
         <translation>초대한 친구(&amp;F)</translation>
     </message>
     <message>
+        <source>&amp;Graphics card memory to give</source>
+        <translation>내어 줄 그래픽 카드 메모리(&amp;G)</translation>
+    </message>
+    <message>
         <source>&amp;Guess ahead, so that the same replies come faster</source>
         <translation>미리 추측하여 같은 답변을 더 빠르게 받기(&amp;G)</translation>
     </message>
@@ -158,6 +162,10 @@
     <message>
         <source>A PC that runs whole layers of the model sees every word of the chat, and keeps the chat in its memory for up to five minutes.</source>
         <translation>모델의 레이어를 통째로 실행하는 PC는 대화의 모든 단어를 보며, 대화를 최대 5분 동안 메모리에 보관합니다.</translation>
+    </message>
+    <message>
+        <source>A Vulkan driver crashed as it started, so no graphics card is used.</source>
+        <translation>Vulkan 드라이버가 시작하다가 비정상 종료되어 그래픽 카드를 쓰지 않습니다.</translation>
     </message>
     <message>
         <source>A model is being downloaded or used. Move the folder when that has finished.</source>
@@ -1632,6 +1640,10 @@
         <translation>모델 파일이 있는 폴더</translation>
     </message>
     <message>
+        <source>The graphics card will be tested shortly.</source>
+        <translation>곧 그래픽 카드를 검사합니다.</translation>
+    </message>
+    <message>
         <source>The message has more than {count} characters. Shorten it.</source>
         <translation>메시지가 {count}자를 넘습니다. 내용을 줄이세요.</translation>
     </message>
@@ -1862,6 +1874,10 @@
     <message>
         <source>This PC: {size} of RAM for models</source>
         <translation>이 PC: 모델에 쓸 수 있는 RAM {size}</translation>
+    </message>
+    <message>
+        <source>This card shares the PC&apos;s RAM, so it adds speed but no memory.</source>
+        <translation>이 카드는 PC의 RAM을 함께 쓰므로 속도만 더하고 메모리는 늘리지 않습니다.</translation>
     </message>
     <message>
         <source>This chat</source>
@@ -2138,6 +2154,10 @@
     <message>
         <source>Your old settings are kept as {path}.</source>
         <translation>이전 설정은 다음 위치에 보관했습니다: {path}</translation>
+    </message>
+    <message>
+        <source>Your own chats use what you do not give. Potluck steps aside when another program needs it.</source>
+        <translation>내어 주지 않은 메모리는 내 대화에 씁니다. 다른 프로그램에 필요하면 Potluck이 양보합니다.</translation>
     </message>
     <message>
         <source>Your {count} PCs: {size} together</source>
@@ -2470,6 +2490,10 @@
     <message>
         <source>{size} of RAM</source>
         <translation>메모리 {size}</translation>
+    </message>
+    <message>
+        <source>{size} of it is a graphics card&apos;s</source>
+        <translation>그중 {size}는 그래픽 카드 메모리</translation>
     </message>
     <message>
         <source>{size} of the model are missing here. Download it again, or start a PC that has it. {hint}</source>
@@ -3367,6 +3391,81 @@
     <message>
         <source>too large for this PC&apos;s free memory</source>
         <translation>이 PC의 여유 메모리에는 너무 큰 모델</translation>
+    </message>
+</context>
+<context>
+    <name>GpuCode</name>
+    <message>
+        <source>A Vulkan driver crashed as it started. `potluck doctor` tries it again.</source>
+        <translation>Vulkan 드라이버가 시작하다가 비정상 종료되었습니다. `potluck doctor`를 실행하면 다시 시도합니다.</translation>
+    </message>
+    <message>
+        <source>No graphics card with a Vulkan driver was found, so the CPU does all the work.</source>
+        <translation>Vulkan 드라이버가 있는 그래픽 카드를 찾지 못해 CPU가 모든 계산을 합니다.</translation>
+    </message>
+    <message>
+        <source>POTLUCK_GPU is {text!r}. Unset it, or set it to auto, off or force.</source>
+        <translation>POTLUCK_GPU가 {text!r}(으)로 되어 있습니다. 지우거나 auto, off, force 중 하나로 설정하세요.</translation>
+    </message>
+    <message>
+        <source>So far Potluck&apos;s graphics code has run only on Mesa&apos;s software device, never on a real card. It tests each card before using it.</source>
+        <translation>Potluck의 그래픽 기능은 아직 Mesa의 소프트웨어 장치에서만 실행해 보았고 실제 카드에서는 실행해 본 적이 없습니다. 그래서 카드마다 쓰기 전에 검사합니다.</translation>
+    </message>
+    <message>
+        <source>Testing whether the graphics card gives the same results as the CPU. That is done once.</source>
+        <translation>그래픽 카드가 CPU와 같은 결과를 내는지 검사하고 있습니다. 한 번만 하면 됩니다.</translation>
+    </message>
+    <message>
+        <source>The CPU has taken over its work.</source>
+        <translation>CPU가 그 계산을 이어받았습니다.</translation>
+    </message>
+    <message>
+        <source>The driver of {name} has crashed or hung, so it is not used until it changes.</source>
+        <translation>{name}의 드라이버가 비정상 종료되거나 멈춘 적이 있어 드라이버가 바뀔 때까지 쓰지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The graphics card has not been tested yet. `potluck doctor` does that, and so does the app.</source>
+        <translation>그래픽 카드를 아직 검사하지 않았습니다. `potluck doctor`나 앱을 실행하면 검사합니다.</translation>
+    </message>
+    <message>
+        <source>The graphics card is not used, since POTLUCK_GPU is off.</source>
+        <translation>POTLUCK_GPU가 off여서 그래픽 카드를 쓰지 않습니다.</translation>
+    </message>
+    <message>
+        <source>The running node has POTLUCK_GPU={mode}, so the value given now is not honoured.</source>
+        <translation>실행 중인 Potluck이 POTLUCK_GPU={mode}(으)로 시작되어 새로 준 값은 적용되지 않습니다.</translation>
+    </message>
+    <message>
+        <source>{name} gives the same results as the CPU, and has {size} for models.</source>
+        <translation>{name}: CPU와 같은 결과를 내며, 모델에 {size}를 쓸 수 있습니다.</translation>
+    </message>
+    <message>
+        <source>{name} has given wrong results, so it is not used until its driver changes.</source>
+        <translation>{name}: 틀린 결과를 낸 적이 있어 드라이버가 바뀔 때까지 쓰지 않습니다.</translation>
+    </message>
+    <message>
+        <source>{name} is a program that imitates a graphics card, so it is not used.</source>
+        <translation>{name}: 그래픽 카드를 흉내 내는 프로그램이어서 쓰지 않습니다.</translation>
+    </message>
+    <message>
+        <source>{name} is not used for this model, which is faster on the CPU or has no room on it.</source>
+        <translation>{name}: 이 모델은 CPU에서 더 빠르거나 카드에 자리가 없어 카드를 쓰지 않습니다.</translation>
+    </message>
+    <message>
+        <source>{name} is not used, since it measured slower than the CPU.</source>
+        <translation>{name}: 측정해 보니 CPU보다 느려서 쓰지 않습니다.</translation>
+    </message>
+    <message>
+        <source>{name} is not used, since its driver lacks {feature}.</source>
+        <translation>{name}: 드라이버에 {feature} 기능이 없어 쓰지 않습니다.</translation>
+    </message>
+    <message>
+        <source>{name} is short of memory, so Potluck leaves it to other programs for some minutes.</source>
+        <translation>{name}: 메모리가 부족해 몇 분 동안 다른 프로그램에 양보합니다.</translation>
+    </message>
+    <message>
+        <source>{name} stopped working, so it is not used until Potluck starts again.</source>
+        <translation>{name}: 동작이 멈춰서 Potluck을 다시 시작할 때까지 쓰지 않습니다.</translation>
     </message>
 </context>
 <context>

@@ -56,6 +56,11 @@ def describe_ram(pc: PoolPc, own_ram: int) -> str:
 
 
 def _describe_given(pc: PoolPc) -> str:
+    on_card = tr("{size} of it is a graphics card's", size=format_size(pc.gpu_memory))
+    return f"{_describe_ram(pc)}\n{on_card}" if pc.gpu_memory else _describe_ram(pc)
+
+
+def _describe_ram(pc: PoolPc) -> str:
     if not pc.ram:
         return tr("It tells its RAM once it holds a model") if pc.old_release else tr("Gives no RAM")
     if not pc.available:

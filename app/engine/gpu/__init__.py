@@ -1,0 +1,1 @@
+"""The products of packed weights on a graphics card, through Vulkan. docs/gpu.md has the design."""

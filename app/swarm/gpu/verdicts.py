@@ -1,0 +1,64 @@
+"""What testing has shown of each driver, so that none is tested, or allowed to crash, twice."""
+
+import logging
+from collections.abc import Collection
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from app.engine.gpu import shaders
+from app.engine.gpu.admission import Speed
+from app.engine.gpu.mailbox import DeviceInfo
+from app.files import read_or_set_aside, write_record
+
+LISTING = "listing"  # stands for all drivers, since a crash while they are listed does not say whose it was
+log = logging.getLogger(__name__)
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    outcome: Literal["faster", "slower", "wrong", "crashed"]
+    speed: Speed | None = None  # unless it has failed
+
+    @property
+    def has_failed(self) -> bool:
+        return self.outcome in ("wrong", "crashed") or not self.speed
+
+
+class _File(msgspec.Struct):
+    format: int = 1
+    drivers: dict[str, Verdict] = {}
+
+
+def key_of(device: DeviceInfo) -> str:
+    """A changed shader is tested anew too."""
+    return f"{device.name}, {device.driver}, shader {shaders.digest()}"
+
+
+class Verdicts:
+    """For one thread at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self.exist = path, path.exists()
+        self.by_key = read_or_set_aside(path, _File).drivers
+
+    @property
+    def has_faster(self) -> bool:
+        return any(verdict.outcome == "faster" for verdict in self.by_key.values())
+
+    def set(self, key: str, verdict: Verdict | None) -> None:
+        others = {other: old for other, old in self.by_key.items() if other != key}
+        self._save(others | {key: verdict} if verdict else others)
+
+    def keep_only(self, present: Collection[str]) -> None:
+        """Failures are kept all the same, since a card or an older driver may come back."""
+        kept = {key: old for key, old in self.by_key.items() if key in present or old.has_failed}
+        self._save({key: old for key, old in kept.items() if key != LISTING})
+
+    def _save(self, by_key: dict[str, Verdict]) -> None:
+        if by_key != self.by_key or not self.exist:
+            self.by_key, self.exist = by_key, True
+            try:
+                write_record(self._path, _File(drivers=by_key))
+            except OSError as error:  # they still hold for this run
+                log.warning("could not save %s: %s", self._path, error)
