@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),.venv/Scripts,.venv/bin)
 KERNELS := $(wildcard app/engine/kernels/c/* preload/*.*) app/engine/kernels/build.py setup.py
 
-.PHONY: run test lint test-slow test-releases test-stories translations shaders windows deb dmg pins test-installers
+.PHONY: run test lint test-slow test-releases test-stories soak translations shaders windows deb dmg pins test-installers
 
 run: .venv/installed
 	@$(BIN)/potluck
@@ -24,6 +24,9 @@ test-releases: .venv/installed .venv/extra-test
 
 test-stories: .venv/installed .venv/extra-test
 	$(BIN)/pytest -q -s tests/stories
+
+soak: .venv/installed .venv/extra-test
+	$(BIN)/python -m tests.soak
 
 translations: .venv/installed
 	$(BIN)/python packaging/translations.py

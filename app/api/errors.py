@@ -5,11 +5,13 @@ from typing import Any
 
 from app.errors import ConsentError, InputError, explain
 from app.messages.chat import ChatCode
+from app.messages.client import SUSPECT_CODES
 from app.messages.common import CommonCode
 from app.messages.message import Code, Message, printable
 
 log = logging.getLogger(__name__)
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_WRONG_RESULT = "wrong_result"
 _PARAMETERS = {"model_not_found": "model", "unsupported_parameter": "tools"}
 # Where the usual remedy is a flag of the command line, or a new chat.
 _WORDING: dict[Code, str] = {
@@ -34,6 +36,11 @@ class ApiError(Exception):
     @property
     def text(self) -> str:
         return printable(" ".join(str(self).split()))
+
+    @property
+    def verdict(self) -> dict[str, Any]:
+        """What every protocol adds to its error, if text that has been sent may be wrong."""
+        return {"potluck": {"checked": "suspect"}} if self.code == _WRONG_RESULT else {}
 
     def body(self) -> dict[str, Any]:
         kind = _TYPES.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
@@ -63,6 +70,8 @@ def as_api_error(error: Exception) -> ApiError:
         advice = "Pass that flag to `potluck api`, or agree for good in the app's chat."
         return ApiError(403, f"{error} {advice}", "consent_required")
     message = explain(error)
+    if message.code in SUSPECT_CODES:
+        return ApiError(503, str(message), _WRONG_RESULT)
     return ApiError(500 if message.code is CommonCode.INTERNAL_ERROR else 503, str(message))
 
 

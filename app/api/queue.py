@@ -11,7 +11,7 @@ from app.config.settings import Profile
 from app.control.client import Request
 from app.control.commands import Complete, Event
 from app.schema.requests import RunOptions
-from app.schema.results import Accepted, Completed, Delta
+from app.schema.results import Accepted, Completed, Delta, TakenBack
 
 MAX_REQUESTS = 20  # that run or wait
 
@@ -28,6 +28,7 @@ class Task:
         self._loop, self.outcomes = asyncio.get_running_loop(), asyncio.Queue[_Outcome]()
         self._request: Request[Completed] | None = None
         self._abandoned = False
+        self._held: list[Delta] = []  # of an answer that is sent whole, so that wrong ones can be taken back
 
     async def next_event(self) -> Accepted | Delta | Completed | None:
         """None is the end."""
@@ -45,7 +46,11 @@ class Task:
             self._loop.call_soon_threadsafe(self.outcomes.put_nowait, outcome)
 
     def _on_event(self, event: Event) -> None:
-        if isinstance(event, Accepted | Delta):
+        if isinstance(event, TakenBack):
+            del self._held[event.kept :]
+        elif isinstance(event, Delta) and not self._parsed.stream:
+            self._held.append(event)
+        elif isinstance(event, Accepted | Delta):
             self._pass_on(event)
 
     def run(self) -> None:
@@ -53,7 +58,8 @@ class Task:
             for choice in self._parsed.choices:
                 if self._abandoned:
                     return
-                command = Complete(self._parsed.model, choice, self._run_options(), self._route)
+                options, self._held = self._run_options(), []
+                command = Complete(self._parsed.model, choice, options, self._route, not self._parsed.stream)
                 with contextlib.closing(Request(self._profile, command)) as self._request:
                     if self._abandoned:
                         return
@@ -62,6 +68,8 @@ class Task:
                     raise ApiError(
                         503, "Potluck stopped the reply, because it is quitting or its peers changed."
                     )
+                for delta in self._held:
+                    self._pass_on(delta)
                 self._pass_on(end)
             self._pass_on(None)
         except Exception as error:

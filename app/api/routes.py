@@ -117,7 +117,7 @@ class Routes:
             failure = ApiError(error.status, message, "unknown_url")
         except Exception as error:
             failure = reported(error)
-        return _json(_error_body(request, failure), failure.status)
+        return _json(_error_body(request, failure) | failure.verdict, failure.status)
 
     async def _ask(self, command: Command[Result]) -> Result:
         return await asyncio.to_thread(client.call, self._profile, command)

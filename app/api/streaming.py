@@ -62,7 +62,8 @@ async def stream_answer(request: web.Request, task: Task, answer: Answer) -> web
     except Exception as error:
         if not stream.response.prepared:
             raise
-        ending = b"".join(map(answer.frame, answer.fail(reported(error))))
+        failure = reported(error)
+        ending = b"".join(answer.frame(chunk | failure.verdict) for chunk in answer.fail(failure))
     with contextlib.suppress(ConnectionError):
         await stream.response.write_eof(ending)
     return stream.response

@@ -151,8 +151,11 @@ class Completion:
         except PotluckError:
             return 0
 
-    def run(self, executor: Executor, job: Job) -> tuple[Reply, list[ToolCall]]:
-        """Sends the text as it comes. The record has all of it, thoughts and calls included."""
+    def run(self, executor: Executor, job: Job, written: list[int]) -> tuple[Reply, list[ToolCall]]:
+        """Sends the text as it comes. The record has all of it, thoughts and calls included.
+
+        `written` is as for `write_reply`.
+        """
         request, parser = self._request, self._call_parser
         if request.echo:
             self._echo(executor)
@@ -166,6 +169,7 @@ class Completion:
             self._stream,
             self._on_text,
             job,
+            written,
             self._choose if is_steered or self._reporter or self._constraint else choose_token,
         )
         held = self._held + (self._thoughts.finish() if self._thoughts else "")

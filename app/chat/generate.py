@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import secrets
 import time
 from collections.abc import Callable, Sequence, Set
 
@@ -45,16 +44,22 @@ def write_reply(
     stream: TextStream,
     on_text: Callable[[str], None],
     job: Job,
+    written: list[int],
     choose: Callable[[Kernels, Floats, Sequence[int], Sampling, int], int] = choose_token,
 ) -> Reply:
-    """When cancelled, it returns what it has. A stop token is not part of the reply."""
-    seed = secrets.randbits(32) if sampling.seed is None else sampling.seed
+    """When cancelled, it returns what it has. A stop token is not part of the reply.
+
+    `written` has the tokens of an earlier attempt, which serve as guesses. It gets this one's in their place.
+    """
+    seed, tokens = sampling.seed, written
+    assert seed is not None, "the service draws one, which all attempts share"
     cached = executor.session.rewind_to(prompt)
-    reply = Reply("", [], len(prompt), cached, "", 0, 0, 0, "length", seed)
+    reply = Reply("", tokens, len(prompt), cached, "", 0, 0, 0, "length", seed)
     digest, pieces, steps = hashlib.sha256(), [], 0
     history, guesser = list(prompt), executor.guesser
     # The last token of a reply is never fed, so it is never worth guessing.
-    guesser.begin(prompt, len(prompt) + max_tokens - 1, stop_tokens)
+    guesser.begin(prompt, len(prompt) + max_tokens - 1, stop_tokens, tokens)
+    tokens.clear()
     started = first = last = time.perf_counter()
     try:
         logits = _read_prompt(executor, prompt, cached, job)

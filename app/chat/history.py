@@ -4,7 +4,7 @@ import re
 import secrets
 import sqlite3
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -61,6 +61,8 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
     checks: int = 0  # results that a second PC confirmed
     fits_here: bool = True  # these two are as in Reply
     gain: float = 0.0
+    is_confirmed: bool = False  # these two too
+    unconfirmed: tuple[str, ...] = ()
 
 
 def _stored_outcome(stored: str) -> Outcome:
@@ -89,6 +91,15 @@ class Entry(msgspec.Struct, frozen=True):
 
 def among_versions(versions: Sequence[Entry], shown: int) -> Entry:
     return replace(versions[shown], other_versions=(*versions[:shown], *versions[shown + 1 :]), version=shown)
+
+
+def marked_suspect(entry: Entry, faulty: Collection[str]) -> Entry:
+    """With each version marked in which one of those machines had a part that nobody confirmed."""
+    outcome, others = entry.outcome, tuple(marked_suspect(it, faulty) for it in entry.other_versions)
+    if any(key in faulty for key in outcome.unconfirmed):
+        outcome = replace(outcome, checked="suspect")
+    marked = replace(entry, outcome=outcome, other_versions=others)
+    return entry if marked == entry else marked
 
 
 def _json(value: object) -> str:
@@ -254,6 +265,24 @@ class History:
                         for position, e in enumerate(entries, first)
                     ),
                 )
+
+    def mark_suspect(self, faulty: Collection[str]) -> set[str]:
+        """Returns the conversations that have a newly marked reply."""
+        changed = set()
+        with self._db:
+            rows = self._db.execute(
+                "SELECT conversation, position, role, text, outcome, details FROM entries "
+                "WHERE role = 'assistant' AND instr(outcome || details, '\"unconfirmed\"')"
+            )
+            for conversation, position, *stored in rows.fetchall():
+                if (marked := marked_suspect(entry := _stored_entry(*stored), faulty)) is not entry:
+                    if entry.outcome.finish != "writing":  # which may yet be computed again
+                        changed.add(conversation)
+                    self._db.execute(
+                        "UPDATE entries SET outcome = ?, details = ? WHERE conversation = ? AND position = ?",
+                        [_json(marked.outcome), _details(marked), conversation, position],
+                    )
+        return changed
 
     def delete(self, conversation: str) -> None:
         with self._db:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import secrets
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
@@ -12,18 +13,21 @@ from app.chat.complete import Completion
 from app.chat.gauge import Gauge
 from app.chat.generate import score_tokens
 from app.chat.preparation import Preparation
+from app.chat.recovery import Recovery
 from app.chat.tokenizer import ChatTokenizer
+from app.config.settings import Settings
 from app.errors import CancelledError, PotluckError
 from app.host.awake import Awake
 from app.jobs import Job
 from app.messages.chat import ChatCode
 from app.schema.completions import CompletionRequest, Dialogue, Ending, ToolCall, Turn
 from app.schema.requests import ChatMessage, RunOptions, Sampling, Think
-from app.schema.results import Accepted, Benchmark, Completed, Delta, PlanInfo, Reply, Scores
+from app.schema.results import Accepted, Benchmark, Completed, Delta, PlanInfo, Reply, Scores, TakenBack
 from app.swarm.client.conversations.files import CacheFiles
 from app.swarm.client.conversations.pool import NO_PROMPT, Prompt
 from app.swarm.client.executor import Executor
 from app.swarm.client.runner import ModelRunner
+from app.swarm.client.trust import DonorTrust
 from app.swarm.models.registry import ModelRegistry
 from app.swarm.models.weights import LoadedWeights, PackedModel, fetch_nothing
 
@@ -46,14 +50,14 @@ class ChatService:
         registry: ModelRegistry,
         donated: Callable[[str], LoadedWeights],
         awake: Awake,
-        usual_draft: Callable[[], str],
+        settings: Callable[[], Settings],
         cache_files: CacheFiles,
+        trust: DonorTrust,
     ) -> None:
         """`donated` gives what of a root this PC runs for others."""
         self._registry, self._donated, self._awake = registry, donated, awake
-        self._usual_draft = usual_draft
-        self._runner = ModelRunner(registry, cache_files)
-        self.checks_passed = self._runner.passed_checks
+        self._settings, self.trust = settings, trust
+        self._runner = ModelRunner(registry, cache_files, trust)
         self._turns = self._runner.turns
         self._timer: threading.Timer | None = None
         self.preparation = Preparation(registry)
@@ -71,7 +75,7 @@ class ChatService:
     def preview(self, reference: str, options: RunOptions, job: Job) -> PlanInfo:
         if not (root := self._registry.find(reference)):
             raise self._registry.unknown(reference)
-        return self._runner.preview(root, self._with_draft(options), self._donated(root), job)
+        return self._runner.preview(root, self._with_settings(options), self._donated(root), job)
 
     def preload(self, reference: str, options: RunOptions, job: Job) -> None:
         """Gets ready for a reply with what is on this disk. It gives way to any other work.
@@ -90,10 +94,12 @@ class ChatService:
             self._preloading = job
             packed = self._runner.open(root, job, may_fetch=False)
             self.preparation.tokenizer(packed, fetch_nothing, job)
-            self._runner.preload(packed, self._with_draft(options), self._donated(root), job)
+            self._runner.preload(packed, self._with_settings(options), self._donated(root), job)
 
-    def _with_draft(self, options: RunOptions) -> RunOptions:
-        return replace(options, draft=options.draft or self._usual_draft())
+    def _with_settings(self, options: RunOptions) -> RunOptions:
+        settings = self._settings()
+        checked_only = options.checked_only or settings.checked_only
+        return replace(options, draft=options.draft or settings.draft, checked_only=checked_only)
 
     def unload(self) -> None:
         """Unless it is in use."""
@@ -105,6 +111,7 @@ class ChatService:
         if self._timer:
             self._timer.cancel()
         self._runner.conversations.clear()
+        self.trust.save()
 
     def forget(self, chat: str) -> None:
         self._runner.conversations.delete_chat(chat)
@@ -171,15 +178,28 @@ class ChatService:
         root: str,
         request: CompletionRequest,
         options: RunOptions,
-        send: Callable[[Delta], None],
+        recovery: Recovery,
         job: Job,
         accept: Callable[[Accepted], None] | None = None,
-    ) -> tuple[Reply, list[ToolCall], Completion]:
-        """`accept` is called, perhaps twice, when no fault of the request's is left to be found."""
+    ) -> tuple[Reply, tuple[list[ToolCall], Completion]]:
+        """`accept` is called, perhaps again, when no fault of the request's is left to be found."""
+        if request.sampling.seed is None:
+            request = replace(request, sampling=replace(request.sampling, seed=secrets.randbits(32)))
+        return recovery.run(lambda: self._attempt(root, request, options, recovery, job, accept))
+
+    def _attempt(
+        self,
+        root: str,
+        request: CompletionRequest,
+        options: RunOptions,
+        recovery: Recovery,
+        job: Job,
+        accept: Callable[[Accepted], None] | None,
+    ) -> tuple[Reply, tuple[list[ToolCall], Completion]]:
         packed, tokenizer, fetched_bytes = self.preparation.open(root, request, job)
-        completion = Completion(request, tokenizer, packed.shape, send)
+        completion = Completion(request, tokenizer, packed.shape, recovery.send)
         positions = len(completion.prompt) + min(completion.limit, _USUAL_REPLY_TOKENS)
-        prompt, options = Prompt(completion.prompt, completion.shared_length), self._with_draft(options)
+        prompt, options = Prompt(completion.prompt, completion.shared_length), self._with_settings(options)
         key = root, replace(options, saved_chat="")
         fits = functools.partial(self._runner.has_room, root, options, positions, prompt)
 
@@ -196,10 +216,11 @@ class ChatService:
             with self._executor(packed, options, positions, job, prompt) as executor:
                 if accept:
                     accept(Accepted(len(completion.prompt)))
-                reply, calls = completion.run(executor, job)
+                recovery.note_start()
+                reply, calls = completion.run(executor, job, recovery.tokens)
             self._runner.describe(executor, reply)
             reply.weight_bytes_fetched += fetched_bytes
-            return reply, calls, completion
+            return reply, (calls, completion)
 
     def reply(
         self,
@@ -212,6 +233,7 @@ class ChatService:
         job: Job,
         think: Think | None = None,
         ending: Ending = "reply",
+        take_back: Callable[[TakenBack], None] | None = None,
     ) -> Reply:
         """For a person. A string is continued as it is; messages go through the chat template."""
         given = (
@@ -223,7 +245,8 @@ class ChatService:
         if not (root := self._registry.find(reference)):
             with self.turn(job):  # so that a model is downloaded once
                 root = self._runner.loader.puller.resolve(reference, options.threads, job)
-        return self._generate(root, request, options, lambda delta: on_text(delta.text), job)[0]
+        recovery = Recovery(lambda delta: on_text(delta.text), take_back, job)
+        return self._generate(root, request, options, recovery, job)[0]
 
     def complete(
         self,
@@ -233,10 +256,12 @@ class ChatService:
         send: Callable[[Delta], None],
         accept: Callable[[Accepted], None],
         job: Job,
+        take_back: Callable[[TakenBack], None] | None = None,
     ) -> Completed:
         """For another program, which cannot make the node download a model from the hub."""
         root = self.preparation.locate(reference, job)
-        reply, calls, completion = self._generate(root, request, options, send, job, accept)
+        recovery = Recovery(send, take_back, job)
+        reply, (calls, completion) = self._generate(root, request, options, recovery, job, accept)
         return Completed(
             "tool_calls" if calls and reply.finish == "stop" else reply.finish,
             reply.prompt_tokens,
@@ -258,6 +283,7 @@ class ChatService:
                 raise PotluckError(ChatCode.NOTHING_TO_SCORE())
             if len(tokens) > packed.shape.context:
                 raise PotluckError(ChatCode.TOO_MANY_TOKENS(count=len(tokens), limit=packed.shape.context))
+            options = replace(self._with_settings(options), draft=None)
             with self._executor(packed, options, len(tokens), job) as executor:
                 return score_tokens(executor, tokens, job)
 

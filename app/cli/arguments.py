@@ -71,6 +71,11 @@ def _computing_flags(parser: argparse.ArgumentParser, placed: bool = False) -> N
             metavar="PC",
             help=f"compute on no other PC than this one: {PC_HELP}; may be repeated",
         )
+        parser.add_argument(
+            "--checked-only",
+            action="store_true",
+            help="use other PCs only for work that a second machine can check, and have it checked",
+        )
 
 
 def _draft_flag(parser: argparse.ArgumentParser) -> None:

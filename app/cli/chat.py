@@ -23,10 +23,11 @@ from app.control.client import Request
 from app.control.commands import Chat, Event, Score, Text
 from app.errors import PotluckError, explain
 from app.files import read_text
+from app.jobs import Notice
 from app.messages.message import printable
 from app.schema.documents import Excerpt
 from app.schema.requests import MAX_TEXT_CHARACTERS, ChatMessage, RunOptions, Sampling
-from app.schema.results import Reply
+from app.schema.results import Reply, TakenBack
 
 PRIVACY = (
     "Other PCs may compute this chat. They see numbers from which its text can be recovered, "
@@ -46,6 +47,7 @@ def run_options_of(arguments: argparse.Namespace) -> RunOptions:
         arguments.threads,
         draft=draft,
         only_pcs=tuple(arguments.only),
+        checked_only=arguments.checked_only,
     )
 
 
@@ -64,11 +66,17 @@ def _first_ctrl_c_calls(stop: Callable[[], None]) -> contextlib.AbstractContextM
 
 def _reply(profile: Profile, command: Chat, as_json: bool, excerpts: Sequence[Excerpt]) -> Reply:
     """Streams the text. Ctrl+C stops the reply, and a second one the program."""
-    display, pieces = ProgressDisplay(), []
+    display, pieces = ProgressDisplay(), list[str]()
 
     def hear(event: Event) -> None:
+        if isinstance(event, Notice) and pieces and not as_json and sys.stdout.isatty():
+            print(flush=True)  # so that it does not run into the text
         display.hear(event)
-        if isinstance(event, Text):
+        if isinstance(event, TakenBack):
+            del pieces[event.kept :]
+            if not as_json:
+                print(printable("".join(pieces), "\n\t"), end="", flush=True)
+        elif isinstance(event, Text):
             pieces.append(event.text)
             if not as_json:
                 print(
@@ -121,6 +129,7 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
             else [*history, ChatMessage("user", text)]
         )
         command = Chat(arguments.model, prompt, sampling, arguments.max_tokens, options, arguments.think)
+        command.takes_back = arguments.json or sys.stdout.isatty()  # what a pipe has got cannot be unsaid
         reply = _reply(profile, command, arguments.json, excerpts)
         said = reply.text if arguments.raw else split_reasoning(reply.text)[1]
         history.extend([ChatMessage("user", text), ChatMessage("assistant", said)])

@@ -19,7 +19,8 @@ def describe_reply(reply: Reply) -> str:
     parts = [f"{reply.tokens_per_s:.0f} tokens a second"] if reply.tokens_per_s else []
     if reply.peers_used:
         gain = str(gain_message(reply.fits_here, reply.gain))
-        parts += filter(None, [f"computed with {counted(reply.peers_used, 'other PC')}", gain, reply.checked])
+        checked = "checked in full" if reply.is_confirmed else reply.checked
+        parts += filter(None, [f"computed with {counted(reply.peers_used, 'other PC')}", gain, checked])
     else:
         parts.append("computed on this PC")
     parts += [f"{format_size(reply.gpu_bytes)} on the graphics card"] if reply.gpu_bytes else []

@@ -116,6 +116,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     api_origins: Annotated[tuple[str, ...], msgspec.Meta(max_length=64)] = ()  # web pages that may call it
     pool_requests: Literal["always", "ask", "never"] = "always"  # whether to take up what a member asks for
     draft: Annotated[str, msgspec.Meta(max_length=300)] = "auto"  # what guesses ahead, as for --draft
+    checked_only: bool = False  # chats use other PCs only for what a second machine can check
     cache_disk: Natural = 5 * 10**9  # for the caches of the owner's conversations
     cache_unsaved: bool = False  # those of the API and the command line go there too
     store: str = ""  # the store's folder, once it has been moved

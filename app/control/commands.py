@@ -131,6 +131,7 @@ class Chat(Command[results.Reply], tag="Chat"):
     think: Think | None = None
     ending: Ending = "reply"
     as_recommended: bool = False  # the publisher's sampling, if it is known, replaces `sampling`
+    takes_back: bool = False  # the client heeds TakenBack
 
 
 class GetTraits(Command[Traits], tag="GetTraits"):
@@ -186,6 +187,7 @@ class Complete(Command[results.Completed], tag="Complete"):
     request: CompletionRequest = msgspec.field(name="order")
     options: RunOptions = msgspec.field(default_factory=RunOptions, name="placement")
     route: str = ""  # of the API. Release 0.1 names none, and could not read the event Accepted.
+    takes_back: bool = False  # the client heeds TakenBack
 
 
 class CountTokens(Command[int], tag="CountTokens"):
@@ -367,6 +369,7 @@ Event = (
     | results.Mounted
     | results.Delta
     | results.Accepted
+    | results.TakenBack
     | PairingOpen
     | PairingCode
 )

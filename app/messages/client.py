@@ -50,11 +50,25 @@ class ClientCode(Code):
     UNASKED_ANSWER = "The donor answered what was not asked."
     MISSIZED_ANSWER = "The donor sent a result of the wrong size."
     DONOR_LEFT = "The donor has left."
+    DONOR_LOST = "The connection to the donor was lost."
     LAYERS_NOT_TAKEN = "The donor does not take the layers that it was asked for."
     LAYERS_STALLED = "The donor has stopped fetching its layers."
     DONOR_FINISHES = "{leaving} It finishes what nobody else can take over."
+    WAITING_FOR_DONOR = "Waiting for {donors} to come back, for up to two minutes. The reply then goes on."
 
     # Checking.
+    NOT_CHECKABLE = (
+        "No second PC has the parts of this model that other PCs would run, so their work could not be "
+        "checked. Download the model, contribute on another PC, or allow replies that cannot be checked."
+    )
+    CHECK_LOST = (
+        "No second PC can check this reply any more, so it ends here. "
+        "Regenerate it, or allow replies that cannot be checked."
+    )
+    WILL_BE_UNCHECKED = "No second PC has all that the other PCs run, so their work cannot be checked."
+    LIAR_REPLACED = "{donors} gave a wrong result and is now blocked. The reply goes on without it."
+    RESULT_REPLACED = "A PC gave a wrong result, so the reply is being computed again."
+    TAKEN_BACK = "Some of the text was wrong. The reply goes on from its last right token."
     CANNOT_CHECK = "No second PC can repeat some of this reply, so it is unchecked."
     RESULTS_DIFFER = (
         "These PCs gave different results, and this PC could not recompute them: {donors}. "
@@ -64,6 +78,10 @@ class ClientCode(Code):
         "{donors} gave a wrong result and is now blocked, so this reply cannot be trusted. Regenerate it."
     )
     UNTRACED_RESULT = "A PC gave a wrong result, so this reply cannot be trusted. Regenerate it."
+
+
+# A reply that has ended with one of these may have wrong text in it.
+SUSPECT_CODES = (ClientCode.RESULTS_DIFFER, ClientCode.WRONG_RESULT, ClientCode.UNTRACED_RESULT)
 
 
 class DiskCode(Code):

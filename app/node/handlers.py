@@ -152,10 +152,14 @@ class CommandHandlers:
                         job,
                         think,
                         command.ending,
+                        send if command.takes_back else None,
                     )
             case commands.Complete(model, request, options, route):
                 accept = send if route else lambda accepted: None
-                complete = functools.partial(chats.complete, model, request, options, send, accept, job)
+                take_back = send if command.takes_back else None
+                complete = functools.partial(
+                    chats.complete, model, request, options, send, accept, job, take_back
+                )
                 with self.controller.within_consent(options, job):
                     return self.controller.api_requests.record(model, route, complete)
             case commands.PlanChat(model, options):

@@ -73,7 +73,7 @@ class Node:
             parts.callback(network.close)
             self.donor_service = donor_service = DonorService(registry, usage, awake)
             cache_files = OnDemand(lambda: self._build_cache_files(profile))
-            self.chats = chats = OnDemand(lambda: self._build_chats(awake, cache_files.get()))
+            self.chats = chats = OnDemand(lambda: self._build_chats(profile, awake, cache_files.get()))
             parts.callback(self._close_chats)
             mounts = OnDemand(lambda: self._build_mounts(profile.data))
 
@@ -116,11 +116,13 @@ class Node:
 
         return CacheFiles(profile.data / CACHE_FOLDER, lambda: self.settings.current)
 
-    def _build_chats(self, awake: Awake, cache_files: "CacheFiles") -> "ChatService":
+    def _build_chats(self, profile: Profile, awake: Awake, cache_files: "CacheFiles") -> "ChatService":
         from app.chat.service import ChatService
+        from app.swarm.client.trust import DonorTrust
 
+        trust = DonorTrust(profile.data, self.registry.clock)
         return ChatService(
-            self.registry, self.donor_service.loaded, awake, lambda: self.settings.current.draft, cache_files
+            self.registry, self.donor_service.loaded, awake, lambda: self.settings.current, cache_files, trust
         )
 
     def _build_capacity(self) -> "CapacityReporter":

@@ -66,6 +66,13 @@ class RunOptions(msgspec.Struct, frozen=True):
     draft: str | None = None  # what guesses ahead: one of DRAFT_WORDS, or a model. None goes by the setting.
     only_pcs: tuple[str, ...] = ()  # the others that may compute, by key or name; empty allows all
     saved_chat: str = ""  # the id of the chat in the history, whose cache may then be kept on the disk
+    checked_only: bool = False  # other PCs compute only what a second machine can check, and it does
+
+    def checked_percent(self, is_private: bool) -> float | None:
+        """None is the usual checking of strangers. Invited members are not checked unless that is asked."""
+        if self.checked_only:
+            return 100 if self.verify_percent == 100 else None
+        return 0 if is_private and self.verify_percent is None else self.verify_percent
 
     @property
     def allows_peers(self) -> bool:

@@ -18,7 +18,8 @@ from app.schema.together import JointProgress, PoolRequest
 
 # Who stands behind a model's name.
 Signer = Literal["you", "catalogue", "trusted", "untrusted"]
-Checked = Literal["local", "spot-checked", "unchecked"]
+# A reply becomes "suspect" only afterwards, when a machine that helped with it turns out to be faulty.
+Checked = Literal["local", "spot-checked", "unchecked", "suspect"]
 # Why a PC that contributes is not doing so at the moment.
 PauseReason = Literal["", "alone", "paused", "network", "memory", "schedule", "battery", "metered", "busy"]
 
@@ -132,6 +133,12 @@ class Reply(msgspec.Struct):
     # relative to an estimate of this PC alone. That is 0 if the reply was too short to tell.
     fits_here: bool = True
     gain: float = 0.0
+    unconfirmed: list[str] = []  # the keys of the machines, some of whose work in it nobody has repeated
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether a second machine has repeated all that other PCs computed."""
+        return self.checked == "spot-checked" and not self.unconfirmed
 
 
 class TokenLogprobs(msgspec.Struct):
@@ -150,6 +157,12 @@ class Delta(msgspec.Struct, tag="Piece"):
     def joined(cls, deltas: list["Delta"]) -> "Delta":
         logprobs = [entry for delta in deltas for entry in delta.logprobs]
         return cls("".join(it.text for it in deltas), logprobs, "".join(it.thought for it in deltas))
+
+
+class TakenBack(msgspec.Struct, tag="TakenBack"):
+    """Of the pieces of the reply that have been sent, all but the first `kept` were wrong."""
+
+    kept: int
 
 
 class Accepted(msgspec.Struct, tag="Accepted"):
@@ -277,6 +290,7 @@ class PlanInfo(msgspec.Struct):
     reshapes: bool = False  # donors must change their shares first
     disk_bytes: int = 0  # of experts that the RAM has no room for, and that are read as they are needed
     spinning_disk: bool = False
+    lacks_replica: bool = False  # donors' work is to be checked, and no second machine could repeat all of it
 
 
 class Usage(msgspec.Struct, frozen=True):
@@ -345,6 +359,7 @@ class Status(msgspec.Struct):
     api_network_urls: list[str] = []  # while it serves the home network
     api_requests: list[ApiRequest] = []  # the newest first
     blocked_names: dict[str, str] = {}  # by key, where they are known
+    faulty: dict[str, str] = {}  # the names of the machines that have computed a wrong result, by key
     help: HelpReport = msgspec.field(default_factory=HelpReport)
     pool: Pool = msgspec.field(default_factory=Pool)
     together: list[JointProgress] = []

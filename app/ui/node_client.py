@@ -18,6 +18,7 @@ from app.host.login import own_command
 from app.messages.codec import from_builtins
 from app.messages.message import Message
 from app.messages.window import WindowCode
+from app.schema.results import TakenBack
 from app.ui.i18n.language import tr
 from app.ui.i18n.wording import describe
 
@@ -57,6 +58,8 @@ class Task(QObject):
     def _hear(self, event: Event) -> None:
         if isinstance(event, Text):
             self.pieces.append(event.text)
+        elif isinstance(event, TakenBack):
+            del self.pieces[event.kept :]
         else:
             self.heard.emit(event)
 

@@ -39,5 +39,5 @@ def describe_gain(fits_here: bool, gain: float) -> str:
 def layer_warning() -> str:
     return tr(
         "A PC that runs whole layers of the model sees every word of the chat, "
-        "and keeps the chat in its memory for up to five minutes."
+        "and keeps the chat in its memory for up to ten minutes."
     )

@@ -103,7 +103,7 @@ def reply(tokenizer, script="", seed=0, schema=None, tools=None, limit=300, turn
     tokens = [*tokenizer.encode(script), END] if script else []
     favoured = [*range(END, tokenizer.vocabulary), *tokenizer.encode('"'), *tokenizer.encode("}")]
     executor = Scripted(tokenizer, tokens, seed, favoured)
-    record, calls = Completion(request, tokenizer, shape, deltas.append).run(executor, Job())
+    record, calls = Completion(request, tokenizer, shape, deltas.append).run(executor, Job(), [])
     pieces = [piece for delta in deltas for piece in delta.calls]
     for number, call in enumerate(calls):
         mine = [piece for piece in pieces if piece.index == number]

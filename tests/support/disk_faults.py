@@ -82,9 +82,14 @@ def expert_chunks(store, root):
 
 
 def rot(store, digests):
-    """Flips one bit in the middle of each chunk."""
     for digest in digests:
-        path = store.kept.path(digest) if store.kept.path(digest).exists() else store.donated.path(digest)
-        data = bytearray(path.read_bytes())
-        data[len(data) // 2] ^= 1
-        path.write_bytes(data)
+        rot_file(store.kept.path(digest) if store.kept.path(digest).exists() else store.donated.path(digest))
+
+
+def rot_file(path):
+    """Flips one bit in its middle, in place."""
+    with path.open("r+b") as file:
+        file.seek(middle := file.seek(0, os.SEEK_END) // 2)
+        (byte,) = file.read(1)
+        file.seek(middle)
+        file.write(bytes([byte ^ 1]))

@@ -4,6 +4,8 @@ import contextlib
 import itertools
 from collections import Counter
 
+import numpy as np
+
 from tests.support.families import make_family
 from tests.support.nodes import LiveNode, PackedOnce
 
@@ -13,7 +15,7 @@ QUIET = {"split": "layers", "ram": 0, "verify_percent": 0}
 
 
 class PackedFamily(PackedOnce):
-    def __init__(self, folder, case):
+    def __init__(self, folder, case, links_chunks=True):
         options = {  # so that weights outweigh caches, as they do in real models
             "granitemoe": {"intermediate_size": 128},
             "qwen3_5_moe": {
@@ -38,18 +40,18 @@ class PackedFamily(PackedOnce):
             },
         }.get(case, {"intermediate_size": 1024})
         source = make_family(folder / case, case, num_hidden_layers=LAYERS, **options)
-        super().__init__(folder / "packed", source, links_chunks=True)
+        super().__init__(folder / "packed", source, links_chunks)
         self.copy_to(folder / "local")
         with contextlib.closing(LiveNode(folder / "local")) as node:
             reply = node.chat(self.root, TOKENS, PROMPT, split="local")
-        self.expected, self.tokens = reply.logits_sha256, reply.tokens
+        self.expected, self.tokens, self.text = reply.logits_sha256, reply.tokens, reply.text
 
 
 class Swarm:
     def __init__(self, nodes, model):
         self._nodes, self._model, self._numbers, self.donors = nodes, model, itertools.count(), []
         self.origin, self.root, self.expected = nodes("origin", owning=model), model.root, model.expected
-        self.tokens = model.tokens
+        self.tokens, self.text = model.tokens, model.text
         packed = self.origin.serve(ram=0).node.donor_service.models[self.root].packed
         self.layer_bytes = int(packed.pack.layer_bytes.max()) + max(
             packed.shape.cache_bytes([n], 512) for n in range(LAYERS)
@@ -81,9 +83,14 @@ def meddle(donor, fault, ends=range(LAYERS + 1)):
 
     def run(cache, *microbatch):
         values = honest(cache, *microbatch)
-        return fault(next(counter), values) if cache.key.layers.stop in ends else values
+        is_output = isinstance(values, bytes) and cache.key.layers.stop in ends
+        return fault(next(counter), values) if is_output else values
 
     stages.run = run
+
+
+def negated(values):
+    return (-np.frombuffer(values, np.float32)).tobytes()
 
 
 def count_rows(donors):

@@ -12,9 +12,10 @@ from pathlib import Path
 from app.clock import SYSTEM_CLOCK
 from app.config.settings import Profile
 from app.control import client, commands
-from app.jobs import Job
+from app.jobs import Job, Notice
 from app.node.node import Node
 from app.schema.requests import RunOptions, Sampling
+from app.schema.results import TakenBack
 from app.store.claims import PUBLISHER_KEY
 from app.swarm.peers.protocol import Data
 
@@ -85,11 +86,16 @@ class LiveNode:
     def share(self, root):
         return set(self.node.donor_service.experts_of(root))
 
-    def chat(self, model, tokens=12, prompt="Hello there", hear=lambda event: None, **options):
+    def chat(
+        self, model, tokens=12, prompt="Hello there", hear=lambda event: None, takes_back=False, **options
+    ):
         """Nothing guesses unless `draft` says so, since faults are timed by counting calls."""
         usual = {"threads": 1, "use_peers": options.get("split") == "experts", "draft": "off"}
         options = RunOptions(**usual | options)
-        return self.call(commands.Chat(model, prompt, Sampling(temperature=0), tokens, options), hear)
+        command = commands.Chat(
+            model, prompt, Sampling(temperature=0), tokens, options, takes_back=takes_back
+        )
+        return self.call(command, hear)
 
     def corrupt(self, kind, fault):
         """Passes each honest answer to a request of that kind through `fault(count, payload)`."""
@@ -130,6 +136,32 @@ def copy_store(source_home, home, links_chunks):
 
     shutil.copytree(source_home / "store", home / "store", copy_function=copy_file)
     shutil.copy(source_home / PUBLISHER_KEY, home)  # which signed the model's name
+
+
+class Heard(list):
+    """Collects a chat's events."""
+
+    def __call__(self, event):
+        self.append(event)
+
+    @property
+    def text(self):
+        """As a window would show it."""
+        pieces = []
+        for event in self:
+            if isinstance(event, TakenBack):
+                del pieces[event.kept :]
+            elif isinstance(event, commands.Text):
+                pieces.append(event.text)
+        return "".join(pieces)
+
+    @property
+    def notices(self):
+        return [event.message.code for event in self if isinstance(event, Notice)]
+
+    @property
+    def was_taken_back(self):
+        return any(isinstance(event, TakenBack) for event in self)
 
 
 def flip_a_bit(payload):

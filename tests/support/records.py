@@ -16,6 +16,7 @@ RECORDS = {
     "api-key": "app.api.key:_KeyFile",
     "banned": "app.swarm.peers.bans:_BanFile",
     "claim": "app.store.claims:Claim",
+    "confirmed": "app.swarm.client.trust:_TrustFile",
     "download-journal": "app.store.downloads:_Line",
     "given": "app.swarm.donor.usage:_UsageFile",
     "helped": "app.swarm.donor.help_log:_HelpFile",

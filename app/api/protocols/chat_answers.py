@@ -9,7 +9,7 @@ from app.api.errors import ApiError
 from app.api.requests import Json, ParsedRequest
 from app.schema.results import Checked, Completed, Delta, TokenLogprobs
 
-_SUREST_FIRST: tuple[Checked, ...] = ("local", "spot-checked", "unchecked")
+_SUREST_FIRST: tuple[Checked, ...] = ("local", "spot-checked", "unchecked", "suspect")
 
 
 class _Choices(Answer):

@@ -44,11 +44,20 @@ class Guesser:
     def __init__(self, drafters: Sequence[Drafter] = ()) -> None:
         """The cheapest drafter comes first."""
         self._sources = [_Source(drafter) for drafter in drafters]
-        self.has_drafters = bool(drafters)
         self.begin((), 0, frozenset())
 
-    def begin(self, prompt: Sequence[int], limit: int, stop_tokens: Set[int]) -> None:
-        """No guess makes the conversation longer than `limit`, and none is a stop token."""
+    @property
+    def has_drafters(self) -> bool:
+        return bool(self._sources or self._expected)
+
+    def begin(
+        self, prompt: Sequence[int], limit: int, stop_tokens: Set[int], expected: Sequence[int] = ()
+    ) -> None:
+        """No guess makes the conversation longer than `limit`, and none is a stop token.
+
+        `expected` is the reply as it was written before. It is the guess for as long as it comes true.
+        """
+        self._expected = [*prompt, *expected] if expected else []
         self._tokens, self._limit, self._stop_tokens = list(prompt), limit, stop_tokens
         self.ahead: list[Guess] = []  # oldest first, with confidences that outcomes have corrected
         self.sent = 0  # how many of those have entered the model
@@ -83,7 +92,8 @@ class Guesser:
         if len(self._answers) > depth or depth == MAX_GUESSES or len(self._tokens) >= self._limit:
             return None
         answers: list[tuple[_Source, Guess]] = []
-        best = None
+        at = len(self._tokens)
+        best = Guess(self._expected[at], 1.0) if at < len(self._expected) else None
         for source in self._sources:
             if best and best.confidence >= _SURE:
                 break
@@ -113,6 +123,8 @@ class Guesser:
             source.idle += 1
         for source, guess in self._answers[0] if self._answers else ():
             source.record.note_outcome(guess.confidence, guess.token == token)
+        if self._expected and self._expected[len(self._tokens) - len(self.ahead) :][:1] != [token]:
+            self._expected = []
         if not self.ahead or self.ahead[0].token != token:
             self._tokens[len(self._tokens) - len(self.ahead) :] = [token]
             self.ahead, self._answers, self.sent = [], [], 0
@@ -130,7 +142,7 @@ class Guesser:
     def _drop_makeshifts(self) -> None:
         """The best drafter may not have been worth asking so far ahead, but the chain is shorter now."""
         for depth, answers in enumerate(self._answers[: len(self.ahead)]):
-            if answers[-1][0] is not self._sources[-1]:
+            if answers and answers[-1][0] is not self._sources[-1]:
                 del self._tokens[depth - len(self.ahead) :], self.ahead[depth:], self._answers[depth:]
                 return
 

@@ -22,7 +22,7 @@ from app.net.mesh.signal_messages import read_contact
 from app.net.mesh.targets import Targets
 from app.net.transport.address import Address, is_far, is_public, remote_host, share_a_network
 from app.net.transport.channel import NEARBY_CONNECT_S, Channel
-from app.net.transport.errors import LinkError, RefusedError
+from app.net.transport.errors import LinkError, NotListeningError, RefusedError
 from app.net.transport.handshake import Identity, Purpose
 from app.net.transport.listener import Listener
 from app.net.transport.rate_limit import RateLimit
@@ -169,15 +169,15 @@ class Mesh(Generic[Announced]):
         return channel
 
     def _dial_for_requests(self, peer: Peer[Announced]) -> Channel:
-        problem = LinkCode.NOT_LISTENING()
+        failure = LinkError(LinkCode.NOT_LISTENING())
         for address in list(peer.addresses):
             try:
                 channel = Channel.dial(address, self.identity, Purpose.REQUESTS, NEARBY_CONNECT_S)
                 return channel.expect_key(peer.key)
             except LinkError as error:
-                problem = error.message
+                failure = error
         # Never a ProtocolError, which gets the peer banned: whoever answered has not proved to be the peer.
-        raise LinkError(problem)
+        raise failure if isinstance(failure, NotListeningError) else LinkError(failure.message)
 
     @contextmanager
     def admitted(self, channel: Channel) -> Iterator[None]:

@@ -12,7 +12,7 @@ import msgspec
 
 from app.messages.net import LinkCode
 from app.net.transport.address import Address, remote_host
-from app.net.transport.errors import LinkError, RefusedError
+from app.net.transport.errors import LinkError, NotListeningError, RefusedError
 from app.net.transport.frames import FrameReader, as_record, seal_message
 from app.net.transport.handshake import PROLOGUE, Hello, Identity, Purpose, derive, read_hello, refusal_reason
 from app.net.transport.noise import Cipher, Handshake
@@ -91,7 +91,8 @@ class Channel:
         try:
             connection = socket.create_connection(address, timeout)
         except (OSError, UnicodeError) as error:
-            raise LinkError(LinkCode.UNREACHABLE(reason=getattr(error, "strerror", None) or error)) from None
+            kind = NotListeningError if isinstance(error, ConnectionRefusedError) else LinkError
+            raise kind(LinkCode.UNREACHABLE(reason=getattr(error, "strerror", None) or error)) from None
         channel = cls(connection, identity, purpose)
         channel.dialled = address
         return channel

@@ -17,5 +17,9 @@ class ProtocolError(LinkError):
         super().__init__(LinkCode.PROTOCOL_BROKEN(detail=fault) if isinstance(fault, str) else fault)
 
 
+class NotListeningError(LinkError):
+    """The other PC is there, and nothing listens at the port."""
+
+
 class RefusedError(LinkError):
     """The two machines understood each other, and will not work together."""

@@ -39,6 +39,7 @@ class Executor(abc.ABC):
         self.beginnings: Sequence[int] = ()
         self.keep_beginning: Callable[[], None] = lambda: None
         self.is_alone: Callable[[], bool] = lambda: True  # or else other replies fill the batch
+        self.inherited: frozenset[str] = frozenset()  # as `unconfirmed`, of the cache that it began with
         self._verified: deque[Floats] = deque()  # the logits after each guess that has been sent
 
     def beside(self, session: BaseSession, job: Job) -> Self:
@@ -84,6 +85,10 @@ class Executor(abc.ABC):
     def fork(self) -> BaseSession:
         """A copy of the conversation so far. This executor goes on with its own session."""
         return self.session.copy(len(self.session.tokens))
+
+    def unconfirmed(self) -> set[str]:
+        """The keys of the machines, some of whose results in this reply nobody has repeated."""
+        return set()
 
     @abc.abstractmethod
     def open(self) -> None:

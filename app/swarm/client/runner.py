@@ -1,7 +1,7 @@
 """Plans where a reply runs, and starts the executor of that split."""
 
 import contextlib
-from collections import Counter
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -22,8 +22,8 @@ from app.swarm.client.batching import Batcher
 from app.swarm.client.conversations.conversation import Conversation
 from app.swarm.client.conversations.files import CacheFiles
 from app.swarm.client.conversations.pool import NO_PROMPT, ConversationPool, Prompt, Wish
-from app.swarm.client.conversations.provenance import Provenance
-from app.swarm.client.disputes import DisagreementError
+from app.swarm.client.conversations.provenance import Level, Provenance
+from app.swarm.client.disputes import DisagreementError, WrongResultError
 from app.swarm.client.drafters import DrafterLoader
 from app.swarm.client.executor import Executor, LocalExecutor
 from app.swarm.client.experts.executor import ExpertExecutor
@@ -34,7 +34,9 @@ from app.swarm.client.layers.chain_costs import further_row_s
 from app.swarm.client.layers.executor import LayerExecutor
 from app.swarm.client.layers.local_stage import LocalStages
 from app.swarm.client.layers.session import LayerSession
+from app.swarm.client.layers.verify import StageVerifier
 from app.swarm.client.loader import ModelLoader
+from app.swarm.client.trust import DonorTrust
 from app.swarm.client.turns import Turns
 from app.swarm.client.verify_policy import VerifyPolicy
 from app.swarm.disk_experts.cache import DiskExperts, ExpertCache
@@ -70,14 +72,14 @@ class ModelRunner:
     It is for the thread that `turns` lets run, except that `preview` may be called from any.
     """
 
-    def __init__(self, registry: ModelRegistry, cache_files: CacheFiles) -> None:
+    def __init__(self, registry: ModelRegistry, cache_files: CacheFiles, trust: DonorTrust) -> None:
         self._registry, network = registry, registry.network
         self._view, self._search = network.view, network.search
         self._membership = network.membership
         self._planner = Planner(registry)
         self.loader = ModelLoader(registry, self._planner)
         self._drafters = DrafterLoader(registry, self.loader.puller)
-        self.passed_checks: Counter[str] = Counter()  # by donor's key
+        self._trust = trust
         self._previewed: ChunkIndex | None = None
         self._kernels: Kernels | None = None
         self._threads = 0
@@ -161,12 +163,15 @@ class ModelRunner:
                     yield executor
             except DisagreementError as error:
                 group.fail(error)
+                for key in self._registry.network.bans.liars():
+                    self._trust.forget(key)
                 raise
             finally:
                 if running.conversation:
                     self.conversations.give_back(running.conversation)
                 if len(group.replies) == 1:
                     self._group = None
+                self._trust.save_if_due()
 
     def has_room(self, root: str, options: RunOptions, positions: int, prompt: Prompt) -> bool:
         """Whether such a reply could join those that run."""
@@ -192,6 +197,9 @@ class ModelRunner:
         plan = self._sparing_idle_caches(self._planner.plan(request, job))
         self._request = request
         self._warn_of_ram(options, job)
+        last = self.loader.plan
+        if plan.lacks_replica and not (last and last.root == packed.root and last.lacks_replica):
+            job.notify(ClientCode.WILL_BE_UNCHECKED())
         return ReplyGroup(request, plan, self._kernels, guesser)
 
     @contextlib.contextmanager
@@ -202,9 +210,9 @@ class ModelRunner:
         is_local, options = plan.split == "local", request.options
         # Expert calls carry the rows of all replies, so their checks hold for all.
         verification = group.verification or VerifyPolicy(
-            options.verify_percent,
+            options,
             self._membership.is_private,
-            self.passed_checks,
+            self._trust,
             job if plan.partition else group.job,
         )
 
@@ -242,8 +250,10 @@ class ModelRunner:
         before = conversation.provenance
 
         def checked_so_far() -> Provenance:
-            remote = before.continued("confirmed" if verification.has_confirmed_all else "unchecked")
-            return before if is_local else remote
+            level: Level = "confirmed" if verification.has_confirmed_all else "unchecked"
+            # A stage's check covers all of the conversation, so earlier replies leave no doubt behind.
+            keys = () if isinstance(executor, LayerExecutor) else executor.unconfirmed()
+            return before if is_local else before.continued(level, keys)
 
         conversation.provenance = before if is_local else before.continued("unchecked")
         executor.beginnings = conversation.beginnings
@@ -256,8 +266,14 @@ class ModelRunner:
                 before = Provenance("local", conversation.provenance.blocked)
             yield
             executor.finish()
+            executor.inherited, liars = before.unconfirmed, self._registry.network.bans.liars()
+            if names := [liars[key] for key in executor.unconfirmed() if key in liars]:
+                raise WrongResultError(names)  # another reply has found them out
         except DisagreementError:
             self.conversations.drop_peers_work()
+            raise
+        except BaseException:
+            conversation.provenance = checked_so_far().continued(conversation.provenance.level)
             raise
         finally:
             executor.keep_beginning = lambda: None  # a cycle would keep the executor's weights
@@ -284,6 +300,7 @@ class ModelRunner:
     def describe(self, executor: Executor, reply: Reply) -> None:
         """Completes the record of a finished reply, whose speed also corrects later estimates."""
         executor.describe(reply)
+        reply.unconfirmed = sorted(executor.unconfirmed() | executor.inherited)
         reply.weight_bytes_fetched = self.loader.puller.fetched_bytes
         reply.disk_bytes_read = self.loader.cache.bytes_read if self.loader.cache else 0
         reply.gpu_bytes = self.loader.gpu_bytes()
@@ -399,11 +416,18 @@ class ModelRunner:
 
         session = check_out(new_session)
         assert isinstance(session, LayerSession)
-        session.kept_on = self.conversations.names_on
+        session.kept_on, session.replicas_on = (
+            self.conversations.names_on,
+            self.conversations.replica_names_on,
+        )
         view = self._view.limited_to(request.options.only_pcs)
-        local = LocalStages(self.loader, packed, group.kernels, job)
+        make_stages = functools.partial(LocalStages, self.loader, packed)
+        local = make_stages(group.kernels, job)
+        verifier = StageVerifier(
+            session, view, self._planner, request, make_stages, group.kernels, verification, job
+        )
         executor = LayerExecutor(
-            session, view, self._search, self._planner, request, group.plan(), local, verification, job
+            session, view, self._search, self._planner, request, group.plan(), local, verifier, job
         )
         with group.sharing_stages(session, self.turns), contextlib.closing(executor):
             yield executor

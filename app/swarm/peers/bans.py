@@ -28,6 +28,7 @@ class Ban(msgspec.Struct, frozen=True):
     since: float
     coded: dict[str, Any] | None = None  # the same as a code with its arguments
     name: str = ""  # of the PC, if it was known
+    lied: bool = False  # it computed a wrong result
 
     @property
     def message(self) -> Message:
@@ -53,10 +54,14 @@ class BanList:
     def __contains__(self, key: str) -> bool:
         return key in self.entries
 
-    def ban(self, key: str, reason: Message, name: str = "") -> None:
+    def liars(self) -> dict[str, str]:
+        """Their names, by key."""
+        return {key: ban.name or key[:8] for key, ban in self.entries.items() if ban.lied}
+
+    def ban(self, key: str, reason: Message, name: str = "", lied: bool = False) -> None:
         log.warning("banned %s: %s", key, reason)
         coded = msgspec.to_builtins(reason, enc_hook=codec.to_builtins)
-        ban = Ban(str(reason), self._clock.time(), coded, name)
+        ban = Ban(str(reason), self._clock.time(), coded, name, lied)
         with self._lock:
             # Anyone can make new keys, so the list is bounded, and the oldest bans go first.
             self._replace(dict([*self.entries.items(), (key, ban)][-MAX_BANS:]))

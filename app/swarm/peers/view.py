@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from app.events import EventBus, Subscription
 from app.messages.message import Message, printable
-from app.messages.net import NetCode
+from app.messages.net import LinkCode, NetCode
 from app.net.mesh.events import PeersChanged
 from app.net.mesh.mesh import Mesh
 from app.net.mesh.peer import Peer
@@ -34,12 +34,12 @@ class PeerView:
 
     def peers(self) -> list[Neighbour]:
         """Nearest first."""
-        return [peer for peer in self._mesh.peers() if self._shows(peer.key)]
+        return [peer for peer in self._mesh.peers() if self.shows(peer.key)]
 
     def peer(self, key: str) -> Neighbour | None:
-        return self._mesh.peer(key) if self._shows(key) else None
+        return self._mesh.peer(key) if self.shows(key) else None
 
-    def _shows(self, key: str) -> bool:
+    def shows(self, key: str) -> bool:
         return key not in self._bans and (not self._only or key in self._only)
 
     def limited_to(self, keys: Collection[str]) -> "PeerView":
@@ -90,7 +90,8 @@ class PeerView:
         return self._mesh.open_channel(peer)
 
     def ban(self, peer: Neighbour, reason: Message) -> None:
-        self._bans.ban(peer.key, NetCode.ABOUT_PEER(peer=peer, problem=reason), printable(peer.hello.name))
+        about, lied = NetCode.ABOUT_PEER(peer=peer, problem=reason), reason.code is LinkCode.WRONG_RESULT
+        self._bans.ban(peer.key, about, printable(peer.hello.name), lied)
 
     def _publish_differences(self) -> None:
         with self._lock:

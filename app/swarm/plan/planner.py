@@ -28,6 +28,7 @@ from app.swarm.models.chunk_index import ChunkIndex
 from app.swarm.models.registry import ModelRegistry
 from app.swarm.models.weights import LoadedWeights
 from app.swarm.peers.capabilities import Capability
+from app.swarm.plan.checkable import checkable_plan, is_checkable
 from app.swarm.plan.cost_model import CostModel, Machine, Stage
 from app.swarm.plan.experience import Experience
 from app.swarm.plan.link_probe import LinkProbe
@@ -234,6 +235,17 @@ class Planner:
             cost_model, here, donors, chunk_index.layers_within(obtainable), may_fetch
         ), experts
 
+    def _choose(self, request: PlanRequest, partitioner: Partitioner, experts: ExpertAvailability) -> Plan:
+        options = request.options
+        plan = choose(options, partitioner, experts, request.before)
+        if options.checked_percent(self._network.membership.is_private) == 0:
+            return plan
+        if is_checkable(plan, partitioner, experts):
+            return plan
+        if options.checked_only:
+            return checkable_plan(options, partitioner, experts)
+        return replace(plan, lacks_replica=True)
+
     def plan(self, request: PlanRequest, job: Job) -> Plan:
         """Unless everything is here, the plan waits for peers that may be about to turn up."""
         chunk_index, options, network = request.chunk_index, request.options, self._network
@@ -244,7 +256,7 @@ class Planner:
             self._link_probe.measure([] if chunk_index.is_dense else list(running))
         partitioner, experts = self.facts(request)
         with contextlib.suppress(PotluckError):
-            plan = choose(options, partitioner, experts, request.before)
+            plan = self._choose(request, partitioner, experts)
             is_alone = plan.split == "local" and not (options.allows_peers and partitioner.donors)
             if (is_alone or (plan.split != "layers" and plan.kept.all())) and partitioner.here.stored.all():
                 return replace(plan, only_pcs=options.only_pcs)
@@ -261,7 +273,7 @@ class Planner:
             )
             self._link_probe.measure([peer for peer, _ in holders])
         try:
-            return replace(choose(options, *self.facts(request), request.before), only_pcs=options.only_pcs)
+            return replace(self._choose(request, *self.facts(request)), only_pcs=options.only_pcs)
         except PotluckError as error:
             leavers = [
                 stepping_aside(peer.hello.name, holding.leaving)
@@ -306,6 +318,7 @@ class Planner:
             self._corrections.get((chunk_index.root, plan.split, bool(plan.from_disk)), 1.0)
             / float(plan.seconds),
             fetch_bytes=int(chunk_index.manifest.sizes[absent].sum()),
+            lacks_replica=plan.lacks_replica,
         )
         if share := plan.from_disk:
             report.disk_bytes, report.spinning_disk = share.bytes - share.ram, share.disk.is_spinning

@@ -38,6 +38,7 @@ class Plan:
     partition: Partition | None = None
     only_pcs: tuple[str, ...] = ()  # as in the options that it was made for
     from_disk: DiskShare | None = None  # experts that run here besides the kept ones
+    lacks_replica: bool = False  # as in PlanInfo
 
 
 def missing_layers(partitioner: Partitioner, causes: Sequence[Message] = ()) -> PotluckError:

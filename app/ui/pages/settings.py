@@ -34,6 +34,8 @@ class SettingsPage(Page):
         self.releases.clicked.connect(lambda on: change({"look_for_releases": on}))
         self.guess_ahead = QCheckBox(tr("&Guess ahead, so that the same replies come faster"))
         self.guess_ahead.clicked.connect(lambda on: change({"draft": "auto" if on else "off"}))
+        self.checked_only = QCheckBox(tr("Use other PCs only for work that a second PC can c&heck"))
+        self.checked_only.clicked.connect(lambda on: change({"checked_only": on}))
         form, self.lists = QFormLayout(), dict[str, QComboBox]()
         for name, title, options in (
             ("theme", tr("Theme"), {"light": tr("Light"), "dark": tr("Dark")}),
@@ -57,6 +59,7 @@ class SettingsPage(Page):
                 label(tr("Who this PC works with"), "heading"),
                 self.audience,
                 self.relay,
+                self.checked_only,
                 row(remembered, self.forget, grow=remembered),
             ),
             card(
@@ -84,6 +87,7 @@ class SettingsPage(Page):
         )
         self.releases.setChecked(settings.look_for_releases)
         self.guess_ahead.setChecked(settings.draft != "off")
+        self.checked_only.setChecked(settings.checked_only)
         self.relay.setChecked(settings.relay)
         self.relay.setVisible(settings.audience in ("friends", "open"))
         self.forget.setEnabled(bool(settings.networks or settings.chat_circles))

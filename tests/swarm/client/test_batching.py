@@ -9,7 +9,6 @@ import pytest
 
 from app.control import client, commands
 from app.engine.batch import Batch
-from app.errors import PotluckError
 from app.jobs import Notice
 from app.messages.chat import ChatCode
 from app.schema.requests import RunOptions, Sampling
@@ -136,7 +135,7 @@ def test_replies_share_the_donors_of_experts_and_their_fate(nodes, origin, batch
 
     donors[0].corrupt(RunExperts, lambda count, data: flip_a_bit(data) if count > 8 else data)
     options["verify_percent"] = 100
-    assert all(isinstance(outcome, PotluckError) for outcome in at_once(here, *chats))
+    assert list(map(bits, at_once(here, *chats))) == alone and list(here.status().faulty) == [donors[0].key]
 
 
 def test_replies_are_in_the_stages_at_once_and_survive_a_lost_one(nodes, tmp_path):

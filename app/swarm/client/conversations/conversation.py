@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from app.engine.session import BaseSession
 from app.swarm.client.conversations.files import Description
 from app.swarm.client.conversations.provenance import Provenance
@@ -25,4 +27,4 @@ class Conversation:
     def note_use(self, prompt_length: int, blocked: frozenset[str]) -> None:
         """Before its session changes."""
         self.uses += 1
-        self.prompt_length, self.provenance = prompt_length, Provenance(self.provenance.level, blocked)
+        self.prompt_length, self.provenance = prompt_length, replace(self.provenance, blocked=blocked)

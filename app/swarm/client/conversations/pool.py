@@ -108,11 +108,17 @@ class ConversationPool:
         """So many bytes, by dropping idle caches."""
         return needed <= _spare_ram() + sum(it.bytes for it in self._least_wanted(sparing))
 
+    def _by_layer(self) -> list[LayerSession]:
+        return [it.session for it in (*self._idle, *self._out) if isinstance(it.session, LayerSession)]
+
     def names_on(self, donor: str) -> tuple[bytes, ...]:
         """Of the conversations that this donor is to keep."""
-        sessions = (it.session for it in (*self._idle, *self._out) if isinstance(it.session, LayerSession))
-        names = tuple(session.name for session in sessions if any(key == donor for key, _ in session.places))
-        return names[-MAX_CONVERSATIONS:]
+        return _names_on(donor, [(session.name, session.places) for session in self._by_layer()])
+
+    def replica_names_on(self, donor: str) -> tuple[bytes, ...]:
+        """The same, for the caches with which it checks other donors."""
+        caches = [cache for session in self._by_layer() for cache in list(session.replica_caches.values())]
+        return _names_on(donor, [(cache.name.name, cache.places) for cache in caches])
 
     def check_out(self, wish: Wish, new_session: Callable[[], BaseSession]) -> Conversation:
         """Its session has as much of the prompt as any cache here could give, and no other tokens."""
@@ -327,6 +333,11 @@ class ConversationPool:
             cache, short = format_size(session.bytes + least), format_shortfall(lacking)
             raise PotluckError(ClientCode.CACHE_DOES_NOT_FIT(cache=cache, short=short))
         return False
+
+
+def _names_on(donor: str, caches: Sequence[tuple[bytes, Places]]) -> tuple[bytes, ...]:
+    names = tuple(name for name, places in caches if any(key == donor for key, _ in places))
+    return names[-MAX_CONVERSATIONS:]
 
 
 def _beginnings(session: BaseSession, prompt: Prompt, shared: int) -> list[int]:

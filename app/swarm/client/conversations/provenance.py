@@ -13,10 +13,12 @@ _BEST_FIRST: tuple[Level, ...] = ("local", "confirmed", "unchecked")
 class Provenance(msgspec.Struct, frozen=True):
     level: Level = "local"
     blocked: frozenset[str] = frozenset()  # keys that were blocked already, and so had no part in it
+    unconfirmed: frozenset[str] = frozenset()  # keys of donors of experts, whose results are in it unchecked
 
     def is_suspect(self, blocked: Collection[str]) -> bool:
         """Whether a peer that has since been blocked may have computed some of it."""
         return self.level != "local" and not self.blocked.issuperset(blocked)
 
-    def continued(self, level: Level) -> "Provenance":
-        return Provenance(max(self.level, level, key=_BEST_FIRST.index), self.blocked)
+    def continued(self, level: Level, unconfirmed: Collection[str] = ()) -> "Provenance":
+        level = max(self.level, level, key=_BEST_FIRST.index)
+        return Provenance(level, self.blocked, self.unconfirmed.union(unconfirmed))

@@ -77,6 +77,7 @@ class ExpertExchange:
         self._verification, self._hedging = verification, hedging
         self._late: list[Task] = []  # settled, with a slower attempt still to be compared
         self._native = NativeExchange(local.kernels, self._model.root, self._shape)
+        self._was_stranded = False
         self._is_steady = False  # the hosts that C knows are still the usable ones, and none owes anything
 
     def run(self, layer: int, batch: ExpertBatch, rows: int) -> None:
@@ -107,7 +108,7 @@ class ExpertExchange:
         self._hedging.note_calls(self._native.take_times())
         if outcome is Outcome.UNCOVERED:
             self._batch.totals.values[: self._rows] = 0
-            return [Task(layer, self._native.needs(), wanted=1 + self._verification.is_due(""))]
+            return [Task(layer, self._native.needs(), wanted=1 + self._verification.is_call_due(""))]
         shares, tasks = self._native.shares(), []
         for host, share in shares.items():
             if isinstance(host, RemoteHost) and host.struct.is_awaited:
@@ -145,6 +146,9 @@ class ExpertExchange:
             wait_s = _FIRST_POLL_S if is_moving else min(_POLL_EVERY_S, *map(self._advance, tasks))
             tasks = waiting
             self._job.check()
+        if self._was_stranded:
+            self._was_stranded = False
+            self._remote.pause.note_progress()
 
     def finish(self) -> None:
         """Late answers are still compared, if they come soon."""
@@ -249,7 +253,7 @@ class ExpertExchange:
 
     def _handle_stranded(self, task: Task) -> float:
         """Loads the experts that nobody usable holds, or waits for a donor, or ends the reply."""
-        now = time.perf_counter()
+        now, self._was_stranded = time.perf_counter(), True
         if now - task.last_stranded > _REPAIR_S:
             task.stranded_since = now
         task.first_stranded, task.last_stranded = task.first_stranded or now, now
@@ -262,6 +266,9 @@ class ExpertExchange:
             return 0
         repair_s = _REPAIR_S + self._search.reconnect_s
         is_hopeful = is_expected or stranded_s < repair_s or self._local.are_promised(lost)
+        if self._remote.pause.goes_on():
+            task.first_stranded = now
+            return 0.01
         if is_hopeful and now - task.first_stranded < _MAX_WAIT_S:
             return 0.01
         causes = [blame(h.peer, h.trouble) for h in holders or self._remote.all.values() if h.trouble]
@@ -300,4 +307,8 @@ class ExpertExchange:
     def _compare(self, task: Task, attempts: list[Attempt]) -> None:
         if len(attempts) > 1:
             confirm(attempts, self._local, self._view)
-            self._verification.note_agreement(task.donor_keys())
+            calls, shape = [call for attempt in attempts for call in attempt], self._shape
+            token = shape.experts_per_row * len(shape.routed)
+            self._verification.note_agreement(
+                {it.host.peer.key: it.choices / token for it in calls if isinstance(it.host, RemoteHost)}
+            )

@@ -69,6 +69,10 @@ class ExpertExecutor(Executor):
     def finish(self) -> None:
         self._exchange.finish()
 
+    def unconfirmed(self) -> set[str]:
+        used = {key for key, host in self._remote.all.items() if host.answered}
+        return set() if self._verification.has_confirmed_all else used
+
     def close(self) -> None:
         self._remote.close()
 

@@ -20,6 +20,7 @@ from app.messages.message import Message
 from app.net.transport.errors import LinkError, ProtocolError
 from app.swarm.client.connection import SILENCE_S, DonorConnection, receive
 from app.swarm.client.experts.native import max_call_bytes
+from app.swarm.client.pause import Pause
 from app.swarm.masks import from_bitmap
 from app.swarm.models.weights import PackedModel
 from app.swarm.peers.native_channel import NativeChannel
@@ -123,7 +124,7 @@ class RemoteHosts:
         self._closed = False
         self._closing = threading.Lock()
         self.all: dict[str, RemoteHost] = {}
-        self.failovers = 0
+        self.failovers, self.pause = 0, Pause(view, job)
 
     def close(self) -> None:
         with self._closing:
@@ -157,6 +158,8 @@ class RemoteHosts:
         holders = {peer.key: (peer, holding) for peer, holding in self._view.holders(self._model.root)}
         for key, host in self.all.items():
             if key not in holders:
+                if host.held and not host.is_leaving and not self._view.peer(key):
+                    self.pause.note_trouble(host.peer, ClientCode.DONOR_LOST())
                 host.hold(())
         count, expert_bytes = self._model.expert_count, int(self._model.pack.expert_bytes.max())
         for key, (peer, holding) in holders.items():
@@ -210,7 +213,7 @@ class RemoteHosts:
                 if isinstance(result, NativeChannel):
                     host.connect(result, self._max_answer_bytes)
                 else:
-                    host.note_trouble(result.message, _RETRY_FAILED_S)
+                    self._note_trouble(host, result.message, _RETRY_FAILED_S)
 
     def send(self, host: RemoteHost, call: Call) -> None:
         call.sent_at = time.perf_counter()
@@ -270,4 +273,13 @@ class RemoteHosts:
         if not is_busy:
             self.give_up(host)
         host.disconnect()
+        self._note_trouble(host, trouble, retry_s, is_busy)
+
+    def _note_trouble(
+        self, host: RemoteHost, trouble: Message, retry_s: float, is_busy: bool = False
+    ) -> None:
+        if not host.trouble:  # it has answered since it last failed
+            self.pause.forget(host.peer.key)
+        if not host.is_leaving:
+            self.pause.note_trouble(host.peer, trouble)
         host.note_trouble(trouble, retry_s, is_busy)

@@ -82,6 +82,8 @@ def _await_layers(
         done_before, is_ready = done.sum(), True
         for index, stage in enumerate(stages):
             peer, holding = peers[stage.machine.key], holdings.get(stage.machine.key)
+            if not view.peer(peer.key):
+                raise StageLostError(peer, ClientCode.DONOR_LOST())
             if not holding or holding.leaving:
                 raise StageLostError(peer, ClientCode.DONOR_LEFT())
             positions = 0 if stage.layers in partition.settled else partition.positions

@@ -1,6 +1,5 @@
 """The layer split: opens the stages, replaces those that fail, and has them checked."""
 
-import contextlib
 import dataclasses
 import logging
 import time
@@ -10,7 +9,6 @@ from typing import TypeVar
 from app.engine.experts import LocalExperts
 from app.engine.kernels.buffers import Floats
 from app.engine.session import SCORED_AT_ONCE
-from app.errors import CancelledError
 from app.jobs import Job
 from app.schema.results import Reply
 from app.swarm.client.executor import Executor
@@ -22,7 +20,7 @@ from app.swarm.client.layers.pipeline import AnyStage, DonorStage, Pipeline
 from app.swarm.client.layers.replay import StageOpener
 from app.swarm.client.layers.session import GuessingChain, LayerSession
 from app.swarm.client.layers.verify import StageVerifier
-from app.swarm.client.verify_policy import VerifyPolicy
+from app.swarm.client.pause import Pause
 from app.swarm.peers.search import PeerSearch
 from app.swarm.peers.view import PeerView
 from app.swarm.plan.cost_model import Stage
@@ -49,16 +47,15 @@ class LayerExecutor(Executor):
         request: PlanRequest,
         plan: Plan,
         local: LocalStages,
-        verification: VerifyPolicy,
+        verifier: StageVerifier,
         job: Job,
     ) -> None:
         # Each stage runs its own experts, so the session itself is given none.
         super().__init__(session, local.kernels, LocalExperts(local.kernels, ()), job)
         self._view, self._search = view, search
         self._planner, self._request, self._plan = planner, request, plan
-        self._local, self._verification = local, verification
-        self._failures = StageFailures()
-        self._verifiers: list[StageVerifier] = []  # one for each stage on a donor
+        self._local, self._verifier = local, verifier
+        self._failures, self._pause = StageFailures(), Pause(view, job)
         self._pipeline: Pipeline | None = None
         self._chain: GuessingChain | None = None
         self._partition, self._expected_here_s = plan.partition, 0.0
@@ -92,7 +89,6 @@ class LayerExecutor(Executor):
             yield from self._feed_batch(tokens[start : start + SCORED_AT_ONCE])
 
     def advance(self, token: int) -> Floats:
-        """Only real tokens are ever checked, so a wrong guess leaves the verifiers nothing to take back."""
         pipeline, end = self._pipeline, len(self.session.tokens) + 1
         if not (self.guesser.has_drafters and pipeline and pipeline.takes_guesses):
             self.guesser.confirm(token)
@@ -110,25 +106,21 @@ class LayerExecutor(Executor):
         return logits
 
     def finish(self) -> None:
-        """Spot checks come after the last token, so that they delay none."""
-        if self._furthest and not self._verification.is_total and not self._job.cancelled:
-            with contextlib.suppress(CancelledError):
-                for verifier in self._verifiers:
-                    if self._verification.is_due(verifier.stage.peer.key):
-                        verifier.confirm(self.session.length)
-                        verifier.close()
+        self._verifier.finish()
+
+    def unconfirmed(self) -> set[str]:
+        return self._verifier.unconfirmed
 
     def close(self) -> None:
-        for verifier in self._verifiers:
-            verifier.close()
-        self._verifiers, self._pipeline, self._chain = [], None, None
+        self._verifier.stop()
+        self._pipeline = self._chain = None
         self.session.detach()
 
     def describe(self, reply: Reply) -> None:
         reply.split, reply.failovers, reply.peers_used = "layers", self._failovers, len(self._used)
         if self._replayed_from is not None:
             reply.cached_tokens = min(reply.cached_tokens, self._replayed_from)
-        self._verification.describe(reply)
+        self._verifier.policy.describe(reply)
 
     @property
     def slowness(self) -> float:
@@ -141,6 +133,7 @@ class LayerExecutor(Executor):
 
     def _with_failover(self, feed: Callable[[], _Logits], count: int) -> _Logits:
         """Repeats a feed of `count` tokens on new stages until it gets through."""
+        self._verifier.before_feed()
         end = len(self.session.tokens) + count
         while True:
             try:
@@ -152,6 +145,7 @@ class LayerExecutor(Executor):
         return logits
 
     def _fail_over(self, lost: StageLostError, end: int) -> None:
+        self._verifier.before_failover()
         self._note_lost(lost)
         self._failovers += 1
         self._request.positions = max(self._request.positions, end + _GROWTH)
@@ -161,15 +155,16 @@ class LayerExecutor(Executor):
         if end > self._furthest:
             self._furthest = end
             self._failures.note_progress()
-        for verifier in self._verifiers:
-            self._used.add(verifier.stage.peer.key)
-            if self._verification.is_total:
-                verifier.confirm(end)
+            self._pause.note_progress()
+        assert self._pipeline
+        self._used.update(stage.peer.key for stage in self._pipeline.donors)
+        self._verifier.offer(end)
 
     def _note_lost(self, lost: StageLostError) -> None:
         log.info("%s", lost)
         self.close()
         self._failures.note_failure(lost.peer.key, lost.message, lost.busy)
+        self._pause.note_trouble(lost.peer, lost.trouble)
 
     def _open_any(self, partition: Partition | None) -> None:
         """Tries that partition first, and plans others until one opens or waiting is no longer worth it."""
@@ -185,7 +180,9 @@ class LayerExecutor(Executor):
             partitioner, _ = self._planner.facts(self._request, self._donors_to_avoid())
             partition, now = self._replan(partitioner), time.perf_counter()
             is_hopeless = not partition and now - failed_at > _REPAIR_S + self._search.reconnect_s
-            if is_hopeless or now - started > _BUSY_S:
+            if not partition and self._pause.goes_on():
+                started = now
+            elif is_hopeless or now - started > _BUSY_S:
                 raise missing_layers(partitioner, self._failures.causes()[:2])
             with self._job.waiting():
                 self._job.sleep(0 if partition else 0.1)
@@ -231,10 +228,5 @@ class LayerExecutor(Executor):
         self._partition = partition
         self._pipeline, self._expected_here_s = pipeline, partition.trip.here_s
         session.costs = session.costs or ChainCosts.expected(partition.trip)
-        self._verifiers = [
-            StageVerifier(
-                view, self._planner, request, pipeline, stage, self._local, self._verification, self._job
-            )
-            for stage in pipeline.donors
-        ]
+        self._verifier.follow(pipeline)
         return True

@@ -15,7 +15,7 @@ _MAX_FAILURES = 3  # of one donor, with no progress between them
 class StageLostError(PotluckError):
     def __init__(self, peer: Neighbour, trouble: Message, busy: bool = False) -> None:
         super().__init__(blame(peer, trouble))
-        self.peer, self.busy = peer, busy
+        self.peer, self.trouble, self.busy = peer, trouble, busy
 
 
 class StageFailures:

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -134,6 +134,7 @@ class Pipeline:
         )
         self.costs: ChainCosts | None = None  # to be told what the batches of `enter` take
         self.member: Member | None = None  # through which this PC's stages share passes with other replies
+        self.on_arrival: Callable[[int], None] = lambda arrived: None  # while `run` has more on its way
         self.arrived = 0  # positions that have reached the last log
         self._run_id = secrets.token_bytes(16)
         self._batches: dict[int, Microbatch] = {}  # on their way, by serial
@@ -199,8 +200,11 @@ class Pipeline:
     def run(self, whole: Microbatch) -> None:
         """Returns when these rows of the first log have reached the last."""
         self._add(microbatches(whole, len(self.stages)), are_cancellable=False)
+        told = self.arrived
         while self._batches:
-            if not self.work() and self._batches:
+            if self.arrived > told:
+                self.on_arrival(told := self.arrived)
+            if not self.work() and self._batches and self.arrived == told:
                 self.wait()
 
     def enter(self, batch: Microbatch) -> None:

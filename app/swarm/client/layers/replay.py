@@ -4,15 +4,15 @@ import contextlib
 import itertools
 from collections.abc import Callable, Sequence
 
-from app.engine.stage import Microbatch
 from app.engine.state import MAX_BATCH, resume_point
 from app.jobs import Job, Meter
 from app.messages.common import Activity
 from app.swarm.client.layers.activation_log import ActivationLog
+from app.swarm.client.layers.liars import find_liars
 from app.swarm.client.layers.local_stage import LocalStages
 from app.swarm.client.layers.pipeline import AnyStage, Pipeline
+from app.swarm.client.layers.replicas import marked_batches
 from app.swarm.client.layers.session import LayerSession
-from app.swarm.client.layers.verify import find_liars
 from app.swarm.models.chunk_index import ChunkIndex
 from app.swarm.peers.view import PeerView
 from app.swarm.plan.split import Places
@@ -80,15 +80,14 @@ class StageOpener:
             session.new_places.update(places)  # until all of it has been compared
             count, mark = end - position, session.mark if session.shape.needs_marks else -1
             meter = Meter(self._job if count > MAX_BATCH else Job(), Activity.READING(), count, unit="tokens")
-            while position < end:
-                stop = min(position + MAX_BATCH, end, mark if position < mark else end)
-                pipeline.run(Microbatch(position, stop - position, position == mark))
+            for batch in marked_batches(position, end, mark):
+                pipeline.run(batch)
+                position, stop = batch.position, batch.position + batch.rows
                 if not all(
                     log.agrees_with(saved[at], position, stop) for at, log in outputs.items() if at in saved
                 ):
                     raise find_liars(self._view, self._local, pipeline.donors_with_logs(), stop)
-                meter.advance(stop - position)
-                position = stop
+                meter.advance(batch.rows)
             pipeline.await_release()
         saved.update(outputs)
         session.new_places.difference_update(places)

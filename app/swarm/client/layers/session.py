@@ -1,10 +1,8 @@
 """A conversation whose layers run in stages. It lasts from one reply to the next, as do their caches."""
 
-import secrets
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 from app.engine.drafting.guesser import Guesser
 from app.engine.kernels.buffers import Floats
@@ -18,15 +16,8 @@ from app.swarm.client.layers.activation_log import ActivationLog
 from app.swarm.client.layers.chain_costs import ChainCosts
 from app.swarm.client.layers.lookahead import Lookahead
 from app.swarm.client.layers.pipeline import Keeping, Pipeline
+from app.swarm.client.layers.replica_cache import CacheName, ReplicaCache
 from app.swarm.plan.split import Places
-
-
-@dataclass
-class _Original:
-    """The caches on donors under one name, for as long as a copy can still be made from them."""
-
-    name: bytes = field(default_factory=lambda: secrets.token_bytes(16))
-    is_unchanged: bool = True
 
 
 class LayerSession(BaseSession):
@@ -46,8 +37,10 @@ class LayerSession(BaseSession):
         self.new_places: set[tuple[str, range]] = set()  # whatever they remember is not to be used
         self.stages_copy = True  # release 0.1 keeps one cache for each chatter
         self.kept_on: Callable[[str], tuple[bytes, ...]] = lambda key: ()  # the chatter's other conversations
-        self._original = _Original()
-        self._source: _Original | None = None  # from which donors have yet to copy this conversation
+        self.replica_caches: dict[range, ReplicaCache] = {}  # by the layers of the stage that each checks
+        self.replicas_on: Callable[[str], tuple[bytes, ...]] = lambda key: ()  # as `kept_on`, for those
+        self._original = CacheName()
+        self._source: CacheName | None = None  # from which donors have yet to copy this conversation
         self._make_room: MakeRoom | None = None
         self._pipeline: Pipeline | None = None
         self._extents: Sequence[Extent] = ()
@@ -67,7 +60,8 @@ class LayerSession(BaseSession):
     def bytes(self) -> int:
         """The logs count in full, since a temporary folder is often in RAM."""
         logs = self.length * sum(log.row_bytes for log in self.saved_logs.values())
-        return logs + sum(cache.bytes for cache in self.local_caches.values())
+        checks = sum(cache.bytes for cache in self.replica_caches.values())
+        return logs + sum(it.bytes for it in self.local_caches.values()) + checks
 
     def extent(self) -> Extent:
         forgets = self._shape.forgets_within(self.length)
@@ -82,8 +76,9 @@ class LayerSession(BaseSession):
         self.length, self._make_room = min(self.length, length), None
         self.saved_logs = {boundary: log.copy(self.length) for boundary, log in self.saved_logs.items()}
         self.local_caches = {layers: cache.copy(self.length) for layers, cache in self.local_caches.items()}
+        self.replica_caches = {layers: it.copy(self.length) for layers, it in self.replica_caches.items()}
         self.new_places = set(self.new_places)
-        self._original, self._source = _Original(), self._original if self.length else None
+        self._original, self._source = CacheName(), self._original if self.length else None
 
     def fork(self) -> "LayerSession":
         """Between two pipelines. The copy gets the donors' caches, which they then copy for this session."""
@@ -111,7 +106,7 @@ class LayerSession(BaseSession):
 
     def open(self, pipeline: Pipeline) -> list[Extent]:
         """For a pipeline of some or all of the stages. Returns what of their caches can be used."""
-        self._original.is_unchanged, self._original = False, _Original(self.name)
+        self._original = self._original.retire()
         source = self._source.name if self._source and self._source.is_unchanged else None
         places = [place for place in self.places if any(place[1] == it.layers for it in pipeline.stages)]
         # A stage may be ahead of the logs, with guesses or with rows whose results never came.

@@ -1,151 +1,211 @@
-"""Checks a stage by replaying what it was given on another holder, and finds out who lied."""
+"""Has the donors' stages of a pipeline checked while the reply is written, and waits for that at its end."""
 
 import contextlib
 import dataclasses
-import secrets
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from app.engine.stage import Microbatch
+from app.engine.kernels.operations import Kernels
 from app.engine.state import MAX_BATCH
-from app.errors import PotluckError
+from app.errors import CancelledError
 from app.jobs import Job, Meter
 from app.messages.common import Activity
-from app.swarm.client.disputes import DisagreementError, ban_liars, undecided
-from app.swarm.client.layers.activation_log import ActivationLog
-from app.swarm.client.layers.assign import assigned
-from app.swarm.client.layers.failures import StageLostError
+from app.swarm.client.disputes import WrongResultError
+from app.swarm.client.layers.checker import StageChecker
+from app.swarm.client.layers.liars import Suspect, find_liars
 from app.swarm.client.layers.local_stage import LocalStages
-from app.swarm.client.layers.pipeline import AnyStage, DonorStage, Pipeline
+from app.swarm.client.layers.pipeline import Pipeline
+from app.swarm.client.layers.replica_cache import ReplicaCache
+from app.swarm.client.layers.replicas import DiskReplica, DonorReplica, Replica, Subject
+from app.swarm.client.layers.session import LayerSession
 from app.swarm.client.verify_policy import VerifyPolicy
 from app.swarm.peers.view import PeerView
-from app.swarm.plan.partition import Partition
+from app.swarm.plan.checkable import replica_for
 from app.swarm.plan.planner import Planner, PlanRequest
+from app.swarm.plan.split import Places
 
-_SPOT_SETUP_S = 5.0  # a spot check is not worth a longer wait for a donor to fetch the layers
-_BUSY_TRIES, _BUSY_RETRY_S = 4, 0.2  # a replica may not yet have seen the end of the last stage's check
-
-
-def find_liars(
-    view: PeerView,
-    local: LocalStages,
-    suspects: Sequence[tuple[DonorStage, ActivationLog, ActivationLog]],
-    length: int,
-) -> DisagreementError:
-    """Each stage is recomputed from its own inputs, so that a lie is never blamed on a later one."""
-    try:
-        liars = [suspect[0].peer for suspect in suspects if _lied(local, *suspect, length)]
-    except (PotluckError, OSError, MemoryError):
-        return undecided([stage.peer for stage, _, _ in suspects])
-    return ban_liars(view, liars)
+# A check that takes longer than this after the last token, and than such a share of the reply, is late.
+GRACE_S, _GRACE_SHARE = 3.0, 0.1
+_LOOK_EVERY_S = 0.05
 
 
-def _lied(
-    local: LocalStages, stage: DonorStage, inputs: ActivationLog, outputs: ActivationLog, length: int
-) -> bool:
-    return not outputs.agrees_with(local.recompute(stage.layers, inputs, length), 0, length)
+class _Doubt(NamedTuple):
+    """Rows from which tokens were sampled, and which were still unconfirmed when their pipeline failed."""
+
+    rows: range
+    digest: bytes  # of those rows of the last log
+    keys: list[str]
 
 
 class StageVerifier:
-    """Of one stage of a pipeline, for as long as that pipeline is open."""
+    """For one reply, through all of its pipelines. Only real tokens are offered to the checkers."""
 
     def __init__(
         self,
+        session: LayerSession,
         view: PeerView,
         planner: Planner,
         request: PlanRequest,
-        pipeline: Pipeline,
-        stage: DonorStage,
-        local: LocalStages,
+        make_stages: Callable[[Kernels, Job], LocalStages],
+        kernels: Kernels,
         policy: VerifyPolicy,
         job: Job,
     ) -> None:
-        self._view, self._planner, self._request = view, planner, request
-        self._local, self._policy, self._job = local, policy, job
-        self.stage, index = stage, pipeline.stages.index(stage)
-        self._inputs, self._outputs = pipeline.logs[index : index + 2]
-        self._in_pipeline = {donor.peer.key for donor in pipeline.donors}
-        self._avoid = {stage.peer.key}
-        self._replica: Pipeline | None = None
-        self._checked = 0  # positions that the replica has read
-        self._is_possible = True
+        self._session, self._view, self._planner, self._request = session, view, planner, request
+        self._make_stages, self._kernels, self.policy, self._job = make_stages, kernels, policy, job
+        self._is_due, self._started = policy.is_reply_due(), time.monotonic()
+        self._stages: Sequence[Suspect] = ()  # of the pipeline that is open
+        self._checkers: list[StageChecker] = []
+        self._credited: dict[range, int] = {}  # by layers: positions that have counted toward trust
+        self._offered = 0
+        self._choosing = threading.Lock()
+        self._claims: dict[range, Places] = {}  # by a stage's layers, the donors that check it, or last did
+        self._reshaping: set[str] = set()  # those of them that are about to drop the layers that they run
+        self._local_bytes: dict[range, int] = {}  # and the weights that this PC has loaded to check it
+        self._doubts: list[_Doubt] = []
+        self.unconfirmed: set[str] = set()  # keys of donors, some of whose work nobody has repeated
 
-    def close(self) -> None:
-        if self._replica:
-            self._replica.close()
-        self._replica, self._checked = None, 0
+    def follow(self, pipeline: Pipeline) -> None:
+        self._stages, self._offered, self._credited = pipeline.donors_with_logs(), 0, {}
+        self._last, pipeline.on_arrival = pipeline.logs[-1], self._pass_on
+        wanted, caches = {stage.layers for stage in pipeline.donors}, self._session.replica_caches
+        self._session.replica_caches = {layers: it for layers, it in caches.items() if layers in wanted}
+        self._claims = {layers: it.places for layers, it in self._session.replica_caches.items()}
+        self._checkers = list(map(self._checker, self._stages)) if self._is_due else []
 
-    def confirm(self, length: int) -> None:
-        """Has the first `length` positions repeated, if anybody can. Raises if they come out otherwise."""
-        self._is_possible = self._is_possible and self._repeat(length)
-        if self._is_possible:
-            self._policy.note_agreement([self.stage.peer.key])
-        else:
-            self._policy.note_impossible()
+    def _checker(self, stage: Suspect) -> StageChecker:
+        subject = Subject(self._view, self._request, *stage, self.policy.is_total, Job())
+        cache = self._session.replica_caches.get(subject.stage.layers) or ReplicaCache()
+        return StageChecker(subject, cache, self._find_replica)
 
-    def _repeat(self, length: int) -> bool:
-        tries = 0
-        while True:
-            try:
-                if not self._replica and not self._open_replica_or_recompute(length):
-                    return False
-                if self._replica:
-                    self._replay(self._replica, length)
-                return True
-            except StageLostError as lost:
-                self.close()
-                if lost.busy and (tries := tries + 1) < _BUSY_TRIES:
-                    self._job.sleep(_BUSY_RETRY_S)
-                else:
-                    self._avoid.add(lost.peer.key)
+    def before_feed(self) -> None:
+        """Tokens that were taken back are about to be overwritten in the logs."""
+        if len(self._session.tokens) < self._offered:
+            self.finish()
+            self.stop()
+            self._checkers, self._offered = [self._checker(it) for it in self._stages if self._is_due], 0
 
-    def _open_replica_or_recompute(self, length: int) -> bool:
-        """A spot check may be made here at once, a layer at a time. False if neither can be done."""
-        (partitioner, _), layers = self._planner.facts(self._request), self.stage.layers
-        here = partitioner.here
-        on_disk = bool(here.stored[layers].all())
-        # Donors of this very chat are not asked to change their layers.
-        donors = [
-            dataclasses.replace(donor, ram=0) if donor.key in self._in_pipeline else donor
-            for donor in partitioner.donors
-            if donor.key not in self._avoid
-        ]
-        others = dataclasses.replace(partitioner, here=dataclasses.replace(here, ram=0), donors=donors)
-        partition = others.as_held(layers) or others.reshaped(layers)
-        if self._policy.is_total:
-            fits = on_disk and self._request.chunk_index.pack.layer_bytes[layers].sum() <= here.ram
-            return self._open_replica(partition) if partition or fits else False
-        if partition and partition.setup_s < _SPOT_SETUP_S and not (on_disk and self._policy.prefers_local()):
-            return self._open_replica(partition)
-        if on_disk and _lied(self._local, self.stage, self._inputs, self._outputs, length):
-            raise ban_liars(self._view, [self.stage.peer])
-        return on_disk
+    def offer(self, length: int) -> None:
+        """So many positions have been through every stage. Raises if a check has failed."""
+        self._pass_on(length)
+        if self.policy.is_total:
+            self._wait_for(self._checkers)
+            self._job.check()
+            if self._lacking():
+                self.policy.note_impossible()
+        if any(checker.dispute for checker in self._checkers):
+            self._judge()
 
-    def _open_replica(self, partition: Partition | None) -> bool:
-        """Without a partition, the replica is a stage on this PC."""
-        view, chunk_index = self._view, self._request.chunk_index
-        peers = {peer.key: peer for peer in view.peers()}
-        if partition and not all(stage.machine.key in peers for stage in partition.stages):
-            return False
-        stages: list[AnyStage]
-        if partition:
-            stages = [DonorStage(stage.layers, peers[stage.machine.key]) for stage in partition.stages]
-        else:
-            stages = [self._local.stage(self.stage.layers)]
-        logs = [self._inputs, *(ActivationLog(chunk_index.shape, stage.layers.stop) for stage in stages)]
-        self._replica = Pipeline(view, chunk_index, stages, logs, self._job)
-        with contextlib.ExitStack() as held:
-            if partition:
-                held.enter_context(assigned(view, chunk_index, partition, peers, self._job))
-            self._replica.open(secrets.token_bytes(16))
-        return True
+    def _pass_on(self, length: int) -> None:
+        self._offered = length
+        for checker in self._checkers:
+            self._start(checker)
 
-    def _replay(self, replica: Pipeline, length: int) -> None:
-        count = length - self._checked
-        meter = Meter(self._job if count > MAX_BATCH else Job(), Activity.CHECKING(), count, unit="tokens")
-        while (start := self._checked) < length:
-            replica.run(Microbatch(start, rows := min(MAX_BATCH, length - start)))
-            self._checked += rows
-            if not self._outputs.agrees_with(replica.logs[-1], start, self._checked):
-                suspects = [(self.stage, self._inputs, self._outputs), *replica.donors_with_logs()]
-                raise find_liars(self._view, self._local, suspects, self._checked)
-            meter.advance(rows)
+    def _start(self, checker: StageChecker) -> None:
+        session, subject = self._session, checker.subject
+        self._credited.setdefault(subject.stage.layers, subject.outputs.confirmed)
+        checker.offer(self._offered, session.mark if session.shape.needs_marks else -1)
+
+    def _lacking(self) -> list[str]:
+        return [stage.peer.key for stage, _, outputs in self._stages if outputs.confirmed < self._offered]
+
+    def before_failover(self) -> None:
+        """A liar might leave to escape its check. What is not confirmed by then is compared at the end."""
+        self._wait_for(self._checkers, time.monotonic() + GRACE_S)
+        if keys := self._lacking():
+            rows = range(min(outputs.confirmed for _, _, outputs in self._stages), self._offered)
+            self._doubts.append(_Doubt(rows, self._last.digest(rows), keys))
+
+    def finish(self) -> None:
+        """After the last token."""
+        grace_s = max(GRACE_S, _GRACE_SHARE * (time.monotonic() - self._started))
+        self._wait_for(self._checkers, time.monotonic() + grace_s)
+        self._wait_for([it for it in self._checkers if not it.has_ended and self._is_worth_waiting(it)])
+        self._check_in_turn()
+        doubts, self._doubts = self._doubts, []
+        if any(it.digest != self._last.digest(it.rows) for it in doubts if it.rows.stop <= self._offered):
+            raise WrongResultError(())
+        if (lacking := self._lacking()) or any(it.rows.stop > self._offered for it in doubts):
+            self.unconfirmed.update(lacking, *(doubt.keys for doubt in doubts))
+            self.policy.note_impossible(is_stopped=self._job.cancelled)
+
+    def _is_worth_waiting(self, checker: StageChecker) -> bool:
+        return bool(checker.behind) and self.policy.waits_for_late_check(checker.subject.stage.peer.key)
+
+    def _check_in_turn(self) -> None:
+        """One spare donor can check several stages, if it takes their layers one after the other."""
+        for index, checker in enumerate(self._checkers if any(self._claims.values()) else ()):
+            if checker.has_ended and not self._job.cancelled and self._is_worth_waiting(checker):
+                self.stop()
+                self._checkers[index] = second = self._checker(self._stages[index])
+                self._start(second)
+                self._wait_for([second])
+
+    def _wait_for(self, checkers: Sequence[StageChecker], deadline: float = float("inf")) -> None:
+        for checker in checkers:
+            checker.hurry()
+        behind = sum(checker.behind for checker in checkers)
+        meter = Meter(self._job if behind > MAX_BATCH else Job(), Activity.CHECKING(), behind, unit="tokens")
+        with contextlib.suppress(CancelledError):
+            for checker in checkers:
+                while time.monotonic() < deadline and not any(it.dispute for it in self._checkers):
+                    meter.advance(behind - (behind := sum(it.behind for it in checkers)))
+                    self._job.check()
+                    with self._job.waiting():
+                        if checker.wait(_LOOK_EVERY_S):
+                            break
+            meter.advance(behind)
+        self._judge()
+
+    def _judge(self) -> None:
+        """Credits the work that has been confirmed, or raises for work that came out otherwise."""
+        if dispute := next((checker.dispute for checker in self._checkers if checker.dispute), None):
+            self.stop()
+            raise find_liars(self._view, self._make_stages(self._kernels, self._job), *dispute)
+        for stage, _, outputs in self._stages:
+            if (rows := outputs.confirmed - self._credited.get(stage.layers, outputs.confirmed)) > 0:
+                self._credited[stage.layers] += rows
+                share = len(stage.layers) / self._session.shape.layers
+                self.policy.note_agreement({stage.peer.key: rows * share})
+
+    def stop(self) -> None:
+        """The logs keep how far they are confirmed, so a later checker goes on from there."""
+        for checker in self._checkers:
+            if not checker.subject.job.cancelled:
+                self._session.replica_caches[checker.subject.stage.layers] = checker.stop()
+        self._claims, self._reshaping, self._local_bytes = {}, set(), {}
+
+    def _find_replica(self, subject: Subject, cache: ReplicaCache, avoid: set[str]) -> Replica | None:
+        """For the checkers' threads."""
+        layers, request = subject.stage.layers, self._request
+        with self._choosing:
+            subject.job.check()
+            self._reshaping.difference_update(key for key, _ in self._claims.pop(layers, ()))
+            peers = {peer.key: peer for peer in self._view.peers()}
+            partitioner, _ = self._planner.facts(request, avoid | self._reshaping)
+            donors = [donor for donor in partitioner.donors if donor.key in peers]
+            in_use = {stage.peer.key for stage, _, _ in self._stages}
+            in_use.update(key for places in self._claims.values() for key, _ in places)
+            partition = replica_for(
+                dataclasses.replace(partitioner, donors=donors),
+                layers,
+                in_use,
+                cache.places,
+                subject.is_urgent,
+            )
+            on_disk, size = partitioner.here.stored[layers].all(), request.chunk_index.pack.layer_bytes
+            # Whoever has the conversation's cache goes on checking it.
+            is_local = bool(cache.local) if cache.length else self.policy.prefers_local()
+            if partition and not (on_disk and is_local and not subject.is_urgent):
+                self._claims[layers] = [stage.place for stage in partition.stages]
+                self._reshaping.update(key for key, _ in self._claims[layers] if partition.positions)
+                return DonorReplica(subject, cache, partition, peers, self._session.replicas_on)
+            own = [layer for key, span in self._session.places if not key for layer in span]
+            needed = int(partitioner.local_bytes(request.positions)[layers].sum())
+            fits = needed + size[own].sum() + sum(self._local_bytes.values()) <= partitioner.here.ram
+            if not on_disk or (subject.is_urgent and not fits):
+                return None
+            self._local_bytes[layers] = needed * fits
+            return DiskReplica(subject, cache, self._make_stages, bool(fits))

@@ -160,8 +160,8 @@
         <translation>3대 이상</translation>
     </message>
     <message>
-        <source>A PC that runs whole layers of the model sees every word of the chat, and keeps the chat in its memory for up to five minutes.</source>
-        <translation>모델의 레이어를 통째로 실행하는 PC는 대화의 모든 단어를 보며, 대화를 최대 5분 동안 메모리에 보관합니다.</translation>
+        <source>A PC that runs whole layers of the model sees every word of the chat, and keeps the chat in its memory for up to ten minutes.</source>
+        <translation>모델의 레이어를 통째로 실행하는 PC는 대화의 모든 단어를 보며, 대화를 최대 10분 동안 메모리에 보관합니다.</translation>
     </message>
     <message>
         <source>A Vulkan driver crashed as it started, so no graphics card is used.</source>
@@ -178,6 +178,10 @@
     <message>
         <source>A report has the versions, this PC&apos;s hardware and settings, a check of the network, and the logs. It has no keys, invites or text of your chats, and Potluck sends it nowhere.</source>
         <translation>보고서에는 버전, 이 PC의 하드웨어와 설정, 네트워크 점검 결과, 로그가 담깁니다. 키, 초대 링크, 대화 내용은 담기지 않으며 Potluck은 보고서를 어디에도 보내지 않습니다.</translation>
+    </message>
+    <message>
+        <source>A wrong result has been found, so earlier replies from the same source may be wrong too. They are marked. Chats to look through: {count}.</source>
+        <translation>틀린 결과가 발견되어, 같은 곳에서 계산한 이전 답변도 틀렸을 수 있습니다. 해당 답변에 표시해 두었습니다. 살펴볼 대화: {count}개.</translation>
     </message>
     <message>
         <source>Add</source>
@@ -1484,8 +1488,16 @@
         <translation>크기 보기({count}개)</translation>
     </message>
     <message>
+        <source>Show the next</source>
+        <translation>다음 대화 보기</translation>
+    </message>
+    <message>
         <source>Show those parts</source>
         <translation>그 부분 보기</translation>
+    </message>
+    <message>
+        <source>Something that helped to compute this reply has since given a wrong result, so it may be wrong.</source>
+        <translation>이 답변의 계산을 도운 장치가 이후에 틀린 결과를 냈습니다. 이 답변도 틀렸을 수 있습니다.</translation>
     </message>
     <message>
         <source>Speed limits</source>
@@ -1988,6 +2000,10 @@
         <translation>모델 업로드</translation>
     </message>
     <message>
+        <source>Use other PCs only for work that a second PC can c&amp;heck</source>
+        <translation>두 번째 PC가 검증할 수 있는 작업에만 다른 PC 사용(&amp;H)</translation>
+    </message>
+    <message>
         <source>Use the token</source>
         <translation>토큰 사용</translation>
     </message>
@@ -2092,6 +2108,10 @@
         <translation>메시지를 입력하세요. 줄 바꿈은 Shift+Enter입니다.</translation>
     </message>
     <message>
+        <source>Write again</source>
+        <translation>다시 쓰기</translation>
+    </message>
+    <message>
         <source>Writing…</source>
         <translation>작성 중…</translation>
     </message>
@@ -2184,6 +2204,10 @@
         <translation>계산 횟수</translation>
     </message>
     <message>
+        <source>checked in full by a second PC</source>
+        <translation>두 번째 PC가 모두 검증함</translation>
+    </message>
+    <message>
         <source>computed on this PC</source>
         <translation>이 PC에서 계산</translation>
     </message>
@@ -2214,6 +2238,10 @@
     <message>
         <source>licence not stated</source>
         <translation>라이선스 표기 없음</translation>
+    </message>
+    <message>
+        <source>may be wrong</source>
+        <translation>틀렸을 수 있음</translation>
     </message>
     <message>
         <source>no second PC checked this reply</source>
@@ -2749,12 +2777,28 @@
 <context>
     <name>ClientCode</name>
     <message>
+        <source>A PC gave a wrong result, so the reply is being computed again.</source>
+        <translation>어떤 PC가 틀린 결과를 보내 답변을 다시 계산하고 있습니다.</translation>
+    </message>
+    <message>
         <source>A PC gave a wrong result, so this reply cannot be trusted. Regenerate it.</source>
         <translation>어떤 PC가 틀린 결과를 보내서 이 답변은 믿을 수 없습니다. 다시 생성하세요.</translation>
     </message>
     <message>
+        <source>No second PC can check this reply any more, so it ends here. Regenerate it, or allow replies that cannot be checked.</source>
+        <translation>이 답변을 검증할 두 번째 PC가 더는 없어 여기서 끝냅니다. 다시 생성하거나, 검증할 수 없는 답변을 허용하세요.</translation>
+    </message>
+    <message>
         <source>No second PC can repeat some of this reply, so it is unchecked.</source>
         <translation>이 답변의 일부를 다시 계산해 줄 다른 PC가 없어서 검증하지 못했습니다.</translation>
+    </message>
+    <message>
+        <source>No second PC has all that the other PCs run, so their work cannot be checked.</source>
+        <translation>다른 PC가 실행하는 부분을 모두 가진 두 번째 PC가 없어, 그 작업은 검증할 수 없습니다.</translation>
+    </message>
+    <message>
+        <source>No second PC has the parts of this model that other PCs would run, so their work could not be checked. Download the model, contribute on another PC, or allow replies that cannot be checked.</source>
+        <translation>다른 PC가 실행할 모델 부분을 가진 두 번째 PC가 없어 그 작업을 검증할 수 없습니다. 모델을 다운로드하거나, 다른 PC에서 기여하거나, 검증할 수 없는 답변을 허용하세요.</translation>
     </message>
     <message>
         <source>Nobody runs {missing} of the model&apos;s {count} experts, so {size} are missing. Another {size} of RAM would cover them: contribute it on a PC, or pass {flags} here.</source>
@@ -2767,6 +2811,14 @@
     <message>
         <source>Some of the model&apos;s layers are on no PC in sight. Start a PC that has them.</source>
         <translation>모델의 일부 레이어를 가진 PC가 보이지 않습니다. 그 레이어가 있는 PC를 켜세요.</translation>
+    </message>
+    <message>
+        <source>Some of the text was wrong. The reply goes on from its last right token.</source>
+        <translation>일부 내용이 틀렸습니다. 마지막으로 맞는 토큰부터 답변을 이어 갑니다.</translation>
+    </message>
+    <message>
+        <source>The connection to the donor was lost.</source>
+        <translation>기여 PC와의 연결이 끊어졌습니다.</translation>
     </message>
     <message>
         <source>The donor answered what was not asked.</source>
@@ -2825,12 +2877,20 @@
         <translation>이 모델에는 나눌 전문가가 없습니다. --split layers를 사용하세요.</translation>
     </message>
     <message>
+        <source>Waiting for {donors} to come back, for up to two minutes. The reply then goes on.</source>
+        <translation>{donors}이(가) 돌아오기를 최대 2분 동안 기다립니다. 돌아오면 답변을 이어 갑니다.</translation>
+    </message>
+    <message>
         <source>{allowed} of RAM may be used, but only {free} is free. Using more would slow this PC down.</source>
         <translation>RAM을 {allowed}까지 쓸 수 있게 되어 있지만 여유는 {free}뿐입니다. 그보다 많이 쓰면 이 PC가 느려집니다.</translation>
     </message>
     <message>
         <source>{donors} gave a wrong result and is now blocked, so this reply cannot be trusted. Regenerate it.</source>
         <translation>{donors}에서 틀린 결과를 보내 차단했습니다. 이 답변은 믿을 수 없으니 다시 생성하세요.</translation>
+    </message>
+    <message>
+        <source>{donors} gave a wrong result and is now blocked. The reply goes on without it.</source>
+        <translation>{donors}에서 틀린 결과를 보내 차단했습니다. 그 PC 없이 답변을 이어 갑니다.</translation>
     </message>
     <message>
         <source>{donor}: {trouble}</source>

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -31,6 +31,7 @@ class HistoryStore(QObject):
     changed = Signal()
     found = Signal(str, object)  # what was searched for, and by the id of each chat that has it, its matches
     failed = Signal(str)
+    marked = Signal(object)  # the ids of the chats in which replies have become suspect
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -113,6 +114,9 @@ class HistoryStore(QObject):
         elif self.conversations.get(conversation.id) != conversation:
             self.conversations[conversation.id] = conversation
             self.changed.emit()
+
+    def mark_suspect(self, faulty: Collection[str]) -> None:
+        self._submit(lambda: self.marked.emit(self._db.mark_suspect(faulty)))
 
     def delete(self, conversation: Conversation) -> None:
         self.conversations.pop(conversation.id, None)

@@ -10,12 +10,14 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeySequence, QResizeEvent, QShortcut, QShowEvent
 from PySide6.QtWidgets import QLabel, QStackedWidget, QToolButton, QWidget
 
-from app.chat.history import Conversation, Entry, Preset, among_versions
+from app.chat.history import Conversation, Entry, Preset, among_versions, marked_suspect
 from app.control.commands import ForgetChat, Overview
+from app.messages.client import ClientCode
 from app.messages.message import printable
 from app.schema.pool import Pool
 from app.schema.requests import MAX_TEXT_CHARACTERS, Think
 from app.ui.i18n.language import tr
+from app.ui.i18n.wording import describe
 from app.ui.icons import pot_icon
 from app.ui.model_choices import ModelChoice, verdict
 from app.ui.node_client import NodeClient
@@ -32,6 +34,7 @@ from app.ui.pages.chat.plan_preview import PlanPreview
 from app.ui.pages.chat.preloader import Preloader
 from app.ui.pages.chat.send_button import SendButton
 from app.ui.pages.chat.sidebar import Sidebar
+from app.ui.pages.chat.suspect_replies import SuspectReplies
 from app.ui.pages.chat.transcript import Transcript
 from app.ui.pages.chat.writing_area import WritingArea
 from app.ui.plan_text import describe_plan, describe_preparation, layer_warning
@@ -74,8 +77,11 @@ class ChatPage(QWidget):
         self.options, self._more = button(tr("&Options"), self._ask_options), tool("more", tr("This chat"))
         self._offer = DrafterOffer(transfers)
         self._offer.accepted.connect(self._keep_choice)
+        self.suspects = SuspectReplies(node_client, history)
         self._lay_out()
 
+        self.suspects.found.connect(self._mark_suspect)
+        self.suspects.opened.connect(self._open_suspect)
         self.sidebar.opened.connect(self.open)
         self.sidebar.match_chosen.connect(self.transcript.reveal)
         self.sidebar.deleted.connect(self._delete)
@@ -115,7 +121,8 @@ class ChatPage(QWidget):
         )
         self._middle.addWidget(self.transcript)
         top = padded(row(toggle, self.picker, self.options, self._more, grow=self.picker), 12, 12)
-        main = column(top, self._middle, padded(row(self.writing), 24, 10), spacing=0, grow=self._middle)
+        bottom = padded(row(self.writing), 24, 10)
+        main = column(self.suspects.banner, top, self._middle, bottom, spacing=0, grow=self._middle)
         self.setLayout(row(self.sidebar, main, spacing=0))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -163,6 +170,16 @@ class ChatPage(QWidget):
         self.writing.switch_to(conversation.id if entries else "")
         self.sidebar.mark(conversation)
         self._offer_models()
+
+    def _mark_suspect(self, faulty: set[str]) -> None:
+        for entries in (self.entries, *(reply.entries for reply in self._replies)):
+            entries[:] = [marked_suspect(entry, faulty) for entry in entries]
+        self._refresh()
+
+    def _open_suspect(self, conversation: Conversation) -> None:
+        self.open(conversation)
+        marked = (n for n, entry in enumerate(self.entries) if entry.outcome.checked == "suspect")
+        self.transcript.scroll_to(max(next(marked, len(self.entries) - 1) - 1, 0))
 
     def _follow_history(self) -> None:
         self.conversation = self._history.conversations.get(self.conversation.id, self.conversation)
@@ -252,7 +269,7 @@ class ChatPage(QWidget):
     def _status_of(self, reply: PendingReply | None) -> str:
         if reply and reply.is_queued:
             return tr("Queued. It starts when the reply in another chat has finished.")
-        return tr("Writing…") if reply else ""
+        return reply.waiting or tr("Writing…") if reply else ""
 
     def _describe(self, choice: ModelChoice | None) -> None:
         overview = self._node_client.overview
@@ -265,6 +282,7 @@ class ChatPage(QWidget):
         if plan := self._plan_preview.plan:
             lines += ["", describe_plan(plan), describe_preparation(plan)]
             lines += [layer_warning()] if plan.split == "layers" else []
+            lines += [describe(ClientCode.WILL_BE_UNCHECKED())] if plan.lacks_replica else []
         elif choice and choice.next_step != "wait":
             lines.append(verdict(choice.fit))
         self.about.setText("\n".join(lines).rstrip())
@@ -339,6 +357,8 @@ class ChatPage(QWidget):
 
         if entry.role == "user":
             dialogs.ask_edit(self, entry.text, index + 2 < len(self.entries), resend)
+        elif index + 1 < len(self.entries):  # what follows has built on it, so the chat is copied
+            self._with_consent(lambda circle: self._ask(index - 1, self.entries[index - 1], circle))
         else:
             self._write_again()
 

@@ -1,15 +1,17 @@
 """One reply on its way: it waits for its turn, grows in its conversation, and is saved as it does."""
 
 import time
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from app.chat.history import Conversation, Entry, Outcome, among_versions, prompt_from
+from app.chat.history import Conversation, Entry, Outcome, among_versions, marked_suspect, prompt_from
 from app.chat.repetition import is_repeating
 from app.control.commands import Chat
 from app.jobs import Notice, Progress
 from app.messages.chat import ChatCode
+from app.messages.client import SUSPECT_CODES, ClientCode
 from app.messages.common import NO_MESSAGE
 from app.messages.message import Message, printable
 from app.schema.requests import Sampling
@@ -44,6 +46,7 @@ class PendingReply(QObject):
         self._node_client, self._history, self._conversation = node_client, history, conversation
         self.id, self.entries, self._circle, self.continues = conversation.id, entries, circle, continues
         self.progress: Progress | None = None
+        self.waiting = ""  # for whom, in words
         self.result: Reply | None = None
         self.asked_at, self._saved_at = time.monotonic(), 0.0
         self._task: Task | None = None
@@ -51,9 +54,9 @@ class PendingReply(QObject):
         self._replaced = old = entries.pop() if entries[-1].role == "assistant" else None
         # The model writes the white space again, as the start of its next token.
         self._beginning = old.text.rstrip() if old and continues else ""
-        new = Entry(
-            "assistant", self._beginning, Outcome("writing"), conversation.model, conversation.model_name
-        )
+        self._inherited = old.outcome if old and continues else Outcome()
+        writing = Outcome("writing", unconfirmed=self._inherited.unconfirmed)
+        new = Entry("assistant", self._beginning, writing, conversation.model, conversation.model_name)
         self._prompt = prompt_from(conversation, [*entries, new])
         versions = old.versions if old else []
         if old and continues and old.model in (new.model, ""):
@@ -92,7 +95,11 @@ class PendingReply(QObject):
             chat.think,
             ending="continue" if self.continues else "reply",
             as_recommended=chat.sampling is None,
+            takes_back=True,
         )
+        if overview and use_peers:  # only a reply that ends well says who computed it
+            donors = [it.key for it in overview.status.peers if chat.model in it.experts]
+            self._update(unconfirmed=(*self._inherited.unconfirmed, *donors))
         self._task = self._node_client.task(command)
         self._task.heard.connect(self._hear)
         self._task.finished.connect(self._finish)
@@ -131,7 +138,7 @@ class PendingReply(QObject):
         before = self.entries[-1]
         self._update()
         if self.entries[-1] != before:
-            self.progress = None
+            self.progress, self.waiting = None, ""
             if self._conversation.stops_repeats and is_repeating(
                 self.entries[-1].text[len(self._beginning) :]
             ):
@@ -145,10 +152,13 @@ class PendingReply(QObject):
     def _hear(self, event: Progress | Notice) -> None:
         if self._has_ended:
             return
-        if isinstance(event, Notice):
-            self._update(notes=(*self.entries[-1].outcome.notes, describe(event.message)))
+        if isinstance(event, Progress):
+            self.progress, self.waiting = event if event.done < event.total else None, ""
+        elif event.message.code is ClientCode.WAITING_FOR_DONOR:
+            self._collect()  # text from before the pause would end it
+            self.waiting = describe(event.message)
         else:
-            self.progress = event if event.done < event.total else None
+            self._update(notes=(*self.entries[-1].outcome.notes, describe(event.message)))
         self.grew.emit()
 
     def _finish(self, reply: Reply) -> None:
@@ -158,7 +168,14 @@ class PendingReply(QObject):
         elif finish == "length" and len(reply.tokens) == self._conversation.max_tokens:
             finish = "limit"
         facts = ("tokens_per_s", "peers_used", "checked", "checks", "left_out", "fits_here", "gain")
-        self._end(False, finish=finish, **{name: getattr(reply, name) for name in facts})
+        before = self._inherited
+        self._end(
+            False,
+            finish=finish,
+            is_confirmed=reply.is_confirmed and (before.is_confirmed or not before.peers_used),
+            unconfirmed=tuple(sorted({*reply.unconfirmed, *before.unconfirmed})),
+            **{name: getattr(reply, name) for name in facts},
+        )
 
     def _fail(self, message: Message, needs_consent: bool) -> None:
         error = describe(message) if self._task and not self._task.cancelled else ""
@@ -169,6 +186,8 @@ class PendingReply(QObject):
         )
         if too_long and self.continues:
             error = describe(ChatCode.NO_ROOM_TO_CONTINUE())
+        if message.code in SUSPECT_CODES:
+            self._update(checked="suspect")
         self._end(needs_consent, finish="failed", error=error, too_long=too_long)
 
     def _end(self, needs_consent: bool, **outcome: object) -> None:
@@ -177,6 +196,10 @@ class PendingReply(QObject):
         self._has_ended = True
         self._timer.stop()
         self._update(**outcome)
+        if self._inherited.checked == "suspect":
+            self._update(checked="suspect")
+        if overview := self._node_client.overview:
+            self.entries[-1] = marked_suspect(self.entries[-1], overview.status.faulty)
         ended = self.entries[-1].outcome
         if self._replaced and self._adds_nothing and not (self.continues and ended.finish == "stop"):
             self.entries[-1] = replace(
@@ -200,6 +223,9 @@ class ReplyQueue(QObject):
     @property
     def running(self) -> PendingReply | None:
         return self._replies[0] if self._replies else None
+
+    def __iter__(self) -> Iterator[PendingReply]:
+        return iter(self._replies)
 
     def of(self, conversation: Conversation) -> PendingReply | None:
         return next((reply for reply in self._replies if reply.id == conversation.id), None)

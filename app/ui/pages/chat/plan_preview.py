@@ -39,6 +39,7 @@ class PlanPreview(QObject):
             facts = (
                 choice.model,
                 choice.fit.runs,
+                overview.status.settings.checked_only,
                 {p.key: (p.experts.get(root), p.layers.get(root)) for p in overview.status.peers},
             )
         if command != self._command or (choice and choice.next_step != "chat" and facts != self._facts):

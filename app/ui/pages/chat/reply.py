@@ -32,7 +32,11 @@ def describe_outcome(outcome: Outcome) -> str:
         others = tr("computed with {count} other PCs", count=outcome.peers_used)
         parts.append(tr("computed with 1 other PC") if outcome.peers_used == 1 else others)
         parts += filter(None, [describe_gain(outcome.fits_here, outcome.gain)])
-        if outcome.checked == "spot-checked":
+        if outcome.checked == "suspect":
+            parts.append(tr("may be wrong"))
+        elif outcome.is_confirmed:
+            parts.append(tr("checked in full by a second PC"))
+        elif outcome.checked == "spot-checked":
             parts.append(tr("spot-checked for wrong results"))
         elif outcome.checks:
             parts.append(tr("no second PC could check some parts of this reply"))
@@ -101,11 +105,17 @@ class ReplyView(MessageView):
         )
         show_text(self.left_out, full if outcome.left_out else "")
         show_text(self.notes, "\n".join(outcome.notes))
-        show_text(self.error, outcome.error)
+        is_suspect = outcome.checked == "suspect" and bool(entry.text) and not standing.status
+        suspicion = tr(
+            "Something that helped to compute this reply has since given a wrong result, so it may be wrong."
+        )
+        show_text(self.error, outcome.error or suspicion * is_suspect)
         self.summary.setText(standing.status or ("" if outcome.error else describe_outcome(outcome)))
         self.copy.setVisible(bool(self._answer) and not standing.status)
-        self.action.setVisible(standing.can_act and standing.is_last)
-        self.go_on.setVisible(not self.action.isHidden() and bool(self._answer) and outcome.finish != "stop")
+        self.action.setText(tr("Write again") if is_suspect else tr("Regenerate"))
+        self.action.setVisible(standing.can_act and (standing.is_last or is_suspect))
+        can_go_on = standing.can_act and standing.is_last and not is_suspect
+        self.go_on.setVisible(can_go_on and bool(self._answer) and outcome.finish != "stop")
         self._version.setText(f"{entry.version + 1}/{len(entry.other_versions) + 1}")
         self._versions.setVisible(standing.can_act and bool(entry.other_versions))
 

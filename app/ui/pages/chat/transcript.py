@@ -71,11 +71,15 @@ class Transcript(QAbstractScrollArea):
         self._following = True
         self._arrange()
 
+    def scroll_to(self, index: int) -> None:
+        self._first, self._offset, self._following = index, 0, False
+        self._arrange()
+
     def reveal(self, match: Match) -> None:
         """Scrolls to what a search has found, and selects it."""
         if match.position < len(self._entries):
-            self._match, self._first, self._offset, self._following = match, match.position, 0, False
-            self._arrange()
+            self._match = match
+            self.scroll_to(match.position)
             self._reveal()
 
     def _reveal(self) -> None:

@@ -7,9 +7,11 @@ import pytest
 from app.control import commands
 from app.control.commands import Text
 from app.errors import PotluckError
+from app.jobs import Notice
+from app.messages.client import ClientCode
 from app.swarm.peers.protocol import RunExperts
 from tests.support.expert_split import ALL, HALF, QUIET, TOKENS, once_among, refuse_as_busy, vanish
-from tests.support.nodes import EXPERTS, eventually
+from tests.support.nodes import EXPERTS, Heard, eventually
 
 
 @pytest.mark.parametrize("fault", ["closes", "freezes", "babbles"])
@@ -36,6 +38,7 @@ def test_if_it_may_not_the_reply_stops_with_the_reason(
 ):
     monkeypatch.setattr("app.swarm.client.connection.MAX_CALL_S", 0.7)
     monkeypatch.setattr("app.swarm.client.experts.exchange._REPAIR_S", 0.5)
+    monkeypatch.setattr(f"app.swarm.client.pause.{'PAUSE_S' if silently else 'RESTART_S'}", 0.5)
     once_among(
         halves := donors(HALF, HALF),
         100,
@@ -117,3 +120,18 @@ def test_a_donor_may_switch_off_and_on_in_mid_reply(nodes, origin, donors, expec
         nodes("chatter", donor).chat(origin.root, TOKENS, ram=0, **QUIET).logits_sha256
         == expected.logits_sha256
     )
+
+
+def test_the_reply_waits_for_its_only_holder_to_start_again(nodes, origin, donors, expected, monkeypatch):
+    monkeypatch.setattr("app.swarm.client.experts.exchange._REPAIR_S", 0.1)
+    (victim,), heard = donors(ALL), Heard()
+    once_among([victim], 30, vanish)
+
+    def restart_when_missed(event):
+        heard(event)
+        if heard.notices == [ClientCode.WAITING_FOR_DONOR] and isinstance(event, Notice):
+            victim.close()
+            nodes(victim.home.name, listen=str(victim.address)).serve(origin.root, ram=ALL)
+
+    reply = nodes("chatter", victim).chat(origin.root, TOKENS, hear=restart_when_missed, ram=0, **QUIET)
+    assert (reply.logits_sha256, heard.text) == (expected.logits_sha256, expected.text) and heard.notices

@@ -3,19 +3,21 @@
 import contextlib
 import itertools
 import time
-from collections import Counter
 
 import numpy as np
 import pytest
 
+from app.clock import SYSTEM_CLOCK
 from app.engine import bench
 from app.engine.kernels.buffers import NO_EXPERT, WIRE_BLOCK_BYTES, ExpertBatch
 from app.engine.kernels.operations import Kernels
 from app.jobs import Job
 from app.net.transport.channel import Channel
 from app.net.transport.frames import seal_message
+from app.schema.requests import RunOptions
 from app.swarm.client.experts.exchange import ExpertExchange
 from app.swarm.client.experts.native import NativeExchange
+from app.swarm.client.trust import DonorTrust
 from app.swarm.client.verify_policy import VerifyPolicy
 from app.swarm.peers.protocol import Data, Echo, RunExperts, encode, read_answer
 from app.swarm.plan import planner
@@ -98,8 +100,10 @@ def test_a_donor_answers_in_order_whether_c_or_python_does(nodes, origin, donors
 
 
 @pytest.mark.parametrize(("percent", "least", "most"), [(0, 0, 0), (2, 0.017, 0.023), (100, 1, 1)])
-def test_counting_down_to_a_check_keeps_its_rate(percent, least, most):
-    policy = VerifyPolicy(percent, False, Counter(), Job())
+def test_counting_down_to_a_check_keeps_its_rate(percent, least, most, tmp_path):
+    policy = VerifyPolicy(
+        RunOptions(verify_percent=percent), False, DonorTrust(tmp_path, SYSTEM_CLOCK), Job()
+    )
     calls = sum(1 + policy.calls_before_check("key") for _ in range(3000))
     assert least <= round(3000 / calls, 6) <= most
 
@@ -120,10 +124,10 @@ def test_a_stranger_that_nobody_can_check_is_soon_left_to_c(nodes, origin, donor
     assert (reply.checked, len(reply.tokens)) == ("unchecked", 60) and 16 <= len(tries) < 40  # of 180 calls
 
 
-def test_a_new_key_is_checked_often_again_once_that_is_possible():
-    policy = VerifyPolicy(None, False, Counter(), Job())
+def test_a_new_key_is_checked_often_again_once_that_is_possible(tmp_path):
+    policy = VerifyPolicy(RunOptions(), False, DonorTrust(tmp_path, SYSTEM_CLOCK), Job())
     for _ in range(16):
         policy.note_impossible(["lone"])
-    rare, other = (sum(policy.is_due(key) for _ in range(1000)) for key in ("lone", "other"))
-    policy.note_agreement(["lone"])
-    assert rare < 100 and min(other, sum(policy.is_due("lone") for _ in range(1000))) > 400
+    rare, other = (sum(policy.is_call_due(key) for _ in range(1000)) for key in ("lone", "other"))
+    policy.note_agreement({"lone": 0.01})
+    assert rare < 100 and min(other, sum(policy.is_call_due("lone") for _ in range(1000))) > 400
