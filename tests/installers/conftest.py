@@ -1,6 +1,5 @@
 """Checks of what dist/ holds, as root on Debian. Only `make test-installers` runs them."""
 
-import shutil
 import sys
 
 import pytest
@@ -26,15 +25,21 @@ def world():
 
 
 @pytest.fixture
-def debian(tmp_path):
-    """With the .deb installed."""
-    from tests.installers.pcs import PACKAGE, Debian  # needs the path that is set above
+def bare_debian(tmp_path):
+    from tests.installers.pcs import Debian  # needs the path that is set above
 
     made = Debian(tmp_path / "debian")
-    shutil.copy(PACKAGE, made.folder / "tmp/potluck.deb")
-    made.as_root("apt-get", "install", "-qq", "-y", "--no-install-recommends", "/tmp/potluck.deb")
     yield made
     run("rm", "-rf", "--one-file-system", made.folder)
+
+
+@pytest.fixture
+def debian(bare_debian):
+    """With the .deb installed."""
+    from tests.installers.pcs import PACKAGE
+
+    bare_debian.install(PACKAGE)
+    return bare_debian
 
 
 @pytest.fixture(scope="session")

@@ -32,7 +32,7 @@ _MOUNTS = """
 
 
 class InstalledPc:
-    """In a network namespace, with a screen. `program` and `data` are the command and its folder."""
+    """In a network namespace, with a screen. `program` is the command, and `app` opens the window."""
 
     def __init__(self, lab):
         self.host = lab.place("upnp") if isinstance(lab, World) else lab.host()
@@ -44,21 +44,29 @@ class InstalledPc:
         self._lab.callback(process.kill)
         return process
 
-    def attempt(self, *words):
+    def attempt(self, *words, typed=""):
         """Its status, output and errors. A pipe would stay open in any program that it leaves running."""
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-            status = self.start(*words, stdout=output, stderr=errors).wait(900)
-            return status, *(
+            keyboard = subprocess.PIPE if typed else subprocess.DEVNULL
+            process = self.start(*words, stdin=keyboard, stdout=output, stderr=errors)
+            process.communicate(typed.encode(), 900)
+            return process.returncode, *(
                 os.pread(f.fileno(), 1 << 24, 0).decode(errors="replace") for f in (output, errors)
             )
 
-    def run(self, *words):
-        status, output, errors = self.attempt(*words)
+    def run(self, *words, typed=""):
+        status, output, errors = self.attempt(*words, typed=typed)
         assert status == 0, output + errors
         return output
 
-    def potluck(self, *words):
-        return json.loads(self.run(self.program, *words, "--json"))
+    def potluck(self, *words, typed=""):
+        return json.loads(self.run(self.program, *words, "--json", typed=typed))
+
+    def contact(self):
+        """Differs from one run of the node to the next."""
+        with contextlib.suppress(FileNotFoundError):
+            return (self.data / "node.json").read_bytes()
+        return None
 
     def settings(self):
         return json.loads(self.settings_file.read_bytes()) if self.settings_file.exists() else {}
@@ -89,13 +97,21 @@ class InstalledPc:
 
     def chat_in_the_window(self, name, on_peers=False):
         time.sleep(2)
+        earlier = self.messages()
         self.desktop.xdotool("type", "What is the capital of France? Answer in one sentence.")
         self.desktop.press("Return")
         if on_peers:
             eventually(lambda: len(self.desktop.windows()) == 2, 60)
             self.desktop.await_window()
             self.desktop.press("alt+u")
-        (reply,) = eventually(lambda: [e for e in self.messages()[1:] if e.outcome.finish != "writing"], 300)
+
+        def new_replies():
+            replies = [entry for entry in self.messages() if entry.role == "assistant"]
+            replies = [entry for entry in replies if entry.outcome.finish != "writing"]
+            return replies if len(replies) > len(earlier) // 2 else None
+
+        replies = eventually(new_replies, 300)
+        reply = next((entry for entry in replies if entry not in earlier), replies[-1])
         self.desktop.photograph(f"{name}-chat")
         assert reply.outcome.finish == "stop" and "Paris" in reply.text, reply
         return reply
@@ -109,6 +125,24 @@ class InstalledPc:
     def start_at_login(self):
         self.desktop.await_window()
         self.desktop.press("ctrl+5", "alt+l")
+
+    def save_report(self):
+        self.desktop.await_window()
+        self.desktop.press("ctrl+5", "alt+b")
+        self.desktop.await_window("Save a report")
+        path, typed = self.place("report.txt")
+        self.desktop.press("ctrl+a")
+        self.desktop.xdotool("type", typed)
+        self.desktop.press("Return")
+        eventually(path.exists, 120)
+        self.desktop.photograph(f"{self.system}-report")
+        return path.read_text("utf-8")
+
+    def given(self, source):
+        """Puts a file or a folder on this PC, and returns what it is called there."""
+        path, name = self.place(source.name)
+        run("cp", "-r", "--no-preserve=mode", source, path)
+        return name
 
     def help_a_friend_in_another_home(self, model, folder):
         """That needs every library that is imported late. Its node is left running, with a port mapped."""
@@ -126,6 +160,8 @@ class InstalledPc:
 
 
 class WindowsPc(InstalledPc):
+    system = "windows"
+
     def __init__(self, lab, folder):
         super().__init__(lab)
         self.wine = Wine(folder, prepare("win-64"))
@@ -139,6 +175,11 @@ class WindowsPc(InstalledPc):
             self.user / "AppData/Local/Programs/Potluck",
         )
         self.program, self.settings_file = self.folder / "potluck.exe", self.data / "settings.json"
+        self.app = self.folder / "potluckw.exe"
+
+    def place(self, name):
+        """A file in the user's folder, as Linux and as this PC call it."""
+        return self.user / name, "C:" + windows_path(self.user / name).partition("drive_c")[2]
 
     def command(self, *words):
         return [*self.wine.command, *words]
@@ -191,6 +232,10 @@ class Debian:
             *self.command("env", "-i", "PATH=/usr/sbin:/usr/bin", "DEBIAN_FRONTEND=noninteractive", *words)
         )
 
+    def install(self, package):
+        shutil.copy(package, self.folder / "tmp/potluck.deb")
+        self.as_root("apt-get", "install", "-qq", "-y", "--no-install-recommends", "/tmp/potluck.deb")
+
     def as_ada(self, *words):
         """The command. The words may begin with variables."""
         variables = "HOME=/home/ada", "PATH=/usr/bin", "LANG=C.UTF-8", "HF_HUB_CACHE=/hub"
@@ -199,7 +244,7 @@ class Debian:
 
 
 class DebianPc(InstalledPc):
-    program, variables = "potluck", None
+    system, program, app, variables = "debian", "potluck", "potluck", None
 
     def __init__(self, lab, debian):
         super().__init__(lab)
@@ -208,3 +253,12 @@ class DebianPc(InstalledPc):
 
     def command(self, *words):
         return self.debian.as_ada(f"DISPLAY={self.desktop.variables['DISPLAY']}", *words)
+
+    def place(self, name):
+        return self.debian.home / name, f"/home/ada/{name}"
+
+    def restart_when_asked(self):
+        """The window looks for an upgrade every 15 s, and then has the button at its top right."""
+        time.sleep(16)
+        self.desktop.photograph("debian-asks-to-restart")
+        self.desktop.xdotool("mousemove", "--window", self.desktop.windows()[0], 1025, 26, "click", 1)

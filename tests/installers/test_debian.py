@@ -7,8 +7,8 @@ import subprocess
 import sys
 import time
 
-from tests.installers.constants import GREEDY, ROOT
-from tests.installers.pcs import DebianPc
+from tests.installers.constants import CHECKOUT, GREEDY, ROOT
+from tests.installers.pcs import PACKAGE, DebianPc
 from tests.support.ggufs import write_granite
 from tests.support.lab import run
 from tests.support.nodes import eventually
@@ -44,18 +44,25 @@ def test_from_installing_to_uninstalling(lab, debian, linux_home, linux_alone):
 
     before = pc.belongings()
     debian.as_root("dpkg", "--install", "/tmp/potluck.deb")
-    time.sleep(16)
-    pc.desktop.photograph("debian-upgraded")
-    contact = (pc.data / "node.json").read_bytes()
-    pc.desktop.xdotool("mousemove", "--window", pc.desktop.windows()[0], 1025, 26, "click", 1)  # Restart
-    time.sleep(5)
+    contact = pc.contact()
+    pc.restart_when_asked()
+    eventually(lambda: pc.contact() not in (contact, None), 120)
     pc.await_app()
-    assert (pc.data / "node.json").read_bytes() != contact
     assert pc.belongings() == before and entry.exists()
 
     debian.as_root("apt-get", "remove", "-qq", "-y", "potluck")
     assert app.wait(30) == 0 and not entry.exists() and not (debian.folder / "usr/lib/potluck").exists()
     assert pc.messages() == before[3]
+
+
+def test_the_build_asks_for_every_library_that_the_package_depends_on(bare_debian):
+    """Otherwise a build on another machine could pass its check, and fail minutes later."""
+    listed = (CHECKOUT / "packaging/linux/build-packages.txt").read_text().split()
+    plan = bare_debian.as_root("apt-get", "install", "--simulate", "--no-install-recommends", *listed)
+    present = {line.split()[1] for line in plan.splitlines() if line.startswith("Inst ")}
+    present |= set(bare_debian.as_root("dpkg-query", "--show", "--showformat", "${Package} ").split())
+    depends = {part.split()[0] for part in run("dpkg-deb", "--field", PACKAGE, "Depends").split(",")}
+    assert depends - present <= {"ca-certificates"}
 
 
 def test_uninstalling_after_a_crash_leaves_no_port_mapped(world, debian, moe, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 import runtime
 
 from tests.installers.constants import CHECKOUT, GREEDY
-from tests.installers.pcs import Debian, DebianPc
+from tests.installers.pcs import DebianPc
 from tests.support.lab import run
 from tests.support.processes import environment, free_port, potluck_json
 
@@ -46,9 +46,8 @@ def test_an_installed_copy_chats_with_a_swarm(tmp_path, moe, stack, way):
     assert (reply["logits_sha256"], reply["peers_used"]) == (expected, 1)
 
 
-def test_a_fresh_clone_needs_only_what_the_readme_names(lab, tmp_path):
-    debian = Debian(tmp_path / "debian")
-    lab.callback(run, "rm", "-rf", "--one-file-system", debian.folder)
+def test_a_fresh_clone_needs_only_what_the_readme_names(bare_debian, lab):
+    debian = bare_debian
     packages = re.search(r"apt install ([a-z][^`]*)`", (CHECKOUT / "README.md").read_text())[1].split()
     debian.as_root("apt-get", "install", "-qq", "-y", "--no-install-recommends", *packages)
     run("git", "clone", "-q", CHECKOUT, debian.home / "potluck")

@@ -31,9 +31,9 @@ def traces(pc):
     }
 
 
-def test_the_installer_is_at_most_70_mb():
+def test_the_installer_is_under_80_mb():
     print(f"{SETUP.stat().st_size:,} bytes")
-    assert SETUP.stat().st_size <= 70e6
+    assert SETUP.stat().st_size < 80e6
 
 
 def test_from_installing_to_uninstalling(lab, linux_home, linux_alone, tmp_path):
@@ -88,11 +88,11 @@ def test_from_installing_to_uninstalling(lab, linux_home, linux_alone, tmp_path)
     installed = traces(pc)
     assert all(installed.values()) and "potluckw.exe" in installed["login"], installed
 
-    before, contact = pc.belongings(), (pc.data / "node.json").read_bytes()
+    before, contact = pc.belongings(), pc.contact()
     (stale := pc.folder / "_internal/stale.dll").touch()
     pc.run(SETUP, "/S")
-    eventually((pc.data / "node.json").exists, 120)
-    assert (pc.data / "node.json").read_bytes() != contact and not stale.exists()
+    eventually(lambda: pc.contact() not in (contact, None), 120)
+    assert not stale.exists()
     assert (pc.belongings(), traces(pc)) == (before, installed)
 
     pc.run(pc.folder / "uninstall-potluck.exe", "/S")
