@@ -43,7 +43,7 @@ _LENT_BY_THE_SYSTEM = re.compile(
 
 def _own_files() -> list[tuple[str, str]]:
     files = (path for path in _PACKAGE.rglob("*") if path.is_file())
-    kept = (path for path in files if path.suffix not in (".py", ".pyc", ".c", ".h", ".ts"))
+    kept = (path for path in files if path.suffix not in (".py", ".pyc", ".c", ".h", ".comp", ".ts"))
     return [(str(path), str(path.parent.relative_to(_PACKAGE.parent))) for path in kept]
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from huggingface_hub.constants import HF_HUB_CACHE
 from runtime import WORK, prepare
-from wine import Wine, windows_path
+from wine import Wine, own_wine_will_do, windows_path
 
 from app.chat.history import History
 from tests.slow.desktop import Desktop
@@ -21,6 +21,8 @@ from tests.support.processes import potluck_json
 from tests.support.routers import Pc, World
 
 SETUP, PACKAGE = (Path(__file__).parents[2] / "dist" / n for n in ("Potluck-Setup.exe", "potluck_amd64.deb"))
+_INSTALL = "apt-get", "install", "-qq", "-y", "--no-install-recommends"
+_VULKAN = "libvulkan1", "mesa-vulkan-drivers"
 _MOUNTS = """
     root=$1 cache=$2 && shift 2
     for folder in /dev /proc /sys; do mount --rbind $folder "$root$folder"; done
@@ -184,6 +186,12 @@ class WindowsPc(InstalledPc):
     def command(self, *words):
         return [*self.wine.command, *words]
 
+    def force_a_software_gpu(self):
+        """Wine passes Vulkan on to the Linux that it runs in."""
+        if not own_wine_will_do():
+            run("chroot", WORK / "roots/wine", *_INSTALL, *_VULKAN)
+        self.variables["POTLUCK_GPU"] = "force"
+
     def click_through_setup(self):
         setup = self.start(SETUP)
         self.desktop.await_window("Potluck Setup")
@@ -234,7 +242,7 @@ class Debian:
 
     def install(self, package):
         shutil.copy(package, self.folder / "tmp/potluck.deb")
-        self.as_root("apt-get", "install", "-qq", "-y", "--no-install-recommends", "/tmp/potluck.deb")
+        self.as_root(*_INSTALL, "/tmp/potluck.deb")
 
     def as_ada(self, *words):
         """The command. The words may begin with variables."""
@@ -250,9 +258,14 @@ class DebianPc(InstalledPc):
         super().__init__(lab)
         self.debian, self.data = debian, debian.home / ".local/share/Potluck"
         self.settings_file = debian.home / ".config/Potluck/settings.json"
+        self._assignments = [f"DISPLAY={self.desktop.variables['DISPLAY']}"]
 
     def command(self, *words):
-        return self.debian.as_ada(f"DISPLAY={self.desktop.variables['DISPLAY']}", *words)
+        return self.debian.as_ada(*self._assignments, *words)
+
+    def force_a_software_gpu(self):
+        self.debian.as_root(*_INSTALL, *_VULKAN)
+        self._assignments.append("POTLUCK_GPU=force")
 
     def place(self, name):
         return self.debian.home / name, f"/home/ada/{name}"

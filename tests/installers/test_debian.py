@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 
-from tests.installers.constants import CHECKOUT, GREEDY, ROOT
+from tests.installers.constants import CHECKOUT, GREEDY, NOTICES, ROOT
 from tests.installers.pcs import PACKAGE, DebianPc
 from tests.support.ggufs import write_granite
 from tests.support.lab import run
@@ -23,7 +23,8 @@ def test_from_installing_to_uninstalling(lab, debian, linux_home, linux_alone):
     assert not [
         p for name in ("torch*", "*Qml*", "*Quick*") for p in debian.folder.glob(f"usr/lib/potluck/**/{name}")
     ]
-    assert "GNU LESSER" in (debian.folder / "usr/share/doc/potluck/NOTICES.txt").read_text()
+    notices = (debian.folder / "usr/share/doc/potluck/NOTICES.txt").read_text()
+    assert [name for name in NOTICES if name not in notices] == []
     run("desktop-file-validate", debian.folder / "usr/share/applications/potluck.desktop")
 
     pc = DebianPc(lab, debian)

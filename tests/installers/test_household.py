@@ -110,11 +110,11 @@ def test_documents_schemas_formulas_and_the_report(pc, checkpoints, tmp_path):
     jsonschema.validate(json.loads(answer), SCHEMA)
 
     report = pc.save_report()
-    assert all(fact in report for fact in ("from an installer", "Kernels: ", "--discover internet")), report
+    assert all(fact in report for fact in ("from an installer", "Kernels: ", "Graphics card")), report
     assert key not in report
 
 
-def test_new_families_and_formats_have_the_logits_of_the_checkout(pc, tmp_path):
+def test_new_families_formats_and_the_gpu_have_the_logits_of_the_checkout(pc, tmp_path):
     sources = [make_family(tmp_path / case, case) for case in ("gemma4_moe", "qwen4_exp", "deepseek_v4")]
     sources.append(write_quantized_llama(tmp_path / "low.gguf", Kind.IQ2_XS, Kind.Q3_K, Kind.IQ4_XS))
     for source in sources:
@@ -122,3 +122,8 @@ def test_new_families_and_formats_have_the_logits_of_the_checkout(pc, tmp_path):
         assert pc.potluck("add", pc.given(source))["root"] == root
         expected = potluck_json(tmp_path / "linux", "chat", root, *GREEDY)["logits_sha256"]
         assert pc.potluck("chat", root, *GREEDY)["logits_sha256"] == expected
+
+    pc.force_a_software_gpu()
+    reply = pc.potluck("chat", root, *GREEDY)
+    assert reply["logits_sha256"] == expected and reply["gpu_bytes"] > 0
+    assert "llvmpipe" in pc.run(pc.program, "doctor")

@@ -9,7 +9,7 @@ import windows
 from wine import Wine, windows_path
 
 from app import VERSION
-from tests.installers.constants import CHECKOUT, GREEDY, ROOT
+from tests.installers.constants import CHECKOUT, GREEDY, NOTICES, ROOT
 from tests.installers.pcs import SETUP, WindowsPc
 from tests.support.nodes import eventually
 from tests.support.processes import potluck_json
@@ -45,9 +45,7 @@ def test_from_installing_to_uninstalling(lab, linux_home, linux_alone, tmp_path)
     pc.await_app()
     assert pc.run("cmd", "/c", "potluck", "--version").strip() == f"Potluck {VERSION}"
     notices = (pc.folder / "NOTICES.txt").read_text()
-    assert all(
-        name in notices for name in ("GNU LESSER", "Arvid Norberg", "Thomas Bernard", "numpy", "python 3")
-    )
+    assert [name for name in NOTICES if name not in notices] == []
     assert "\0" not in notices
     assert not [path for name in ("torch*", "*Qml*", "*OpenGL*", "opengl*") for path in pc.folder.rglob(name)]
 

@@ -54,7 +54,7 @@ def test_the_report_has_the_facts_and_no_secret(chatty, pc, monkeypatch, tmp_pat
     report = file.read_text("utf-8")
     assert [secret for secret in (*secrets, "zebra") if secret[-12:] in report] == []
     assert report.count("planted <") == len(secrets)
-    for fact in (f"Potluck {VERSION}", cpu_name(), "--discover internet", "audience: network", "OldError"):
+    for fact in (f"Potluck {VERSION}", cpu_name(), "Graphics card", "audience: network", "OldError"):
         assert fact in report
     assert re.search(r"in fail_quoting\nKeyError\nTraceback.*\n.*\nValueError\n.*the last line", report)
 
