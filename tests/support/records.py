@@ -30,6 +30,7 @@ RECORDS = {
     "node": "app.control.commands:ControlEndpoint",
     "origin": "app.swarm.models.sources:Origin",
     "request": "app.swarm.together.ledger:Entry",
+    "signed": "app.store.claims:_LastSigned",
     "swarm": "app.net.mesh.membership:_SwarmFile",
     "trusted": "app.store.claims:TrustedKeys",
     "unwanted": "app.store.store:_Unwanted",
