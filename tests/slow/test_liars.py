@@ -52,6 +52,7 @@ class Trials:
 @pytest.fixture(autouse=True)
 def fully_trusted(monkeypatch):
     monkeypatch.setattr(DonorTrust, "tokens", lambda self, key: FULL_TRUST)
+    monkeypatch.setattr("app.net.mesh.targets._LAST_RETRY_S", 0.2)  # to meet a pardoned donor again
 
 
 @pytest.mark.parametrize(("case", "split"), [("granitemoe", "experts"), ("qwen3_5_moe", "layers")])

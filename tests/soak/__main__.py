@@ -13,10 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.soak.household import Household
+from tests.support.families import make_family
 from tests.support.lab import Lab
-from tests.support.layer_split import PackedFamily
+from tests.support.nodes import PackedOnce
 
-FAULTS_IN_A_ROUND, MOST_IN_A_REPLY = 100, 3
+FAULTS_IN_A_ROUND, MOST_IN_A_REPLY = 500, 6
 # The family, the split and POTLUCK_VERIFY, which take turns.
 KINDS = [
     ("linear", "layers", None),
@@ -26,6 +27,19 @@ KINDS = [
     ("gemma4", "layers", None),
     ("qwen3_5_moe", "experts", 100),
 ]
+
+
+def pack(folder, case):
+    """Four layers, with weights that outweigh their caches."""
+    options = {
+        "granitemoe": {"intermediate_size": 128},
+        "qwen3_5_moe": {
+            "layer_types": ["linear_attention", "full_attention"] * 2,
+            "moe_intermediate_size": 160,
+        },
+        "gemma4": {"layer_types": ["sliding_attention", "full_attention"] * 2, "num_kv_shared_layers": 2},
+    }.get(case, {"intermediate_size": 512})
+    return PackedOnce(folder / "packed", make_family(folder / case, case, num_hidden_layers=4, **options))
 
 
 def run_round(folder, models, seed, number, faults):
@@ -52,14 +66,12 @@ def main():
     parser.add_argument("--faults", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--round", type=int, action="append", help="only this one")
-    parser.add_argument("--at-once", type=int, default=8, help="rounds; they mostly wait")
+    parser.add_argument("--at-once", type=int, default=10, help="rounds; they mostly wait")
     arguments = parser.parse_args()
     starts = range(0, arguments.faults, FAULTS_IN_A_ROUND)
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(arguments.at_once) as pool:
         folder = Path(name)
-        models = {
-            case: PackedFamily(folder / case, case, links_chunks=False) for case in {it[0] for it in KINDS}
-        }
+        models = {case: pack(folder / case, case) for case in {it[0] for it in KINDS}}
         rounds = [
             pool.submit(
                 run_round,

@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,11 +14,11 @@ from app.messages.common import CommonCode
 from app.schema.requests import RunOptions, Sampling
 from tests.soak.machine import ALWAYS, Machine
 from tests.support.conversations import text
-from tests.support.nodes import Heard, eventually
+from tests.support.nodes import Heard
 
-TOKENS, DONORS = 32, 4
+TOKENS, DONORS = 24, 4
 HANG_S = 300  # more than a pause
-_WEIGHTS = {"kill": 2, "freeze": 3, "partition": 3, "drop": 3, "full_disk": 2, "rot": 2, "lie": 2}
+_WEIGHTS = {"kill": 1, "freeze": 3, "partition": 3, "drop": 2, "full_disk": 2, "rot": 2, "lie": 1}
 _LONG_SHARE, _LONG_S = 0.04, (5.5, 9)  # of the faults, and long enough for a donor to be given up
 
 
@@ -139,7 +140,11 @@ class Household:
                 donor.lies.value, self._pardoned_at[donor] = 0, donor.told.value
                 self.chatter.call(commands.Block(key, blocked=False))
                 self.counts["liars blocked"] += 1
-        eventually(lambda: len(self.chatter.call(commands.GetStatus()).peers) == 1 + DONORS, HANG_S)
+        deadline = time.monotonic() + HANG_S
+        while len(status.peers) <= DONORS or status.blocked:
+            assert time.monotonic() < deadline, "the PCs did not find each other again"
+            time.sleep(0.3)
+            status = self.chatter.call(commands.GetStatus())
 
     def finish(self):
         """A liar is found when it next computes something, so each gets the chance."""

@@ -19,9 +19,8 @@ from tests.support.lab import run
 from tests.support.layer_split import meddle
 from tests.support.nodes import LiveNode, eventually
 
-# A restart then costs no imports.
 FORKING = multiprocessing.get_context("forkserver")
-FORKING.set_forkserver_preload([__name__, "app.chat.service", "app.swarm.donor.request_server"])
+FORKING.set_forkserver_preload(["tests.soak.preload"])
 ALWAYS = 1 << 30
 _START_S = 120
 

@@ -15,7 +15,7 @@ QUIET = {"split": "layers", "ram": 0, "verify_percent": 0}
 
 
 class PackedFamily(PackedOnce):
-    def __init__(self, folder, case, links_chunks=True):
+    def __init__(self, folder, case):
         options = {  # so that weights outweigh caches, as they do in real models
             "granitemoe": {"intermediate_size": 128},
             "qwen3_5_moe": {
@@ -40,7 +40,7 @@ class PackedFamily(PackedOnce):
             },
         }.get(case, {"intermediate_size": 1024})
         source = make_family(folder / case, case, num_hidden_layers=LAYERS, **options)
-        super().__init__(folder / "packed", source, links_chunks)
+        super().__init__(folder / "packed", source, links_chunks=True)
         self.copy_to(folder / "local")
         with contextlib.closing(LiveNode(folder / "local")) as node:
             reply = node.chat(self.root, TOKENS, PROMPT, split="local")
