@@ -16,10 +16,10 @@ from app.swarm.donor.scheduler import Scheduler
 if __name__ == "__main__":
     fault, honest, now, chance = sys.argv.pop(1), Scheduler.run, time.time, random.Random(0)
 
-    def stalling(self, offer, call):
+    def stalling(*call):
         if chance.random() < 0.05:
             time.sleep(0.2)
-        return honest(self, offer, call)
+        return honest(*call)
 
     if fault == "stall":
         Scheduler.run, Scheduler.answer_directly = stalling, lambda *arguments: None

@@ -29,6 +29,7 @@ RECORDS = {
     "model": "app.store.store:ModelRecord",
     "node": "app.control.commands:ControlEndpoint",
     "origin": "app.swarm.models.sources:Origin",
+    "received": "app.swarm.peers.work_received:_WorkFile",
     "request": "app.swarm.together.ledger:Entry",
     "signed": "app.store.claims:_LastSigned",
     "swarm": "app.net.mesh.membership:_SwarmFile",

@@ -11,6 +11,9 @@ from app.net.transport.channel import Channel
 class Admission(Protocol):
     def is_blocked(self, key: str) -> bool: ...
 
+    def is_favoured(self, key: str) -> bool:
+        """Whether it may link though this machine has peers enough."""
+
 
 class RequestServer(Protocol):
     def serve(self, channel: Channel) -> None:

@@ -55,7 +55,7 @@ class Mesh(Generic[Announced]):
         self.founder = ""  # the first digits of its key, on the other members of a private swarm
         self.former_secrets = FormerSecrets(self)
         self.take_newcomer: Callable[[Channel], None] | None = None  # while pairing is open; it closes them
-        self._table: PeerTable[Announced] = PeerTable(identity)
+        self._table: PeerTable[Announced] = PeerTable(identity, admission)
         self._internet: InternetMode | None = None
         self._contact = self._card = b""
         self._duplicate_key_checks = RateLimit(per_second=0.1, burst=1)

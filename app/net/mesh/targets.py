@@ -106,6 +106,10 @@ class Targets:
             for target in self._all()
         )
 
+    def was_named(self, key: str) -> bool:
+        """Whether that key last answered at an address that the owner gave."""
+        return any(target.key is None and target.last_key == key for target in self._all())
+
     def problems(self, is_expected: IsExpected = nothing_is_expected) -> list[Message]:
         return [
             NetCode.ABOUT_PEER(peer=str(target.addresses[0]), problem=problem)

@@ -2,10 +2,11 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from app.net.transport.channel import Channel
+from app.swarm.peers.precedence import Precedence
 
 _ROOM_S = 0.2  # for a channel that has just been closed, or has just been opened, to show what it is
 
@@ -23,7 +24,8 @@ BACKGROUND = Limits(16, 16, 8)  # counted apart, so that background stages never
 class ServedChannels:
     """For any thread. A channel counts as ordinary until its first request says otherwise."""
 
-    def __init__(self) -> None:
+    def __init__(self, precedence: Precedence) -> None:
+        self._precedence = precedence
         self._all: dict[Channel, Limits | None] = {}  # with the limits that each is admitted under
         self._changed = threading.Condition()
 
@@ -48,12 +50,23 @@ class ServedChannels:
             if self._all[channel] != limits:
                 self._all[channel] = None
                 self._changed.notify_all()
-                if self._changed.wait_for(lambda: self._has_room(channel, limits), _ROOM_S):
+                has_room = self._changed.wait_for(lambda: self._has_room(channel, limits), _ROOM_S)
+                if has_room or self._make_room(channel, limits):
                     self._all[channel] = limits
             return self._all[channel] == limits
 
-    def _has_room(self, channel: Channel, limits: Limits) -> bool:
-        others = [other for other, under in self._all.items() if under == limits]
+    def _make_room(self, channel: Channel, limits: Limits) -> bool:
+        holders = {other: other.peer.key for other, under in self._all.items() if under == limits}
+        giving_way = self._precedence.giving_way(
+            channel.peer.key, holders, lambda gone: self._has_room(channel, limits, gone)
+        )
+        for other in giving_way or ():
+            self._all[other] = None
+            other.hang_up()
+        return giving_way is not None
+
+    def _has_room(self, channel: Channel, limits: Limits, gone: Collection[Channel] = ()) -> bool:
+        others = [other for other, under in self._all.items() if under == limits and other not in gone]
         return (
             len(others) < limits.total
             and sum(other.host == channel.host for other in others) < limits.per_host

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from app.clock import Clock
 from app.engine.state import KVCache, Shape, resume_point, with_spare
+from app.swarm.peers.precedence import Precedence
 from app.swarm.peers.protocol import OpenStage
 from app.swarm.peers.view import PeerView
 
@@ -38,8 +39,8 @@ class CacheEntry:
 
 
 class KVPool:
-    def __init__(self, view: PeerView, room: Callable[[], int], clock: Clock) -> None:
-        self._view, self._room, self._clock = view, room, clock
+    def __init__(self, view: PeerView, precedence: Precedence, room: Callable[[], int], clock: Clock) -> None:
+        self._view, self._precedence, self._room, self._clock = view, precedence, room, clock
         self._all: dict[CacheKey, CacheEntry] = {}
         self._lock = threading.Condition()  # notified when a cache is released
         self._is_watched = False
@@ -139,8 +140,16 @@ class KVPool:
         if lacking <= 0:
             return True
         spare = [cache for cache in self._dispensable(key) if cache is not sparing]
-        if sum(cache.bytes for cache in spare) < lacking:
-            return False
+        if (rest := lacking - sum(cache.bytes for cache in spare)) > 0:
+            if sparing or key.is_background:  # neither a copy nor a check is worth ending a reply for
+                return False
+            in_use = {it: it.key.chatter for it in self._all.values() if it.hang_up and it not in spare}
+            giving_way = self._precedence.giving_way(
+                key.chatter, in_use, lambda gone: sum(cache.bytes for cache in gone) >= rest
+            )
+            if giving_way is None:
+                return False
+            spare = giving_way + spare
         for cache in spare:
             if lacking > 0:
                 lacking -= cache.bytes
@@ -150,7 +159,7 @@ class KVPool:
     def _dispensable(self, key: CacheKey | None) -> list[CacheEntry]:
         """Those that the cache with this key may push out, in that order.
 
-        Each chatter's last conversation goes last, so that one with many cannot push the others out.
+        Within a rank, each chatter's last conversation goes last, so one with many cannot push others out.
         """
         by_age = sorted(self._all.values(), key=lambda cache: cache.used_at)
         background = [cache for cache in by_age if cache.key.is_background]
@@ -159,10 +168,13 @@ class KVPool:
         idle = [cache for cache in real if not cache.hang_up]
         last = [cache for cache in idle if newest.get(cache.key.chatter) == cache.key.conversation]
         earlier = [cache for cache in idle if cache not in last]
+        ranks = {cache: self._precedence.standing(cache.key.chatter).rank for cache in idle}
         if key and key.is_background:
-            others = [cache for cache in earlier if cache.key.chatter != key.chatter]
+            own = self._precedence.standing(key.chatter).rank
+            others = [cache for cache in earlier if cache.key.chatter != key.chatter and ranks[cache] <= own]
             return [cache for cache in background if not cache.hang_up] + others
-        return sorted(background, key=lambda cache: bool(cache.hang_up)) + earlier + last
+        background.sort(key=lambda cache: bool(cache.hang_up))
+        return background + sorted(earlier + last, key=ranks.__getitem__)
 
     def _drop(self, cache: CacheEntry) -> None:
         if self._all.get(cache.key) is cache:

@@ -41,7 +41,7 @@ class Reconciler:
         self._models = DonatedModels(registry, speed, self.status, incoming)
         self._loader = ShareLoader(self._models, self.status)
         self._changes = self._network.events.subscribe(HoldersChanged, StoreChanged)
-        self.reservations = Reservations(self._changes.wake)
+        self.reservations = Reservations(self._changes.wake, self._network.precedence)
         self.ready = threading.Event()  # the first share is held, or has failed
         self.leaving = ""  # why it only finishes the replies in progress
         self._disk_for_shares = 0

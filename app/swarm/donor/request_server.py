@@ -64,8 +64,11 @@ class DonorServer:
         self._registry, self._network, self._reconciler = registry, registry.network, reconciler
         self.scheduler, self._usage, self._awake = scheduler, usage, awake
         view, mesh = self._network.view, self._network.mesh
-        self.stages = StageServer(view, mesh, reconciler, lambda: self.scheduler, registry.clock)
-        self._channels = ServedChannels()
+        self.stages = StageServer(
+            view, mesh, self._network.precedence, reconciler, lambda: self.scheduler, registry.clock
+        )
+        self._channels = ServedChannels(self._network.precedence)
+        self._caller = threading.local()  # its `key` is of the peer whose channel this thread serves
         self._replies: set[Channel] = set()  # a chatter closes its channel when the reply ends
 
     @property
@@ -76,10 +79,11 @@ class DonorServer:
     def set_cores(self, cores: int) -> None:
         """Calls that are waiting finish on the old scheduler."""
         if cores != self.scheduler.cores:
-            self.scheduler = Scheduler(cores, self._usage)
+            self.scheduler = Scheduler(cores, self._usage, self._network.precedence)
 
     def serve(self, channel: Channel) -> None:
         lower_thread_priority()
+        self._caller.key = channel.peer.key
         # Such a channel lasts for a whole download, so it does not count among those that a chat may need.
         if self._serve_until_handed_over(channel) and (together := self._network.requests.together):
             together.serve(channel)
@@ -119,7 +123,10 @@ class DonorServer:
                     case RunExperts():
                         if is_first(request):
                             reply.enter_context(self._in_reply(channel, request.root))
-                            reply.enter_context(self._reconciler.reservations.held(Reservation(request.root)))
+                            used = Reservation(
+                                request.root, chatter=channel.peer.key, hang_up=channel.hang_up
+                            )
+                            reply.enter_context(self._reconciler.reservations.held(used))
                         send(self.answer(request))
                         if request.rows <= MAX_ROWS and len(kinds_seen) == 1:  # no stage sends on it
                             direct = self.answer_directly(channel, request.root, direct)
@@ -133,7 +140,7 @@ class DonorServer:
                         reply.enter_context(self._in_reply(channel, request.root, request.background))
                         reply.enter_context(self.stages.opened(request, channel, send))
                     case Reshape() if is_first(request):
-                        send(self._reshape(request, reply) or Data(b""))
+                        send(self._reshape(request, channel, reply) or Data(b""))
                     case Echo(size, keys):
                         echoes += size
                         linked = bytes(self._network.mesh.peer(key) is not None for key in keys)
@@ -156,11 +163,13 @@ class DonorServer:
         finally:
             self._replies.discard(channel)
 
-    def _reshape(self, request: Reshape, held: contextlib.ExitStack) -> Refusal | None:
+    def _reshape(self, request: Reshape, channel: Channel, held: contextlib.ExitStack) -> Refusal | None:
         model, layers = self._reconciler.models.get(request.root), range(request.first, request.end)
         if model and model.packed and not request.first < request.end <= model.packed.shape.layers:
             raise ProtocolError("asked for layers that the model does not have")
-        wanted = Reservation(request.root, layers, lambda: request.positions)
+        wanted = Reservation(
+            request.root, layers, lambda: request.positions, chatter=channel.peer.key, hang_up=channel.hang_up
+        )
         if not (refusal := self._reconciler.reshape(wanted)):
             held.enter_context(self._reconciler.reservations.held(wanted))
         return refusal
@@ -182,7 +191,7 @@ class DonorServer:
             return Refusal.of(RefusalCode.NO_MODEL)
         match request:
             case RunExperts():
-                return self.scheduler.run(model, request)
+                return self.scheduler.run(model, request, getattr(self._caller, "key", ""))
             case GetManifest():
                 return Data(model.manifest.data[request.offset : request.offset + MAX_CHUNK_BYTES])
             case GetChunk():

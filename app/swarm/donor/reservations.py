@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from app.swarm.donor.model_state import ModelState
 from app.swarm.masks import Mask
 from app.swarm.models.weights import USUAL_POSITIONS
+from app.swarm.peers.precedence import Precedence
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,8 @@ class Reservation:
     layers: range = range(0)
     positions: Callable[[], int] = lambda: 0  # that its cache has room for
     is_background: bool = False  # any other reservation may take its RAM
+    chatter: str = ""
+    hang_up: Callable[[], None] = lambda: None  # ends the channel that holds it
 
 
 @dataclass(frozen=True)
@@ -38,21 +41,24 @@ def _cache_bytes(model: ModelState, reservation: Reservation) -> int:
 class Reservations:
     """The layers of the last reshape stay after its chat, ready for the next one."""
 
-    def __init__(self, changed: Callable[[], None]) -> None:
-        self._changed, self._lock = changed, threading.Lock()
-        self._held: frozenset[Reservation] = frozenset()
+    def __init__(self, changed: Callable[[], None], precedence: Precedence) -> None:
+        self._changed, self._precedence, self._lock = changed, precedence, threading.Lock()
+        self._held: tuple[Reservation, ...] = ()  # oldest first
         self._last_reshape: Reservation | None = None
 
     @contextlib.contextmanager
     def held(self, reservation: Reservation) -> Iterator[None]:
         with self._lock:
-            self._held |= {reservation}
+            self._held = (*self._without([reservation]), reservation)
         try:
             yield
         finally:
             with self._lock:
-                self._held -= {reservation}
+                self._held = self._without([reservation])
             self._changed()
+
+    def _without(self, gone: Collection[Reservation]) -> tuple[Reservation, ...]:
+        return tuple(it for it in self._held if it not in gone)
 
     def forget_last_reshape(self) -> None:
         """Its layers then stay only while a chat uses them."""
@@ -63,13 +69,22 @@ class Reservations:
         return any(reservation.root == root for reservation in self._held)
 
     def reshape(self, wanted: Reservation, models: Mapping[str, ModelState], ram: int) -> bool:
-        """False if that would take RAM from a chat in progress, or from one that waits for its layers."""
+        """False if that would take RAM from a chat that runs or waits, and that need not give way."""
+
+        def fits_without(gone: Collection[Reservation]) -> bool:
+            reservations = [wanted, *(it for it in self._without(gone) if not it.is_background)]
+            return sum(self._ram_for(model, reservations) for model in models.values()) <= ram
+
         with self._lock:
-            reservations = [wanted, *(it for it in self._held if not it.is_background)]
-            if sum(self._ram_for(model, reservations) for model in models.values()) > ram:
+            holders = {it: it.chatter for it in self._held if not it.is_background}
+            gone = (
+                [] if fits_without([]) else self._precedence.giving_way(wanted.chatter, holders, fits_without)
+            )
+            if gone is None:
                 return False
-            self._last_reshape = wanted
-            self._held |= {wanted}
+            for reservation in gone:
+                reservation.hang_up()
+            self._last_reshape, self._held = wanted, (*self._without(gone), wanted)
             return True
 
     @staticmethod
@@ -85,14 +100,18 @@ class Reservations:
         return int(weights) + sum(_cache_bytes(model, reservation) for reservation in own)
 
     def pins(self, model: ModelState, obtainable: Mask, ram: int, disk: int) -> Pins:
-        """The reserved layers of this model, as far as they fit. Those of chats in progress come first."""
+        """The reserved layers of this model, as far as they fit. Those of chats in progress come first.
+
+        A chat that has just given way may be back before its layers are gone, so the last reshape leads.
+        """
         assert model.packed
         with self._lock:
             packed, last, held = model.packed, self._last_reshape, self._held
         layers, caches = packed.layer_mask(), 0
         available = packed.layers_within(obtainable)
         available[list(model.loaded.whole)] = True
-        wishes = [*held, *([last] if last and last not in held else [])]
+        first = sorted(held, key=lambda it: (it is last, self._precedence.standing(it.chatter)), reverse=True)
+        wishes = [*first, *([last] if last and last not in held else [])]
         for reservation in sorted(wishes, key=lambda it: it.is_background):
             if reservation.root != model.root or not reservation.layers:
                 continue

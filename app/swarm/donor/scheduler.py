@@ -21,13 +21,15 @@ from app.net.transport.errors import ProtocolError
 from app.swarm.disk_experts.cache import ExpertCache
 from app.swarm.donor.direct_answers import DirectAnswers
 from app.swarm.donor.model_state import ModelState
-from app.swarm.donor.turn_order import StageWork, Ticket, Urgency, choose
+from app.swarm.donor.turn_order import StageWork, Ticket, Urgency, choose, take_out
 from app.swarm.donor.usage import UsageLog
 from app.swarm.models.weights import PackedModel, Supply, fetch_nothing
+from app.swarm.peers.precedence import Precedence
 from app.swarm.peers.protocol import Answer, Data, Refusal, RunExperts
 
 MAX_WAITING_ROWS = 8 * MAX_BATCH  # beyond this, waiting would take longer than asking elsewhere
 _LINGER_S = 0.01  # background work leaves the gaps between a reply's expert calls alone
+_BUSY = Refusal.of(RefusalCode.BUSY, busy=True)
 log = logging.getLogger(__name__)
 
 
@@ -59,8 +61,8 @@ class Scheduler:
     Whichever thread has the turn also computes the work that joins its own or goes before it.
     """
 
-    def __init__(self, threads: int, usage: UsageLog) -> None:
-        self.cores, self._usage = threads, usage
+    def __init__(self, threads: int, usage: UsageLog, precedence: Precedence) -> None:
+        self.cores, self._usage, self._precedence = threads, usage, precedence
         self.kernels = Kernels(threads, background=True)
         self.speed = weight_rate(self.kernels.threads, self.kernels.name)
         self._batch = ExpertBatch(1, 1, 1)
@@ -73,15 +75,15 @@ class Scheduler:
         self._is_wanted = ctypes.c_int32()  # tells C that somebody is waiting
         self.batches = 0
 
-    def run(self, state: ModelState, call: RunExperts) -> Answer:
+    def run(self, state: ModelState, call: RunExperts, chatter: str) -> Answer:
         model = state.packed
         if model is None or call.layer >= len(model.shape.routed):
             raise ProtocolError("asked for a layer that the model does not have")
-        return self._at_once(state, model, call) or self._in_turn(state, model, call)
+        return self._at_once(state, model, call) or self._in_turn(state, model, call, chatter)
 
-    def run_stage(self, work: StageWork) -> None:
+    def run_stage(self, work: StageWork, chatter: str) -> None:
         """Returns once its run is through, or is no longer wanted."""
-        ticket = Ticket(work)
+        ticket = self._ticket(work, chatter)
         with self._lock:
             has_turn = self._join(ticket)
         while True:
@@ -95,10 +97,14 @@ class Scheduler:
                 return
             has_turn = False
 
+    def _ticket(self, work: RunExperts | StageWork, chatter: str) -> Ticket:
+        return Ticket(work, chatter=chatter, standing=self._precedence.standing(chatter))
+
     def _join(self, ticket: Ticket) -> bool:
         """Whether it has the turn."""
         was_busy, self._busy = self._busy, True
         self._waiting.append(ticket)
+        ticket.has_turn = not was_busy
         if was_busy and ticket.kind is not Urgency.BACKGROUND:
             self._is_wanted.value = True
         return not was_busy
@@ -159,7 +165,7 @@ class Scheduler:
         return len(tickets) * first.run.is_through
 
     def _finish(self, ticket: Ticket) -> None:
-        self._waiting.remove(ticket)
+        take_out(self._waiting, ticket)
         ticket.is_over = True
         ticket.turn.release()
 
@@ -205,9 +211,10 @@ class Scheduler:
             chosen = self._next()[0] if self._waiting else []
             self._busy = bool(chosen)
             if chosen:
+                chosen[0].has_turn = True
                 chosen[0].turn.release()
 
-    def _in_turn(self, state: ModelState, model: PackedModel, call: RunExperts) -> Answer:
+    def _in_turn(self, state: ModelState, model: PackedModel, call: RunExperts, chatter: str) -> Answer:
         shape = model.shape
         sizes = wire.call_sizes(shape.width, shape.experts_per_row, call.rows)
         if (len(call.inputs), len(call.experts), len(call.gates)) != sizes:
@@ -217,14 +224,28 @@ class Scheduler:
         if not all(index < shape.experts and running[first + index] for index in chosen):
             return Refusal.of(RefusalCode.NO_EXPERT)
 
-        ticket = Ticket(call)
+        ticket = self._ticket(call, chatter)
         with self._lock:
-            if sum(other.rows for other in self._calls().values()) + call.rows > MAX_WAITING_ROWS:
-                return Refusal.of(RefusalCode.BUSY, busy=True)
+            if not self._make_room(call.rows, chatter):
+                return _BUSY
             has_turn = self._join(ticket)
         if not has_turn:
             ticket.turn.acquire()
         return ticket.answer or self._take_turn(state.cache(), state.loaded.tables[call.layer], ticket, call)
+
+    def _make_room(self, rows: int, chatter: str) -> bool:
+        """In the queue. The calls that give way are told that the donor is busy."""
+        calls = self._calls()
+        if (excess := sum(call.rows for call in calls.values()) + rows - MAX_WAITING_ROWS) <= 0:
+            return True
+        holders = {ticket: ticket.chatter for ticket in calls if not ticket.has_turn}
+        giving_way = self._precedence.giving_way(
+            chatter, holders, lambda gone: sum(calls[ticket].rows for ticket in gone) >= excess
+        )
+        for ticket in giving_way or ():
+            ticket.answer = _BUSY
+            self._finish(ticket)
+        return giving_way is not None
 
     def _calls(self) -> dict[Ticket, RunExperts]:
         return {ticket: ticket.work for ticket in self._waiting if isinstance(ticket.work, RunExperts)}
@@ -238,7 +259,7 @@ class Scheduler:
                     group.append(ticket)
                     calls.append(call)
                     rows += call.rows
-                    self._waiting.remove(ticket)
+                    take_out(self._waiting, ticket)
         answers: list[Answer] = [Refusal.of(RefusalCode.EXPERT_FAILED)] * len(group)
         try:
             if self._shape is not model.shape:

@@ -76,7 +76,7 @@ class DonorService:
             self.reconciler.configure(config)
             self.server.set_cores(settings.cores)
             return
-        scheduler = Scheduler(settings.cores, self.usage)
+        scheduler = Scheduler(settings.cores, self.usage, self._network.precedence)
         self.reconciler = Reconciler(self._registry, config, scheduler.speed, self.incoming)
         self.server = DonorServer(self._registry, self.reconciler, scheduler, self.usage, self._awake)
         self._network.requests.attach(self.server)

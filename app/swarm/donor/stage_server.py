@@ -28,6 +28,7 @@ from app.swarm.donor.scheduler import Scheduler
 from app.swarm.donor.stage_queue import Arrival, StageQueue
 from app.swarm.donor.turn_order import StageWork
 from app.swarm.models.weights import LoadedWeights
+from app.swarm.peers.precedence import Precedence
 from app.swarm.peers.protocol import (
     MAX_AHEAD,
     Confirm,
@@ -83,12 +84,13 @@ class StageServer:
         self,
         view: PeerView,
         mesh: Mesh[Any],
+        precedence: Precedence,
         reconciler: Reconciler,
         scheduler: Callable[[], Scheduler],
         clock: Clock,
     ) -> None:
         self._view, self._mesh, self._reconciler, self._scheduler = view, mesh, reconciler, scheduler
-        self.caches = KVPool(view, lambda: reconciler.cache_room, clock)
+        self.caches = KVPool(view, precedence, lambda: reconciler.cache_room, clock)
         self._open: dict[tuple[bytes, int], _Stage] = {}
 
     @contextlib.contextmanager
@@ -112,9 +114,9 @@ class StageServer:
         stage = _Stage(opening, cache, send, channel.hang_up, StageQueue(opening.all_know_guesses))
         self._open[opening.run, opening.first] = stage
         try:
-            with self._reconciler.reservations.held(
-                Reservation(opening.root, layers, lambda: stage.cache.kv.capacity, opening.background)
-            ):
+            user = opening.background, channel.peer.key, channel.hang_up
+            reservation = Reservation(opening.root, layers, lambda: stage.cache.kv.capacity, *user)
+            with self._reconciler.reservations.held(reservation):
                 if opening.downstream:
                     threading.Thread(target=self._dial, args=(stage,), name="stage", daemon=True).start()
                 send(_remembered(cache.kv.extent(), opening.settled))
@@ -296,7 +298,7 @@ class StageServer:
             if not self.caches.grow(cache, end):
                 return Refusal.of(RefusalCode.NO_CACHE_RAM, busy=True)
             scheduler.run_stage(
-                StageWork(run, key.root, shape, is_guess, goes_on, key.is_background, sharers)
+                StageWork(run, key.root, shape, is_guess, goes_on, key.is_background, sharers), key.chatter
             )
         except MemoryError:
             return Refusal.of(RefusalCode.NO_CACHE_RAM)

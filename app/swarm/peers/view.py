@@ -16,6 +16,7 @@ from app.swarm.events import BansChanged, HoldersChanged
 from app.swarm.peers.bans import BanList
 from app.swarm.peers.capabilities import capabilities_of, missing_operations, usable_part
 from app.swarm.peers.protocol import Holding
+from app.swarm.peers.work_received import WorkReceived
 
 Neighbour = Peer[dict[str, Holding]]
 
@@ -23,7 +24,10 @@ Neighbour = Peer[dict[str, Holding]]
 class PeerView:
     """Leaves out the banned. Publishes HoldersChanged for each model whose holders differ from before."""
 
-    def __init__(self, mesh: Mesh[dict[str, Holding]], bans: BanList, events: EventBus) -> None:
+    def __init__(
+        self, mesh: Mesh[dict[str, Holding]], bans: BanList, events: EventBus, work: WorkReceived
+    ) -> None:
+        self.work = work  # that the peers have done for this machine
         self._mesh, self._bans, self._events = mesh, bans, events
         self._only: frozenset[str] = frozenset()
         self._lock = threading.Lock()

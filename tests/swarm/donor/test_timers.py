@@ -95,7 +95,7 @@ LASTING = OpenStage("0" * 64, 0, 1, bytes(16), bytes(16), True, None, None)
 def test_an_idle_cache_expires(nodes, origin, clock, is_linked, is_in_use, seconds):
     chatter, hung_up = nodes("chatter", origin), []
     eventually(lambda: origin.network.view.peer(chatter.key))
-    pool = KVPool(origin.network.view, lambda: 10**9, clock)
+    pool = KVPool(origin.network.view, origin.network.precedence, lambda: 10**9, clock)
     key = CacheKey(chatter.key if is_linked else "0" * 64, bytes(16), origin.root, range(1))
     shape = origin.node.donor_service.models[origin.root].packed.shape
     cache = pool.open(key, shape, LASTING, lambda: hung_up.append(True))
@@ -108,7 +108,7 @@ def test_an_idle_cache_expires(nodes, origin, clock, is_linked, is_in_use, secon
 
 
 def test_a_cache_is_handed_to_a_reply_that_comes_before_the_last_has_ended(origin, clock):
-    pool = KVPool(origin.network.view, lambda: 10**9, clock)
+    pool = KVPool(origin.network.view, origin.network.precedence, lambda: 10**9, clock)
     key = CacheKey(origin.key, bytes(16), origin.root, range(1))
     shape = origin.node.donor_service.models[origin.root].packed.shape
     first = pool.open(key, shape, LASTING, lambda: threading.Timer(0.05, pool.release, [first]).start())
@@ -118,7 +118,7 @@ def test_a_cache_is_handed_to_a_reply_that_comes_before_the_last_has_ended(origi
 def test_a_chatter_with_many_caches_does_not_push_out_anothers_only_one(origin, clock):
     shape = origin.node.donor_service.models[origin.root].packed.shape
     linked = SimpleNamespace(peer=lambda key: key)
-    pool = KVPool(linked, lambda: 3 * shape.cache_bytes([0], 1), clock)
+    pool = KVPool(linked, origin.network.precedence, lambda: 3 * shape.cache_bytes([0], 1), clock)
     names = tuple(bytes([n]) * 16 for n in range(4))
     for chatter, name in zip("abbb", names, strict=True):
         clock.advance(KEPT_S / 4)

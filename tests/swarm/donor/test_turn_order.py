@@ -5,17 +5,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from app.clock import SYSTEM_CLOCK
 from app.engine import bench
 from app.engine.model import Layer
 from app.engine.stage import Microbatch, StageRun, StageWeights
 from app.engine.state import KVCache
 from app.swarm.donor import turn_order
 from app.swarm.donor.scheduler import Scheduler
-from app.swarm.donor.turn_order import StageWork, Ticket, choose
+from app.swarm.donor.turn_order import StageWork, Ticket, choose, take_out
 from app.swarm.donor.usage import UsageLog
+from app.swarm.peers.precedence import Precedence, Rank, Standing
 from tests.support.nodes import eventually
 
 SHAPE = bench._SAMPLE.shape()
+PRECEDENCE = Precedence(
+    lambda key: key == "member", lambda key: {"contributor": 100, "patron": 900}.get(key, 0), SYSTEM_CLOCK
+)
 
 
 def stage_work(root, rows=1, in_layer=lambda: None, **terms):
@@ -33,14 +38,14 @@ def order_of(tmp_path, monkeypatch):
     monkeypatch.setattr(turn_order, "BACKGROUND_GRACE_S", 60)
 
     def run(meanwhile=lambda: None, **works):
-        scheduler, order, go_on = Scheduler(1, UsageLog(tmp_path)), [], threading.Event()
+        scheduler, order, go_on = Scheduler(1, UsageLog(tmp_path), PRECEDENCE), [], threading.Event()
         with ThreadPoolExecutor(len(works)) as pool:
             results = []
             for name, terms in works.items():
                 work = stage_work(
                     name, in_layer=lambda name=name: (order.append(name), go_on.wait(20)), **terms
                 )
-                results.append(pool.submit(scheduler.run_stage, work))
+                results.append(pool.submit(scheduler.run_stage, work, name))
                 eventually(lambda: order and len(scheduler._waiting) == len(results))
             meanwhile()
             go_on.set()
@@ -96,9 +101,23 @@ def test_slow_background_work_goes_first_well_before_its_chatter_gives_up():
 def test_background_work_gets_a_turn_between_tokens_that_never_pause(tmp_path, monkeypatch):
     monkeypatch.setattr(turn_order, "BACKGROUND_GRACE_S", 0.05)
     monkeypatch.setattr("app.swarm.donor.scheduler._LINGER_S", 60)
-    scheduler = Scheduler(1, UsageLog(tmp_path))
-    scheduler.run_stage(stage_work("token"))
+    scheduler = Scheduler(1, UsageLog(tmp_path), PRECEDENCE)
+    scheduler.run_stage(stage_work("token"), "")
     with ThreadPoolExecutor(1) as pool:
-        background = pool.submit(scheduler.run_stage, work := stage_work("check", is_background=True))
-        eventually(lambda: scheduler.run_stage(stage_work("token")) or background.done())
+        background = pool.submit(scheduler.run_stage, work := stage_work("check", is_background=True), "")
+        eventually(lambda: scheduler.run_stage(stage_work("token"), "") or background.done())
     assert work.run.is_through
+
+
+def test_members_go_first_and_then_whoever_has_worked_most(order_of):
+    order = order_of(first={}, second={}, contributor={}, patron={}, member={})
+    assert order == "first member member patron patron contributor contributor first second second"
+
+
+def test_a_newcomer_is_overtaken_only_so_often():
+    waiting, turns = [newcomer := Ticket(stage_work("newcomer"))], []
+    while newcomer not in turns:
+        waiting.append(Ticket(stage_work("member"), standing=Standing(Rank.MEMBER)))
+        turns += choose(waiting, 0)[0]
+        take_out(waiting, turns[-1])
+    assert len(turns) == turn_order.MAX_OVERTAKEN + 1

@@ -132,6 +132,7 @@ class RemoteHosts:
         self._adopt_connections()
         for host in self.all.values():
             host.disconnect()
+            self._view.work.add(host.peer.key, host.answered / len(self._model.shape.routed))
 
     def usable(self) -> list[RemoteHost]:
         """Also follows the donors that came, went or changed their shares."""

@@ -83,6 +83,7 @@ class DonorStage:
     done: int = 0
     sent: int = 0  # from here
     owed: int = 0  # up to here they must be sent from this PC, because no donor has forwarded them
+    rows: int = 0  # that it has answered, and has not been credited with yet
     needs_relay: bool = False  # what the donor before it forwards does not get through
     answers: deque[StageOutput] = field(default_factory=deque)
 
@@ -126,7 +127,7 @@ class Pipeline:
         background: bool = False,
     ) -> None:
         self._view, self._root, self._job, self._background = view, chunk_index.root, job, background
-        self.stages, self.logs = stages, logs
+        self.stages, self.logs, self._model_layers = stages, logs, chunk_index.shape.layers
         self.donors = [stage for stage in stages if isinstance(stage, DonorStage)]
         self.takes_guesses, self.copies_caches = (
             all(capability in view.shared_capabilities(stage.peer) for stage in self.donors)
@@ -196,6 +197,8 @@ class Pipeline:
         for stage in self.donors:
             if stage.connection:
                 stage.connection.close()
+            self._view.work.add(stage.peer.key, stage.rows * len(stage.layers) / self._model_layers)
+            stage.rows = 0
 
     def run(self, whole: Microbatch) -> None:
         """Returns when these rows of the first log have reached the last."""
@@ -346,7 +349,7 @@ class Pipeline:
         if not answer.input_digest and waited_s > _RESEND_S:
             stage.needs_relay = True
         self.logs[index + 1].write(batch.position, answer.values)
-        stage.done += 1
+        stage.done, stage.rows = stage.done + 1, stage.rows + batch.rows
         after = self.stages[index + 1] if index + 1 < len(self.stages) else None
         if not answer.forwarded and isinstance(after, DonorStage):
             after.owed = stage.done
