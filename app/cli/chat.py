@@ -20,7 +20,7 @@ from app.cli.terminal import show, show_json, warn
 from app.cli.wording import counted, describe_reply
 from app.config.settings import Profile
 from app.control.client import Request
-from app.control.commands import Chat, Event, Score, Text
+from app.control.commands import Chat, Event, GetStatus, Score, Text
 from app.errors import PotluckError, explain
 from app.files import read_text
 from app.jobs import Notice
@@ -64,12 +64,17 @@ def _first_ctrl_c_calls(stop: Callable[[], None]) -> contextlib.AbstractContextM
     return handling(signal.SIGINT, handle)
 
 
+def _is_terminal() -> bool:
+    """Whether a person reads the reply."""
+    return sys.stdout.isatty()
+
+
 def _reply(profile: Profile, command: Chat, as_json: bool, excerpts: Sequence[Excerpt]) -> Reply:
     """Streams the text. Ctrl+C stops the reply, and a second one the program."""
     display, pieces = ProgressDisplay(), list[str]()
 
     def hear(event: Event) -> None:
-        if isinstance(event, Notice) and pieces and not as_json and sys.stdout.isatty():
+        if isinstance(event, Notice) and pieces and not as_json and _is_terminal():
             print(flush=True)  # so that it does not run into the text
         display.hear(event)
         if isinstance(event, TakenBack):
@@ -79,9 +84,7 @@ def _reply(profile: Profile, command: Chat, as_json: bool, excerpts: Sequence[Ex
         elif isinstance(event, Text):
             pieces.append(event.text)
             if not as_json:
-                print(
-                    printable(event.text, "\n\t") if sys.stdout.isatty() else event.text, end="", flush=True
-                )
+                print(printable(event.text, "\n\t") if _is_terminal() else event.text, end="", flush=True)
 
     with contextlib.closing(Request(profile, command)) as request, contextlib.closing(display):
         try:
@@ -107,6 +110,15 @@ def _reply(profile: Profile, command: Chat, as_json: bool, excerpts: Sequence[Ex
     return reply
 
 
+def _warn_of_earlier_replies(profile: Profile, unconfirmed: dict[int, list[str]]) -> None:
+    """`unconfirmed` is by the reply's number. Those that it names are taken out."""
+    faulty = ask(profile, GetStatus()).faulty if any(unconfirmed.values()) else {}
+    for number, keys in list(unconfirmed.items()):
+        if names := [faulty[key] for key in keys if key in faulty]:
+            warn(f"Reply {number} of this chat may be wrong, since {names[0]} has given a wrong result.")
+            del unconfirmed[number]
+
+
 def chat(profile: Profile, arguments: argparse.Namespace) -> int:
     for flag in ("system", "think", "file"):
         if arguments.raw and getattr(arguments, flag) not in (None, []):
@@ -115,7 +127,7 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
     options = run_options_of(arguments)
     history = [] if arguments.system is None else [ChatMessage("system", arguments.system)]
 
-    attachments = Attachments(profile, arguments)
+    attachments, unconfirmed = Attachments(profile, arguments), dict[int, list[str]]()
 
     nodes = PassingNodes(profile, connect_command(arguments))
 
@@ -129,8 +141,16 @@ def chat(profile: Profile, arguments: argparse.Namespace) -> int:
             else [*history, ChatMessage("user", text)]
         )
         command = Chat(arguments.model, prompt, sampling, arguments.max_tokens, options, arguments.think)
-        command.takes_back = arguments.json or sys.stdout.isatty()  # what a pipe has got cannot be unsaid
-        reply = _reply(profile, command, arguments.json, excerpts)
+        command.takes_back = arguments.json or _is_terminal()  # what a pipe has got cannot be unsaid
+        number = len(history) // 2 + 1
+        for later in [it for it in unconfirmed if it >= number]:  # after /again or /new
+            del unconfirmed[later]
+        try:
+            reply = _reply(profile, command, arguments.json, excerpts)
+        finally:
+            with contextlib.suppress(PotluckError):
+                _warn_of_earlier_replies(profile, unconfirmed)
+        unconfirmed[number] = reply.unconfirmed
         said = reply.text if arguments.raw else split_reasoning(reply.text)[1]
         history.extend([ChatMessage("user", text), ChatMessage("assistant", said)])
         return reply

@@ -67,7 +67,7 @@ def test_a_late_finding_marks_saved_replies_and_offers_to_write_them_again(windo
     assert [it.outcome.checked for it in saved(window)["Hello"][1::2]] == ["suspect"] * 2
 
     press(window.chat, "Show the next")
-    see(window.chat, "has since given a wrong result, so it may be wrong")
+    see(window.chat, "has since given a wrong result")
     assert "Chats to look through" not in words(window.chat)
     window.chat.transcript.views[1].action.click()
     until(lambda: len(window.chat.entries) == 2 and not window.chat.pending)

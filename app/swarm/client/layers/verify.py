@@ -135,8 +135,8 @@ class StageVerifier:
         return bool(checker.behind) and self.policy.waits_for_late_check(checker.subject.stage.peer.key)
 
     def _check_in_turn(self) -> None:
-        """One spare donor can check several stages, if it takes their layers one after the other."""
-        for index, checker in enumerate(self._checkers if any(self._claims.values()) else ()):
+        """A lost replica may be back by now, and one spare donor can take several stages' layers in turn."""
+        for index, checker in enumerate(self._checkers):
             if checker.has_ended and not self._job.cancelled and self._is_worth_waiting(checker):
                 self.stop()
                 self._checkers[index] = second = self._checker(self._stages[index])

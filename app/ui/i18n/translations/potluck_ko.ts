@@ -160,6 +160,10 @@
         <translation>3대 이상</translation>
     </message>
     <message>
+        <source>A PC or graphics card that helped with this reply has since given a wrong result.</source>
+        <translation>이 답변을 도운 PC 또는 그래픽 카드가 이후에 틀린 결과를 냈습니다.</translation>
+    </message>
+    <message>
         <source>A PC that runs whole layers of the model sees every word of the chat, and keeps the chat in its memory for up to ten minutes.</source>
         <translation>모델의 레이어를 통째로 실행하는 PC는 대화의 모든 단어를 보며, 대화를 최대 10분 동안 메모리에 보관합니다.</translation>
     </message>
@@ -1496,10 +1500,6 @@
         <translation>그 부분 보기</translation>
     </message>
     <message>
-        <source>Something that helped to compute this reply has since given a wrong result, so it may be wrong.</source>
-        <translation>이 답변의 계산을 도운 장치가 이후에 틀린 결과를 냈습니다. 이 답변도 틀렸을 수 있습니다.</translation>
-    </message>
-    <message>
         <source>Speed limits</source>
         <translation>속도 제한</translation>
     </message>
@@ -2000,8 +2000,8 @@
         <translation>모델 업로드</translation>
     </message>
     <message>
-        <source>Use other PCs only for work that a second PC can c&amp;heck</source>
-        <translation>두 번째 PC가 검증할 수 있는 작업에만 다른 PC 사용(&amp;H)</translation>
+        <source>Use other PCs only for work that a second PC can check</source>
+        <translation>두 번째 PC가 검증할 수 있는 작업에만 다른 PC 사용</translation>
     </message>
     <message>
         <source>Use the token</source>

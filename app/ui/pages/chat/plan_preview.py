@@ -25,6 +25,7 @@ class PlanPreview(QObject):
         self.plan: PlanInfo | None = None
         self.only_pcs: tuple[str, ...] = ()  # of the chat that is shown
         self._command: PlanChat | None = None
+        self._asked: PlanChat | None = None
         self._facts: object = None
         self._task: Task | None = None
         self._timer = QTimer(self, singleShot=True, interval=_DEBOUNCE_MS)
@@ -52,17 +53,19 @@ class PlanPreview(QObject):
     def _ask(self) -> None:
         if self._task:
             self._timer.start()
-        elif command := self._command:
-
-            def answered(plan: PlanInfo | None) -> None:
-                self._task, self.plan = None, plan if command == self._command else None
-                self.changed.emit()
-
-            self._task = self._node_client.task(command)
-            self._task.finished.connect(answered)
-            # The model's description already says why it cannot run.
-            self._task.failed.connect(lambda *reason: answered(None))
+        elif self._command:
+            self._task, self._asked = self._node_client.task(self._command), self._command
+            self._task.finished.connect(self._answered)
+            self._task.failed.connect(self._failed)
             self._task.start()
+
+    def _answered(self, plan: PlanInfo | None) -> None:
+        self._task, self.plan = None, plan if self._asked == self._command else None
+        self.changed.emit()
+
+    def _failed(self) -> None:
+        """The model's description already says why it cannot run."""
+        self._answered(None)
 
 
 def run_options(use_peers: bool, only_pcs: tuple[str, ...]) -> RunOptions:

@@ -106,9 +106,7 @@ class ReplyView(MessageView):
         show_text(self.left_out, full if outcome.left_out else "")
         show_text(self.notes, "\n".join(outcome.notes))
         is_suspect = outcome.checked == "suspect" and bool(entry.text) and not standing.status
-        suspicion = tr(
-            "Something that helped to compute this reply has since given a wrong result, so it may be wrong."
-        )
+        suspicion = tr("A PC or graphics card that helped with this reply has since given a wrong result.")
         show_text(self.error, outcome.error or suspicion * is_suspect)
         self.summary.setText(standing.status or ("" if outcome.error else describe_outcome(outcome)))
         self.copy.setVisible(bool(self._answer) and not standing.status)
