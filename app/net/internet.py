@@ -76,7 +76,7 @@ class Internet:
         self._signaling = Signaling(mesh, self._netcheck, self._dial_back.note_arrival)
         self._dialer = Dialer(self._signaling)
         self._online_at = self._in_dht_at = time.monotonic()
-        self._is_seeking = True
+        self._is_seeking, self._is_cut_off = True, False
         self._linked: set[str] = set()
         self._last_heard: dict[str, tuple[float, Contact]] = {}  # by far peer: when, and our contact then
         self._enter_swarm()
@@ -268,6 +268,9 @@ class Internet:
         hosts, now = tuple(host for host in (facts.ipv4, facts.ipv6) if host), time.monotonic()
         answers = is_public(facts.ipv4 or "")
         self._dht.move_to(DhtEndpoint(hosts, (facts.port + 1) % 65536, answers) if hosts else None)
+        if facts.reflection and self._is_cut_off:
+            self._dht.rejoin_now()
+        self._is_cut_off = facts.stun_finished and not facts.reflection
         if not hosts:
             self._online_at = now
         if not hosts or self._dht.joined_at:

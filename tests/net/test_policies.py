@@ -142,6 +142,21 @@ def test_a_silent_peers_contact_is_reread_and_its_link_ended_only_if_it_has_move
     assert (reread, bool(ended)) == ([FAR] * 100, is_ended)
 
 
+def test_a_lost_peer_is_tried_again_though_no_topic_lists_it(monkeypatch):
+    clock, book, tried, told = FakeClock(), AddressBook(), [], Contact("ab" * 32, FAR, punch_address=FAR)
+    peers = [SimpleNamespace(key=told.key, contact=told, is_far=True, is_stalled=False)]
+    mesh = SimpleNamespace(identity=SimpleNamespace(secret=b"private"), peers=lambda: peers)
+    manager = PeerManager(
+        SimpleNamespace(mesh=mesh, contact=Contact("cd" * 32)), None, book, id, print, clock
+    )
+    monkeypatch.setattr(manager, "_start", lambda candidate: tried.append(candidate.listing))
+    for after_s in (0, 299, 2):
+        clock.advance(after_s)
+        manager.advance((), (), 300)
+        peers.clear()
+    assert tried == [FAR]
+
+
 def test_the_dht_keys_are_those_of_release_0_1():
     keys = SwarmKeys(b"sixteen bytes...")
     assert (keys.salt(FAR).hex(), keys.tag("members").hex()) == (

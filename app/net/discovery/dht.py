@@ -104,7 +104,7 @@ class Dht:
         self._session: Any = None
         self._routers: list[Address] = []
         self._newest: dict[bytes, tuple[int, float]] = {}
-        self._closed = False
+        self._closed = self._is_overdue = False
         self._wake_reader, self._wake_writer = socket.socketpair()
         self._wake_writer.setblocking(False)
         self._thread = threading.Thread(target=self._run, name="dht", daemon=True)
@@ -114,6 +114,11 @@ class Dht:
         if endpoint != self._endpoint:
             self._endpoint = endpoint
             self._wake()
+
+    def rejoin_now(self) -> None:
+        """For when the network is back. A session that knows no node would otherwise wait for minutes."""
+        self._is_overdue = not self.joined_at
+        self._wake()
 
     def close(self) -> None:
         self._closed = True
@@ -209,9 +214,14 @@ class Dht:
         self._session = session
 
     def _run_session(self, endpoint: DhtEndpoint, patience_s: float) -> bool:
-        """Runs until the endpoint changes, or no node was known for `patience_s`. True if it joined."""
-        has_joined, known_at, count_at = False, time.monotonic(), 0.0
+        """Runs until the endpoint changes, or no node was known for `patience_s`.
+
+        True if the next session is likely to join.
+        """
+        has_joined, known_at, count_at, self._is_overdue = False, time.monotonic(), 0.0, False
         while not self._closed and endpoint == self._endpoint and time.monotonic() - known_at < patience_s:
+            if self._is_overdue:
+                return True
             if time.monotonic() >= count_at:
                 self._session.post_dht_stats()
                 count_at = time.monotonic() + (_JOINED_S if self.joined_at else _JOINING_S)

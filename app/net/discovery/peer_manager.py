@@ -91,7 +91,8 @@ class PeerManager:
         known = (
             set().union(*(contact.tag_list for contact in contacts)) if len(linked) < USUAL_LINKS else None
         )
-        best = rank(due, wanted, known)
+        # A peer that has moved may not be listed under any topic yet.
+        best = list(dict.fromkeys([*(it for it in missed if it in due), *rank(due, wanted, known)]))
         room = min(_AT_ONCE - young, MAX_ATTEMPTS - len(begun), MAX_LINKS - len(linked) - len(begun))
         for candidate in best[: max(room, 0)]:
             self._start(candidate)
@@ -120,7 +121,8 @@ class PeerManager:
         if not self._is_private and any(peer.is_far and peer.key in answering for peer in peers):
             return []  # strangers come and go
         missed = [it for it in candidates if now - it.answered_at < _MISSED_S and not it.is_among(answering)]
-        missed = sorted(missed, key=lambda it: -it.answered_at)[:_MAX_MISSED]
+        by_key = {it.key: it for it in sorted(missed, key=lambda it: it.answered_at)}  # its last listing
+        missed = list(by_key.values())[-_MAX_MISSED:]
         for candidate in missed:
             if now - candidate.reread_at > _MISSED_EVERY_S:
                 candidate.reread_at = now

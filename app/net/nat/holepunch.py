@@ -15,7 +15,7 @@ from app.net.transport.errors import LinkError
 
 _STUN_S = 1.5
 _MAX_REFUSALS = 12
-_REDIAL_S = 15.0  # by then the system repeats its SYN too rarely
+_REDIAL_S = 5.0  # by then the system repeats its SYN too rarely
 _PAUSE_S = 0.25  # also after a router has answered with a reset
 # Closing with a reset frees the pair of ports at once, for the next punch between the same two ports.
 _NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)

@@ -119,7 +119,7 @@ class Netcheck:
                 if self._facts.reflection:
                     reflected_at = time.monotonic()
                     if was_cut_off:
-                        self._mapper.look_now()
+                        self.look_again()  # a router that is still starting may forget its first mappings
                 elif time.monotonic() - reflected_at < gap_s + _OUTAGE_S:
                     self._is_due = True
                 asked_at = time.time()  # the wall clock, which runs while the PC sleeps
@@ -138,13 +138,15 @@ class Netcheck:
                 if self._servers and not self._closed:
                     reflection = stun.reflect(here.ipv4, self._servers)
         self._open_punch_port(here.ipv4)
-        self.punch_address = self._locate_punch_port(reflection) if reflection else None
+        if reflection:  # or else the last one stays, so that punching goes on through an outage
+            self.punch_address = self._locate_punch_port(reflection)
         self._facts = dataclasses.replace(here, stun_finished=True, reflection=reflection)
 
     def _open_punch_port(self, host: str | None) -> None:
         if self.punch_port and (self.punch_port.inside.host != host or self._is_spoiled):
             self.punch_port.close()
-            self.punch_port, self._punch_port_number, self._is_spoiled = None, 0, False
+            self.punch_port = self.punch_address = None
+            self._punch_port_number, self._is_spoiled = 0, False
         for port in (self._punch_port_number, 0):
             if host and not self.punch_port:
                 with contextlib.suppress(OSError):

@@ -30,11 +30,7 @@ class Rendezvous:
     def wait_for(
         self, candidate: Candidate, contact: Contact, ask_for_contact: Callable[[Address], None]
     ) -> Channel:
-        signaling, port, own_address = (
-            self._signaling,
-            self._signaling.netcheck.punch_port,
-            self._signaling.netcheck.punch_address,
-        )
+        signaling, port = self._signaling, self._signaling.netcheck.punch_port
         started = read_at = time.monotonic()
 
         def is_wanted() -> bool:
@@ -48,12 +44,11 @@ class Rendezvous:
             if age > _TURN_S and self._is_queued_for:
                 self._is_queued_for = False
                 return False
-            addresses = (
-                candidate.contact and candidate.contact.punch_address,
-                signaling.netcheck.punch_address,
-            )
+            # A new outside address of our own changes nothing in the dial, so it goes on without a pause.
+            is_possible = signaling.netcheck.punch_port is port and signaling.netcheck.punch_address
+            is_current = candidate.contact and candidate.contact.punch_address == contact.punch_address
             is_met = self._mesh.peer(contact.key) or signaling.introducers(contact)
-            return addresses == (contact.punch_address, own_address) and not is_met and not self._is_retired()
+            return bool(is_possible and is_current) and not is_met and not self._is_retired()
 
         if not (port and contact.punch_address and self._slots.acquire(blocking=False)):
             self._is_queued_for = True
