@@ -37,7 +37,8 @@ def use(pc, release):
 def possessions(pc):
     status, reply = pc.potluck("status"), pc.potluck("chat", SMOL, *GREEDY, "--split", "local")
     return {
-        **{command: pc.potluck(command) for command in ("set", "key", "models")},
+        **{command: pc.potluck(command) for command in ("set", "key")},
+        "models": pc.potluck("models")["models"],
         "identity": status["key"],
         "swarm": status["swarm"],
         "banned": list(status["blocked"]),
