@@ -34,11 +34,7 @@ class SettingsPage(Page):
         self.releases.clicked.connect(lambda on: change({"look_for_releases": on}))
         self.guess_ahead = QCheckBox(tr("&Guess ahead, so that the same replies come faster"))
         self.guess_ahead.clicked.connect(lambda on: change({"draft": "auto" if on else "off"}))
-<<<<<<< HEAD
         self.checked_only = QCheckBox(tr("Use other PCs only for work that a second PC can check"))
-=======
-        self.checked_only = QCheckBox(tr("&Use other PCs only for work that a second PC can check"))
->>>>>>> b0395cd (Give the switch for checked work a key of its own)
         self.checked_only.clicked.connect(lambda on: change({"checked_only": on}))
         form, self.lists = QFormLayout(), dict[str, QComboBox]()
         for name, title, options in (

@@ -148,10 +148,6 @@
         <translation>다른 PC 사용(&amp;U)</translation>
     </message>
     <message>
-        <source>&amp;Use other PCs only for work that a second PC can check</source>
-        <translation type="unfinished"></translation>
-    </message>
-    <message>
         <source>1 PC</source>
         <translation>1대</translation>
     </message>
