@@ -37,6 +37,10 @@ def _shape(family: str, *sizes: int, **options: Any) -> dict[str, Any]:
 BITNET_LARGE = _shape("bitnet", 32002, 1536, 4096, 24, 16, hidden_act="silu", tie_word_embeddings=True)
 BITNET_2B = _shape("bitnet", 128256, 2560, 6912, 30, 20, num_key_value_heads=5, tie_word_embeddings=True)
 FALCON3_10B = _shape("llama", 131072, 3072, 23040, 40, 12, num_key_value_heads=4, head_dim=256)
+DENSE_8B = _shape("llama", 128256, 4096, 14336, 32, 32, num_key_value_heads=8)
+SMOLLM2_135M = _shape("llama", 49152, 576, 1536, 30, 9, num_key_value_heads=3, tie_word_embeddings=True)
+GRANITE_1B = _shape("granitemoe", 49155, 1024, 512, 24, 16, num_key_value_heads=8, tie_word_embeddings=True)
+GRANITE_1B |= {"num_local_experts": 32, "num_experts_per_tok": 8}
 QWEN3_30B = _shape(
     "qwen3_moe", 151936, 2048, 6144, 48, 32, num_key_value_heads=4, head_dim=128, norm_topk_prob=True
 )
