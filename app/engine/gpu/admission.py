@@ -33,7 +33,7 @@ class Speed(msgspec.Struct, frozen=True):
         return self.effective_rate(FORMATS["q4"].bytes_for(_SIDE, _SIDE))
 
 
-def _scales(noise: np.random.Generator, form: WeightFormat, count: int) -> NDArray[Any]:
+def _scales(noise: "np.random.Generator", form: WeightFormat, count: int) -> NDArray[Any]:
     """For three tiles: ordinary scales, the smallest that a device is given, and the largest."""
     shape = count, GROUP * (1 + form.has_offsets)
     if form.scaling == "powers":
@@ -44,7 +44,7 @@ def _scales(noise: np.random.Generator, form: WeightFormat, count: int) -> NDArr
     return np.array(sizes, "<f4" if is_wide else "<f2")
 
 
-def hard_matrix(noise: np.random.Generator, form: WeightFormat, columns: int = _COLUMNS) -> Matrix:
+def hard_matrix(noise: "np.random.Generator", form: WeightFormat, columns: int = _COLUMNS) -> Matrix:
     """Any codes and factors. Scales of many sizes make every fused, reordered or misrounded sum differ."""
     tiles = noise.integers(0, 256, (3, form.bytes_for(GROUP, columns)), np.uint8)
     starts = np.arange(0, tiles.shape[1], form.bytes_for(GROUP, GROUP * (form.span or 1)))
@@ -53,7 +53,7 @@ def hard_matrix(noise: np.random.Generator, form: WeightFormat, columns: int = _
     return Matrix(tiles.ravel(), 3 * GROUP, columns, form)
 
 
-def _hard_inputs(noise: np.random.Generator, kernels: Kernels) -> Activations:
+def _hard_inputs(noise: "np.random.Generator", kernels: Kernels) -> Activations:
     """The second row is as small as activations can be, which brings a product next to the subnormals."""
     x = Activations(_BATCH, _COLUMNS)
     x.values[:] = noise.uniform(-1, 1, x.values.shape) * np.ldexp(
