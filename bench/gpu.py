@@ -45,9 +45,7 @@ def compare(service: GpuService, arguments: argparse.Namespace, peer: list[objec
         session = Session(model, pack.shape)
         logits.add(b"".join(session.feed(tokens, kernels, experts).tobytes() for tokens in ([1, 2, 3], [4])))
         trials[name] = bench.Trial(session, pack.shape, kernels, experts, lambda: None)
-    print(
-        f"{gpu.device.name} ({gpu.device.driver}) has {service.used(CHAT) / 1e6:,.0f} MB of {arguments.shape}."
-    )
+    print(f"{gpu.device.name} ({gpu.device.driver}) has {service.used(CHAT) / 1e6:,.0f} MB of the weights.")
     print(f"Its logits {'equal' if len(logits) == 1 else 'DIFFER FROM'} the CPU's.\n")
 
     tests = {"prompt": (arguments.prompt, 1), "generation": (1, arguments.tokens)}
@@ -67,7 +65,7 @@ def compare(service: GpuService, arguments: argparse.Namespace, peer: list[objec
     others = ["CPU", *["llama.cpp"] * bool(peer)]
     headings = [part for name in others for part in (name, "ratio")]
     print("| tokens a second | card |", *(f"{heading} |" for heading in headings), end=" ")
-    print("submissions a token | kB to the card | kB from it |\n|", "--- |" * (5 + len(headings)))
+    print("submissions a token | kB to the card | kB from it |\n|", *["--- |"] * (5 + len(headings)))
     for test in tests:
         own, (submissions, sent, received) = median(rounds[test, "card"]), counts[test]
         speeds = (median(rounds[test, name]) for name in others)
@@ -93,6 +91,8 @@ def main() -> None:
     for flag, default in (("--prompt", 512), ("--tokens", 128), ("--rounds", 3), ("--threads", 0)):
         parser.add_argument(flag, type=int, default=default)
     arguments, peer = parser.parse_args(), None
+    if arguments.llama_bench and arguments.shape == "granite":
+        parser.error("llama.cpp is compared on the dense shapes")
     bench_home().mkdir(parents=True, exist_ok=True)
     service = GpuService(bench_home(), SYSTEM_CLOCK, lambda: None)
     with contextlib.closing(service), tempfile.TemporaryDirectory() as folder:

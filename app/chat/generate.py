@@ -78,6 +78,7 @@ def write_reply(
                 on_text(text)
             if len(reply.tokens) == max_tokens:
                 break
+            executor.check_gpus()
             logits = executor.advance(token)
             now = time.perf_counter()
             reply.longest_pause_s, last, steps = max(reply.longest_pause_s, now - last), now, steps + 1

@@ -20,6 +20,7 @@ class GpuCode(Code):
     LISTING_CRASHED = "A Vulkan driver crashed as it started. `potluck doctor` tries it again."
     LOST = "{name} stopped working, so it is not used until Potluck starts again."
     SHORT_OF_MEMORY = "{name} is short of memory, so Potluck leaves it to other programs for some minutes."
+    REPLY_REPEATED = "A graphics card gave a wrong result, so the reply is being computed again."
     CPU_TOOK_OVER = "The CPU has taken over its work."
     EXPERIMENTAL = (
         "So far Potluck's graphics code has run only on Mesa's software device, never on a real card."

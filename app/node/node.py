@@ -97,7 +97,7 @@ class Node:
                 together,
             )
             roster.own_offer = self.reporter.offer
-            parts.callback(OwnCard(network, roster, registry.publisher).close)
+            parts.callback(OwnCard(network, roster, registry.publisher, registry.gpu).close)
             search = OnDemand(lambda: self._build_search(clock))
             pool = PoolCommands(registry, roster, controller, settings, profile.config, clock)
             handlers = CommandHandlers(

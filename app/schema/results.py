@@ -133,7 +133,8 @@ class Reply(msgspec.Struct):
     # relative to an estimate of this PC alone. That is 0 if the reply was too short to tell.
     fits_here: bool = True
     gain: float = 0.0
-    unconfirmed: list[str] = []  # the keys of the machines, some of whose work in it nobody has repeated
+    # The keys of the machines, graphics cards among them, some of whose work in it nobody has repeated.
+    unconfirmed: list[str] = []
 
     @property
     def is_confirmed(self) -> bool:

@@ -1,9 +1,11 @@
+import contextlib
 import os
 from unittest import mock
 
 import pytest
 
 from tests.support.gpu import VULKAN, Faults, open_gpu, remember_admitted, reports
+from tests.support.nodes import LiveNode
 
 
 @pytest.fixture(scope="module")
@@ -38,3 +40,10 @@ def gpu_nodes(nodes, tmp_path, faults, monkeypatch):
     yield start
     if "VK_INSTANCE_LAYERS" in os.environ:
         assert not [line for log in tmp_path.glob("*/gpu.log") for line in reports(log)]
+
+
+@pytest.fixture(scope="session")
+def expected(tmp_path_factory, packed_moe):
+    packed_moe.copy_to(home := tmp_path_factory.mktemp("cpu"))
+    with contextlib.closing(LiveNode(home)) as node:
+        return node.chat("tiny").logits_sha256

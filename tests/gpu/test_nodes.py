@@ -1,6 +1,5 @@
 """Chats and donors with a graphics card: the same replies, more room, and every way in which it can fail."""
 
-import contextlib
 import json
 import os
 
@@ -11,15 +10,14 @@ from app.control import commands
 from app.engine.gpu import admission, tensors
 from app.engine.gpu.admission import Speed
 from app.errors import PotluckError
-from app.jobs import Notice
 from app.messages.gpu import GpuCode
 from app.swarm.gpu import service
 from tests.support import in_process
 from tests.support.expert_split import ALL, HALF
 from tests.support.families import CASES, make_family
-from tests.support.gpu import VULKAN, needs_vulkan
+from tests.support.gpu import VULKAN, chat_and_notices, needs_vulkan, verdicts
 from tests.support.layer_split import PROMPT, TOKENS, PackedFamily
-from tests.support.nodes import EXPERTS, LiveNode, eventually
+from tests.support.nodes import EXPERTS, eventually
 
 pytestmark = needs_vulkan
 HEADROOM = 256 << 20  # that this device leaves to the desktop
@@ -30,21 +28,8 @@ def budget_for(memory):
 
 
 @pytest.fixture(scope="module")
-def expected(tmp_path_factory, packed_moe):
-    packed_moe.copy_to(home := tmp_path_factory.mktemp("cpu"))
-    with contextlib.closing(LiveNode(home)) as node:
-        return node.chat("tiny").logits_sha256
-
-
-@pytest.fixture(scope="module")
 def dense(tmp_path_factory):
     return PackedFamily(tmp_path_factory.mktemp("dense"), "qwen3")
-
-
-def chat_and_notices(node, *arguments, **options):
-    events = []
-    reply = node.chat(*arguments, hear=events.append, **options)
-    return reply, " ".join(str(event.message) for event in events if isinstance(event, Notice))
 
 
 def pack_of(node):
@@ -58,10 +43,6 @@ def drivers():
         if child.info["ppid"] == os.getpid()
     )
     return [words for words in lines if "tests.support.faulty_gpu" in (words or ())]
-
-
-def verdicts(node):
-    return [each["outcome"] for each in json.loads((node.home / "gpu.json").read_text())["drivers"].values()]
 
 
 def test_a_chat_has_the_cpus_logits_and_keeps_no_copy_in_ram(gpu_nodes, packed_moe, expected):

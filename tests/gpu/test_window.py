@@ -1,10 +1,11 @@
 """The Contribute page of a PC with a graphics card."""
 
 from app.control import commands
+from app.engine.gpu.process import Ending
 from tests.support.expert_split import ALL
 from tests.support.gpu import needs_vulkan
-from tests.ui.conftest import open_window  # noqa: F401
-from tests.ui.driving import until, words
+from tests.ui.conftest import open_window, short_context  # noqa: F401
+from tests.ui.driving import finished, say, see, set_options, until, words
 
 pytestmark = needs_vulkan
 
@@ -26,3 +27,17 @@ def test_the_slider_gives_the_cards_memory_to_others(gpu_nodes, faults, packed_m
     faults.set(budget=0)
     until(lambda: "short of memory" in words(page))
     assert page.gpu.memory.isVisible() and page.gpu.memory.value == 5 * 10**8
+
+
+def test_a_wrong_row_marks_the_saved_replies_of_that_card(gpu_nodes, short_context, open_window):  # noqa: F811
+    node = gpu_nodes("pc")
+    node.add(short_context)
+    window = open_window(node.home)
+    until(lambda: window.chat.choice.name == "tiny")
+    set_options(window, Tokens_in_a_reply=4)
+    say(window, "Hello")
+    assert finished(window).outcome.checked == "local"
+    node.gpu.gpu.process.stop(Ending.WRONG)
+    see(window, "earlier replies from the same source may be wrong")
+    until(lambda: window.chat.entries[-1].outcome.checked == "suspect")
+    see(window, "computed on this PC · may be wrong")

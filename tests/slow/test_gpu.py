@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.gpu import VULKAN, needs_vulkan, reports
+from tests.support.gpu import VULKAN, needs_vulkan, remember_admitted, reports
 from tests.support.nodes import copy_store
 from tests.support.processes import Serving, potluck_json
 from tests.support.real_models import SMOL
@@ -14,6 +14,7 @@ pytestmark = needs_vulkan
 def test_the_logits_are_the_cpus_alone_and_as_a_donor(real_home, tmp_path, model, split):
     chat = "chat", model, "--raw", "--prompt", "Paris is", "--max-tokens", 2, "--draft", "off", "--seed", 1
     copy_store(real_home, home := tmp_path / "card", links_chunks=True)
+    remember_admitted(home)
     expected = potluck_json(real_home, *chat)["logits_sha256"]
     alone = potluck_json(home, *chat, **VULKAN, POTLUCK_GPU="force")
     assert alone["logits_sha256"] == expected and alone["gpu_bytes"] > 10**8 and not reports(home / "gpu.log")

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import os
 import shutil
 import sys
@@ -17,6 +18,7 @@ from app.engine.gpu.mailbox import DeviceInfo, ListDevices
 from app.engine.gpu.process import Ending, GpuProcess
 from app.engine.gpu.tensors import Gpu
 from app.engine.kernels.buffers import Matrix
+from app.jobs import Notice
 from app.swarm.gpu.verdicts import Verdict, Verdicts, key_of
 
 _DRIVERS = sorted(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
@@ -148,3 +150,13 @@ def remember_admitted(home, outcome="slower", rate=1e9):
     """Spares a node the known-answer test, which compiles every format's shader."""
     home.mkdir(exist_ok=True)
     Verdicts(home / "gpu.json").set(key_of(software_device()), Verdict(outcome, Speed(rate, 1 / rate)))
+
+
+def chat_and_notices(node, *arguments, **options):
+    events = []
+    reply = node.chat(*arguments, hear=events.append, **options)
+    return reply, " ".join(str(event.message) for event in events if isinstance(event, Notice))
+
+
+def verdicts(node):
+    return [each["outcome"] for each in json.loads((node.home / "gpu.json").read_text())["drivers"].values()]

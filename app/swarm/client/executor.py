@@ -39,7 +39,9 @@ class Executor(abc.ABC):
         self.beginnings: Sequence[int] = ()
         self.keep_beginning: Callable[[], None] = lambda: None
         self.is_alone: Callable[[], bool] = lambda: True  # or else other replies fill the batch
-        self.inherited: frozenset[str] = frozenset()  # as `unconfirmed`, of the cache that it began with
+        # As `unconfirmed`: those of the cache that it began with, and the graphics cards.
+        self.inherited: frozenset[str] = frozenset()
+        self.check_gpus: Callable[[], None] = lambda: None  # raises if one has turned out to be wrong
         self._verified: deque[Floats] = deque()  # the logits after each guess that has been sent
 
     def beside(self, session: BaseSession, job: Job) -> Self:

@@ -29,6 +29,7 @@ from app.swarm.client.executor import Executor, LocalExecutor
 from app.swarm.client.experts.executor import ExpertExecutor
 from app.swarm.client.experts.hedging import HedgePolicy
 from app.swarm.client.experts.local_host import LocalHost
+from app.swarm.client.gpu_sources import GpuSources, faulty_gpus
 from app.swarm.client.group import ReplyGroup, Running
 from app.swarm.client.layers.chain_costs import further_row_s
 from app.swarm.client.layers.executor import LayerExecutor
@@ -83,7 +84,7 @@ class ModelRunner:
         self._previewed: ChunkIndex | None = None
         self._kernels: Kernels | None = None
         self._threads = 0
-        self.conversations = ConversationPool(cache_files, network.bans)
+        self.conversations = ConversationPool(cache_files, network.bans, lambda: faulty_gpus(registry))
         self._ram_warned_of: int | None = None
         self._request: PlanRequest | None = None  # of the reply in progress, if it has been alone
         self.turns = Turns()
@@ -247,36 +248,45 @@ class ModelRunner:
         self, executor: Executor, conversation: Conversation, is_local: bool, verification: VerifyPolicy
     ) -> Iterator[None]:
         """Opens and finishes the executor, and keeps track of how far its cache can be trusted."""
-        before = conversation.provenance
+        before, gpus = (
+            conversation.provenance,
+            GpuSources(self._registry, conversation.root, executor.unconfirmed),
+        )
 
         def checked_so_far() -> Provenance:
             level: Level = "confirmed" if verification.has_confirmed_all else "unchecked"
             # A stage's check covers all of the conversation, so earlier replies leave no doubt behind.
             keys = () if isinstance(executor, LayerExecutor) else executor.unconfirmed()
-            return before if is_local else before.continued(level, keys)
+            return before.continued("local" if is_local else level, gpus.keys().union(keys))
 
         conversation.provenance = before if is_local else before.continued("unchecked")
         executor.beginnings = conversation.beginnings
         executor.keep_beginning = lambda: self.conversations.keep_beginning(
             conversation, executor.fork, checked_so_far()
         )
+        executor.check_gpus = lambda: gpus.check_if_due(before.unconfirmed)
         try:
             executor.open()
             if self.conversations.restart_if_suspect(conversation):  # opening may have taken minutes
                 before = Provenance("local", conversation.provenance.blocked)
             yield
             executor.finish()
-            executor.inherited, liars = before.unconfirmed, self._registry.network.bans.liars()
+            self._registry.gpu.catch_up()
+            gpus.check(before.unconfirmed)
+            executor.inherited, liars = before.unconfirmed | gpus.keys(), self._registry.network.bans.liars()
             if names := [liars[key] for key in executor.unconfirmed() if key in liars]:
                 raise WrongResultError(names)  # another reply has found them out
         except DisagreementError:
+            conversation.provenance = before.continued(conversation.provenance.level, gpus.keys())
             self.conversations.drop_peers_work()
             raise
         except BaseException:
             conversation.provenance = checked_so_far().continued(conversation.provenance.level)
             raise
         finally:
-            executor.keep_beginning = lambda: None  # a cycle would keep the executor's weights
+            executor.keep_beginning = executor.check_gpus = lambda: (
+                None
+            )  # a cycle would keep the executor's weights
         conversation.provenance = checked_so_far()
 
     def _sparing_idle_caches(self, plan: Plan) -> Plan:

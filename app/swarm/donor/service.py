@@ -32,6 +32,12 @@ class DonorService:
         self.incoming = IncomingModels()
         self.reconciler: Reconciler | None = None
         self.server: DonorServer | None = None
+        registry.gpu.on_wrong_for_others = self._drop_caches
+
+    def _drop_caches(self) -> None:
+        """Their chatters have them read again."""
+        if server := self.server:
+            server.stages.caches.clear()
 
     @property
     def models(self) -> dict[str, ModelState]:

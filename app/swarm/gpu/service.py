@@ -1,7 +1,6 @@
 """Starts and stops the use of the graphics card, watches it, and divides its memory."""
 
 import contextlib
-import functools
 import itertools
 import logging
 import os
@@ -26,7 +25,7 @@ from app.schema.gpu import GpuMode, GpuState, GpuStatus
 from app.sizes import format_size
 from app.swarm.gpu.offer import NO_GPU, GpuOffer, card_rate
 from app.swarm.gpu.survey import Admitted, Survey, cpu_rate, note_ending
-from app.swarm.gpu.verdicts import Verdicts
+from app.swarm.gpu.verdicts import Verdicts, id_of, key_of
 
 CHAT, DONOR = "chat", "donor"  # with which the keys of offers begin
 YIELD_S = 300.0  # before it takes memory again, so that a game can load its own
@@ -57,27 +56,39 @@ def _headroom(device: DeviceInfo) -> int:
 
 
 class GpuService:
-    """For any thread. Until somebody asks for the card, it starts nothing and reads no file."""
+    """For any thread. Until somebody asks for the card, it starts nothing."""
 
     def __init__(self, folder: Path, clock: Clock, changed: Callable[[], None]) -> None:
         self.mode, self._folder, self._clock, self._changed = chosen_mode(), folder, clock, changed
         self._starting, self._ending = threading.Lock(), threading.RLock()
         self._job = Job()  # of its own threads
+        self._verdicts, self._id = Verdicts(folder / "gpu.json"), ""
+        self.on_wrong_for_others: Callable[[], None] = lambda: None  # called before they are told
         self._listeners: list[Job] = []
         self._numbers = itertools.count(1)
         self.gpu: Gpu | None = None  # while its child runs
         self._admitted: tuple[DeviceInfo, Speed] | None = None  # also while it is idle
         self._number = self._memory = self._given = 0
         self._needed_at = self._may_start_at = 0.0
-        self._is_withheld = self._will_look = False
+        self._is_withheld = self._will_look = self._is_donated = False
         self._state: GpuState = "untested"
         self._summary = GpuCode.UNTESTED()
         if self.mode == "off" or (self.mode == "auto" and not may_have_a_card()):
             self._state, self._summary = "unused", GpuCode.OFF() if self.mode == "off" else GpuCode.NONE()
 
-    @functools.cached_property
-    def _verdicts(self) -> Verdicts:
-        return Verdicts(self._folder / "gpu.json")
+    @property
+    def wrong(self) -> dict[str, str]:
+        """The cards that have ever given a wrong result, by id."""
+        return self._verdicts.wrong
+
+    def working_on(self, root: str) -> str:
+        """The card's id, if it has some of this model."""
+        return self._id if (gpu := self.gpu) and gpu.used(model=root) else ""
+
+    @property
+    def donated_id(self) -> str:
+        """The card's id, while it may work for others."""
+        return self._id if self.gpu and self._is_donated and self._id not in self.wrong else ""
 
     def status(self) -> GpuStatus:
         if self._state != "ready" or not (admitted := self._admitted):
@@ -128,8 +139,7 @@ class GpuService:
     def prepare(self, job: Job) -> None:
         """Before a model is loaded. With `auto`, it waits only for a card that has been admitted."""
         self._needed_at = self._clock.monotonic()
-        if gpu := self.gpu:
-            self._note_if_ended(gpu)
+        self.catch_up()
         if not self._may_start():
             return
         if self.mode == "force" or self._verdicts.has_faster:
@@ -172,6 +182,7 @@ class GpuService:
     def _take_up(self, found: Admitted) -> None:
         self._admitted, self._number, self._memory = (found.gpu.device, found.speed), next(self._numbers), 0
         self._needed_at = self._clock.monotonic()
+        self._id, self._is_donated = id_of(key_of(found.gpu.device)), False
         self._measure(found.gpu)
         self.gpu = found.gpu
         self._set("ready", NO_MESSAGE)
@@ -220,6 +231,8 @@ class GpuService:
         gpu.check_samples()  # which may show that it was wrong too
         with self._ending:
             if self.gpu is gpu and (ending := gpu.process.ending):
+                if ending is Ending.WRONG and self._is_donated:
+                    self.on_wrong_for_others()
                 if ending is not Ending.CLOSED:
                     self._give_up(why := note_ending(self._verdicts, gpu.device, ending))
                     for job in self._listeners:
@@ -229,17 +242,20 @@ class GpuService:
 
     @contextlib.contextmanager
     def reporting_to(self, job: Job) -> Iterator[None]:
-        """Around a reply. At its end, every sample has been checked."""
+        """Around a reply, whose user is told if the card fails meanwhile."""
         with self._ending:
             self._listeners.append(job)
         try:
             yield
         finally:
-            if gpu := self.gpu:
-                gpu.check_samples()
-                self._note_if_ended(gpu)
             with self._ending:
                 self._listeners.remove(job)
+
+    def catch_up(self) -> None:
+        """Checks the samples that are waiting, and takes note of any failure."""
+        if gpu := self.gpu:
+            gpu.check_samples()
+            self._note_if_ended(gpu)
 
     # Dividing
 
@@ -278,7 +294,7 @@ class GpuService:
         if not is_wanted or not (gpu := self.gpu) or gpu.process.ending:
             self._given = 0
             return NO_GPU
-        self._needed_at = self._clock.monotonic()
+        self._needed_at, self._is_donated = self._clock.monotonic(), True
         if not allowed:
             self._given = 0
             return self._offer(f"{DONOR} {self._number}.", self._memory, adds=False)

@@ -1,6 +1,8 @@
 """What testing has shown of each driver, so that none is tested, or allowed to crash, twice."""
 
+import hashlib
 import logging
+import threading
 from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
@@ -35,25 +37,36 @@ def key_of(device: DeviceInfo) -> str:
     return f"{device.name}, {device.driver}, shader {shaders.digest()}"
 
 
+def id_of(key: str) -> str:
+    """Names a card with its driver to peers and in saved replies, without spelling out what they are."""
+    return hashlib.sha256(key.encode()).hexdigest()[:16]
+
+
 class Verdicts:
-    """For one thread at a time."""
+    """Any thread may read `by_key`, which is replaced whole."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self.exist = path, path.exists()
+        self._path, self.exist, self._lock = path, path.exists(), threading.Lock()
         self.by_key = read_or_set_aside(path, _File).drivers
 
     @property
     def has_faster(self) -> bool:
         return any(verdict.outcome == "faster" for verdict in self.by_key.values())
 
+    @property
+    def wrong(self) -> dict[str, str]:
+        return {id_of(key): key for key, verdict in self.by_key.items() if verdict.outcome == "wrong"}
+
     def set(self, key: str, verdict: Verdict | None) -> None:
-        others = {other: old for other, old in self.by_key.items() if other != key}
-        self._save(others | {key: verdict} if verdict else others)
+        with self._lock:
+            others = {other: old for other, old in self.by_key.items() if other != key}
+            self._save(others | {key: verdict} if verdict else others)
 
     def keep_only(self, present: Collection[str]) -> None:
         """Failures are kept all the same, since a card or an older driver may come back."""
-        kept = {key: old for key, old in self.by_key.items() if key in present or old.has_failed}
-        self._save({key: old for key, old in kept.items() if key != LISTING})
+        with self._lock:
+            kept = {key: old for key, old in self.by_key.items() if key in present or old.has_failed}
+            self._save({key: old for key, old in kept.items() if key != LISTING})
 
     def _save(self, by_key: dict[str, Verdict]) -> None:
         if by_key != self.by_key or not self.exist:

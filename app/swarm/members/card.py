@@ -12,8 +12,10 @@ from app.swarm.peers.protocol import Amount, Holding, Index, Proof
 
 MAX_MEMBERS = 256
 MAX_AMOUNT = 1 << 50
+MAX_WRONG_GPUS = 8
 
 Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_CHARACTERS)]
+GpuId = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{0,16}\Z")]
 
 
 class Offer(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -43,7 +45,7 @@ class Introduction(msgspec.Struct, frozen=True):
 
 
 class Card(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Only the name and the offer are sent outside a private swarm."""
+    """Outside a private swarm, only the name, the offer and the graphics cards are sent."""
 
     name: Name = ""
     offer: Offer = Offer()
@@ -53,6 +55,8 @@ class Card(msgspec.Struct, frozen=True, omit_defaults=True):
     removed: Annotated[tuple[Hex32, ...], msgspec.Meta(max_length=MAX_MEMBERS)] = ()  # by the founder
     members: Annotated[tuple[Hex32, ...], msgspec.Meta(max_length=MAX_MEMBERS)] = ()  # on the founder's card
     epoch: Annotated[str, msgspec.Meta(max_length=16)] = ""  # names the secret for which these lists hold
+    gpu: GpuId = ""  # of the graphics card that works for others
+    wrong_gpus: Annotated[tuple[GpuId, ...], msgspec.Meta(max_length=MAX_WRONG_GPUS)] = ()  # found to be so
 
 
 _CARDS = msgspec.msgpack.Decoder(Card)

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from app.swarm.events import BansChanged, MembersChanged, StatusChanged
-from app.swarm.members.card import Card
+from app.swarm.gpu.service import GpuService
+from app.swarm.members.card import MAX_WRONG_GPUS, Card
 from app.swarm.members.roster import Roster
 from app.swarm.peers.network import Network
 from app.swarm.peers.protocol import encode
@@ -15,9 +16,11 @@ _REFRESH_S = 2.0  # what is in use changes without an event
 
 
 class OwnCard:
-    def __init__(self, network: Network, roster: Roster, publisher: Callable[[], str]) -> None:
+    def __init__(
+        self, network: Network, roster: Roster, publisher: Callable[[], str], gpu: GpuService
+    ) -> None:
         self._network, self._roster, self._read_publisher = network, roster, publisher
-        self._publisher = ""
+        self._publisher, self._gpu = "", gpu
         self._lock, self._closed = threading.Lock(), threading.Event()
         roster.record_peers()
         self.refresh()
@@ -35,7 +38,9 @@ class OwnCard:
 
     def refresh(self) -> None:
         with self._lock:
-            self._network.mesh.publish_card(encode(self._card()))
+            wrong = tuple(self._gpu.wrong)[-MAX_WRONG_GPUS:]
+            card = replace(self._card(), gpu=self._gpu.donated_id, wrong_gpus=wrong)
+            self._network.mesh.publish_card(encode(card))
 
     def _card(self) -> Card:
         name, offer, stored = self._network.mesh.identity.name, self._roster.own_offer(), self._roster.stored

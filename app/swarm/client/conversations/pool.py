@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from app.config.settings import installed_ram
@@ -77,7 +77,10 @@ class ConversationPool:
     A reply checks a conversation out, has it to itself, and gives it back. Several may be out at once.
     """
 
-    def __init__(self, files: CacheFiles, bans: BanList) -> None:
+    def __init__(
+        self, files: CacheFiles, bans: BanList, faulty_gpus: Callable[[], Collection[str]] = tuple
+    ) -> None:
+        self._faulty_gpus = faulty_gpus
         self._files, self._bans, self._bans_seen = files, bans, bans.changes
         self._lock = threading.RLock()
         self._saver = Saver(files, self._lock)
@@ -214,6 +217,8 @@ class ConversationPool:
 
     def _serves(self, provenance: Provenance, wish: Wish) -> bool:
         is_good_enough = provenance.level != "unchecked" or not wish.needs_checked
+        if provenance.unconfirmed and not provenance.unconfirmed.isdisjoint(self._faulty_gpus()):
+            return False
         return is_good_enough and not provenance.is_suspect(self._bans.entries)
 
     def _drop_suspects(self) -> None:

@@ -13,7 +13,7 @@ _BEST_FIRST: tuple[Level, ...] = ("local", "confirmed", "unchecked")
 class Provenance(msgspec.Struct, frozen=True):
     level: Level = "local"
     blocked: frozenset[str] = frozenset()  # keys that were blocked already, and so had no part in it
-    unconfirmed: frozenset[str] = frozenset()  # keys of donors of experts, whose results are in it unchecked
+    unconfirmed: frozenset[str] = frozenset()  # donors of experts and graphics cards, as in a Reply
 
     def is_suspect(self, blocked: Collection[str]) -> bool:
         """Whether a peer that has since been blocked may have computed some of it."""

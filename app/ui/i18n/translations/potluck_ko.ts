@@ -3460,6 +3460,10 @@
         <translation>Vulkan 드라이버가 시작하다가 비정상 종료되었습니다. `potluck doctor`를 실행하면 다시 시도합니다.</translation>
     </message>
     <message>
+        <source>A graphics card gave a wrong result, so the reply is being computed again.</source>
+        <translation>그래픽 카드가 틀린 결과를 내어 답변을 다시 계산하고 있습니다.</translation>
+    </message>
+    <message>
         <source>No graphics card with a Vulkan driver was found, so the CPU does all the work.</source>
         <translation>Vulkan 드라이버가 있는 그래픽 카드를 찾지 못해 CPU가 모든 계산을 합니다.</translation>
     </message>

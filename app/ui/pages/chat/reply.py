@@ -44,6 +44,7 @@ def describe_outcome(outcome: Outcome) -> str:
             parts.append(tr("no second PC checked this reply"))
     else:
         parts.append(tr("computed on this PC"))
+        parts += [tr("may be wrong")] if outcome.checked == "suspect" else []
     parts += {
         "length": [tr("cut off, because the chat is too long for this model")],
         "limit": [tr("cut off at the length that Options allows")],
