@@ -11,6 +11,7 @@ import contextlib
 import tempfile
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import gguf
 
@@ -31,6 +32,14 @@ SHAPES = {"dense-8b": DENSE_8B, "granite": GRANITE_1B, "smollm2": SMOLLM2_135M}
 def traffic(gpu: Gpu) -> list[int]:
     counts = gpu.process.struct
     return [counts.end.submissions, counts.bytes_sent, counts.bytes_received]
+
+
+def q4_0_file(folder: Path, raw: dict[str, Any]) -> Path:
+    """As llama-quantize does, it takes Q8_0 for a head that is too narrow for Q6_K."""
+    kinds = gguf.GGMLQuantizationType
+    special = {"output.weight": as_type(kinds.Q8_0)} if raw["hidden_size"] % 256 else {}
+    untied = raw | {"tie_word_embeddings": False}  # of which a token reads as much
+    return write_gguf(folder / "Q4_0.gguf", untied, as_type(kinds.Q4_0), special.get)
 
 
 def compare(service: GpuService, arguments: argparse.Namespace, peer: list[object] | None) -> None:
@@ -97,8 +106,7 @@ def main() -> None:
     service = GpuService(bench_home(), SYSTEM_CLOCK, lambda: None)
     with contextlib.closing(service), tempfile.TemporaryDirectory() as folder:
         if arguments.llama_bench:
-            layers = as_type(gguf.GGMLQuantizationType.Q4_0)
-            file = write_gguf(Path(folder, "Q4_0.gguf"), SHAPES[arguments.shape], layers)
+            file = q4_0_file(Path(folder), SHAPES[arguments.shape])
             peer = [
                 arguments.llama_bench,
                 "-m",

@@ -9,8 +9,10 @@ from app.engine.operation_sets import OPERATION_SETS, OperationSet
 from app.swarm.plan.cost_model import Stage
 from app.swarm.plan.partition import Partitioner
 from tests.support.families import RELEASED_CASES
+from tests.support.gpu import VULKAN, needs_vulkan, remember_admitted
 from tests.support.layer_split import TOKENS, PackedFamily, Swarm, count_rows
 from tests.support.nodes import EXPERT_BYTES, EXPERTS, eventually
+from tests.support.processes import Serving
 from tests.support.releases import CURRENT
 
 GREEDY = "--prompt", "Hello there, what shall I bring?", "--max-tokens", 12, "--temperature", 0
@@ -57,6 +59,19 @@ def test_a_donor_of_the_other_version_computes_the_same_logits(pair, case, split
     assert (reply["split"], reply["peers_used"], reply["failovers"]) == (split, 1, 0)
     before, pair.calls = pair.calls, pair.donor("status")["calls_served"]
     assert pair.calls - before >= 12
+
+
+@needs_vulkan
+def test_a_release_chats_on_a_graphics_card(release, moe, tmp_path):
+    root = CURRENT.potluck_json(home := tmp_path / "donor", "add", moe)["root"]
+    words = "chat", root, *GREEDY, "--threads", 1
+    expected = result(CURRENT.potluck_json(home, *words))
+    remember_admitted(home)
+    with Serving(home, "--ram", "1MB", "--gpu-memory", "10MB", **VULKAN, POTLUCK_GPU="force") as donor:
+        for split in ("experts", "layers"):
+            options = "--peer", donor.address, "--split", split, "--ram", 0
+            assert result(release.potluck_json(tmp_path / "chatter", *words, *options)) == expected
+        assert donor.status()["gpu"]["used"] >= EXPERTS * EXPERT_BYTES
 
 
 @pytest.mark.parametrize("split", ["experts", "layers"])
