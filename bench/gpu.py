@@ -21,8 +21,9 @@ from app.engine.gpu.tensors import Gpu
 from app.engine.kernels.operations import Kernels
 from app.engine.session import Session
 from app.jobs import Job
+from app.swarm.gpu.offer import CHAT
 from app.swarm.gpu.placement import place_model
-from app.swarm.gpu.service import CHAT, GpuService
+from app.swarm.gpu.service import GpuService
 from bench.common import bench_home, llama_bench
 from bench.shapes import DENSE_8B, GRANITE_1B, SMOLLM2_135M, as_type, config_of, write_gguf
 

@@ -15,9 +15,8 @@ from app.messages.gpu import GpuCode
 from app.schema.requests import RunOptions
 from app.schema.results import Benchmark, GpuBenchmark
 from app.swarm.client.runner import ModelRunner
-from app.swarm.gpu.offer import card_rate
+from app.swarm.gpu.offer import CHAT, card_rate
 from app.swarm.gpu.placement import place_model
-from app.swarm.gpu.service import CHAT
 from app.swarm.models.registry import ModelRegistry
 from app.swarm.models.weights import LoadedWeights, PackedModel
 

@@ -18,6 +18,9 @@ class GpuCode(Code):
     WRONG = "{name} has given wrong results, so it is not used until its driver changes."
     CRASHED = "The driver of {name} has crashed or hung, so it is not used until it changes."
     LISTING_CRASHED = "A Vulkan driver crashed as it started. `potluck doctor` tries it again."
+    TEST_UNFINISHED = (
+        "{name} is not used, since Potluck or the PC stopped during its test. `potluck doctor` repeats it."
+    )
     LOST = "{name} stopped working, so it is not used until Potluck starts again."
     SHORT_OF_MEMORY = "{name} is short of memory, so Potluck leaves it to other programs for some minutes."
     REPLY_REPEATED = "A graphics card gave a wrong result, so the reply is being computed again."

@@ -161,7 +161,7 @@ class Node:
         if (ram := flags.get("ram", self.settings.current.ram)) > (free := available_ram()):
             job.notify(ClientCode.RAM_NOT_FREE(allowed=format_size(ram), free=format_size(free)))
         if flags.get("gpu_memory", self.settings.current.gpu_memory) or self.registry.gpu.mode == "force":
-            self.registry.gpu.examine(job)
+            self.registry.gpu.examine(job, is_asked=False)
             job.notify(self.registry.gpu.status().summary)
         self.controller.network_mode.listen()
         self.controller.serve(flags, [self._locate(model, job) for model in models])

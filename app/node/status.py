@@ -26,7 +26,7 @@ from app.schema.results import Models, Status
 from app.store import mirrors
 from app.swarm.client.gpu_sources import faulty_gpus
 from app.swarm.donor.service import DonorService
-from app.swarm.gpu.service import DONOR
+from app.swarm.gpu.offer import DONOR
 from app.swarm.members.card import MAX_AMOUNT, Offer
 from app.swarm.members.roster import Roster
 from app.swarm.models.registry import ModelRegistry

@@ -1,7 +1,9 @@
 """Chats and donors with a graphics card: the same replies, more room, and every way in which it can fail."""
 
+import contextlib
 import json
 import os
+import shutil
 
 import psutil
 import pytest
@@ -12,6 +14,7 @@ from app.engine.gpu.admission import Speed
 from app.errors import PotluckError
 from app.messages.gpu import GpuCode
 from app.swarm.gpu import service
+from app.swarm.gpu.offer import DONOR
 from tests.support import in_process
 from tests.support.expert_split import ALL, HALF
 from tests.support.families import CASES, make_family
@@ -103,6 +106,8 @@ def test_a_donor_computes_on_its_card(gpu_nodes, nodes, packed_moe, expected, sp
     reply = nodes("chatter", donor).chat(packed_moe.root, split=split, ram=0)
     assert (reply.logits_sha256, reply.peers_used, reply.gpu_bytes) == (expected, 1, 0)
     assert donor.gpu.gpu.process.struct.end.submissions > 12 * 2
+    own = donor.chat("tiny")  # which shares those experts
+    assert own.logits_sha256 == expected and ALL < own.gpu_bytes == donor.status().gpu.used < 2 * ALL
 
 
 def test_others_get_the_card_only_as_far_as_the_owner_allows(gpu_nodes, nodes, faults, packed_moe, expected):
@@ -110,11 +115,11 @@ def test_others_get_the_card_only_as_far_as_the_owner_allows(gpu_nodes, nodes, f
     donor = gpu_nodes("donor", owning=packed_moe, mode="auto", admitted="faster").serve(ram=HALF)
     chatter, root = nodes("chatter", donor), packed_moe.root
     assert donor.chat("tiny").gpu_bytes > ALL  # the owner's own
-    assert len(donor.share(root)) == EXPERTS // 2 and not donor.gpu.used(service.DONOR)
+    assert len(donor.share(root)) == EXPERTS // 2 and not donor.gpu.used(DONOR)
 
     def allow(size, experts):
         donor.call(commands.Configure({"gpu_memory": size}))
-        eventually(lambda: len(donor.share(root)) == experts and donor.gpu.used(service.DONOR) == size)
+        eventually(lambda: len(donor.share(root)) == experts and donor.gpu.used(DONOR) == size)
         eventually(lambda: chatter.status().pool.pcs[1].gpu_memory == size)
         assert chatter.status().pool.ram == HALF + size and donor.status().ram_used == HALF
 
@@ -140,10 +145,12 @@ def test_a_failure_in_mid_reply_changes_no_bit(
         monkeypatch.setattr("app.engine.gpu.process.HUNG_AFTER_S", 1)
     faults.set(submitting=f"{fault} 50")
     reply, notices = chat_and_notices(node, "tiny")
+    assert reply.longest_pause_s < 19  # the hung child lives for 20 s
     assert (reply.logits_sha256, reply.gpu_bytes, reply.checked) == (expected, 0, "local")
     assert "The CPU has taken over" in notices and verdicts(node) == [remembered]
     assert [problem.code for problem in node.status().problems] == [code]
-    assert node.chat("tiny").logits_sha256 == expected and not drivers()
+    assert node.chat("tiny").logits_sha256 == expected
+    eventually(lambda: not drivers())
 
     node.close()
     faults.clear("submitting")
@@ -212,6 +219,20 @@ def test_a_driver_that_crashes_as_it_is_loaded_is_tried_again_only_by_doctor(gpu
     assert node.call(commands.Diagnose()).gpu.state == "ready" and node.chat("tiny", 1).gpu_bytes
 
 
+def test_a_test_that_never_finished_is_repeated_only_by_doctor(gpu_nodes, packed_moe, monkeypatch, tmp_path):
+    def look_at_the_disk(gpu, check):
+        shutil.copy(tmp_path / "pc/gpu.json", tmp_path / "as a power cut would leave it")
+        return True
+
+    monkeypatch.setattr(admission, "computes_rightly", look_at_the_disk)
+    with contextlib.closing(gpu_nodes("pc", owning=packed_moe, admitted=None)) as node:
+        assert node.chat("tiny", 1).gpu_bytes
+    shutil.copy(tmp_path / "as a power cut would leave it", tmp_path / "pc/gpu.json")
+    node = gpu_nodes("pc", admitted=None)
+    assert not node.chat("tiny", 1).gpu_bytes and node.status().gpu.summary.code is GpuCode.TEST_UNFINISHED
+    assert node.call(commands.Diagnose()).gpu.state == "ready"
+
+
 def test_auto_measures_a_card_once_and_does_not_use_a_slow_one(gpu_nodes, faults, packed_moe, monkeypatch):
     faults.set(kind="discrete")
     monkeypatch.setattr(service, "_FIRST_LOOK_S", 0.01)
@@ -242,6 +263,7 @@ def test_the_command_line(tmp_path, packed_moe, expected):
     def run(*words, mode, **variables):
         return in_process.potluck(tmp_path, *words, POTLUCK_GPU=mode, **VULKAN | variables)
 
+    (tmp_path / "gpu.json").write_text('{"drivers": {"a": {"outcome": "faster", "speed": {"rate": 0}}}}')
     no_driver = run(*chat, "--json", mode="force", VK_ICD_FILENAMES="/none")
     assert "No graphics card" in no_driver.stderr and not json.loads(no_driver.stdout)["gpu_bytes"]
     assert "imitates a graphics card" in " ".join(run("doctor", mode="auto").stdout.split())

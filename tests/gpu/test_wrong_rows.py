@@ -1,6 +1,5 @@
 """A card that passes the known-answer test, and then flips a bit now and then."""
 
-
 import numpy as np
 import pytest
 

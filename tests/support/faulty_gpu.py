@@ -29,6 +29,13 @@ Submit = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_uint32, ctypes
 DEVICE_LOST = -4
 
 
+def hang():
+    """A process that hangs in the kernel outlives its killing, as this one's copy does for a while."""
+    os.fork()
+    time.sleep(20)
+    os._exit(0)
+
+
 class FaultyServer(Server):
     def __init__(self, folder):
         super().__init__()
@@ -43,9 +50,7 @@ class FaultyServer(Server):
         if fault := self.fault("submitting"):
             (kind, count), self.submissions = fault.split(), self.submissions + 1
             if self.submissions >= int(count):
-                return {"lost": lambda: DEVICE_LOST, "crashes": os.abort, "hangs": lambda: time.sleep(600)}[
-                    kind
-                ]()
+                return {"lost": lambda: DEVICE_LOST, "crashes": os.abort, "hangs": hang}[kind]()
         return self.real_submit(*arguments)
 
     def answer(self, request, data):

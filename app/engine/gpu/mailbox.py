@@ -22,7 +22,13 @@ ROWS_PER_JOB = 8
 
 
 class CMailboxEnd(ctypes.Structure):
-    _fields_ = (("box", c_void_p), ("incoming", c_int64), ("outgoing", c_int64), ("spin_s", c_double))
+    _fields_ = (
+        ("box", c_void_p),
+        ("incoming", c_int64),
+        ("outgoing", c_int64),
+        ("spin_s", c_double),
+        ("is_abandoned", c_int32),
+    )
 
     @classmethod
     def of(cls, box: int, incoming: int, outgoing: int) -> "CMailboxEnd":

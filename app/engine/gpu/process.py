@@ -48,7 +48,7 @@ class CGpu(ctypes.Structure):
     _fields_ = (
         ("end", CMailboxEnd),
         ("fetch", Fetch),
-        *((name, c_int32) for name in ("is_running", "is_awaited")),
+        ("is_awaited", c_int32),
         *((name, c_int64) for name in ("requests", "bytes_sent", "bytes_received")),
         ("random", c_uint64),
         *((name, c_int32) for name in ("sample_every", "until_sample", "samples_made", "samples_taken")),
@@ -103,7 +103,7 @@ class GpuProcess:
         self._ending: Ending | None = None
         box = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
         end = CMailboxEnd.of(box, child.stdout.fileno(), child.stdin.fileno())
-        self.struct = CGpu(end, is_running=True, random=secrets.randbits(64) | 1)
+        self.struct = CGpu(end, random=secrets.randbits(64) | 1)
         self.address = ctypes.addressof(self.struct)
         weakref.finalize(self, _close, child).atexit = False  # at exit, the child sees its pipe close
         threading.Thread(target=self._watch, name="gpu watchdog", daemon=True).start()
@@ -120,16 +120,16 @@ class GpuProcess:
     def stop(self, why: Ending) -> None:
         """The system frees what the child had on the device. A wrong result outweighs any other ending."""
         with self._lock:
-            if why is Ending.WRONG or (not self._ending and self.struct.is_running):
-                self._ending, self.struct.is_running = why, False
+            if why is Ending.WRONG or (not self._ending and not self.struct.end.is_abandoned):
+                self._ending, self.struct.end.is_abandoned = why, True
                 self._child.kill()
 
     @property
     def ending(self) -> Ending | None:
         """None while it runs."""
         with self._lock:
-            if not self._ending and (not self.struct.is_running or self._child.poll() is not None):
-                status, self.struct.is_running = self._child.wait(), False
+            if not self._ending and (self.struct.end.is_abandoned or self._child.poll() is not None):
+                status, self.struct.end.is_abandoned = self._child.wait(), True
                 is_lost = status in (ExitStatus.DEVICE_LOST, ExitStatus.NO_LOADER) or status in _SENT_SIGNALS
                 usual = Ending.LOST if is_lost else Ending.CRASHED
                 self._ending = Ending.NO_MEMORY if status == ExitStatus.NO_MEMORY else usual

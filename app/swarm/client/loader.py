@@ -17,9 +17,8 @@ from app.schema.results import PlanInfo
 from app.sizes import format_size
 from app.swarm.disk_experts.cache import ExpertCache
 from app.swarm.events import StatusChanged
-from app.swarm.gpu.offer import NO_GPU, GpuOffer
+from app.swarm.gpu.offer import CHAT, DONOR, NO_GPU, GpuOffer
 from app.swarm.gpu.placement import Placement
-from app.swarm.gpu.service import CHAT, DONOR
 from app.swarm.ingest.pull import ModelPuller
 from app.swarm.models.background_load import BackgroundLoad
 from app.swarm.models.registry import ModelRegistry

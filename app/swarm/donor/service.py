@@ -16,8 +16,7 @@ from app.swarm.donor.reconciler import Reconciler
 from app.swarm.donor.request_server import DonorServer
 from app.swarm.donor.scheduler import Scheduler
 from app.swarm.donor.usage import UsageLog
-from app.swarm.gpu.offer import NO_GPU, GpuOffer
-from app.swarm.gpu.service import DONOR
+from app.swarm.gpu.offer import DONOR, NO_GPU, GpuOffer
 from app.swarm.masks import to_bitmap, union
 from app.swarm.models.registry import ModelRegistry
 from app.swarm.models.weights import LoadedWeights

@@ -8,6 +8,8 @@ from app.engine.gpu.tensors import Gpu
 from app.engine.pack import Pack
 from app.schema.fit import blended_speed
 
+CHAT, DONOR = "chat", "donor"  # with which the keys of offers begin
+
 
 @dataclass(frozen=True)
 class GpuOffer:

@@ -23,17 +23,16 @@ from app.messages.gpu import GpuCode
 from app.messages.message import Message
 from app.schema.gpu import GpuMode, GpuState, GpuStatus
 from app.sizes import format_size
-from app.swarm.gpu.offer import NO_GPU, GpuOffer, card_rate
+from app.swarm.gpu.offer import CHAT, DONOR, NO_GPU, GpuOffer, card_rate
 from app.swarm.gpu.survey import Admitted, Survey, cpu_rate, note_ending
 from app.swarm.gpu.verdicts import Verdicts, id_of, key_of
 
-CHAT, DONOR = "chat", "donor"  # with which the keys of offers begin
 YIELD_S = 300.0  # before it takes memory again, so that a game can load its own
 IDLE_S = 60.0  # without weights, after which the child ends and a laptop's card can sleep
 _FIRST_LOOK_S = 10.0  # after a resident node has started, which comes first
 _CHECK_EVERY_S, _MEASURE_EVERY_S = 0.1, 1.0
 _LEAST_HEADROOM, _MOST_HEADROOM = 256 << 20, 1 << 30  # for the desktop
-_FAILURES = GpuCode.WRONG, GpuCode.CRASHED, GpuCode.LOST, GpuCode.LISTING_CRASHED
+_FAILURES = GpuCode.WRONG, GpuCode.CRASHED, GpuCode.LOST, GpuCode.LISTING_CRASHED, GpuCode.TEST_UNFINISHED
 log = logging.getLogger(__name__)
 
 
@@ -144,17 +143,17 @@ class GpuService:
             return
         if self.mode == "force" or self._verdicts.has_faster:
             self._start(job)
-            if self.mode == "force" and not self.gpu:
+            if not self.gpu and (self.mode == "force" or self.problem):
                 job.notify(self._summary)
         elif self._state == "untested" and not self._verdicts.exist and not self._will_look:
             self._will_look = True  # so that it is said once
             job.notify(GpuCode.UNTESTED())
 
-    def examine(self, job: Job) -> None:
-        """For `doctor` and `bench`, which wait for the test."""
+    def examine(self, job: Job, is_asked: bool = True) -> None:
+        """For commands that wait for the test. `is_asked` is as in Survey."""
         self._needed_at = self._clock.monotonic()
         if self.mode != "off" and self._state != "yielding":
-            self._start(job, is_asked=True)
+            self._start(job, is_asked)
 
     def _start(self, job: Job, is_asked: bool = False) -> None:
         def on_test() -> None:
@@ -170,7 +169,10 @@ class GpuService:
                     self._verdicts, self._folder / "gpu.log", self.mode == "force", is_asked, job, on_test
                 )
                 found = survey.run()
-                self._take_up(found) if isinstance(found, Admitted) else self._give_up(found)
+                if isinstance(found, Admitted):
+                    self._take_up(found)
+                else:
+                    self._give_up(found)
         except OSError as error:
             log.warning("could not start the process for the graphics card: %s", error)
             self._give_up(GpuCode.NONE())
@@ -269,7 +271,8 @@ class GpuService:
         """What others have not been given. A model of small matrices runs faster without the card."""
         if self._is_withheld:
             return NO_GPU
-        offer = self._offer(f"{CHAT} {self._number}.", self._memory - self._given, adds=True)
+        room = self._memory - max(self._given, self.used(DONOR))
+        offer = self._offer(f"{CHAT} {self._number}.", room, adds=True)
         if self.mode == "auto" and offer.speed and card_rate(offer.speed, pack) < cpu_rate():
             return NO_GPU
         return offer
@@ -297,7 +300,7 @@ class GpuService:
         self._needed_at, self._is_donated = self._clock.monotonic(), True
         if not allowed:
             self._given = 0
-            return self._offer(f"{DONOR} {self._number}.", self._memory, adds=False)
+            return self._offer(f"{DONOR} {self._number}.", self._memory - gpu.used(CHAT), adds=False)
         self._given = max(0, min(allowed, self._memory - gpu.used(CHAT)))
         return self._offer(f"{DONOR} {self._number} {self._given}.", self._given, adds=True)
 

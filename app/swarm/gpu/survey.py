@@ -51,9 +51,7 @@ class Survey:
     verdicts: Verdicts
     log: Path  # for what the driver prints
     is_forced: bool
-    is_asked: (
-        bool  # the user wants to know, so a slow device is measured again and a crashed listing repeated
-    )
+    is_asked: bool  # by the user, so a test that was slow or left no verdict is repeated
     job: Job
     on_test: Callable[[], None]
 
@@ -91,13 +89,18 @@ class Survey:
                 log = files.enter_context(self.log.open("wb"))
             return GpuProcess(child_command(), log)
 
+    def _verdict(self, device: DeviceInfo) -> Verdict | None:
+        verdict = self.verdicts.by_key.get(key_of(device))
+        return None if verdict and verdict.outcome == "unfinished" and self.is_asked else verdict
+
     def _refusal(self, device: DeviceInfo) -> Message | None:
         """What is known without opening the device."""
-        verdict = self.verdicts.by_key.get(key_of(device))
+        verdict = self._verdict(device)
         if device.lacks:
             return GpuCode.LACKS(name=device.name, feature=device.lacks)
         if verdict and verdict.has_failed:
-            return (GpuCode.WRONG if verdict.outcome == "wrong" else GpuCode.CRASHED)(name=device.name)
+            codes = {"wrong": GpuCode.WRONG, "unfinished": GpuCode.TEST_UNFINISHED}
+            return codes.get(verdict.outcome, GpuCode.CRASHED)(name=device.name)
         if device.kind == "software" and not self.is_forced:
             return GpuCode.SOFTWARE(name=device.name)
         if verdict and verdict.outcome == "slower" and not (self.is_forced or self.is_asked):
@@ -105,13 +108,12 @@ class Survey:
         return None
 
     def _admit(self, process: GpuProcess, device: DeviceInfo) -> Admitted | Message:
-        key = key_of(device)
-        verdict = self.verdicts.by_key.get(key)
+        key, verdict = key_of(device), self._verdict(device)
         try:
             if not verdict:
                 self.on_test()
                 # This stays if the driver takes the whole PC down.
-                self.verdicts.set(key, Verdict("crashed"))
+                self.verdicts.set(key, Verdict("unfinished"))
             gpu = Gpu(process, device, lambda size: available_ram() > size + _RAM_TO_LEAVE)
             if not verdict and not admission.computes_rightly(gpu, self.job.check):
                 process.stop(Ending.WRONG)

@@ -19,12 +19,12 @@ log = logging.getLogger(__name__)
 
 
 class Verdict(msgspec.Struct, frozen=True):
-    outcome: Literal["faster", "slower", "wrong", "crashed"]
+    outcome: Literal["faster", "slower", "wrong", "crashed", "unfinished"]
     speed: Speed | None = None  # unless it has failed
 
     @property
     def has_failed(self) -> bool:
-        return self.outcome in ("wrong", "crashed") or not self.speed
+        return self.outcome not in ("faster", "slower") or not self.speed
 
 
 class _File(msgspec.Struct):

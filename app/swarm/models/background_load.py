@@ -12,7 +12,7 @@ from app.engine.model import Layer
 from app.engine.state import Step
 from app.jobs import Job, Meter
 from app.messages.common import Activity
-from app.swarm.gpu.offer import NO_GPU, GpuOffer
+from app.swarm.gpu.offer import DONOR, NO_GPU, GpuOffer
 from app.swarm.gpu.placement import Placement
 from app.swarm.masks import Mask
 from app.swarm.models.weights import PackedModel, Supply
@@ -39,13 +39,11 @@ class BackgroundLoad:
         self.tables: dict[int, ExpertTable] = {}  # as the layers with routed experts are numbered
         self.waited_s = 0.0
         layers, pack = list(layers), model.pack
+        needed = pack.end_work + int(pack.trunk_bytes[layers].sum() + pack.expert_bytes[kept].sum())
         # If all of it fits the card, copies that this PC's donor has in RAM would only slow the chat down.
-        reuses = (
-            not gpu.gpu
-            or pack.end_work + pack.trunk_bytes[layers].sum() + pack.expert_bytes[kept].sum() > gpu.room
-        )
-        sizes = model.unloaded_bytes(layers, np.flatnonzero(kept), Placement(gpu, reuses=bool(reuses)))
-        self._placement = Placement(gpu, *sizes, reuses=bool(reuses))
+        reuses = not gpu.gpu or needed > gpu.room or bool(gpu.gpu.used(DONOR, model.root))
+        sizes = model.unloaded_bytes(layers, np.flatnonzero(kept), Placement(gpu, reuses=reuses))
+        self._placement = Placement(gpu, *sizes, reuses=reuses)
         self._meter = Meter(job, Activity.LOADING(), sum(sizes))
         self._threads = ThreadPoolExecutor(_LAYERS_AT_ONCE, "loader")
         self._loads = {number: self._threads.submit(self._load, number) for number in layers}

@@ -46,6 +46,7 @@ WINDOW_WORDINGS: dict[Code, str] = {
     DiskCode.SPINNING: QT_TR_NOOP(
         "The disk is as slow as a spinning one. Move the models' folder to an SSD in Settings."
     ),
+    GpuCode.TEST_UNFINISHED: QT_TR_NOOP("{name} is not used, since its test never finished."),
     GpuCode.UNTESTED: QT_TR_NOOP("The graphics card will be tested shortly."),
     GpuCode.LISTING_CRASHED: QT_TR_NOOP(
         "A Vulkan driver crashed as it started, so no graphics card is used."

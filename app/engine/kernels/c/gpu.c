@@ -29,6 +29,8 @@ void gpu_unlock(void) {
     pthread_mutex_unlock(&lock);
 }
 
+static int is_running(gpu *g) { return !atomic_load(&g->end.is_abandoned); }
+
 static void post_request(gpu *g) {
     g->requests++;
     atomic_store(&g->is_awaited, 1);
@@ -36,15 +38,15 @@ static void post_request(gpu *g) {
 }
 
 static int await_answer(gpu *g) {
-    if (!mailbox_wait(&g->end, &g->end.box->answers)) atomic_store(&g->is_running, 0);
+    if (!mailbox_wait(&g->end, &g->end.box->answers)) atomic_store(&g->end.is_abandoned, 1);
     atomic_store(&g->is_awaited, 0);
-    return atomic_load(&g->is_running);
+    return is_running(g);
 }
 
 int potluck_ask_gpu(gpu *g, uint8_t *message, int message_bytes, const uint8_t *data, int data_bytes) {
     mailbox *box = g->end.box;
     pthread_mutex_lock(&lock);
-    int is_answered = atomic_load(&g->is_running);
+    int is_answered = is_running(g);
     if (is_answered) {
         box->job_count = 0;
         memcpy(box->results, message, message_bytes);
@@ -101,7 +103,7 @@ static int placed_tiles(const gpu_product *p) {
 }
 
 static int is_for_a_running_device(const gpu_product *p) {
-    return placed_tiles(p) && atomic_load(&p->m->placed->gpu->is_running);
+    return placed_tiles(p) && is_running(p->m->placed->gpu);
 }
 
 int gpu_fits(const gpu_product *products, int count) {

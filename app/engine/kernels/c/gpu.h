@@ -23,7 +23,7 @@ typedef struct {
     mailbox_end end;
     /* All of a tensor's bytes in RAM, or NULL. They stay valid until the call for tensor 0. */
     const uint8_t *(*fetch)(int64_t tensor);
-    atomic_int is_running, is_awaited;
+    atomic_int is_awaited;
     int64_t requests, bytes_sent, bytes_received;
     uint64_t random;
     int32_t sample_every, until_sample; /* requests, on average; 0 takes none */

@@ -32,7 +32,8 @@ typedef struct {
 typedef struct {
     mailbox *box;
     int64_t incoming, outgoing;
-    double spin_s; /* before a wait goes to sleep */
+    double spin_s;           /* before a wait goes to sleep */
+    atomic_int is_abandoned; /* the other process has ended, or has been told to */
 } mailbox_end;
 
 void mailbox_post(const mailbox_end *end, atomic_int *semaphore);

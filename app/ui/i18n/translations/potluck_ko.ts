@@ -2440,6 +2440,10 @@
         <translation>{name} 기여 안 함</translation>
     </message>
     <message>
+        <source>{name} is not used, since its test never finished.</source>
+        <translation>{name}: 검사가 끝나지 못해 쓰지 않습니다.</translation>
+    </message>
+    <message>
         <source>{name} is pausing, because {reason}.</source>
         <translation>{name}에서 기여를 일시 중지합니다: {reason}.</translation>
     </message>
@@ -3514,6 +3518,10 @@
     <message>
         <source>{name} is not used for this model, which is faster on the CPU or has no room on it.</source>
         <translation>{name}: 이 모델은 CPU에서 더 빠르거나 카드에 자리가 없어 카드를 쓰지 않습니다.</translation>
+    </message>
+    <message>
+        <source>{name} is not used, since Potluck or the PC stopped during its test. `potluck doctor` repeats it.</source>
+        <translation>{name}: 검사 도중에 Potluck이나 PC가 멈춰서 쓰지 않습니다. `potluck doctor`를 실행하면 다시 검사합니다.</translation>
     </message>
     <message>
         <source>{name} is not used, since it measured slower than the CPU.</source>
