@@ -22,7 +22,9 @@ def released_installer(release, like):
             if (WORK / name).exists():
                 (work / name).symlink_to(WORK / name)
         command = [sys.executable, "packaging/build.py", "deb" if like.suffix == ".deb" else "windows"]
-        variables = {"PACKAGING_WORK": str(work), "DPKG_DEB_COMPRESSOR_LEVEL": "0"}  # which saves minutes
+        # Compressing well would take minutes, and change nothing that is installed.
+        run("sed", "--in-place", "/^SetCompressor/d", source / "packaging/windows/potluck.nsi")
+        variables = {"PACKAGING_WORK": str(work), "DPKG_DEB_COMPRESSOR_LEVEL": "0"}
         subprocess.run(command, cwd=source, env=os.environ | variables, check=True)
         shutil.move(source / "dist" / like.name, kept)
         run("rm", "-rf", "--one-file-system", source, work)
