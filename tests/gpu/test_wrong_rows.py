@@ -1,5 +1,7 @@
 """A card that passes the known-answer test, and then flips a bit now and then."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -8,10 +10,12 @@ from app.engine.gpu import admission, tensors
 from app.engine.gpu.process import Ending
 from app.engine.kernels.buffers import Activations, Matrices
 from app.engine.kernels.operations import Kernels
+from app.errors import PotluckError
+from app.messages.client import ClientCode
 from app.messages.gpu import GpuCode
 from tests.support.expert_split import ALL
 from tests.support.gpu import chat_and_notices, needs_vulkan, open_gpu, placed, verdicts
-from tests.support.nodes import eventually
+from tests.support.nodes import Heard, eventually
 
 pytestmark = needs_vulkan
 
@@ -88,3 +92,16 @@ def test_a_donor_tells_its_chatters_and_goes_on_with_the_cpu(flipping, nodes, pa
 
     later = chatter.chat(packed_moe.root, **options)
     assert (later.logits_sha256, later.cached_tokens, later.unconfirmed) == (expected, 0, [donor.key])
+
+
+def test_a_wrong_card_gets_no_honest_donor_blocked(flipping, nodes, packed_moe):
+    """The chatter checks the donor with weights that are on its card, and settles a dispute with its CPU."""
+    donor = nodes("donor", owning=packed_moe).serve(ram=10 * ALL)
+    chatter = flipping("chatter", owning=packed_moe)
+    chatter.meet(donor)
+    eventually(lambda: any(held.running for _, held in chatter.network.view.holders(packed_moe.root)))
+    prompt = "A prompt with enough rows for a flipped bit in every call. " * 4
+    options = {"split": "experts", "ram": 10 * ALL, "verify_percent": 100}
+    with contextlib.suppress(PotluckError):  # every attempt may differ
+        chatter.chat(packed_moe.root, 2, prompt, heard := Heard(), **options)
+    assert ClientCode.RESULT_REPLACED in heard.notices and chatter.status().blocked == {}

@@ -248,10 +248,8 @@ class ModelRunner:
         self, executor: Executor, conversation: Conversation, is_local: bool, verification: VerifyPolicy
     ) -> Iterator[None]:
         """Opens and finishes the executor, and keeps track of how far its cache can be trusted."""
-        before, gpus = (
-            conversation.provenance,
-            GpuSources(self._registry, conversation.root, executor.unconfirmed),
-        )
+        before = conversation.provenance
+        gpus = GpuSources(self._registry, conversation.root, executor.unconfirmed)
 
         def checked_so_far() -> Provenance:
             level: Level = "confirmed" if verification.has_confirmed_all else "unchecked"
@@ -284,9 +282,8 @@ class ModelRunner:
             conversation.provenance = checked_so_far().continued(conversation.provenance.level)
             raise
         finally:
-            executor.keep_beginning = executor.check_gpus = lambda: (
-                None
-            )  # a cycle would keep the executor's weights
+            # A cycle would keep the executor's weights.
+            executor.keep_beginning = executor.check_gpus = lambda: None
         conversation.provenance = checked_so_far()
 
     def _sparing_idle_caches(self, plan: Plan) -> Plan:

@@ -49,11 +49,14 @@ class LocalHost(ExpertHost):
         """For a layer with a check or a slow expert. In the others, C runs `tables` by itself."""
         self.cache.run(self.kernels, self.tables[layer], layer, batch, rows, self._supply)
 
-    def answer(self, call: RunExperts) -> bytes:
-        """As a donor would, from verified chunks, which are fetched if need be."""
+    def answer(self, call: RunExperts, settles_dispute: bool = False) -> bytes:
+        """As a donor would, from verified chunks, which are fetched if need be.
+
+        For a dispute they are read anew, since those that are loaded may be on a faulty graphics card.
+        """
         shape = self.model.shape
         batch = ExpertBatch(call.rows, shape.width, shape.experts_per_row)
-        table = self.tables[call.layer]
+        table = (expert_tables(shape, {}) if settles_dispute else self.tables)[call.layer]
         return answer_calls(self.kernels, self.cache, table, batch, [call], self._supply)[0]
 
     def has_on_disk(self, numbers: Sequence[int]) -> bool:

@@ -33,7 +33,7 @@ def confirm(attempts: Sequence[Attempt], local: LocalHost, view: PeerView) -> No
             peer
             for peer, call in calls
             if _total(width, [(call.rows, call.answer)])
-            != _total(width, [(call.rows, local.answer(call.request))])
+            != _total(width, [(call.rows, local.answer(call.request, settles_dispute=True))])
         ]
     except (PotluckError, OSError, MemoryError):
         raise undecided([peer for peer, _ in calls]) from None
