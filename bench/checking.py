@@ -27,7 +27,7 @@ def main() -> None:
         chat = partial(swarm.chat, chatter, sampling=SEEDED, split="layers")
         chat(tokens=1)  # so that the chat stays on this donor
         replica = swarm.node("whole2", WHOLE, chatter, threads=1, prefix=on_cores(1))
-        eventually(lambda: sum(bool(peer["layers"]) for peer in chatter.status()["peers"]) == 2)
+        eventually(lambda: sum(any(peer["experts"].values()) for peer in chatter.status()["peers"]) == 2)
         key = stage.status()["key"]
 
         def speed(percent: float | None) -> float:

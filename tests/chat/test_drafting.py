@@ -5,6 +5,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from app.chat.recovery import Recovery
 from app.control import commands
 from app.engine.families import ALIASES, FAMILIES
 from app.jobs import Job
@@ -32,7 +33,7 @@ def answer(node, root, request, options, is_cancelled=False):
         if is_cancelled and len(deltas) == CANCELLED_AFTER:
             job.cancel()
 
-    return node.node.chats.get()._generate(root, request, options, send, job)[0], deltas
+    return node.node.chats.get()._generate(root, request, options, Recovery(send, None, job), job)[0], deltas
 
 
 @pytest.mark.parametrize(

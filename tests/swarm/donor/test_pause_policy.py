@@ -120,7 +120,7 @@ def laptop(nodes, talker, monkeypatch):
 
 def chat_until(chatter, laptop, enough):
     """Pulls the plug in mid-reply, and stops the reply when `enough` says so of the notices."""
-    notices, options = [], RunOptions("experts", 0, True, 1)
+    notices, options = [], RunOptions("experts", 0, True, 1, verify_percent=0)
     command = commands.Chat(laptop.root, "Hi", Sampling(temperature=0), 4000, options)
 
     def hear(event):

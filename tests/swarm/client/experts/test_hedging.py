@@ -8,12 +8,15 @@ import pytest
 from app.swarm.client.experts.hedging import HedgePolicy
 from app.swarm.peers.protocol import RunExperts
 from tests.support.expert_split import ALL, QUIET, TOKENS, once_among
+from tests.support.nodes import eventually
 
 
 def test_a_slow_replica_is_avoided(nodes, origin, donors):
     slow, fast = donors(ALL, ALL)
     slow.corrupt(RunExperts, lambda count, data: time.sleep(0.02) or data)
     nodes("chatter", slow, fast).chat(origin.root, 200, **QUIET)
+    # Calls that were answered in C are counted once the donor has seen the reply end.
+    eventually(lambda: not fast.status().replies)
     assert slow.status().calls_served * 4 < fast.status().calls_served
 
 
