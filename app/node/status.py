@@ -24,7 +24,6 @@ from app.node.store_mover import StoreMover
 from app.schema.help import Help, HelpReport
 from app.schema.results import Models, Status
 from app.store import mirrors
-from app.swarm.client.gpu_sources import faulty_gpus
 from app.swarm.donor.service import DonorService
 from app.swarm.gpu.offer import DONOR
 from app.swarm.members.card import MAX_AMOUNT, Offer
@@ -148,7 +147,7 @@ class StatusReporter:
             api_network_urls=api.network_urls(),
             api_requests=controller.api_requests.newest_first(),
             blocked_names={key: ban.name for key, ban in network.bans.entries.items() if ban.name},
-            faulty=network.bans.liars() | faulty_gpus(self.registry),
+            faulty=network.bans.liars() | self.registry.faulty_gpus(),
             help=self._from_store(self._help),
             pool=self.roster.pool(),
             together=self.together.progress(),

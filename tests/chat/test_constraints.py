@@ -59,6 +59,9 @@ class Scripted:
         self._script, self._favoured = list(script), list(favoured)
         self._noise, self._size = np.random.default_rng(seed), tokenizer.vocabulary
 
+    def check_gpus(self):
+        pass
+
     def rewind_to(self, prompt):
         return 0
 

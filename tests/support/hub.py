@@ -16,6 +16,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, parse_qsl, quote, unquote, urlsplit
 
 from app.control import commands
+from app.jobs import Job
 from tests.support.hub_search import answer_search
 
 COMMIT = "1" * 40
@@ -277,7 +278,11 @@ def serving_hub(folder, tmp_path, host="127.0.0.1"):
 def skip_waits(hub, monkeypatch):
     """A job's waits move the hub's clock on instead of taking time."""
 
+    real_sleep = Job.sleep
+
     def sleep(job, seconds):
+        if seconds >= 60:  # a command that only waits to be cancelled; downloads wait a second at a time
+            real_sleep(job, seconds)
         job.check()
         with hub.lock:
             hub.skipped_s += seconds

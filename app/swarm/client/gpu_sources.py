@@ -21,15 +21,6 @@ class WrongGpuError(WrongResultError):
         self.recovery = GpuCode.REPLY_REPEATED()
 
 
-def faulty_gpus(registry: ModelRegistry) -> dict[str, str]:
-    """Their names by key, as in `Status.faulty`."""
-    faulty = {f"gpu:{gpu}": name for gpu, name in registry.gpu.wrong.items()}
-    for peer in registry.network.view.peers():
-        if card := card_of(peer):
-            faulty |= {f"{peer.key}:{gpu}": card.name for gpu in card.wrong_gpus}
-    return faulty
-
-
 class GpuSources:
     """For one reply."""
 
@@ -54,7 +45,7 @@ class GpuSources:
     def check(self, inherited: Collection[str]) -> None:
         """Raises WrongGpuError if the reply, or the cache that it began with, may be wrong."""
         self._note_cards()
-        if (keys := self.keys().union(inherited)) and not keys.isdisjoint(faulty_gpus(self._registry)):
+        if (keys := self.keys().union(inherited)) and not keys.isdisjoint(self._registry.faulty_gpus()):
             raise WrongGpuError
 
     def check_if_due(self, inherited: Collection[str]) -> None:

@@ -29,7 +29,7 @@ from app.swarm.client.executor import Executor, LocalExecutor
 from app.swarm.client.experts.executor import ExpertExecutor
 from app.swarm.client.experts.hedging import HedgePolicy
 from app.swarm.client.experts.local_host import LocalHost
-from app.swarm.client.gpu_sources import GpuSources, faulty_gpus
+from app.swarm.client.gpu_sources import GpuSources
 from app.swarm.client.group import ReplyGroup, Running
 from app.swarm.client.layers.chain_costs import further_row_s
 from app.swarm.client.layers.executor import LayerExecutor
@@ -84,7 +84,7 @@ class ModelRunner:
         self._previewed: ChunkIndex | None = None
         self._kernels: Kernels | None = None
         self._threads = 0
-        self.conversations = ConversationPool(cache_files, network.bans, lambda: faulty_gpus(registry))
+        self.conversations = ConversationPool(cache_files, network.bans, registry.faulty_gpus)
         self._ram_warned_of: int | None = None
         self._request: PlanRequest | None = None  # of the reply in progress, if it has been alone
         self.turns = Turns()

@@ -18,6 +18,7 @@ from app.store.manifest import Manifest
 from app.store.store import ModelRecord, Store, StoreGoneError, Writer
 from app.swarm.events import StatusChanged, StoreChanged
 from app.swarm.gpu.service import GpuService
+from app.swarm.members.roster import card_of
 from app.swarm.models.importable import ImportableModels
 from app.swarm.models.listing import licence_of, list_catalogue, list_models
 from app.swarm.models.naming import SHORT_ROOT, NameTable, best_claims, match_name, mtp_name
@@ -70,6 +71,14 @@ class ModelRegistry:
         manifests = [self.store.manifest(record.root) for record in self.store.records() if record.mine]
         kept = self.store.kept.inventory()
         return sum(int(manifest.sizes[manifest.mask_of(kept)].sum()) for manifest in manifests if manifest)
+
+    def faulty_gpus(self) -> dict[str, str]:
+        """This PC's and its peers' graphics cards that were wrong: names by key, as in `Status.faulty`."""
+        faulty = {f"gpu:{gpu}": name for gpu, name in self.gpu.wrong.items()}
+        for peer in self.network.view.peers():
+            if card := card_of(peer):
+                faulty |= {f"{peer.key}:{gpu}": card.name for gpu in card.wrong_gpus}
+        return faulty
 
     def publisher(self) -> str:
         return public_key(self.publisher_key())

@@ -41,7 +41,7 @@ def test_members_of_either_version_chat_on_each_other(release, swarm, moe, tmp_p
     assert release.potluck_json(swarm.old.home, "status")["calls_served"] >= 12
     calls = swarm.founder.status().calls_served
     on_new = release.potluck_json(swarm.old.home, *words)
-    assert swarm.founder.status().calls_served >= calls + 12
+    eventually(lambda: swarm.founder.status().calls_served >= calls + 12)
     for reply in (on_old, on_new):
         assert (reply["logits_sha256"], reply["split"]) == (expected["logits_sha256"], split)
     assert release.potluck_json(swarm.old.home, "status")["swarm"] == "private"

@@ -72,6 +72,7 @@ def test_recorded_traffic_cannot_be_replayed(nodes, origin):
     )
     member.chat(origin.root, split="experts")
     member.close()
+    eventually(lambda: not origin.status().replies)  # calls that were answered in C are counted at the end
     before = origin.status()
     for recording in [bytes(stream) for stream in tap.captured if stream[:2] == b"\0\x30"]:
         with socket.create_connection(origin.address) as replay, contextlib.suppress(ConnectionError):

@@ -51,4 +51,5 @@ def test_hedges_are_a_bounded_fraction_of_the_calls(nodes, origin, donors):
     for donor in replicas:
         donor.corrupt(RunExperts, lambda count, data: time.sleep(0.002) or data)
     reply = nodes("chatter", *replicas).chat(origin.root, 100, **QUIET | {"hedge_ms": 0.01})
+    eventually(lambda: not any(donor.status().replies for donor in replicas))
     assert 10 < reply.hedges <= 8 + 0.1 * sum(donor.status().calls_served for donor in replicas)
