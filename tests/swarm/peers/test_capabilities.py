@@ -74,6 +74,7 @@ def test_a_peer_without_a_set_is_passed_over_for_that_model_alone(nodes, moe, up
     new = nodes("new")
     new.add(moe, "q4", "q4")
     chatter.meet(new.serve(ram=10**9))
+    eventually(lambda: not old.status().replies)
     calls = old.status().calls_served
     reply = chatter.chat(novel, split="experts", ram=0)
     assert (reply.logits_sha256, reply.peers_used) == (expected[novel], 1)
