@@ -26,6 +26,7 @@ test-stories: .venv/installed .venv/extra-test
 	$(BIN)/pytest -q -s tests/stories
 
 soak: .venv/installed .venv/extra-test
+	TEST_TRIALS=50 $(BIN)/pytest -q -s -m slow tests/slow/test_liars.py
 	$(BIN)/python -m tests.soak
 
 translations: .venv/installed

@@ -1,5 +1,6 @@
 """Seeded trials of donors that turn liar after they have earned full trust, with the default checking."""
 
+import os
 import random
 
 import pytest
@@ -12,7 +13,7 @@ from app.swarm.peers.protocol import RunExperts
 from tests.support.layer_split import PackedFamily, Swarm, meddle, negated
 from tests.support.nodes import eventually, flip_a_bit
 
-TRIALS, TOKENS = 50, 12
+TRIALS, TOKENS = int(os.environ.get("TEST_TRIALS", 5)), 12  # `make soak` asks for 50
 
 
 class Trials:

@@ -108,7 +108,7 @@ def test_another_holder_takes_over_while_guesses_are_in_flight(guessing, case, p
 @pytest.mark.slow
 @pytest.mark.parametrize("percent", [100, None])
 def test_checks_pass_after_wrong_guesses_and_still_find_a_liar(guessing, percent, monkeypatch):
-    monkeypatch.setattr("app.swarm.client.verify_policy.NEW_KEY_RATE", 1)
+    monkeypatch.setattr("app.swarm.client.verify_policy._TRUSTED_WAIT_RATE", 1)
     swarm = guessing("qwen3_5_moe")
     swarm.start(*[7] * (4 if percent else 3))
     reply = swarm.chat(chatter := swarm.chatter(), verify_percent=percent, **GUESS)
@@ -117,9 +117,8 @@ def test_checks_pass_after_wrong_guesses_and_still_find_a_liar(guessing, percent
     meddle(
         liar := swarm.stages(chatter)[1], lambda count, values: flip_a_bit(values) if count > 3 else values
     )
-    with pytest.raises(PotluckError, match="is now blocked"):
-        swarm.chat(chatter, verify_percent=percent, **GUESS)
-    assert list(chatter.status().blocked) == [liar.key]
+    reply = swarm.chat(chatter, verify_percent=percent, takes_back=True, **GUESS)
+    assert reply.logits_sha256 == swarm.expected and list(chatter.status().blocked) == [liar.key]
 
 
 def test_a_cancelled_guess_cannot_spoil_the_next_stages_cache(guessing):
