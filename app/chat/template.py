@@ -46,10 +46,16 @@ class _Watchdog:
 
     def look(self, frame: FrameType, event: str, argument: Any) -> Any:
         if time.perf_counter() > self._next_look:
-            if time.thread_time() > self._deadline or self._process.memory_info().rss > self._memory_limit:
-                raise _OverdueError
             self._next_look = time.perf_counter() + 0.001
+            if time.thread_time() > self._deadline or self._process.memory_info().rss > self._memory_limit:
+                sys.setprofile(self._resume)
+                raise _OverdueError
         return None if event == "call" and frame.f_globals.get("__name__") in _LOOKUPS else self.look
+
+    def _resume(self, frame: FrameType, event: str, argument: Any) -> None:
+        """Python drops a trace function that raises, also where a finalizer swallows the error."""
+        sys.setprofile(None)
+        sys.settrace(self.look)
 
 
 class ChatTemplate:
