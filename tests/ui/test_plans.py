@@ -1,9 +1,11 @@
 """What the window tells of a chat's plan, and the models that it finds in other programs."""
 
+import pytest
 from gguf import GGMLQuantizationType
 
 from app.control import commands
 from app.node import capacity
+from app.schema.results import StageInfo
 from app.swarm.plan import planner
 from app.ui.model_choices import choices_from
 from tests.support.families import make_family
@@ -49,6 +51,19 @@ def test_a_split_by_layer_is_told_before_the_chat_and_drawn_after_it(window, pc,
         (0, 3, donor.key)
     ]
     assert window.swarm.stage_bar.isVisible()
+
+
+def test_a_stage_of_one_layer_has_room_for_its_captions(window):
+    bar = window.swarm.stage_bar
+    bar.display([StageInfo(0, 0), StageInfo(1, 20, "Attic", "a"), StageInfo(21, 60, "Study", "b")], {})
+    bar.resize(700, bar.height())
+    own, attic, study = bar.stage_widths()
+    assert bar.fontMetrics().horizontalAdvance("Layers 1 to 1") < own < attic < study
+    assert 680 < own + attic + study < 700
+
+    bar.display([StageInfo(0, 19, "Attic", "a"), StageInfo(20, 59, "Study", "b")], {})
+    attic, study = bar.stage_widths()
+    assert study == pytest.approx(2 * attic)
 
 
 def test_other_pcs_are_offered_for_a_model_that_fits_only_if_they_are_faster(

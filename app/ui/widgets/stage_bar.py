@@ -32,15 +32,25 @@ class StageBar(QWidget):
         self.setVisible(bool(stages))
         self.update()
 
+    def stage_widths(self) -> list[float]:
+        """In proportion to the layers, except that a short stage gets the room for its captions."""
+        whole, measure = self.width() - _GAP * (len(self.stages) - 1), self.fontMetrics().horizontalAdvance
+        per_layer, equal = whole / (self.stages[-1].last + 1), whole / len(self.stages)
+        least = [min(max(map(measure, _captions(stage))) + 2 * _GAP, equal) for stage in self.stages]
+        wanted = [
+            max((stage.last + 1 - stage.first) * per_layer - width, 0)
+            for stage, width in zip(self.stages, least, strict=True)
+        ]
+        granted = (whole - sum(least)) / (sum(wanted) or 1)
+        return [width + more * granted for width, more in zip(least, wanted, strict=True)]
+
     def paintEvent(self, event: QPaintEvent) -> None:
         if not self.stages:
             return
-        theme, metrics = colours(), self.fontMetrics()
-        each = (self.width() + _GAP) / (self.stages[-1].last + 1)
+        theme, metrics, left = colours(), self.fontMetrics(), 0.0
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            for stage in self.stages:
-                left, width = stage.first * each, (stage.last + 1 - stage.first) * each - _GAP
+            for stage, width in zip(self.stages, self.stage_widths(), strict=True):
                 painter.setPen(Qt.PenStyle.NoPen)
                 painter.setBrush(QColor(self._colours.get(stage.key, theme.soft)))
                 painter.drawRoundedRect(QRectF(left, 0, width, _BAR_HEIGHT), 4, 4)
@@ -52,3 +62,4 @@ class StageBar(QWidget):
                         left, _BAR_HEIGHT + _GAP + line * metrics.height(), width, metrics.height()
                     )
                     painter.drawText(place, metrics.elidedText(text, Qt.TextElideMode.ElideRight, int(width)))
+                left += width + _GAP
