@@ -27,6 +27,7 @@ from app.engine.kernels.library import library
 SAMPLE_TILES = 16
 HUNG_AFTER_S = 60  # for one request; a software device on a busy PC can take a good part of that
 _LOOK_EVERY_S = 0.5
+_MFD_CLOEXEC = 1
 # Somebody else has ended it, such as the user or a system that is short of RAM. Windows has no such signals.
 _SENT_SIGNALS = {-getattr(signal, name, 0) for name in ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")}
 
@@ -70,9 +71,13 @@ class GpuEndedError(Exception):
 
 
 def _shared_file() -> IO[bytes]:
-    if sys.platform == "linux":  # which never goes to a disk
-        return os.fdopen(os.memfd_create("potluck gpu"), "r+b")
-    return tempfile.TemporaryFile()
+    if sys.platform != "linux":
+        return tempfile.TemporaryFile()
+    # It never goes to a disk. A Python built for an old glibc, as the installer's is, lacks it in `os`.
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"potluck gpu", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    return os.fdopen(descriptor, "r+b")
 
 
 def _close(child: subprocess.Popen[bytes]) -> None:
