@@ -58,7 +58,8 @@ def test_a_stage_of_one_layer_has_room_for_its_captions(window):
     bar.display([StageInfo(0, 0), StageInfo(1, 20, "Attic", "a"), StageInfo(21, 60, "Study", "b")], {})
     bar.resize(700, bar.height())
     own, attic, study = bar.stage_widths()
-    assert bar.fontMetrics().horizontalAdvance("Layers 1 to 1") < own < attic < study
+    assert bar.accessibleDescription().startswith("This PC: Layer 1; Attic: Layers 2 to 21")
+    assert bar.fontMetrics().horizontalAdvance("This PC") < own < attic < study
     assert 680 < own + attic + study < 700
 
     bar.display([StageInfo(0, 19, "Attic", "a"), StageInfo(20, 59, "Study", "b")], {})

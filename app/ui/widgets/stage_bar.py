@@ -12,9 +12,10 @@ _BAR_HEIGHT, _GAP = 14, 4
 
 
 def _captions(stage: StageInfo) -> tuple[str, str]:
-    return stage.name or tr("This PC"), tr(
-        "Layers {first} to {last}", first=stage.first + 1, last=stage.last + 1
-    )
+    name, first, last = stage.name or tr("This PC"), stage.first + 1, stage.last + 1
+    if first == last:
+        return name, tr("Layer {number}", number=first)
+    return name, tr("Layers {first} to {last}", first=first, last=last)
 
 
 class StageBar(QWidget):

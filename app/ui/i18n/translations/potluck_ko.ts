@@ -748,6 +748,10 @@
         <translation>다음 버전</translation>
     </message>
     <message>
+        <source>Layer {number}</source>
+        <translation>레이어 {number}</translation>
+    </message>
+    <message>
         <source>Layers {first} to {last}</source>
         <translation>레이어 {first}~{last}</translation>
     </message>
