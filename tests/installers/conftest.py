@@ -1,11 +1,12 @@
 """Checks of what dist/ holds, as root on Debian. Only `make test-installers` runs them."""
 
+import subprocess
 import sys
 
 import pytest
 
 from tests.installers.constants import CHECKOUT, GREEDY, ROOT
-from tests.support.lab import run
+from tests.support.nodes import eventually
 from tests.support.processes import potluck_json
 from tests.support.real_models import GRANITE
 from tests.support.routers import World
@@ -30,7 +31,8 @@ def bare_debian(tmp_path):
 
     made = Debian(tmp_path / "debian")
     yield made
-    run("rm", "-rf", "--one-file-system", made.folder)
+    # An app that is still running may write a file meanwhile.
+    eventually(lambda: subprocess.run(["rm", "-rf", "--one-file-system", made.folder]).returncode == 0, 60)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from tests.installers.releases import released_installer
 from tests.support.json_comparison import changed_values
 from tests.support.nodes import eventually
 from tests.support.processes import potluck_json
-from tests.support.real_models import SMOL
+from tests.support.real_models import GRANITE
 from tests.support.releases import RELEASED
 
 BANNED = "cd" * 32
@@ -22,7 +22,7 @@ pytestmark = [pytest.mark.parametrize("release", RELEASED), pytest.mark.usefixtu
 def use(pc, release):
     """Leaves the app running. Returns all that it then has, and its swarm's invite."""
     assert pc.run(pc.program, "--version").strip() == f"Potluck {release}" != f"Potluck {VERSION}"
-    pc.potluck("add", SMOL)
+    pc.potluck("add", GRANITE)
     for name, value in SETTINGS.items():
         pc.potluck("set", name, value)
     pc.potluck("block", BANNED)
@@ -35,7 +35,7 @@ def use(pc, release):
 
 
 def possessions(pc):
-    status, reply = pc.potluck("status"), pc.potluck("chat", SMOL, *GREEDY, "--split", "local")
+    status, reply = pc.potluck("status"), pc.potluck("chat", GRANITE, *GREEDY, "--split", "local")
     return {
         **{command: pc.potluck(command) for command in ("set", "key")},
         "models": pc.potluck("models")["models"],
