@@ -27,7 +27,7 @@ from app.control.commands import (
 )
 from app.control.endpoint import new_endpoint, unwritten_endpoint
 from app.errors import ConsentError, InputError, PotluckError, explain
-from app.files import is_disk_full, naming, write_record
+from app.files import is_disk_full, naming, retry_if_denied, write_record
 from app.jobs import Job
 from app.messages.codec import to_builtins
 from app.messages.config import ConfigCode
@@ -63,7 +63,8 @@ class ControlServer:
             if not is_disk_full(error):
                 raise
             self._listen(unwritten_endpoint(profile))
-        threading.Thread(target=self._accept, name="control", daemon=True).start()
+        self._acceptor = threading.Thread(target=self._accept, name="control", daemon=True)
+        self._acceptor.start()
 
     def _listen(self, contact: ControlEndpoint) -> None:
         self._contact = contact
@@ -87,13 +88,19 @@ class ControlServer:
     def close(self) -> None:
         with self._idle:
             self._closed = self._is_refusing = True
-            self._contact_file.unlink(missing_ok=True)
+            retry_if_denied(lambda: self._contact_file.unlink(missing_ok=True))
             for job in self._jobs:
                 job.cancel()
             self._idle.wait_for(lambda: not self._jobs, 5)
-        with contextlib.suppress(OSError):
-            connection.Client(self._contact.address).close()  # wakes the thread that accepts
+        # If a client has woken it first, Windows makes another connection wait 20 s for a free pipe.
+        (waker := threading.Thread(target=self._wake_acceptor, name="control waker", daemon=True)).start()
+        while waker.is_alive() and self._acceptor.is_alive():
+            waker.join(0.01)
         self._listener.close()
+
+    def _wake_acceptor(self) -> None:
+        with contextlib.suppress(OSError):
+            connection.Client(self._contact.address).close()
 
     def _accept(self) -> None:
         while not self._closed:
