@@ -38,7 +38,7 @@ MAX_TRIES = 3
 OPEN_S = 15 * 60.0  # in case the dialog is forgotten
 CONFIRM_S = 5 * 60.0  # to walk to another room and back
 _WELCOME_S = 20.0  # the other PC writes several files first
-_POLL_S = 0.1
+_POLL_S, _PARTING_S = 0.1, 0.5
 _MAX_MESSAGE_BYTES = 1 << 17
 log = logging.getLogger(__name__)
 
@@ -207,6 +207,8 @@ class Pairing:
             if question.is_confirmed is False:
                 with contextlib.suppress(LinkError):
                     channel.send(encode(Verdict(None)))
+                # Closing with the other verdict unread resets the connection, and Windows then drops ours.
+                channel.await_end(_PARTING_S)
                 raise _TryFailedError(MemberCode.REFUSED_HERE(name=_name_of(channel)))
             if question.is_confirmed and not is_sent:
                 channel.send(encode(Verdict(self._publisher())))
