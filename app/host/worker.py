@@ -92,7 +92,8 @@ class Worker:
 
     def _watch(self, answered: threading.Event, job: Job, extra_cpu_s: float) -> None:
         def cpu_s() -> float:
-            return sum(sum(process.cpu_times()[:2]) for process in self._processes())
+            # Only the interpreter works. Under Wine, a sum would jump when the console's host appears.
+            return max(sum(process.cpu_times()[:2]) for process in self._processes())
 
         with contextlib.suppress(psutil.Error):
             deadline = cpu_s() + self._limits.cpu_s + extra_cpu_s
