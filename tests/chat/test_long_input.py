@@ -147,7 +147,6 @@ def test_on_a_slow_pc_a_hundred_tools_get_the_same_prompt_from_a_worker(monkeypa
     assert prompt_for(LISTS_TOOLS, messages, tools=tools) == expected and "tool99" in expected
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_rendering_is_stopped_although_its_time_ran_out_in_a_finalizer(monkeypatch):
     class Lingering:
         def __del__(self):
@@ -156,9 +155,10 @@ def test_a_rendering_is_stopped_although_its_time_ran_out_in_a_finalizer(monkeyp
 
     source = "{{ make() is none }}{% for a in range(300) %}{% for b in range(999) %}{% endfor %}{% endfor %}"
     monkeypatch.setattr(ChatTemplate, "_render_in_worker", lambda self, variables: "handed over")
-    hooks = sys.gettrace(), sys.getprofile()
+    hooks, swallowed = (sys.gettrace(), sys.getprofile()), []
+    monkeypatch.setattr(sys, "unraisablehook", swallowed.append)
     assert ChatTemplate(source, {}).render([], {"make": Lingering}) == "handed over"
-    assert (sys.gettrace(), sys.getprofile()) == hooks
+    assert swallowed and (sys.gettrace(), sys.getprofile()) == hooks
 
 
 def test_a_worker_renders_and_refuses_as_the_node_does(monkeypatch):

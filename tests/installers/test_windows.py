@@ -18,6 +18,12 @@ from tests.support.real_models import GRANITE
 WINDOWS = r"HKCU\Software\Microsoft\Windows\CurrentVersion"
 FIREWALL = r"HKLM\SYSTEM\CurrentControlSet\Services\SharedAccess\Parameters\FirewallPolicy"
 LAN = {"POTLUCK_DISCOVER": "lan"}
+NOT_FOR_WINE = (
+    # Wine gives the caller's CPU time as a child's, so the waiting test uses up the worker's limit.
+    "tests/ui/test_formulas.py::test_a_models_formulas_are_drawn_and_copied_as_written",
+    # One step of this template takes over a second there.
+    "tests/chat/test_text.py::test_a_hostile_template_is_stopped[{{ ('a ' * 3000000) | urlize }}]",
+)
 
 
 def traces(pc):
@@ -128,14 +134,17 @@ def test_the_quick_tests_pass(lab, tmp_path):
     pins = "--constraints", runtime.PINS / "wheels.txt"
     runtime.install(python, windows.PLATFORM, *pins, "--requirements", "pyproject.toml", "--extra", "test")
     windows.copy_app(tmp_path / "app")
-    for name in ("tests", "packaging"):
+    for name in ("tests", "packaging", "docs"):
         shutil.copytree(CHECKOUT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copy(CHECKOUT / "pyproject.toml", tmp_path)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(CHECKOUT / name, tmp_path)
     wine = Wine(runtime.WORK / windows.PLATFORM / "wine", python)
     wine.stop()  # its server must be in the namespace too
     wine.command[:0] = lab.host().prefix
     lab.callback(wine.stop)
     try:
-        wine.python("-m", "pytest", "-q", "-n", 2, "-rs", cwd=tmp_path)
+        wine.python(
+            "-m", "pytest", "-q", "-n", 2, "-rs", *(f"--deselect={it}" for it in NOT_FOR_WINE), cwd=tmp_path
+        )
     except subprocess.CalledProcessError:
         pytest.fail("See the output above.", pytrace=False)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 
 import pytest
 
@@ -16,6 +17,7 @@ from tests.support.in_process import failure, potluck, potluck_json
 from tests.support.nodes import EXPERTS, eventually
 
 SHORT = ("--prompt", "Hi", "--max-tokens", 4, "--temperature", 0)
+unplugs = pytest.mark.skipif(sys.platform == "win32", reason="cannot move a folder that has an open file")
 
 
 @pytest.fixture
@@ -114,6 +116,7 @@ def test_a_donor_notices_freed_space(nodes, origin, disks, monkeypatch):
     eventually(lambda: len(donor.share(origin.root)) == EXPERTS)
 
 
+@unplugs
 def test_a_donor_works_while_its_drive_is_away_and_resumes(nodes, origin):
     donor = nodes("donor", origin).serve(origin.root, ram=10**5)
     chatter = nodes("chatter", donor, origin)
@@ -130,6 +133,7 @@ def test_a_donor_works_while_its_drive_is_away_and_resumes(nodes, origin):
         DonatedChunks(donor.store)
 
 
+@unplugs
 def test_serve_outlives_a_drive_that_comes_back(home):
     with processes.Serving(home, "--ram", "1MB") as donor:
         with unplugged(home / "store"):

@@ -3,6 +3,7 @@
 import contextlib
 import secrets
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -61,7 +62,7 @@ def test_no_byte_is_lost_or_repeated_when_a_channel_is_borrowed_and_given_back()
             native.borrow()
             assert receive(native, 100) == bytes([number + 1])
             native.post(message := secrets.token_bytes(8 << 20))
-            assert native.unsent
+            assert native.unsent or sys.platform == "win32"  # which takes a write of any size
             native.give_back()
             arrived = pool.submit(lambda: (far.receive(8 << 20, 20), far.receive(100, 20)))
             near.flush()
