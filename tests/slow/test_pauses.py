@@ -11,6 +11,8 @@ from app.schema.requests import RunOptions, Sampling
 from tests.support.nodes import Heard, eventually
 from tests.support.processes import potluck_json
 
+TOKENS = 4000  # so many that the reply is still being written when a busy machine has cut the link
+
 
 @pytest.mark.parametrize(
     ("split", "seconds"), [("layers", 7), ("experts", 7), ("layers", 40), ("experts", 40)]
@@ -32,7 +34,7 @@ def test_the_reply_pauses_and_goes_on_unchanged(lab, talker, tmp_path, split, se
     )
     eventually(lambda: ask("chatter", commands.GetStatus()).peers)
     expected, reply = (
-        ask(name, commands.Chat(root, "Once", Sampling(seed=1), 1000, options), *listener)
+        ask(name, commands.Chat(root, "Once", Sampling(seed=1), TOKENS, options), *listener)
         for name, options, listener in (
             ("donor", RunOptions("local"), ()),
             ("chatter", RunOptions(split, 0, True, verify_percent=0, draft="off"), (hear,)),
