@@ -182,7 +182,8 @@ def write_gguf(
     for spec in config.tensors():
         sides = spec.sources[0].shape
         if spec.expert is None:
-            name = names.get_name(spec.sources[-1].name, try_suffixes=(".weight",))
+            known = (names.get_name(source.name, try_suffixes=(".weight",)) for source in spec.sources)
+            name = next(filter(None, known))
         elif spec.expert % shape.experts:
             continue
         else:
