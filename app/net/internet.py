@@ -48,6 +48,7 @@ _EAGER_S, _CALM_S = 15.0, 300.0
 _ROUTER_S = 2.0  # the wait for a port mapping, before this machine is listed without one
 _DHT_S = 10.0  # the wait for the DHT, before its silence is reported
 _BUSY_S, _IDLE_S = 0.05, 1.0
+_REST_RATIO = 10  # of the pause after a step, to the time that the step took
 log = logging.getLogger(__name__)
 
 
@@ -184,13 +185,15 @@ class Internet:
     def _run(self) -> None:
         while not self._signaling.closed:
             self._wake.take()
+            started = time.monotonic()
             try:
                 is_busy = self._step()
             except Exception:
                 log.exception("looking after the internet failed")
                 is_busy = False
             self.steps += 1
-            time.sleep(_BUSY_S)  # bounds the work, however often it is woken
+            # However often it is woken, this takes a small part of a core, and less of a busy one.
+            time.sleep(min(_BUSY_S + _REST_RATIO * (time.monotonic() - started), _IDLE_S))
             self._wake.wait(_BUSY_S if is_busy else _IDLE_S)
 
     def _facts(self) -> NatFacts:

@@ -11,6 +11,11 @@ class PeersChanged(Event):
 
 
 @dataclass(frozen=True)
+class CardChanged(Event):
+    """A linked peer describes itself anew. That is frequent, and changes no link or holding."""
+
+
+@dataclass(frozen=True)
 class TargetTried(Event):
     """An address that this machine keeps dialling has had its first attempt."""
 

@@ -11,7 +11,7 @@ from app.errors import PotluckError
 from app.events import EventBus
 from app.messages.net import LinkCode
 from app.net.mesh.caller_filter import CallerFilter
-from app.net.mesh.events import DuplicateKeyFound, PeersChanged, SecretReceived
+from app.net.mesh.events import CardChanged, DuplicateKeyFound, PeersChanged, SecretReceived
 from app.net.mesh.former_secrets import FormerSecrets
 from app.net.mesh.interfaces import Admission, InternetMode, RequestServer
 from app.net.mesh.link import ANNOUNCEMENT, CALL_BACK, CARD, CONTACT, DUPLICATE_KEY, NOTE, SECRET, Link
@@ -263,7 +263,7 @@ class Mesh(Generic[Announced]):
             elif kind == CARD:
                 link.card = body
                 if self.peer(key):
-                    self.events.publish(PeersChanged())
+                    self.events.publish(CardChanged())
             elif kind == CONTACT:
                 if link.is_far and not was_sought and not self._internet:
                     raise LinkError(LinkCode.INTERNET_OFF())

@@ -1,5 +1,6 @@
 """HOST:PORT, this machine's own addresses, and how far away another address is."""
 
+import functools
 import ipaddress
 import socket
 from typing import NamedTuple
@@ -98,6 +99,7 @@ def share_a_network(first: str, second: str) -> bool:
     return any(all(host in network for host in hosts) for network in attached_networks())
 
 
+@functools.lru_cache(1024)  # every contact that a neighbour passes on has several addresses
 def is_public(host: str) -> bool:
     """Whether an address from a stranger may be dialled. Names never may, since they can lead anywhere."""
     try:

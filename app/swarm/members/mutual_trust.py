@@ -13,7 +13,7 @@ from app.config.keys import is_signed
 from app.errors import PotluckError
 from app.events import Event
 from app.messages.message import printable
-from app.net.mesh.events import PeersChanged
+from app.net.mesh.events import CardChanged, PeersChanged
 from app.store.claims import TrustedKeys
 from app.swarm.events import BansChanged, MembersChanged, StoreChanged
 from app.swarm.members.card import MAX_MEMBERS, Card, Introduction, PairedPc
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 class MutualTrust:
     def __init__(self, network: Network, roster: Roster, folder: Path) -> None:
         self._network, self._roster, self._folder = network, roster, folder
-        for kind in (PeersChanged, BansChanged, MembersChanged):
+        for kind in (PeersChanged, CardChanged, BansChanged, MembersChanged):
             network.events.on(kind, self._follow)
 
     def _statement(self, key: str, publisher: str) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from app.errors import PotluckError
 from app.events import Event
 from app.messages.members import MemberCode
-from app.net.mesh.events import PeersChanged
+from app.net.mesh.events import CardChanged, PeersChanged
 from app.net.mesh.invite import Invite
 from app.swarm.events import BansChanged
 from app.swarm.members.card import MAX_MEMBERS
@@ -16,7 +16,8 @@ from app.swarm.peers.network import Network
 class Removal:
     def __init__(self, network: Network, roster: Roster) -> None:
         self._network, self._roster = network, roster
-        network.events.on(PeersChanged, self._follow_founder)
+        for kind in (PeersChanged, CardChanged):
+            network.events.on(kind, self._follow_founder)
         network.events.on(BansChanged, self._forget_pardoned)
         if network.membership.is_founder:  # it may have stopped in the middle of a removal
             self._keep_only(roster.stored.members, roster.epoch)

@@ -16,7 +16,7 @@ from app.files import read_or_set_aside, write_record
 from app.messages.members import MemberCode
 from app.messages.message import Message, printable
 from app.messages.net import LinkCode
-from app.net.mesh.events import PeersChanged
+from app.net.mesh.events import CardChanged, PeersChanged
 from app.net.transport.errors import ProtocolError
 from app.schema.pool import MAX_NAME_CHARACTERS, Pool, PoolPc
 from app.swarm.events import MembersChanged
@@ -77,7 +77,8 @@ class Roster:
         self._online: set[str] = set()
         self._host_name = network.mesh.identity.name
         network.mesh.identity.name = self.stored.nickname[:MAX_NAME_CHARACTERS] or self._host_name
-        network.events.on(PeersChanged, lambda event: self.record_peers())
+        for kind in (PeersChanged, CardChanged):
+            network.events.on(kind, lambda event: self.record_peers())
 
     @property
     def epoch(self) -> str:

@@ -1,6 +1,7 @@
 import contextlib
 
 from app.control import commands
+from app.net.mesh.events import PeersChanged
 from tests.support.in_process import potluck, potluck_json
 from tests.support.nodes import LiveNode, eventually
 
@@ -23,3 +24,21 @@ def test_a_member_that_holds_no_model_counts_and_stays_listed_when_it_is_offline
 
     potluck(laptop.home, "leave")
     assert len(potluck_json(laptop.home, "pool")["pcs"]) == 1
+
+
+def test_a_new_name_is_stored_at_once_and_wakes_nothing_that_follows_links(nodes, monkeypatch):
+    monkeypatch.setattr("app.swarm.members.own_card._REFRESH_S", 3600)
+    laptop, desktop = nodes("laptop"), nodes("desktop")
+    desktop.call(commands.Join(laptop.call(commands.MakeInvite()).invite))
+
+    def rename(name):
+        desktop.call(commands.RenamePc("", name))
+        eventually(lambda: name in [member.name for member in laptop.node.roster.stored.members.values()])
+
+    eventually(lambda: laptop.status().peers)
+    changes = laptop.node.network.events.subscribe(PeersChanged)
+    woken = 0
+    for number in range(20):
+        rename(f"Attic {number}")
+        woken += changes.take()
+    assert woken < 10  # a second link may still be being made
