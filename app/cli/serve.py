@@ -9,7 +9,7 @@ import time
 from app.cli.connect import NODE_CHANGE_S, connect_command
 from app.cli.progress import ProgressDisplay
 from app.cli.terminal import warn
-from app.cli.wording import remarks
+from app.cli.wording import remarks_on
 from app.config.settings import Profile
 from app.control.client import running_node
 from app.errors import BusyError, PotluckError, explain
@@ -47,7 +47,8 @@ def serve(profile: Profile, arguments: argparse.Namespace) -> int:
         print("ready", flush=True)
         told: set[str] = set()
         while True:
-            problems = set(remarks(node.reporter.status()))
+            firewall, release = node.network.discovery.firewall(), node.controller.update_check.newer
+            problems = set(remarks_on(node.reporter.problems(), firewall, release))
             for problem in problems - told:
                 warn(problem)
             told = problems

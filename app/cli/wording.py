@@ -3,7 +3,9 @@
 import time
 
 from app.messages.client import gain_message
-from app.schema.results import PeerInfo, Reply, ShareInfo, Status
+from app.messages.message import Message
+from app.schema.reachability import FirewallState
+from app.schema.results import PeerInfo, Release, Reply, ShareInfo, Status
 from app.sizes import format_size
 
 
@@ -59,10 +61,14 @@ def describe_peer(peer: PeerInfo) -> str:
 
 
 def remarks(status: Status) -> list[str]:
+    return remarks_on(status.problems, status.firewall, status.newer_release)
+
+
+def remarks_on(problems: list[Message], firewall: FirewallState, release: Release | None) -> list[str]:
     """The node's problems, and the two things for which the window has banners."""
-    lines = list(map(str, status.problems))
-    if status.firewall == "blocked":
+    lines = list(map(str, problems))
+    if firewall == "blocked":
         lines.append("This PC's firewall keeps peers out, so it dials them. Allow Potluck there.")
-    if release := status.newer_release:
+    if release:
         lines.append(f"Potluck {release.version} is out: {release.page}")
     return lines

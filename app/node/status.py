@@ -99,11 +99,25 @@ class StatusReporter:
 
         return replace(report, now=list(map(named, report.now)), history=list(map(named, report.history)))
 
+    def _troubles(self) -> list[Message]:
+        donor = self.donor_service.reconciler
+        return [*filter(None, [self.controller.trouble]), *(donor.status.problems.values() if donor else ())]
+
+    def problems(self) -> list[Message]:
+        """Far cheaper than a whole status, which reads the store."""
+        network = self.registry.network
+        return [
+            *self._troubles(),
+            *filter(None, [self.controller.api.trouble, self.registry.gpu.problem]),
+            *network.discovery.problems(self.roster.explains),
+            *network.view.problems(),
+            *self.settings.warnings(),
+        ]
+
     def status(self) -> Status:
         network, controller, service = self.registry.network, self.controller, self.donor_service
         settings, mesh, donor = self.settings.current, network.mesh, service.reconciler
         supervisor, api = controller.supervisor, controller.api
-        troubles = [*filter(None, [controller.trouble]), *(donor.status.problems.values() if donor else ())]
         chats = self.chats.if_built
         mirror_bytes = self._from_store(lambda: mirrors.used(self.registry.store))
         return Status(
@@ -122,16 +136,10 @@ class StatusReporter:
             shares=service.shares(),
             peers=[describe_peer(peer) for peer in network.view.peers()],
             blocked={key: ban.message for key, ban in network.bans.entries.items()},
-            problems=[
-                *troubles,
-                *filter(None, [api.trouble, self.registry.gpu.problem]),
-                *network.discovery.problems(self.roster.explains),
-                *network.view.problems(),
-                *self.settings.warnings(),
-            ],
+            problems=self.problems(),
             swarm="private" if network.membership.is_private else "open",
             reachability=network.discovery.reachability(),
-            trouble=troubles[0] if troubles else NO_MESSAGE,
+            trouble=next(iter(self._troubles()), NO_MESSAGE),
             firewall=network.discovery.firewall(),
             newer_release=controller.update_check.newer,
             resting=supervisor.pause_reason,
