@@ -8,12 +8,14 @@ import contextlib
 import itertools
 import json
 import random
+import subprocess
 import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import psutil
 
@@ -24,6 +26,7 @@ from app.net.nat.netcheck import lasting_port
 from app.net.transport.address import DEFAULT_PORT, Address
 from app.swarm.peers.topics import ModelSize
 from tests.support.checkpoints import make_checkpoint
+from tests.support.lab import Host
 from tests.support.nodes import EXPERT_BYTES, EXPERTS, LiveNode
 from tests.support.routers import Pc, World
 
@@ -64,6 +67,10 @@ class Swarm(World):
         self.random, self._names = random.Random(seed), itertools.count()
         self.expected: dict[str, str] = {}
         self.root_of: dict[Pc, str] = {}
+
+    def start(self, host: Host, *words: object, **options: Any) -> subprocess.Popen[str]:
+        """Linux shares the CPU among sessions first, so a node's threads compete only with each other."""
+        return super().start(host, *words, start_new_session=True, **options)
 
     def _make_model(self, home: Path, seed: int) -> str:
         with contextlib.closing(LiveNode(home, listen=None)) as node:
