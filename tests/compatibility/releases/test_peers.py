@@ -34,6 +34,8 @@ def pair(request, release, families, tmp_path_factory):
     """A donor that has every family, and a chatter that gets all it has from that donor."""
     donor, chatter = (release, CURRENT) if request.param == "the release donates" else (CURRENT, release)
     donor_home, chatter_home = tmp_path_factory.mktemp("donor"), tmp_path_factory.mktemp("chatter")
+    # Without a private swarm, a reply ends if the host's router first shows in its ARP table meanwhile.
+    chatter.potluck_json(chatter_home, "join", donor.potluck_json(donor_home, "invite")["invite"])
     with contextlib.ExitStack() as stack:
         node = stack.enter_context(donor.serve(donor_home, "--ram", "100MB", "--threads", 1))
         roots = {
