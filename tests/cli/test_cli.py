@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import socket
 import stat
 import sys
@@ -89,7 +90,8 @@ def test_score(home, tmp_path, encoding):
         (["serve", "--ram", "lots"], {}, "not a size"),
         (["status", "--discover", "radio"], {}, "cannot discover peers by 'radio'"),
         (["add", "./absent"], {}, "neither a folder, a GGUF file nor a hub id"),
-        (["add", "~nobody-at-all/x"], {}, "neither a folder, a GGUF file nor a hub id"),
+        # Windows makes up a home folder for any user's name.
+        (["add", "~nobody-at-all/x"], {}, "nobody-at-all" if os.name == "nt" else "neither a folder, a GGUF"),
         (["score", "tiny", "absent.txt"], {}, "absent.txt"),
         (["remove", "absent"], {}, "no model 'absent'"),
         (["set", "colour", "red"], {}, "no setting 'colour'"),

@@ -23,6 +23,8 @@ NOT_FOR_WINE = (
     "tests/ui/test_formulas.py::test_a_models_formulas_are_drawn_and_copied_as_written",
     # One step of this template takes over a second there.
     "tests/chat/test_text.py::test_a_hostile_template_is_stopped[{{ ('a ' * 3000000) | urlize }}]",
+    # Wine makes a folder named `file:`, which Windows forbids, and then cannot remove it.
+    "tests/cli/test_odd_input.py::test_an_odd_home['file:///%00']",
 )
 
 
