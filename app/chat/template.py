@@ -5,6 +5,7 @@ A template is Python at work, which would hold up this PC's donor and its other 
 
 import contextlib
 import functools
+import gc
 import json
 import sys
 import time
@@ -86,11 +87,16 @@ class ChatTemplate:
 
     def _render_here(self, variables: Mapping[str, Any]) -> str:
         template, tracer = self._compiled[0], sys.gettrace()
+        # A collection would use up the moment, and the watchdog would then stop other code's finalizers.
+        if was_collecting := gc.isenabled():
+            gc.disable()
         try:
             sys.settrace(_Watchdog().look)
             return template_sandbox.run(template, variables)
         finally:
             sys.settrace(tracer)
+            if was_collecting:
+                gc.enable()
 
     def _render_in_worker(self, variables: Mapping[str, Any]) -> str:
         request = json.dumps([self.source, variables])
