@@ -2,10 +2,12 @@
 
 import concurrent.futures
 import contextlib
+import gc
 import json
 import random
 import sys
 import threading
+import time
 
 import msgspec
 import pytest
@@ -159,6 +161,32 @@ def test_a_rendering_is_stopped_although_its_time_ran_out_in_a_finalizer(monkeyp
     monkeypatch.setattr(sys, "unraisablehook", swallowed.append)
     assert ChatTemplate(source, {}).render([], {"make": Lingering}) == "handed over"
     assert swallowed and (sys.gettrace(), sys.getprofile()) == hooks
+
+
+def test_a_rendering_never_interrupts_the_finalizers_of_unrelated_garbage(monkeypatch, stack):
+    class Garbage:
+        def __del__(self):
+            until = time.thread_time() + 2 * template._MOMENT_S
+            while time.thread_time() < until:
+                pass
+            finished.append(True)
+
+    def allocate():
+        garbage = Garbage()
+        garbage.itself = garbage
+        del garbage
+        return len(list(map(set, [()] * 1000)))  # one call, or the collection could start in the tracer
+
+    finished, allocating = [], ChatTemplate("{{ allocate() }}", {})
+    monkeypatch.setattr(ChatTemplate, "_render_in_worker", lambda self, variables: "handed over")
+    allocating.reads("allocate")
+    stack.callback(gc.set_threshold, *gc.get_threshold())
+    gc.set_threshold(500)
+    gc.collect()
+    allocating.render([], {"allocate": allocate})
+    assert gc.isenabled()
+    gc.collect()
+    assert finished
 
 
 def test_a_worker_renders_and_refuses_as_the_node_does(monkeypatch):

@@ -1,5 +1,6 @@
 """The only holder's packets vanish for a while, as when Wi-Fi drops."""
 
+import signal
 import threading
 
 import pytest
@@ -24,7 +25,10 @@ def test_the_reply_pauses_and_goes_on_unchanged(lab, talker, tmp_path, split, se
     def hear(event):
         heard(event)
         if len(heard) == 20:
+            # Cutting a link can take a busy machine longer than the rest of the reply.
+            donor.process.send_signal(signal.SIGSTOP)
             lab.connect(host, False)
+            donor.process.send_signal(signal.SIGCONT)
             threading.Timer(seconds, lab.connect, (host, True)).start()
 
     root, host, heard = potluck_json(tmp_path / "donor", "add", talker)["root"], lab.host(), Heard()
