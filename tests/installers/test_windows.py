@@ -132,7 +132,7 @@ def test_uninstalling_after_a_crash_leaves_no_port_mapped(world, moe, tmp_path):
 def test_the_quick_tests_pass(lab, tmp_path):
     # A copy, since the next bundle would take in whatever the tests install.
     python = shutil.copytree(runtime.prepare(windows.PLATFORM), tmp_path / "python", symlinks=True)
-    lab.callback(shutil.rmtree, python)
+    lab.callback(shutil.rmtree, python, ignore_errors=True)  # pytest removes it first, unless the test fails
     pins = "--constraints", runtime.PINS / "wheels.txt"
     runtime.install(python, windows.PLATFORM, *pins, "--requirements", "pyproject.toml", "--extra", "test")
     windows.copy_app(tmp_path / "app")
