@@ -91,7 +91,11 @@ def test_score(home, tmp_path, encoding):
         (["status", "--discover", "radio"], {}, "cannot discover peers by 'radio'"),
         (["add", "./absent"], {}, "neither a folder, a GGUF file nor a hub id"),
         # Windows makes up a home folder for any user's name.
-        (["add", "~nobody-at-all/x"], {}, "nobody-at-all" if os.name == "nt" else "neither a folder, a GGUF"),
+        (
+            ["add", "~nobody-at-all/x"],
+            {},
+            "nobody-at-all" if os.name == "nt" else "neither a folder, a GGUF file nor a hub id",
+        ),
         (["score", "tiny", "absent.txt"], {}, "absent.txt"),
         (["remove", "absent"], {}, "no model 'absent'"),
         (["set", "colour", "red"], {}, "no setting 'colour'"),
