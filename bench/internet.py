@@ -36,6 +36,10 @@ RELAYS = 6
 SIZE = ModelSize(experts=EXPERTS, experts_per_layer=8)
 TOKENS = 4
 LOOKUP_S = 6
+LISTED_S = 120  # how long a share that was not found is looked for again
+# A thread that waits for Python's lock wakes once in each switch interval to ask for it. With 25 nodes
+# on a core the holder is seldom running, and those wake-ups would take half of the machine.
+NODE_PROGRAM = "import sys; sys.setswitchinterval(25 * sys.getswitchinterval()); import app.__main__"
 
 
 def look_up(host: str, bootstrap: str, topics: list[str]) -> dict[str, list[str]]:
@@ -70,6 +74,8 @@ class Swarm(World):
 
     def start(self, host: Host, *words: object, **options: Any) -> subprocess.Popen[str]:
         """Linux shares the CPU among sessions first, so a node's threads compete only with each other."""
+        if words[1:3] == ("-m", "app"):
+            words = (words[0], "-c", NODE_PROGRAM, *words[3:])
         return super().start(host, *words, start_new_session=True, **options)
 
     def _make_model(self, home: Path, seed: int) -> str:
@@ -113,7 +119,8 @@ class Swarm(World):
         survivor = next(pc for pc in self.root_of if pc.reachability().state == "public")
         self.bootstrap = [f"{survivor.host.ip}:{DEFAULT_PORT + 1}"]
 
-    def shares_found(self) -> str:
+    def _count_shares(self) -> tuple[int, int]:
+        """Those that are listed under all their parts, and all of them."""
         held = []
         for pc, root in self.root_of.items():
             found, bits = pc.reachability(), experts_of(pc, root)
@@ -126,7 +133,16 @@ class Swarm(World):
         words = [sys.executable, "-m", "bench.internet", "--look-up", host.ip, self.bootstrap[0], *topics]
         listed = json.loads(host.run(*words))
         count = sum(bool(topics) and all(listing in listed[t] for t in topics) for listing, topics in held)
-        return f"{count} of {sum(bool(topics) for _, topics in held)}"
+        return count, sum(bool(topics) for _, topics in held)
+
+    def shares_found(self) -> str:
+        started = time.perf_counter()
+        found, shares = self._count_shares()
+        text = f"{found} of {shares}"
+        while found < shares and (seconds := time.perf_counter() - started) < LISTED_S:
+            found, shares = self._count_shares()
+            text += f"; {found} of {shares} after {seconds:.0f} s"
+        return text
 
     def _attempt(self, pc: Pc, root: str) -> str:
         """A chat that keeps no expert is refused unless every one of them has a linked donor."""
