@@ -119,6 +119,13 @@ class Swarm(World):
         survivor = next(pc for pc in self.root_of if pc.reachability().state == "public")
         self.bootstrap = [f"{survivor.host.ip}:{DEFAULT_PORT + 1}"]
 
+    def experts_lost(self) -> int:
+        """Those that no node runs. Their models cannot answer until a survivor has taken them over."""
+        running = dict.fromkeys(self.expected, 0)
+        for pc, root in self.root_of.items():
+            running[root] |= experts_of(pc, root)
+        return sum(EXPERTS - bits.bit_count() for bits in running.values())
+
     def _count_shares(self) -> tuple[int, int]:
         """Those that are listed under all their parts, and all of them."""
         held = []
@@ -232,6 +239,7 @@ def main() -> None:
         swarm.kill_some()
         print("after 30% were killed, the bootstrap among them", flush=True)
         killed = time.perf_counter()
+        print(f"  experts whose every donor was killed: {swarm.experts_lost()}", flush=True)
         time.sleep(17)  # a silent neighbour is dropped after 15 s
         swarm.measure(killed)
 
