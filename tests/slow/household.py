@@ -142,9 +142,10 @@ class Household:
         laptop.ask("Suggest three dishes for a potluck dinner. Answer briefly.")
         laptop.screen.click("Use other PCs")
         eventually(lambda: any(entry.text for entry in laptop.messages()[1:]), seconds)
-        deadline = time.monotonic() + 20  # a small model may go on and on
-        while laptop.messages()[1].outcome.finish == "writing":
-            if time.monotonic() > deadline:
+        # A small model may go on and on, until the desktops together have no room for its cache.
+        deadline = time.monotonic() + 20
+        while (partial := laptop.messages()[1]).outcome.finish == "writing":
+            if time.monotonic() > deadline or len(partial.text) > 3000:
                 laptop.screen.press("Escape")
             time.sleep(0.5)
         laptop.screen.photograph("6-answered")

@@ -121,11 +121,20 @@ class Partitioner:
         positions, context = self.cost_model.positions, self.cost_model.pack.shape.context
         chosen = [stage.machine for stage in stages]
         chosen = chosen if any(machine is self.here for machine in chosen) else [self.here, *chosen]
+        tight = self.partition(stages, positions)
+        # A download that cannot be avoided may grow, or the conversation would soon have to move again.
+        most_downloads = math.inf if self.may_fetch else 2 * self.downloads_here(stages)
         for spare in _SPARE_POSITIONS:
             roomier = self._one_run_each(span, chosen, longer := min(positions + spare, context), limit_s)
-            if roomier and self.partition(roomier).seconds <= 1.05 * self.partition(stages).seconds:
-                return self.partition(roomier, longer)
-        return self.partition(stages, positions)
+            is_allowed = roomier and self.downloads_here(roomier) <= most_downloads
+            if is_allowed and (found := self.partition(roomier, longer)).seconds <= 1.05 * tight.seconds:
+                return found
+        return tight
+
+    def downloads_here(self, stages: Sequence[Stage]) -> int:
+        """How many layers this PC would have to fetch."""
+        absent = ~(self.here.stored | self.here.layers)
+        return sum(int(absent[stage.layers].sum()) for stage in stages if stage.machine is self.here)
 
     def balanced(self, span: range, may_reshape: bool) -> Partition | None:
         """With guesses, the busiest PC counts as well as the trip. This tries ever tighter limits on it."""

@@ -17,7 +17,8 @@ def keeping_stages(partitioner: Partitioner, before: Sequence[tuple[str, range]]
     def is_intact(key: str, layers: range) -> bool:
         if not key or not (donor := machines.get(key)):
             return not key
-        return bool(donor.layers[layers].all()) and cost_model.has_cache_room(donor, layers)
+        cached = [layer for owner, own in before if owner == key for layer in own if donor.layers[layer]]
+        return bool(donor.layers[layers].all()) and cost_model.has_cache_room(donor, cached)
 
     lost = [layers for key, layers in before if not is_intact(key, layers)]
     gap = range(lost[0].start, lost[-1].stop) if lost else range(0)

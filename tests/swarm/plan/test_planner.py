@@ -115,6 +115,21 @@ def test_donors_are_reshaped_only_for_a_clear_gain_and_get_room_to_grow():
     assert [key for key, _, _ in places(chosen)] == ["b", "c"] and chosen.partition.positions > 2048
 
 
+@pytest.mark.parametrize(("room", "downloaded"), [(14, range(1)), (11, range(2, 5))])
+def test_room_to_grow_is_no_reason_for_an_unwanted_download(room, downloaded):
+    chosen = plan([donor(key, room=room) for key in "ab"], "layers", room=20, may_fetch=False)
+    assert sum(stop - start for key, start, stop in places(chosen) if not key) in downloaded
+    assert chosen.partition.positions > PACE.positions
+
+
+def test_a_donor_with_two_stages_needs_the_room_for_both_caches():
+    before = [("a", range(8)), ("b", range(8, 16)), ("a", range(16, 24))]
+    outer = donor("a", [*range(8), *range(16, 24)], room=14)
+    outer = dataclasses.replace(outer, cache_room=int(PACE.caches(256)[:12].sum()))
+    chosen = plan([outer, donor("b", range(8, 16), room=14)], "layers", before=before)
+    assert sum(stop - start for key, start, stop in places(chosen) if key == "a") <= 14
+
+
 @pytest.fixture
 def with_drafter(monkeypatch):
     """On PCs that take about 70 ms for a token."""

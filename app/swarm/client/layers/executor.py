@@ -177,8 +177,13 @@ class LayerExecutor(Executor):
                 self._note_lost(lost)
                 failed_at = time.perf_counter()
                 started = started if lost.busy else failed_at
-            partitioner, _ = self._planner.facts(self._request, self._donors_to_avoid())
+            avoided = self._donors_to_avoid()
+            partitioner, _ = self._planner.facts(self._request, avoided)
             partition, now = self._replan(partitioner), time.perf_counter()
+            # A donor that the cache has outgrown says "busy" too, and may go on with fewer layers.
+            awaits_donor = any(self._failures.is_worth_awaiting(key, _REPAIR_S) for key in avoided)
+            if partition and awaits_donor and partitioner.downloads_here(partition.stages):
+                partition = None
             is_hopeless = not partition and now - failed_at > _REPAIR_S + self._search.reconnect_s
             if not partition and self._pause.goes_on():
                 started = now

@@ -41,5 +41,10 @@ class StageFailures:
         is_alive = rested_s - silent_s > _RETRY_S / 2
         return is_alive and rested_s >= _RETRY_S and (busy or self._counts[key] < _MAX_FAILURES)
 
+    def is_worth_awaiting(self, key: str, within_s: float) -> bool:
+        """Whether it has only said "busy", lately and not often."""
+        _, busy, failed_at = self._last[key]
+        return busy and self._counts[key] < _MAX_FAILURES and self._clock.monotonic() - failed_at < within_s
+
     def causes(self) -> list[Message]:
         return [why for why, _, _ in self._last.values()]

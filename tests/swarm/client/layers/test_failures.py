@@ -25,6 +25,18 @@ def test_a_failed_donor_is_retried_once_it_is_heard_again(failures, busy, rested
     assert record.may_retry("key", silent_s) is expected
 
 
+@pytest.mark.parametrize(
+    ("failures", "busy", "rested_s", "expected"),
+    [(2, True, 3, True), (3, True, 0, False), (1, False, 0, False), (1, True, 5, False)],
+)
+def test_only_a_donor_that_was_briefly_busy_is_awaited(failures, busy, rested_s, expected):
+    record = StageFailures(clock := FakeClock())
+    for _ in range(failures):
+        record.note_failure("key", ClientCode.DONOR_LEFT(), busy)
+    clock.advance(rested_s)
+    assert record.is_worth_awaiting("key", 4) is expected
+
+
 def test_progress_forgives_earlier_failures():
     record = StageFailures(clock := FakeClock())
     for _ in range(3):

@@ -10,6 +10,7 @@ import pytest
 
 from app.control.commands import Text
 from app.errors import PotluckError
+from app.messages.donor import RefusalCode
 from app.net.transport.errors import LinkError
 from app.swarm.donor import kv_pool
 from app.swarm.peers.protocol import (
@@ -70,6 +71,23 @@ def test_caches_stay_within_a_donors_ram(swarm):
     chatter.meet(*swarm.start(9))
     reply = swarm.chat(chatter, tokens=900)
     assert reply.logits_sha256 == swarm.origin.chat(swarm.root, 900, PROMPT, split="local").logits_sha256
+
+
+@pytest.mark.parametrize(("refusals", "downloads"), [(0, False), (1, False), (1000, True)])
+def test_a_reply_that_outgrows_a_donor_downloads_layers_only_if_it_must(swarm, refusals, downloads):
+    donors, chatter = swarm.start(10, 10), swarm.chatter()
+    as_the_window = {"ram": 20 * swarm.layer_bytes, "may_fetch": False}
+    swarm.chat(chatter, **as_the_window)
+    stored = set(chatter.store.inventory())
+    for donor in donors:
+        reconciler, asked = donor.node.donor_service.reconciler, itertools.count()
+        reconciler.reshape = lambda wish, reshape=reconciler.reshape, asked=asked: (
+            Refusal.of(RefusalCode.NO_RAM, busy=True) if next(asked) < refusals else reshape(wish)
+        )
+    reply = swarm.chat(chatter, tokens=700, **as_the_window)
+    assert reply.failovers and (chatter.store.inventory() != stored) is downloads
+    assert downloads or set(swarm.stages(chatter)) == set(donors)
+    assert reply.logits_sha256 == swarm.origin.chat(swarm.root, 700, PROMPT, split="local").logits_sha256
 
 
 def test_chatters_share_the_stages(swarm):
