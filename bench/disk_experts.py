@@ -46,10 +46,11 @@ def memory_limit(size: int) -> Iterator[list[str]]:
 def disk_speed(paths: list[Path]) -> float:
     """Bytes a second, over many more chunks than the planner reads."""
     chosen = random.sample(paths, 1200)
+    # One block gets huge pages, as the experts' cache does. Reads into small pages can be 4 times slower.
+    rooms = aligned_memory(READERS * MAX_CHUNK_BYTES).reshape(READERS, -1)
 
     def read(reader: int) -> int:
-        room = aligned_memory(MAX_CHUNK_BYTES).data
-        return sum(read_direct(str(path), room) for path in chosen[reader::READERS])
+        return sum(read_direct(str(path), rooms[reader].data) for path in chosen[reader::READERS])
 
     sizes: list[int] = []
     with ThreadPoolExecutor(READERS) as readers:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from app.engine.kernels.operations import Kernels
+from app.engine.kernels.operations import Kernels, chosen_kernel_set
 from bench.common import timed
 from tests.support.loaded import Loaded
 
@@ -37,7 +37,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()
-    sets = [Kernels(arguments.threads, name) for name in arguments.kernels or ["avx2", ""]]
+    names = dict.fromkeys(map(chosen_kernel_set, arguments.kernels or ["avx2", ""]))
+    sets = [Kernels(arguments.threads, name) for name in names]
     model = Loaded(arguments.model, arguments.precision)
     print("| kernels | ms for 1 row |", *(f"{rows} rows |" for rows in ROWS[1:]))
     print("| --- " * (1 + len(ROWS)) + "|")
