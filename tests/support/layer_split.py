@@ -2,12 +2,13 @@
 
 import contextlib
 import itertools
+import time
 from collections import Counter
 
 import numpy as np
 
 from tests.support.families import make_family
-from tests.support.nodes import LiveNode, PackedOnce
+from tests.support.nodes import LiveNode, PackedOnce, eventually
 
 LAYERS, TOKENS = 12, 30
 PROMPT = "A prompt that is long enough to go through the stages in several pieces. " * 3
@@ -70,6 +71,20 @@ class Swarm:
 
     def chat(self, chatter, prompt=PROMPT, tokens=TOKENS, **options):
         return chatter.chat(self.root, tokens, prompt, **QUIET | options)
+
+    def settle(self, chatter):
+        """A first chat may reshape its stages. The other donors then move too, and are no replicas yet."""
+
+        def shares():
+            return {peer.key: holding.share for peer, holding in chatter.network.view.holders(self.root)}
+
+        def stay():
+            before = shares()
+            time.sleep(0.5)
+            return shares() == before
+
+        self.chat(chatter, "Settling", 1)
+        eventually(stay)
 
     def stages(self, chatter):
         by_key = {donor.key: donor for donor in self.donors}

@@ -39,7 +39,8 @@ def stage_and_replica(swarm):
 def test_a_check_tells_which_stage_lied_and_the_others_finish_the_reply(swarm, place, percent, monkeypatch):
     monkeypatch.setattr("app.swarm.client.verify_policy._TRUSTED_WAIT_RATE", 1)  # they share a replica
     swarm.start(*[7] * (4 if percent else 3))  # to confirm every token, each stage needs a replica
-    honest = swarm.chat(chatter := swarm.chatter(), "Warming up", verify_percent=percent)
+    swarm.settle(chatter := swarm.chatter())
+    honest = swarm.chat(chatter, "Warming up", verify_percent=percent)
     assert (honest.checked, honest.peers_used, honest.unconfirmed) == ("spot-checked", 2, [])
     stages, liars = swarm.stages(chatter), []
     # A replica may be two donors. The second may round away the first's wrong bit, which then does no harm.
