@@ -1,6 +1,7 @@
 """A PC on a release is a member of a newer PC's private swarm, and the other way round."""
 
 import contextlib
+import json
 
 from app.control import commands
 from tests.support.nodes import LiveNode, eventually
@@ -34,5 +35,7 @@ def test_a_swarm_that_the_release_founded_takes_paired_pcs_and_opens_after_the_u
         pair(first, second)
         eventually(lambda: len(second.status().peers) == 2)
         assert [pc.old_release for pc in second.status().pool.pcs if pc.founder] == [True]
+        # Discovery is off and the port changes, so only the stored addresses lead back to the members.
+        eventually(lambda: len(json.loads((home / "swarm.json").read_bytes())["members"]) == 2)
     with contextlib.closing(LiveNode(home)) as upgraded:
         eventually(lambda: [pc.founder for pc in upgraded.status().pool.pcs] == [True, False, False])
